@@ -1,0 +1,1 @@
+"""Generalized fiducial inference for item response models, as a PyMC step method."""

@@ -1,0 +1,1 @@
+"""Compiled samplers over plain arrays. They know nothing of PyMC."""

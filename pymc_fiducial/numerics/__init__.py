@@ -1,0 +1,1 @@
+"""Array functions of a design and its parameters."""

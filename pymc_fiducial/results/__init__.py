@@ -1,0 +1,1 @@
+"""Tables, rotations, scores and checks computed from a fit."""

@@ -1,0 +1,1 @@
+"""The PyTensor Op, the chains that call it, and the PyMC step."""

@@ -1,0 +1,1 @@
+"""Maximum likelihood, comparisons of methods and coverage studies."""
