@@ -1,0 +1,138 @@
+"""Abilities on a grid: the posterior of each response pattern, and its marginal likelihood.
+
+The trapezoid rule on an even grid converges geometrically here. With spacing ``h`` it errs by
+about ``exp(-2 pi^2 / (slope h))`` for the steepest item and ``exp(-2 pi^2 sd^2 / h^2)`` for the
+narrowest posterior, so the spacing follows both.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pymc_fiducial.design import Floats, Parameters
+from pymc_fiducial.numerics.patterns import Block, Patterns
+
+#: The most dimensions that a grid may have.
+MAX_DIMENSIONS = 3
+_MAX_NODES = 40_000
+
+
+class Curves(NamedTuple):
+    """One value of the item parameters, tabulated at some abilities."""
+
+    intercepts: Floats  #: (boundary,)
+    slopes: Floats  #: (boundary, factor)
+    nodes: Floats  #: (node, factor)
+    log_failure: Floats  #: (boundary, node): the log probability of staying below the boundary
+    log_prior: Floats  #: (node,)
+
+
+def tabulate(intercepts: Floats, slopes: Floats, nodes: Floats, log_prior: Floats) -> Curves:
+    """Tabulate (boundary,) intercepts and (boundary, factor) slopes at (node, factor) abilities."""
+    logits = intercepts[:, None] + slopes @ nodes.T
+    log_failure = -np.maximum(logits, 0.0) - np.log1p(np.exp(-np.abs(logits)))
+    return Curves(intercepts, slopes, nodes, log_failure, log_prior)
+
+
+def log_joint(block: Block, curves: Curves) -> Floats:
+    """Return (pattern, node) log prior times likelihood, less a term that is free of the node."""
+    sums = np.column_stack([block.successes @ curves.slopes, np.ones(len(block.weights))])
+    failures = block.trials @ curves.log_failure
+    if len(failures) == 1:
+        return sums @ np.vstack([curves.nodes.T, failures + curves.log_prior])
+    failures += sums @ np.vstack([curves.nodes.T, curves.log_prior])
+    return failures
+
+
+def normalize(log_values: Floats) -> tuple[Floats, Floats]:
+    """Turn logs into shares along the last axis, in place. Also return the logs of the totals."""
+    top = log_values.max(axis=-1, keepdims=True)
+    log_values -= top
+    # The floor keeps later products clear of subnormal numbers, which are very slow.
+    shares = np.exp(np.maximum(log_values, -200.0, out=log_values), out=log_values)
+    total = shares.sum(axis=-1, keepdims=True)
+    shares *= 1 / total
+    return shares, (top + np.log(total))[..., 0]
+
+
+def grid_spacing(patterns: Patterns, slopes: Floats, tolerance: float) -> Floats:
+    """Return (factor,) spacings at which no pattern's likelihood errs by much over `tolerance`.
+
+    `slopes` is (boundary, factor), on independent standard normal factors.
+    """
+    digits = -np.log(tolerance)
+    # A boundary informs by at most a quarter of its squared slope, and seldom do all at once.
+    precision = 1 + patterns.most_trials(slopes**2) / 5
+    steepest = np.abs(slopes).max(axis=0, initial=1e-3)
+    return np.minimum(np.pi * np.sqrt(2 / (digits * precision)), 2 * np.pi**2 / (digits * steepest))
+
+
+def grid_radius(tolerance: float) -> float:
+    """Return how far a grid must reach, with room for persons who have extreme scores."""
+    return float(np.sqrt(-2 * np.log(tolerance)) + 1)
+
+
+def grid_axis(spacing: float, radius: float) -> Floats:
+    """Return even points, symmetric about zero, that reach `radius`."""
+    half = np.ceil(radius / spacing)
+    return np.arange(-half, half + 1) * spacing
+
+
+def affordable(spacing: Floats, radius: float) -> Floats:
+    """Widen (factor,) spacings just enough for their grid to stay of a workable size."""
+    ball = (2.0, np.pi, 4 * np.pi / 3)[len(spacing) - 1]
+    excess = ball * np.prod(radius / spacing) / _MAX_NODES
+    return spacing * max(1.0, excess ** (1 / len(spacing)))
+
+
+def grid_nodes(spacing: Floats, radius: float) -> Floats:
+    """Return the (node, factor) points of a lattice that lie in a ball, in lexical order."""
+    axes = np.meshgrid(*(grid_axis(step, radius) for step in spacing), indexing="ij")
+    nodes = np.stack(axes, axis=-1).reshape(-1, len(spacing))
+    return nodes if len(spacing) == 1 else nodes[np.sum(nodes**2, axis=1) <= radius**2]
+
+
+def normal_log_weights(nodes: Floats, correlation: Floats | None = None) -> Floats:
+    """Return (node,) log weights of a centred normal law on a lattice. The weights sum to one."""
+    scaled = nodes if correlation is None else nodes @ np.linalg.inv(correlation)
+    logs = -0.5 * np.sum(scaled * nodes, axis=1)
+    return logs - np.log(np.exp(logs).sum())
+
+
+def ability_grid(patterns: Patterns, draws: Parameters, tolerance: float = 1e-6) -> Floats:
+    """Return (node, factor) abilities fine enough for all `draws`, of up to three factors."""
+    n_factors = draws.slopes.shape[-1]
+    if n_factors > MAX_DIMENSIONS:
+        raise ValueError(f"A grid serves at most {MAX_DIMENSIONS} factors, not {n_factors}.")
+    steepest = np.abs(draws.slopes).reshape(-1, *draws.slopes.shape[-2:]).max(axis=0)
+    spacing = grid_spacing(patterns, steepest[patterns.item], tolerance)
+    # Correlated factors narrow the prior of each, given the others.
+    precisions = np.diagonal(np.linalg.inv(draws.correlation), axis1=-2, axis2=-1)
+    extra = precisions.reshape(-1, n_factors).max(axis=0) - 1
+    spacing = (spacing**-2 - extra * np.log(tolerance) / (2 * np.pi**2)) ** -0.5
+    radius = grid_radius(tolerance)
+    return grid_nodes(affordable(spacing, radius), radius)
+
+
+def ability_posteriors(
+    patterns: Patterns, draws: Parameters, nodes: Floats
+) -> Iterator[tuple[slice, Floats]]:
+    """Yield, block by block, the patterns' rows and their (pattern, node) posterior masses.
+
+    `draws` has one leading axis, and the posteriors are averaged over it.
+    """
+    tables = [
+        tabulate(
+            intercepts[patterns.thresholds],
+            slopes[patterns.item],
+            nodes,
+            normal_log_weights(nodes, correlation),
+        )
+        for intercepts, slopes, correlation in zip(*draws[:3], strict=True)
+    ]
+    for block in patterns.blocks(len(nodes)):
+        total = np.zeros((len(block.weights), len(nodes)))
+        for curves in tables:
+            total += normalize(log_joint(block, curves))[0]
+        yield block.rows, total / len(tables)

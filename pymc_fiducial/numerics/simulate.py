@@ -1,0 +1,35 @@
+"""Drawing responses from the model."""
+
+import numpy as np
+
+from pymc_fiducial.design import Design, Floats, Ints, Parameters
+from pymc_fiducial.numerics.response import filled_intercepts
+
+
+def simulate_abilities(n_persons: int, correlation: Floats, rng: np.random.Generator) -> Floats:
+    """Draw (person, factor) normal abilities. The correlation matrix may be singular."""
+    values, vectors = np.linalg.eigh(correlation)
+    root = (vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T
+    return rng.standard_normal((n_persons, len(correlation))) @ root
+
+
+def simulate_responses(design: Design, parameters: Parameters, rng: np.random.Generator) -> Ints:
+    """Draw a (cell,) category position for every cell of `design`.
+
+    `parameters` is one value, without leading axes. New abilities are drawn if it has none.
+    """
+    uniform = rng.random(len(design.item))
+    latent = np.log1p(-uniform) - np.log(uniform)
+    if design.predictors is not None:
+        logits = design.predictors @ parameters.coefficients
+        logits += 0.0 if design.offset is None else design.offset
+        return (latent <= logits[design.person]).astype(np.intp)
+    abilities = parameters.abilities
+    if abilities is None:
+        abilities = simulate_abilities(design.n_persons, parameters.correlation, rng)
+    for slopes, ability in zip(parameters.slopes.T, abilities.T, strict=True):
+        latent -= slopes[design.item] * ability[design.person]
+    response = np.zeros(len(latent), np.intp)
+    for intercepts in filled_intercepts(design, parameters.intercepts).T:
+        response += latent <= intercepts[design.item]
+    return response
