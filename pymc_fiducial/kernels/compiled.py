@@ -1,0 +1,73 @@
+"""Compile options, and passing named tuples of arrays cheaply between compiled functions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core import cgutils, types
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
+
+# Kernels allocate nothing, so they need no reference counts, which would cost more than most
+# of them do. Fused multiply-adds are the only liberty taken with arithmetic: infinities and NaN
+# keep their meaning.
+_OPTIONS = {
+    "fastmath": {"contract"},
+    "error_model": "numpy",
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+
+
+def kernel[F: Callable[..., Any]](function: F) -> F:
+    """Compile a function that only compiled code calls, and that allocates no array."""
+    return numba.njit(**_OPTIONS)(function)
+
+
+def inline[F: Callable[..., Any]](function: F) -> F:
+    """Compile a small `kernel` into its callers."""
+    return numba.njit(forceinline=True, **_OPTIONS)(function)
+
+
+class _Reference(types.Type):
+    """A pointer to a named tuple, with the tuple's attributes."""
+
+    def __init__(self, target: types.BaseNamedTuple) -> None:
+        self.target = target
+        super().__init__(f"Reference({target})")
+
+
+@register_model(_Reference)
+class _ReferenceModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, reference: _Reference) -> None:
+        pointee = manager.lookup(reference.target).get_value_type()
+        super().__init__(manager, reference, pointee.as_pointer())
+
+
+@infer_getattr
+class _ReferenceAttributes(AttributeTemplate):
+    key = _Reference
+
+    def generic_resolve(self, reference: _Reference, name: str) -> Any:
+        return dict(zip(reference.target.fields, reference.target, strict=True)).get(name)
+
+
+@lower_getattr_generic(_Reference)
+def _load_field(context: Any, builder: Any, reference: _Reference, pointer: Any, name: str) -> Any:
+    index = reference.target.fields.index(name)
+    return builder.load(cgutils.gep_inbounds(builder, pointer, 0, index))
+
+
+@intrinsic
+def by_reference(typing_context: Any, group: Any) -> Any:
+    """Point to a named tuple for as long as the calling function runs.
+
+    Numba copies seven or more words for each array of a tuple at every call; a reference is one
+    word. That shortens both the calls and their compilation.
+    """
+    return _Reference(group)(
+        group
+    ), lambda context, builder, signature, arguments: cgutils.alloca_once_value(
+        builder, arguments[0]
+    )
