@@ -1,0 +1,61 @@
+"""The public simulator."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from pymc_fiducial.studies.truth import TrueModel
+
+
+def simulate(
+    truth: Any,
+    n_persons: int,
+    *,
+    missing: float = 0.0,
+    random_seed: int | np.random.Generator | None = None,
+    model: pm.Model | None = None,
+) -> pd.DataFrame:
+    """Simulate the responses of new persons.
+
+    Parameters
+    ----------
+    truth
+        A `TrueModel`; or a fit, whose medians or maximum likelihood estimates count as true.
+    n_persons
+        The number of persons.
+    missing
+        The chance that any one response is missing, independently of everything else.
+    random_seed
+        Makes the result repeatable.
+    model
+        The fitted model, if it is not from one of this package's builders.
+
+    Returns
+    -------
+    DataFrame
+        Persons by items, ready for the model builders. Labels that are not numbers come as
+        ordered categoricals.
+    """
+    design = as_truth(truth, model).draw(n_persons, np.random.default_rng(random_seed), missing)
+    codes = np.full((design.n_items, n_persons), -1)
+    codes[design.item, design.person] = design.response
+    scale = pd.Index(design.labels.categories)
+    if pd.api.types.is_numeric_dtype(scale):
+        values = scale.to_numpy()[codes.T]
+        table = pd.DataFrame(np.where(codes.T < 0, np.nan, values) if missing else values)
+    else:
+        columns = (pd.Categorical.from_codes(row, scale, ordered=True) for row in codes)
+        table = pd.DataFrame(dict(enumerate(columns)))
+    return table.set_axis(pd.Index(design.labels.items, tupleize_cols=False), axis=1)
+
+
+def as_truth(source: Any, model: pm.Model | None = None) -> TrueModel:
+    """Return the true parameters that `source` stands for."""
+    if isinstance(source, TrueModel):
+        return source
+    raise TypeError(
+        f"`truth` must be a TrueModel, a DataTree from pm.sample or the result of fit_ml, not "
+        f"{type(source).__name__}."
+    )

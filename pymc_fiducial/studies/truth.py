@@ -1,0 +1,193 @@
+"""True parameters, and data sets simulated from them."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pymc_fiducial.design import Design, Floats, Labels, Parameters
+from pymc_fiducial.numerics.simulate import simulate_responses
+
+
+class TrueModel:
+    """An item response model with known parameters, to simulate from.
+
+    The logit of a response above category ``k`` is ``intercepts[item, k] + slopes[item] @ z``,
+    for standard normal abilities ``z``.
+
+    Parameters
+    ----------
+    intercepts : (item,) or (item, threshold)
+        One for each binary item. A graded item has a decreasing row, which ends in NaN if the
+        item has fewer categories than others. A pandas index names the items.
+    slopes : scalar, (item,) or (item, factor)
+        A scalar is the common slope of a Rasch model. A DataFrame's columns name the factors.
+    correlation : (factor, factor), optional
+        The factors' correlations. If given, a coverage study estimates them.
+    free : (item, factor), optional
+        Which slopes a coverage study estimates; it knows the others. By default all slopes of
+        one factor, and those that are not zero for several. ``True`` is an exploratory model.
+    categories : sequence, optional
+        The labels of the response scale, by default 0, 1, 2 and so on.
+
+    Attributes
+    ----------
+    design : the model's structure, with one made-up response in each category of each item.
+    parameters : the true values.
+    """
+
+    def __init__(
+        self,
+        intercepts: ArrayLike,
+        slopes: ArrayLike,
+        *,
+        correlation: ArrayLike | None = None,
+        free: ArrayLike | None = None,
+        categories: Sequence[Hashable] | None = None,
+    ) -> None:
+        items, factors = _names(intercepts, slopes)
+        cuts = _checked_intercepts(intercepts, items)
+        items = items or tuple(f"item{j + 1}" for j in range(len(cuts)))
+        values = _checked_slopes(slopes, items)
+        factors = factors or tuple(f"factor{d + 1}" for d in range(values.shape[1]))
+        scale = tuple(range(cuts.shape[1] + 1) if categories is None else categories)
+        if len(scale) != cuts.shape[1] + 1 or len(set(scale)) != len(scale):
+            raise ValueError(
+                f"`categories` needs {cuts.shape[1] + 1} distinct labels, one more than there "
+                f"are intercepts for an item, but is {scale}."
+            )
+        estimated = (values != 0) | (len(factors) == 1) if free is None else np.asarray(free, bool)
+        if estimated.shape not in ((), values.shape):
+            raise ValueError(f"`free` has shape {estimated.shape}, but needs {values.shape}.")
+        item, response = np.nonzero(np.isfinite(np.pad(cuts, ((0, 0), (1, 0)))))
+        self.design = Design(
+            person=response,
+            item=item,
+            response=response,
+            free=np.broadcast_to(estimated, values.shape).copy(),
+            labels=Labels(range(len(scale)), items, factors, scale),
+            fixed=np.where(estimated, 0.0, values),
+            common_slope=np.ndim(slopes) == 0 and bool(estimated.all()),
+            lkj_eta=None if correlation is None or len(factors) == 1 else 1.0,
+        )
+        matrix = _checked_correlation(correlation, len(factors))
+        self.parameters = Parameters(cuts, values, matrix, np.zeros(0))
+
+    @classmethod
+    def from_estimates(cls, design: Design, parameters: Parameters) -> Self:
+        """Take one value of a fitted design's parameters for the truth."""
+        if design.predictors is not None:
+            raise ValueError(
+                "A logistic regression has no items or abilities to simulate. For new responses "
+                "at the same predictors, use pm.sample_posterior_predictive."
+            )
+        truth = cls.__new__(cls)
+        item, response = np.nonzero(design.counts)
+        labels = design.labels._replace(persons=range(len(design.labels.categories)))
+        truth.design = replace(design, person=response, item=item, response=response, labels=labels)
+        truth.parameters = parameters._replace(abilities=None)
+        return truth
+
+    def __repr__(self) -> str:
+        design = self.design
+        return (
+            f"TrueModel(items={design.n_items}, factors={design.n_factors}, "
+            f"categories={len(design.labels.categories)})"
+        )
+
+    def draw(self, n_persons: int, rng: np.random.Generator, missing: float = 0.0) -> Design:
+        """Simulate a design with new persons, each response missing with chance `missing`."""
+        check_sample(n_persons, missing)
+        design = self.design
+        n_cells = n_persons * design.n_items
+        cells = np.arange(n_cells) if missing == 0 else _some_cells(n_cells, 1 - missing, rng)
+        person, item = np.divmod(cells, design.n_items)
+        lowest = np.argmax(design.counts > 0, axis=1)
+        labels = design.labels._replace(persons=range(n_persons))
+        blank = replace(design, person=person, item=item, response=lowest[item], labels=labels)
+        return replace(blank, response=simulate_responses(blank, self.parameters, rng))
+
+
+def check_count(name: str, value: Any) -> None:
+    """Refuse a value that is not a positive whole number."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
+        raise ValueError(f"`{name}` must be a positive whole number, not {value!r}.")
+
+
+def check_sample(n_persons: int, missing: float) -> None:
+    """Refuse a sample size or a share of missing responses that makes no sense."""
+    check_count("n_persons", n_persons)
+    if not 0 <= missing < 1:
+        raise ValueError(f"`missing` is a share from 0 up to, but not including, 1: got {missing}.")
+
+
+def _some_cells(n_cells: int, share: float, rng: np.random.Generator) -> np.ndarray:
+    return np.sort(rng.choice(n_cells, rng.binomial(n_cells, share), replace=False, shuffle=False))
+
+
+def _names(intercepts: Any, slopes: Any) -> tuple[tuple[Hashable, ...], tuple[Hashable, ...]]:
+    """Return the names of items and factors that pandas inputs carry, or empty tuples."""
+    named = [x.index for x in (intercepts, slopes) if isinstance(x, pd.Series | pd.DataFrame)]
+    if len(named) == 2 and not named[0].equals(named[1]):
+        raise ValueError("`intercepts` and `slopes` must list the same items in the same order.")
+    items = tuple(named[0]) if named else ()
+    factors = tuple(slopes.columns) if isinstance(slopes, pd.DataFrame) else ()
+    for kind, names in (("item", items), ("factor", factors)):
+        if len(set(names)) < len(names):
+            repeated = next(name for name in names if names.count(name) > 1)
+            raise ValueError(f"The {kind} name {repeated!r} occurs twice. Give each its own.")
+    return items, factors
+
+
+def _checked_intercepts(intercepts: ArrayLike, items: tuple[Hashable, ...]) -> Floats:
+    cuts = np.array(intercepts, dtype=float)
+    if cuts.ndim not in (1, 2) or cuts.size == 0:
+        raise ValueError(f"`intercepts` must be (item,) or (item, threshold), not {cuts.shape}.")
+    cuts = cuts.reshape(len(cuts), -1)
+    in_order = np.isnan(cuts[:, 1:]) | (cuts[:, 1:] < cuts[:, :-1])
+    valid = np.isfinite(cuts[:, 0]) & ~np.isinf(cuts).any(axis=1) & in_order.all(axis=1)
+    if not valid.all():
+        j = int(np.argmin(valid))
+        raise ValueError(
+            f"The intercepts of {items[j] if items else f'item{j + 1}'!r} are {cuts[j].tolist()}. "
+            "They must be finite and decrease, with NaN only after an item's last one."
+        )
+    return cuts
+
+
+def _checked_slopes(slopes: ArrayLike, items: tuple[Hashable, ...]) -> Floats:
+    values = np.array(slopes, dtype=float)
+    if values.ndim == 0:
+        values = np.full(len(items), values)
+    if values.ndim > 2 or len(values) != len(items) or values.size == 0:
+        raise ValueError(
+            f"`slopes` has shape {values.shape}, but needs a row for each of {len(items)} items."
+        )
+    values = values.reshape(len(items), -1)
+    finite = np.isfinite(values).all(axis=1)
+    if not finite.all():
+        raise ValueError(
+            f"A slope of {items[np.argmin(finite)]!r} is not finite. Use 0 for an absent slope."
+        )
+    return values
+
+
+def _checked_correlation(correlation: ArrayLike | None, n_factors: int) -> Floats:
+    if correlation is None:
+        return np.eye(n_factors)
+    matrix = np.array(correlation, dtype=float)
+    if not (
+        matrix.shape == (n_factors, n_factors)
+        and np.allclose(matrix, matrix.T)
+        and np.allclose(np.diag(matrix), 1)
+        and np.linalg.eigvalsh(matrix)[0] > -1e-10
+    ):
+        raise ValueError(
+            f"`correlation` must be a symmetric {n_factors} by {n_factors} matrix with ones on "
+            "its diagonal and no negative eigenvalue."
+        )
+    return matrix
