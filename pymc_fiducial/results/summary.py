@@ -1,0 +1,85 @@
+"""The table of medians, intervals, diagnostics and notes."""
+
+from dataclasses import replace
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from pymc_fiducial.numerics.diagnostics import diagnose
+from pymc_fiducial.results.fit import Fit, read_fit
+from pymc_fiducial.results.metrics import Rows, check_metric, metric_rows
+from pymc_fiducial.results.notes import row_notes
+
+
+def summary(
+    idata: xr.DataTree,
+    *,
+    metric: str = "slope-intercept",
+    prob: float = 0.95,
+    model: pm.Model | None = None,
+) -> pd.DataFrame:
+    """Tabulate a fit's medians and equal-tailed intervals.
+
+    Slopes have heavy tails, so the table has no means or standard deviations.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fiducial or Bayesian fit, or the result of `rotate`.
+    metric : {"slope-intercept", "difficulty", "loadings"}
+        ``"difficulty"`` gives the ability at which an item's logit is zero. ``"loadings"`` gives
+        standardized loadings, communalities and thresholds, and for a bifactor model the
+        explained common variance and omega hierarchical.
+    prob : float
+        The probability of each interval.
+    model : pymc.Model, optional
+        The model that was sampled, if it is not from one of this package's builders.
+
+    Returns
+    -------
+    DataFrame
+        A row for each free quantity, with the columns ``median``, ``lower``, ``upper``,
+        ``ess_bulk``, ``ess_tail``, ``r_hat`` and ``note``. The note is empty unless the row needs
+        care. The table's corner and ``attrs["kind"]`` tell a fiducial fit from a Bayesian one.
+    """
+    check_metric(metric)
+    check_prob(prob)
+    return summarize(read_fit(idata, model), metric, prob)
+
+
+def summarize(fit: Fit, metric: str = "slope-intercept", prob: float = 0.95) -> pd.DataFrame:
+    """Return the table of `summary` for a fit that has been read."""
+    return tabulate(fit, fit_rows(fit, metric), prob)
+
+
+def fit_rows(fit: Fit, metric: str) -> list[Rows]:
+    """Return a fit's draws in `metric`, with the correlations that an oblique rotation frees."""
+    design = fit.design
+    if fit.rotation is not None and (fit.draws.correlation != np.eye(design.n_factors)).any():
+        design = replace(design, lkj_eta=1.0)
+    return metric_rows(design, fit.draws, metric)
+
+
+def tabulate(fit: Fit, blocks: list[Rows], prob: float) -> pd.DataFrame:
+    """Summarize rows of draws."""
+    values = np.concatenate([rows.values for rows in blocks], axis=-1)
+    ordered = np.sort(np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T))
+    median, lower, upper = np.quantile(ordered, [0.5, (1 - prob) / 2, (1 + prob) / 2], axis=1)
+    diagnostics = diagnose(values)
+    columns = {"median": median, "lower": lower, "upper": upper, **diagnostics._asdict()}
+    table = pd.DataFrame(
+        columns | {"note": row_notes(fit, blocks, diagnostics, prob)},
+        index=[label for rows in blocks for label in rows.labels],
+    )
+    table.columns.name = "Bayesian" if fit.kind == "bayesian" else "fiducial"
+    table.attrs.update(kind=fit.kind, prob=prob)
+    return table
+
+
+def check_prob(prob: float) -> None:
+    """Refuse anything but a probability strictly between 0 and 1."""
+    if not isinstance(prob, Real) or not 0 < prob < 1:
+        raise ValueError(f"`prob` must lie strictly between 0 and 1, such as 0.95; got {prob!r}.")
