@@ -16,6 +16,8 @@ from pymc_fiducial.results.metrics import Rows, common_variance, general_factor
 _SHARE_OF_TAIL = 0.2
 _LARGEST_R_HAT = 1.05
 _LEAST_ESS_PER_CHAIN = 100
+_UNIDENTIFIED = "not identified"
+_UNSUPPORTED = "not supported by the data"
 
 type Note = tuple[str, Bools]  #: its text, and the rows or factors that get it
 
@@ -30,18 +32,9 @@ def row_notes(fit: Fit, blocks: list[Rows], diagnostics: Diagnostics, prob: floa
     return ["; ".join(texts) for texts in notes]
 
 
-def factor_notes(fit: Fit) -> list[Note]:
-    """Return the notes on whole factors."""
-    if fit.design.n_factors == 0:
-        return []
-    weak = unsupported_factors(fit.design, fit.draws)
-    if not weak.any():
-        return []
-    if fit.rotation is None:
-        return [("factor not supported by the data", weak)]
-    # A rotation spreads the noise of one factor over all of them.
-    text = f"{weak.sum()} of the {len(weak)} rotated factors not supported by the data"
-    return [(text, np.ones_like(weak))]
+def undetermined(note: str) -> bool:
+    """Tell whether a row's note says that the data leave its value open."""
+    return _UNIDENTIFIED in note or _UNSUPPORTED in note
 
 
 def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
@@ -57,8 +50,8 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
         """Select the rows that draw on marked items alone."""
         return ~items[:, ~marked].any(axis=1)
 
-    yield "not identified", items[:, unidentified(design)].any(axis=1)
-    for text, marked in factor_notes(fit):
+    yield _UNIDENTIFIED, items[:, unidentified(design)].any(axis=1)
+    for text, marked in _factor_notes(fit):
         yield text, factors[:, marked].any(axis=1)
     if fit.max_slope is not None:
         on_bound = _rests_on_bound(fit, fit.max_slope, tail)
@@ -77,6 +70,17 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
         yield text, rows_within(marked) & per_threshold
 
 
+def _factor_notes(fit: Fit) -> Iterator[Note]:
+    weak = unsupported_factors(fit.design, fit.draws)
+    if not fit.rotated:
+        for factor in np.flatnonzero(weak):
+            name = fit.design.labels.factors[factor] if len(weak) > 1 else "factor"
+            yield f"{name} {_UNSUPPORTED}", np.arange(len(weak)) == factor
+    elif weak.any():
+        # A rotation spreads the noise of one factor over all of them.
+        yield f"{weak.sum()} of {len(weak)} factors {_UNSUPPORTED}", np.ones_like(weak)
+
+
 def _mixing_notes(fit: Fit, diagnostics: Diagnostics) -> Iterator[Note]:
     enough = _LEAST_ESS_PER_CHAIN * len(fit.draws.slopes)
     disagree = diagnostics.r_hat > _LARGEST_R_HAT
@@ -92,7 +96,7 @@ def _rests_on_bound(fit: Fit, max_slope: float, tail: float) -> Bools:
     draws = fit.draws
     if fit.polytope:
         size = np.abs(np.concatenate([draws.slopes, draws.intercepts], axis=-1)).max(axis=-1)
-    elif fit.rotation is not None:
+    elif fit.rotated:
         size = np.sqrt(common_variance(draws))
     else:
         size = np.linalg.norm(draws.slopes * fit.design.free, axis=-1)

@@ -58,7 +58,7 @@ def summarize(fit: Fit, metric: str = "slope-intercept", prob: float = 0.95) -> 
 def fit_rows(fit: Fit, metric: str) -> list[Rows]:
     """Return a fit's draws in `metric`, with the correlations that an oblique rotation frees."""
     design = fit.design
-    if fit.rotation is not None and (fit.draws.correlation != np.eye(design.n_factors)).any():
+    if fit.rotated and (fit.draws.correlation != np.eye(design.n_factors)).any():
         design = replace(design, lkj_eta=1.0)
     return metric_rows(design, fit.draws, metric)
 
@@ -74,7 +74,17 @@ def tabulate(fit: Fit, blocks: list[Rows], prob: float) -> pd.DataFrame:
         columns | {"note": row_notes(fit, blocks, diagnostics, prob)},
         index=[label for rows in blocks for label in rows.labels],
     )
-    table.columns.name = "Bayesian" if fit.kind == "bayesian" else "fiducial"
+    return label_kind(table, fit, prob)
+
+
+def kind_name(fit: Fit) -> str:
+    """Name the kind of inference, as tables and figures show it."""
+    return "Bayesian" if fit.kind == "bayesian" else "fiducial"
+
+
+def label_kind(table: pd.DataFrame, fit: Fit, prob: float) -> pd.DataFrame:
+    """Write the kind of inference into a table's corner and attributes, and return the table."""
+    table.columns.name = kind_name(fit)
     table.attrs.update(kind=fit.kind, prob=prob)
     return table
 

@@ -1,0 +1,147 @@
+"""The plot of loadings with their intervals."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from pymc_fiducial.plots.text import literal
+from pymc_fiducial.results.fit import read_fit
+from pymc_fiducial.results.loading_table import LoadingGrid, loading_grid
+from pymc_fiducial.results.summary import check_prob, kind_name
+
+if TYPE_CHECKING:
+    from arviz_plots import PlotCollection
+    from matplotlib.axes import Axes
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "excludes zero": {"color": "C0", "marker": "o"},
+    "covers zero": {"color": "0.55", "marker": "o", "markerfacecolor": "white"},
+    "not supported or not identified": {"color": "C1", "marker": "x"},
+}
+_MOST_ITEMS = 400
+_INCHES_PER_ITEM = 0.17
+
+
+def plot_loadings(
+    idata: xr.DataTree,
+    *,
+    prob: float = 0.95,
+    sort: bool = True,
+    items: Any = None,
+    model: pm.Model | None = None,
+    **pc_kwargs: Any,
+) -> "PlotCollection":
+    """Plot standardized loadings with their intervals: a panel a factor, a row an item.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fiducial or Bayesian fit, or the result of `rotate`.
+    prob : float
+        The probability of each interval.
+    sort : bool
+        Whether to group the items by their largest loading.
+    items : list, optional
+        The items to show, 400 at most. By default all.
+    model : pymc.Model, optional
+        The model that was sampled, if it is not from one of this package's builders.
+    **pc_kwargs
+        Passed to `arviz_plots.PlotCollection.wrap`, such as ``figure_kwargs``.
+
+    Returns
+    -------
+    arviz_plots.PlotCollection
+        Drawn with Matplotlib. Its ``data`` holds the plotted values.
+    """
+    from arviz_plots import PlotCollection
+
+    check_prob(prob)
+    fit = read_fit(idata, model)
+    labels = fit.design.labels
+    shown = _select(labels.items, items)
+    grid = loading_grid(fit, prob, sort)
+    order = grid.order[shown[grid.order]]
+    data = xr.Dataset(
+        {
+            name: (("item", "factor"), getattr(grid, name)[order, :-1])
+            for name in ("median", "lower", "upper")
+        },
+        {"item": [labels.items[j] for j in order], "factor": list(labels.factors)},
+    )
+    names = [literal(labels.items[j], 36) for j in order]
+    n_factors = len(labels.factors)
+    width = max(5.5, 0.6 + 0.075 * max(map(len, names)) + 1.75 * n_factors)
+    figure_kwargs = {
+        "figsize": (width, 1.6 + _INCHES_PER_ITEM * max(len(order), 6)),
+        "figsize_units": "inches",
+        "layout": "constrained",
+    } | pc_kwargs.pop("figure_kwargs", {})
+    options = {"col_wrap": n_factors, "backend": "matplotlib"} | pc_kwargs
+    collection = PlotCollection.wrap(data, cols=["factor"], figure_kwargs=figure_kwargs, **options)
+
+    handles = {}
+    for factor, axes in enumerate(collection.viz["plot"].values):
+        handles |= _draw_factor(axes, grid, order, factor)
+        axes.set_title(literal(labels.factors[factor], 20), fontsize=10)
+        first = factor % options["col_wrap"] == 0
+        axes.set_yticks(range(len(order)) if first else [], names if first else [], fontsize=8)
+    collection.viz["figure"].item().legend(
+        handles.values(),
+        handles,
+        title=f"Standardized loading: median and {100 * prob:g}% {kind_name(fit)} interval",
+        loc="outside lower center",
+        ncols=len(handles),
+        fontsize=8,
+        title_fontsize=9,
+        frameon=False,
+    )
+    return collection
+
+
+def _select(names: tuple[Any, ...], items: Any) -> np.ndarray:
+    """Return a mask of the items to show."""
+    wanted = set(names if items is None else np.atleast_1d(np.asarray(items, dtype=object)))
+    unknown = wanted - set(names)
+    if unknown:
+        raise ValueError(f"The fit has no item {min(unknown, key=str)!r}.")
+    if not 0 < len(wanted) <= _MOST_ITEMS:
+        raise ValueError(
+            f"One figure can show 1 to {_MOST_ITEMS} items, not {len(wanted)}. "
+            "Choose some with `items`."
+        )
+    return np.array([name in wanted for name in names])
+
+
+def _draw_factor(axes: "Axes", grid: LoadingGrid, order: np.ndarray, factor: int) -> dict[str, Any]:
+    """Draw one panel, and return a legend handle for each style that it uses."""
+    median, lower, upper, doubtful, clear = (
+        values[order, factor]
+        for values in (grid.median, grid.lower, grid.upper, grid.doubtful, grid.excludes_zero)
+    )
+    kinds = np.where(doubtful, 2, np.where(clear, 0, 1))
+    handles = {}
+    for kind, (name, style) in enumerate(_STYLES.items()):
+        (rows,) = np.nonzero((kinds == kind) & ~np.isnan(median))
+        if len(rows):
+            axes.hlines(rows, lower[rows], upper[rows], color=style["color"], linewidth=1.3)
+            (handles[name],) = axes.plot(median[rows], rows, linestyle="", markersize=3.5, **style)
+    axes.hlines(
+        range(len(order)),
+        0,
+        1,
+        transform=axes.get_yaxis_transform(),
+        color="0.93",
+        zorder=0,
+        lw=0.6,
+    )
+    axes.axvline(0, color="0.3", linewidth=0.7, zorder=1)
+    left = min(-0.1, np.nanmin(grid.lower[:, :-1]) - 0.08)
+    right = max(1.0, np.nanmax(grid.upper[:, :-1]) + 0.05)
+    axes.set_xticks([-1, -0.5, 0, 0.5, 1], ["\N{MINUS SIGN}1", "\N{MINUS SIGN}.5", "0", ".5", "1"])
+    axes.set(xlim=(left, right), ylim=(len(order) - 0.4, -0.6))
+    axes.tick_params(axis="x", labelsize=8)
+    axes.tick_params(axis="y", length=0)
+    axes.grid(False)
+    return handles
