@@ -73,24 +73,19 @@ def grid_radius(tolerance: float) -> float:
     return float(np.sqrt(-2 * np.log(tolerance)) + 1)
 
 
-def grid_axis(spacing: float, radius: float) -> Floats:
-    """Return even points, symmetric about zero, that reach `radius`."""
-    half = np.ceil(radius / spacing)
-    return np.arange(-half, half + 1) * spacing
-
-
-def affordable(spacing: Floats, radius: float) -> Floats:
-    """Widen (factor,) spacings just enough for their grid to stay of a workable size."""
-    ball = (2.0, np.pi, 4 * np.pi / 3)[len(spacing) - 1]
+def widening(spacing: Floats, radius: float) -> float:
+    """Return the factor that (factor,) spacings need for their grid to be of a workable size."""
+    ball = (1.0, 2.0, np.pi, 4 * np.pi / 3)[len(spacing)]
     excess = ball * np.prod(radius / spacing) / _MAX_NODES
-    return spacing * max(1.0, excess ** (1 / len(spacing)))
+    return float(excess ** (1 / len(spacing))) if excess > 1 else 1.0
 
 
 def grid_nodes(spacing: Floats, radius: float) -> Floats:
-    """Return the (node, factor) points of a lattice that lie in a ball, in lexical order."""
-    axes = np.meshgrid(*(grid_axis(step, radius) for step in spacing), indexing="ij")
-    nodes = np.stack(axes, axis=-1).reshape(-1, len(spacing))
-    return nodes if len(spacing) == 1 else nodes[np.sum(nodes**2, axis=1) <= radius**2]
+    """Return the (node, factor) points of a centred lattice that lie in a ball, in order."""
+    half = (radius / spacing).astype(int)
+    steps = np.indices(tuple(2 * half + 1)).reshape(len(half), np.prod(2 * half + 1)).T
+    nodes = (steps - half) * spacing
+    return nodes[np.sum(nodes**2, axis=1) <= radius**2]
 
 
 def normal_log_weights(nodes: Floats, correlation: Floats | None = None) -> Floats:
@@ -112,7 +107,7 @@ def ability_grid(patterns: Patterns, draws: Parameters, tolerance: float = 1e-6)
     extra = precisions.reshape(-1, n_factors).max(axis=0) - 1
     spacing = (spacing**-2 - extra * np.log(tolerance) / (2 * np.pi**2)) ** -0.5
     radius = grid_radius(tolerance)
-    return grid_nodes(affordable(spacing, radius), radius)
+    return grid_nodes(spacing * widening(spacing, radius), radius)
 
 
 def ability_posteriors(

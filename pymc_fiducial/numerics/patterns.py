@@ -30,10 +30,8 @@ class Block(NamedTuple):
     successes: Table  #: (pattern, boundary)
     trials: Table  #: (pattern, boundary), or a single row if all are one
 
-    def columns(self, boundaries: Ints | slice) -> "Block":
+    def columns(self, boundaries: Ints) -> "Block":
         """Keep only the responses at some boundaries."""
-        if isinstance(boundaries, slice):
-            return self
         return Block(
             self.rows, self.weights, self.successes[:, boundaries], self.trials[:, boundaries]
         )
@@ -55,6 +53,7 @@ class Patterns:
     of_person : (person,) the position of each person's pattern.
     weights : (pattern,) the number of persons with each pattern.
     item : (boundary,) the item of each boundary, in the order of ``intercepts[thresholds]``.
+    width : about how many numbers are stored for a pattern.
     """
 
     def __init__(self, design: Design, thresholds: Bools | None = None) -> None:
@@ -71,6 +70,7 @@ class Patterns:
         order = np.argsort(~complete, kind="stable")
         self.of_person = np.argsort(order)[inverse]
         self.weights = counts[order].astype(float)
+        self.width = trials.size // max(1, len(first))
         self._n_complete = int(complete.sum())
         self._successes, self._trials = successes[order], trials[order[self._n_complete :]]
 
@@ -79,7 +79,7 @@ class Patterns:
 
     def blocks(self, n_nodes: int, size: int = 2**17) -> Iterator[Block]:
         """Cut the patterns into blocks of about `size` values on a grid of `n_nodes`."""
-        step, split = max(16, size // n_nodes), self._n_complete
+        step, split = max(64, size // n_nodes), self._n_complete
         for start in range(0, split, step):
             rows = slice(start, min(start + step, split))
             ones = np.ones((1, len(self.item)))

@@ -6,11 +6,15 @@ from pymc_fiducial.design import Design, Floats, Ints, Parameters
 from pymc_fiducial.numerics.response import filled_intercepts
 
 
-def simulate_abilities(n_persons: int, correlation: Floats, rng: np.random.Generator) -> Floats:
-    """Draw (person, factor) normal abilities. The correlation matrix may be singular."""
+def correlation_root(correlation: Floats) -> Floats:
+    """Return the symmetric square roots of (..., factor, factor) matrices, singular or not."""
     values, vectors = np.linalg.eigh(correlation)
-    root = (vectors * np.sqrt(np.maximum(values, 0.0))) @ vectors.T
-    return rng.standard_normal((n_persons, len(correlation))) @ root
+    return (vectors * np.sqrt(np.maximum(values, 0.0))[..., None, :]) @ vectors.mT
+
+
+def simulate_abilities(n_persons: int, correlation: Floats, rng: np.random.Generator) -> Floats:
+    """Draw (person, factor) normal abilities."""
+    return rng.standard_normal((n_persons, len(correlation))) @ correlation_root(correlation)
 
 
 def simulate_responses(design: Design, parameters: Parameters, rng: np.random.Generator) -> Ints:
