@@ -1,0 +1,249 @@
+"""Polytopes as graphs of vertices, cut by one half-space at a time.
+
+In ``q`` dimensions every vertex lies on ``q`` facets and has ``q`` neighbours: neighbour ``k``
+ends the edge that leaves facet ``k``. A cut asks one numerical question of each vertex, which side
+it is on. New vertices are interpolated along edges and joined by walking the graph, so no linear
+system is solved and no tolerance is needed, however nearly parallel the planes are. Where more
+than ``q`` planes meet in a point, that point is listed more than once.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pymc_fiducial.design import Bools, Floats, Ints
+from pymc_fiducial.kernels.compiled import by_reference, inline, kernel
+
+#: The vertex count more than doubles with each dimension, and can reach thousands at this one.
+MAX_DIMENSION = 8
+NO_PLANE = -1
+
+
+class HalfSpaces(NamedTuple):
+    """The inequalities ``normals @ point >= offsets`` of several polytopes, one after another."""
+
+    normals: Floats  #: (plane, axis)
+    offsets: Floats  #: (plane,)
+    suspect: Bools  #: (plane,): true for every facet; false alarms cost only time
+    start: Ints  #: (polytope + 1,): each polytope's first plane
+    dimension: Ints  #: (polytope,): how many of the axes it uses
+    box: Floats  #: (1,): every polytope is clipped to ``[-box, box]`` on each axis
+
+
+class Polytopes(NamedTuple):
+    """Room for the vertices of several polytopes."""
+
+    points: Floats  #: (polytope, vertex, axis)
+    facets: Ints  #: (polytope, vertex, slot): a plane, or below `NO_PLANE` for a face of the box
+    neighbours: Ints  #: (polytope, vertex, slot)
+    mirrors: Ints  #: (polytope, vertex, slot): the neighbour's slot that leads back
+    size: Ints  #: (polytope,): vertices in use
+    centre: Floats  #: (polytope, axis), of the bounding box
+    radius: Floats  #: (polytope, axis), of the bounding box
+    margins: Floats  #: (vertex,): scratch
+    full: Bools  #: (1,): a cut was left out for lack of room, so all results are void
+
+
+def allocate(n_polytopes: int, dimension: int, capacity: int) -> Polytopes:
+    """Make room for `capacity` vertices a polytope, and at least for the box."""
+    shape = (n_polytopes, max(capacity, 2**dimension), dimension)
+    return Polytopes(
+        points=np.zeros(shape),
+        facets=np.zeros(shape, np.int64),
+        neighbours=np.zeros(shape, np.int32),
+        mirrors=np.zeros(shape, np.int8),
+        size=np.zeros(n_polytopes, np.int64),
+        centre=np.zeros((n_polytopes, dimension)),
+        radius=np.zeros((n_polytopes, dimension)),
+        margins=np.zeros(shape[1]),
+        full=np.zeros(1, bool),
+    )
+
+
+@kernel
+def build_all(planes: HalfSpaces, polytopes: Polytopes) -> None:
+    """Find the vertices of every polytope."""
+    for j in range(len(planes.dimension)):
+        build(by_reference(planes), by_reference(polytopes), j, np.int64(NO_PLANE))
+
+
+@kernel
+def build(planes: HalfSpaces, polytopes: Polytopes, j: int, without: int) -> None:
+    """Cut polytope `j` out of the box with all its planes but one.
+
+    Suspected facets go first, after which a bounding box dismisses nearly all the rest.
+    """
+    _reset_to_box(polytopes, j, planes.dimension[j], planes.box[0])
+    first, last = planes.start[j], planes.start[j + 1]
+    for plane in range(first, last):
+        if planes.suspect[plane] and plane != without:
+            cut(planes, polytopes, j, plane)
+    for plane in range(first, last):
+        if may_cut(planes, polytopes, j, plane) and not planes.suspect[plane] and plane != without:
+            cut(planes, polytopes, j, plane)
+    for plane in range(first, last):
+        planes.suspect[plane] = False
+    for v in range(polytopes.size[j]):
+        for slot in range(planes.dimension[j]):
+            if polytopes.facets[j, v, slot] > NO_PLANE:
+                planes.suspect[polytopes.facets[j, v, slot]] = True
+
+
+@kernel
+def remove(planes: HalfSpaces, polytopes: Polytopes, j: int, plane: int) -> None:
+    """Take a half-space out of polytope `j`, which changes only if the plane is a facet."""
+    planes.suspect[plane] = False
+    for v in range(polytopes.size[j]):
+        for slot in range(planes.dimension[j]):
+            if polytopes.facets[j, v, slot] == plane:
+                build(planes, polytopes, j, plane)
+                return
+
+
+@inline
+def height(planes: HalfSpaces, polytopes: Polytopes, j: int, plane: int, v: int) -> float:
+    """Return the product of a plane's normal and a vertex."""
+    total = 0.0
+    for axis in range(planes.dimension[j]):
+        total += planes.normals[plane, axis] * polytopes.points[j, v, axis]
+    return total
+
+
+@inline
+def may_cut(planes: HalfSpaces, polytopes: Polytopes, j: int, plane: int) -> bool:
+    """Tell whether a half-space leaves out any part of the polytope's bounding box."""
+    lowest = 0.0
+    for axis in range(planes.dimension[j]):
+        normal = planes.normals[plane, axis]
+        lowest += normal * polytopes.centre[j, axis] - abs(normal) * polytopes.radius[j, axis]
+    return lowest < planes.offsets[plane]
+
+
+@kernel
+def cut(planes: HalfSpaces, polytopes: Polytopes, j: int, plane: int) -> None:
+    """Intersect polytope `j` with a half-space whose plane is not yet among its facets.
+
+    Callers know that something remains. If rounding says otherwise, the plane gives way until it
+    touches the nearest vertex.
+    """
+    q, size, margins = planes.dimension[j], polytopes.size[j], polytopes.margins
+    lowest, highest = np.inf, -np.inf
+    for v in range(size):
+        margins[v] = height(planes, polytopes, j, plane, v) - planes.offsets[plane]
+        lowest, highest = min(lowest, margins[v]), max(highest, margins[v])
+    if lowest >= 0:
+        return
+    if highest < 0:
+        for v in range(size):
+            margins[v] -= highest
+    total = size
+    for v in range(size):
+        if margins[v] < 0:
+            for slot in range(q):
+                total += margins[polytopes.neighbours[j, v, slot]] >= 0
+    if total > len(margins):
+        polytopes.full[0] = True
+        return
+    _split_edges(polytopes, j, q, plane)
+    _join_new_vertices(polytopes, j, q)
+    _drop_outside(polytopes, j, q, total)
+    _enclose(polytopes, j, q)
+    planes.suspect[plane] = True
+
+
+@kernel
+def _reset_to_box(polytopes: Polytopes, j: int, q: int, box: float) -> None:
+    polytopes.size[j] = 1 << q
+    for v in range(1 << q):
+        for axis in range(q):
+            upper = (v >> axis) & 1
+            polytopes.points[j, v, axis] = box if upper else -box
+            polytopes.facets[j, v, axis] = NO_PLANE - 1 - 2 * axis - upper
+            polytopes.neighbours[j, v, axis] = v ^ (1 << axis)
+            polytopes.mirrors[j, v, axis] = axis
+    _enclose(polytopes, j, q)
+
+
+@kernel
+def _split_edges(polytopes: Polytopes, j: int, q: int, plane: int) -> None:
+    """Append a vertex on each edge that the plane crosses, and point both ends at it."""
+    points, facets, margins = polytopes.points[j], polytopes.facets[j], polytopes.margins
+    neighbours, mirrors = polytopes.neighbours[j], polytopes.mirrors[j]
+    new = polytopes.size[j]
+    for outside in range(polytopes.size[j]):
+        if margins[outside] >= 0:
+            continue
+        for slot in range(q):
+            inside, back = neighbours[outside, slot], mirrors[outside, slot]
+            if margins[inside] < 0:
+                continue
+            share = margins[inside] / (margins[inside] - margins[outside])
+            for k in range(q):
+                points[new, k] = points[inside, k] + share * (
+                    points[outside, k] - points[inside, k]
+                )
+                facets[new, k] = facets[outside, k]
+                neighbours[new, k] = -1
+            facets[new, slot], margins[new] = plane, 0.0
+            neighbours[new, slot], mirrors[new, slot] = inside, back
+            neighbours[inside, back], mirrors[inside, back] = new, slot
+            neighbours[outside, slot] = new
+            new += 1
+
+
+@kernel
+def _join_new_vertices(polytopes: Polytopes, j: int, q: int) -> None:
+    """Find the edges of the new facet.
+
+    Each crosses a two-dimensional face. From one end, walk round that face through the vertices
+    that were cut off, until a new vertex comes up: it is the other end.
+    """
+    facets, neighbours, mirrors = polytopes.facets[j], polytopes.neighbours[j], polytopes.mirrors[j]
+    n_old = polytopes.size[j]
+    for outside in range(n_old):
+        if polytopes.margins[outside] >= 0:
+            continue
+        for slot in range(q):
+            new = neighbours[outside, slot]
+            if new < n_old:
+                continue
+            for face in range(q):
+                if neighbours[new, face] >= 0:
+                    continue
+                here, came, go = outside, slot, face
+                while neighbours[here, go] < n_old:
+                    along = facets[here, came]
+                    here, came = neighbours[here, go], mirrors[here, go]
+                    go = 0
+                    while facets[here, go] != along:
+                        go += 1
+                other = neighbours[here, go]
+                neighbours[new, face], mirrors[new, face] = other, came
+                neighbours[other, came], mirrors[other, came] = new, face
+
+
+@kernel
+def _drop_outside(polytopes: Polytopes, j: int, q: int, total: int) -> None:
+    """Move the last of `total` vertices into the places of those that were cut off."""
+    points, facets, margins = polytopes.points[j], polytopes.facets[j], polytopes.margins
+    neighbours, mirrors = polytopes.neighbours[j], polytopes.mirrors[j]
+    for v in range(polytopes.size[j] - 1, -1, -1):
+        if margins[v] >= 0:
+            continue
+        total -= 1
+        if total > v:
+            for k in range(q):
+                points[v, k], facets[v, k] = points[total, k], facets[total, k]
+                neighbours[v, k], mirrors[v, k] = neighbours[total, k], mirrors[total, k]
+                neighbours[neighbours[v, k], mirrors[v, k]] = v
+    polytopes.size[j] = total
+
+
+@kernel
+def _enclose(polytopes: Polytopes, j: int, q: int) -> None:
+    for axis in range(q):
+        low, high = np.inf, -np.inf
+        for v in range(polytopes.size[j]):
+            value = polytopes.points[j, v, axis]
+            low, high = min(low, value), max(high, value)
+        polytopes.centre[j, axis], polytopes.radius[j, axis] = (high + low) / 2, (high - low) / 2
