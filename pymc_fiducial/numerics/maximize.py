@@ -1,13 +1,12 @@
 """Maximum likelihood by SciPy's trust-region Newton method, with exact derivatives."""
 
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from pymc_fiducial.design import Design, Floats
+from pymc_fiducial.design import Bools, Design, Floats
 from pymc_fiducial.numerics.coordinates import Coordinates
 from pymc_fiducial.numerics.likelihood import Derivatives, MarginalLikelihood, RegressionLikelihood
 from pymc_fiducial.numerics.reference import reference_loadings
@@ -45,57 +44,38 @@ def maximize(design: Design, max_slope: float = 20.0, max_iterations: int = 200)
     reference = reference_loadings(design)
     coordinates = Coordinates(design, reference, max_slope)
     surface = _Surface(likelihood, coordinates)
-    free = surface.to_free(coordinates.start)
+    point, held = coordinates.start, np.zeros(len(coordinates.start), bool)
     tolerances = _TOLERANCES[likelihood.dimensions]
+    if not np.isfinite(surface.at(point, tolerances[0]).value):
+        raise ValueError("The model's bounds leave no room for a graded item's ordered intercepts.")
     for tolerance in tolerances:
         gain = _FINAL_GAIN if tolerance == tolerances[-1] else _COARSE_GAIN
-        free, derivatives, remaining = _climb(surface, free, tolerance, gain, max_iterations)
-    point = surface.from_free(free)[0]
-    return Maximum(coordinates, point, derivatives, remaining < _CONVERGED_GAIN, reference)
+        point, held = _search(surface, point, held, tolerance, gain, max_iterations)
+    derivatives = surface.at(point, tolerances[-1])
+    converged = _newton_gain(derivatives, ~held) < _CONVERGED_GAIN
+    return Maximum(coordinates, point, derivatives, converged, reference)
 
 
 class _Surface:
-    """A log likelihood over free values, which smooth folds keep within the coordinates' limits.
-
-    A limit is a fold's turning point, so a maximum on a limit is an ordinary one for Newton.
-    """
+    """A log likelihood as a function of coordinates, which remembers its latest values."""
 
     def __init__(
         self, likelihood: MarginalLikelihood | RegressionLikelihood, coordinates: Coordinates
     ) -> None:
-        self._likelihood, self._coordinates = likelihood, coordinates
-        lower, upper = coordinates.lower, coordinates.upper
-        self._both = np.isfinite(lower) & np.isfinite(upper)
-        self._half = (upper[self._both] - lower[self._both]) / 2
-        self._middle = lower[self._both] + self._half
-        self._one = np.isfinite(lower) ^ np.isfinite(upper)
-        self._side = np.where(np.isfinite(lower), 1.0, -1.0)[self._one]
-        self._edge = np.where(np.isfinite(lower), lower, upper)[self._one]
+        self._likelihood, self.coordinates = likelihood, coordinates
         self._start_jacobian = sparse.csr_array(self._jacobian(coordinates.start))
+        self._latest: dict[tuple[bytes, float], Derivatives] = {}
 
-    def to_free(self, point: Floats) -> Floats:
-        """Invert `from_free`."""
-        free = point.copy()
-        free[self._both] = self._half * np.arcsin((point[self._both] - self._middle) / self._half)
-        free[self._one] = np.sqrt((np.abs(point[self._one] - self._edge) + 1) ** 2 - 1)
-        return free
+    def at(self, point: Floats, tolerance: float) -> Derivatives:
+        """Return the log likelihood at a point, with derivatives in its coordinates."""
+        key = (point.tobytes(), tolerance)
+        found = self._latest.pop(key, None) or self._evaluate(point, tolerance)
+        self._latest = dict([*self._latest.items(), (key, found)][-2:])
+        return found
 
-    def from_free(self, free: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return the point that free values stand for, and its first and second derivatives."""
-        point, first, second = free.copy(), np.ones_like(free), np.zeros_like(free)
-        angle = free[self._both] / self._half
-        point[self._both] = self._middle + self._half * np.sin(angle)
-        first[self._both], second[self._both] = np.cos(angle), -np.sin(angle) / self._half
-        root = np.hypot(free[self._one], 1.0)
-        point[self._one] = self._edge + self._side * (root - 1)
-        first[self._one] = self._side * free[self._one] / root
-        second[self._one] = self._side / root**3
-        return point, first, second
-
-    def derivatives(self, point: Floats, tolerance: float) -> Derivatives:
-        """Evaluate the log likelihood at a point, with derivatives in its coordinates."""
+    def _evaluate(self, point: Floats, tolerance: float) -> Derivatives:
         inner = self._likelihood.derivatives(self._coefficients(point), tolerance)
-        curved = np.flatnonzero(self._coordinates.curved)
+        curved = np.flatnonzero(self.coordinates.curved)
         jacobian = self._jacobian(point) if len(curved) else self._start_jacobian
         bend = np.zeros((len(point), len(point)))
         for k in curved:
@@ -109,65 +89,88 @@ class _Surface:
         )
 
     def _coefficients(self, points: Floats) -> Floats:
-        return self._likelihood.coefficients(self._coordinates.independent(points))
+        return self._likelihood.coefficients(self.coordinates.independent(points))
 
     def _jacobian(self, point: Floats) -> Floats:
         return central_differences(self._coefficients, point)
 
 
-class _Loss(NamedTuple):
-    """The negative log likelihood over free values, and what it was made from."""
-
-    value: float
-    gradient: Floats
-    hessian: Floats
-    derivatives: Derivatives
-
-    def gain(self) -> float:
-        """Return what a Newton step would gain; infinite if this is not near a minimum."""
-        # The ridge lets a model that is not identified, and so has flat directions, converge.
-        ridge = 1e-7 * np.diag(1 + np.abs(np.diag(self.hessian)))
-        try:
-            factor = linalg.cho_factor(self.hessian + ridge)
-        except linalg.LinAlgError:
-            return np.inf
-        return float(self.gradient @ linalg.cho_solve(factor, self.gradient)) / 2
+def _search(
+    surface: _Surface, point: Floats, held: Bools, tolerance: float, gain: float, budget: int
+) -> tuple[Floats, Bools]:
+    """Climb, holding each coordinate that meets a limit for as long as it presses against it."""
+    lower, upper = surface.coordinates.lower, surface.coordinates.upper
+    while budget > 0:
+        path = _climb(surface, point, ~held, tolerance, gain, budget)
+        point, budget = path[-1], budget - len(path)
+        beyond = point - np.clip(point, lower, upper)
+        if beyond.any():
+            step = point - path[-2]
+            excess = np.divide(beyond, step, out=np.zeros_like(step), where=beyond != 0)
+            point = np.clip(point - excess.max() * step, lower, upper)
+            held = held | (excess == excess.max())
+            budget += len(path)  # Meeting a limit is progress, however many there are.
+            continue
+        outward = np.where(upper - point < point - lower, 1, -1)
+        released = held & (outward * surface.at(point, tolerance).gradient < -1e-6)
+        if not released.any():
+            break
+        held = held & ~released
+    return point, held
 
 
 def _climb(
-    surface: _Surface, start: Floats, tolerance: float, gain: float, max_iterations: int
-) -> tuple[Floats, Derivatives, float]:
-    """Return the best free values, the derivatives there, and the gain that is left."""
+    surface: _Surface, start: Floats, moving: Bools, tolerance: float, gain: float, budget: int
+) -> list[Floats]:
+    """Return the points of a climb that ends near the top, or just after it passes a limit."""
+    path = [start]
+    if not moving.any():
+        return path
 
-    @lru_cache(maxsize=3)
-    def evaluate(key: bytes) -> _Loss:
-        point, first, second = surface.from_free(np.frombuffer(key))
-        at = surface.derivatives(point, tolerance)
-        hessian = at.hessian * first * first[:, None] + np.diag(at.gradient * second)
-        return _Loss(-at.value, -at.gradient * first, -hessian, at)
+    def whole(values: Floats) -> Floats:
+        point = start.copy()
+        point[moving] = values
+        return point
 
-    def loss(free: Floats) -> _Loss:
-        return evaluate(free.tobytes())
+    def at(values: Floats) -> Derivatives:
+        return surface.at(whole(values), tolerance)
 
-    def stop_when_close(intermediate_result: Any) -> None:
-        at = loss(intermediate_result.x)
-        # The second term is the rounding error of the log likelihood itself.
-        if at.gain() < gain + 1e-13 * abs(at.value):
+    def check(values: Floats) -> None:
+        point, here = whole(values), at(values)
+        # A coarse grid is too rough a surface to insist on: a second failure in a row ends it.
+        stuck = gain == _COARSE_GAIN and len(path) > 1 and np.array_equal(point, path[-2])
+        path.append(point)
+        outside = (point < surface.coordinates.lower) | (point > surface.coordinates.upper)
+        # The last term is the rounding error of the log likelihood itself.
+        if stuck or outside.any() or _newton_gain(here, moving) < gain + 1e-13 * abs(here.value):
             raise StopIteration
 
-    if not np.isfinite(loss(start).value):
-        raise ValueError("The model's bounds leave no room for a graded item's ordered intercepts.")
-    result = optimize.minimize(
-        lambda free: loss(free)[:2],
-        start,
-        jac=True,
-        hess=lambda free: loss(free).hessian,
+    optimize.minimize(
+        lambda values: -at(values).value,
+        start[moving],
+        jac=lambda values: -at(values).gradient[moving],
+        hess=lambda values: -at(values).hessian[np.ix_(moving, moving)],
         method="trust-exact",
-        callback=stop_when_close,
+        callback=check,
         options={
-            "initial_trust_radius": 0.5 * np.sqrt(len(start)),
+            "initial_trust_radius": np.sqrt(moving.sum()) / 2,
             "gtol": 1e-9,
-            "maxiter": max_iterations,
+            "maxiter": budget,
         },
     )
-    return result.x, loss(result.x).derivatives, loss(result.x).gain()
+    return path
+
+
+def _newton_gain(derivatives: Derivatives, moving: Bools) -> float:
+    """Return what a Newton step would gain; infinity if the point is near no maximum."""
+    information, gradient = (
+        -derivatives.hessian[np.ix_(moving, moving)],
+        derivatives.gradient[moving],
+    )
+    # The ridge lets a model that is not identified, and so has flat directions, converge.
+    ridge = 1e-7 * np.diag(1 + np.abs(np.diag(information)))
+    try:
+        factor = linalg.cho_factor(information + ridge)
+    except linalg.LinAlgError:
+        return np.inf
+    return float(gradient @ linalg.cho_solve(factor, gradient)) / 2
