@@ -1,13 +1,17 @@
 """The plot of loadings with their intervals."""
 
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
+from pymc_fiducial.design import Ints
+from pymc_fiducial.plots.panels import LEGEND, check_size, wrap_panels
 from pymc_fiducial.plots.text import literal
 from pymc_fiducial.results.fit import read_fit
+from pymc_fiducial.results.item_draws import item_positions
 from pymc_fiducial.results.loading_table import LoadingGrid, loading_grid
 from pymc_fiducial.results.summary import check_prob, kind_name
 
@@ -29,7 +33,7 @@ def plot_loadings(
     *,
     prob: float = 0.95,
     sort: bool = True,
-    items: Any = None,
+    items: Iterable[Hashable] | None = None,
     model: pm.Model | None = None,
     **pc_kwargs: Any,
 ) -> "PlotCollection":
@@ -55,14 +59,13 @@ def plot_loadings(
     arviz_plots.PlotCollection
         Drawn with Matplotlib. Its ``data`` holds the plotted values.
     """
-    from arviz_plots import PlotCollection
-
     check_prob(prob)
     fit = read_fit(idata, model)
     labels = fit.design.labels
-    shown = _select(labels.items, items)
+    shown = item_positions(fit.design, items)
+    check_size(len(shown), _MOST_ITEMS)
     grid = loading_grid(fit, prob, sort)
-    order = grid.order[shown[grid.order]]
+    order = grid.order[np.isin(grid.order, shown)] if sort else np.array(shown)
     data = xr.Dataset(
         {
             name: (("item", "factor"), getattr(grid, name)[order, :-1])
@@ -73,48 +76,28 @@ def plot_loadings(
     names = [literal(labels.items[j], 36) for j in order]
     n_factors = len(labels.factors)
     width = max(5.5, 0.6 + 0.075 * max(map(len, names)) + 1.75 * n_factors)
-    figure_kwargs = {
-        "figsize": (width, 1.6 + _INCHES_PER_ITEM * max(len(order), 6)),
-        "figsize_units": "inches",
-        "layout": "constrained",
-    } | pc_kwargs.pop("figure_kwargs", {})
-    options = {"col_wrap": n_factors, "backend": "matplotlib"} | pc_kwargs
-    collection = PlotCollection.wrap(data, cols=["factor"], figure_kwargs=figure_kwargs, **options)
+    figsize = (width, 1.3 + _INCHES_PER_ITEM * max(len(order), 6))
+    pc_kwargs = {"col_wrap": n_factors} | pc_kwargs
+    collection, panels = wrap_panels(data, "factor", pc_kwargs, figsize)
 
     handles = {}
-    for factor, axes in enumerate(collection.viz["plot"].values):
+    for factor, axes in enumerate(panels):
         handles |= _draw_factor(axes, grid, order, factor)
         axes.set_title(literal(labels.factors[factor], 20), fontsize=10)
-        first = factor % options["col_wrap"] == 0
+        first = factor % pc_kwargs["col_wrap"] == 0
         axes.set_yticks(range(len(order)) if first else [], names if first else [], fontsize=8)
     collection.viz["figure"].item().legend(
         handles.values(),
         handles,
         title=f"Standardized loading: median and {100 * prob:g}% {kind_name(fit)} interval",
-        loc="outside lower center",
         ncols=len(handles),
-        fontsize=8,
         title_fontsize=9,
-        frameon=False,
+        **LEGEND,
     )
     return collection
 
 
-def _select(names: tuple[Any, ...], items: Any) -> np.ndarray:
-    """Return a mask of the items to show."""
-    wanted = set(names if items is None else np.atleast_1d(np.asarray(items, dtype=object)))
-    unknown = wanted - set(names)
-    if unknown:
-        raise ValueError(f"The fit has no item {min(unknown, key=str)!r}.")
-    if not 0 < len(wanted) <= _MOST_ITEMS:
-        raise ValueError(
-            f"One figure can show 1 to {_MOST_ITEMS} items, not {len(wanted)}. "
-            "Choose some with `items`."
-        )
-    return np.array([name in wanted for name in names])
-
-
-def _draw_factor(axes: "Axes", grid: LoadingGrid, order: np.ndarray, factor: int) -> dict[str, Any]:
+def _draw_factor(axes: "Axes", grid: LoadingGrid, order: Ints, factor: int) -> dict[str, Any]:
     """Draw one panel, and return a legend handle for each style that it uses."""
     median, lower, upper, doubtful, clear = (
         values[order, factor]
@@ -141,7 +124,6 @@ def _draw_factor(axes: "Axes", grid: LoadingGrid, order: np.ndarray, factor: int
     right = max(1.0, np.nanmax(grid.upper[:, :-1]) + 0.05)
     axes.set_xticks([-1, -0.5, 0, 0.5, 1], ["\N{MINUS SIGN}1", "\N{MINUS SIGN}.5", "0", ".5", "1"])
     axes.set(xlim=(left, right), ylim=(len(order) - 0.4, -0.6))
-    axes.tick_params(axis="x", labelsize=8)
     axes.tick_params(axis="y", length=0)
     axes.grid(False)
     return handles

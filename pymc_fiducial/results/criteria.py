@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pymc_fiducial.data.labels import storable
 from pymc_fiducial.design import Floats, Labels
+from pymc_fiducial.numerics.naming import listing
 from pymc_fiducial.numerics.rotation import Criterion, crawford_ferguson, distance_to, geomin
+from pymc_fiducial.results.item_draws import positions
 
 #: Each method, and the argument that belongs to it alone.
 METHODS = {
@@ -56,27 +59,26 @@ def read_criterion(
 
 def _read_target(target: Any, labels: Labels) -> tuple[Floats, tuple[Hashable, ...]]:
     """Return (item, factor) values, NaN where unspecified, and the factors' names."""
-    items, shape = pd.Index(labels.items), (len(labels.items), len(labels.factors))
+    shape = (len(labels.items), len(labels.factors))
     if target is None:
         raise ValueError(
             "method='target' needs `target`: a mapping from each factor to its items, or a table "
             "of items by factors with NaN where a loading is left open."
         )
     if isinstance(target, Mapping):
-        members = {name: pd.Index(np.atleast_1d(group)) for name, group in target.items()}
-        for group in members.values():
-            _check_known(group, items)
-        table = pd.DataFrame({name: items.isin(group) for name, group in members.items()})
+        values, factors = np.zeros((shape[0], len(target))), tuple(storable(list(target)))
+        for factor, members in enumerate(target.values()):
+            values[positions(members, labels.items, "item"), factor] = np.nan
         # Nothing is said of an item that no factor lists.
-        values = np.where(table | ~table.to_numpy().any(axis=1, keepdims=True), np.nan, 0.0)
-        factors = tuple(members)
+        values[~np.isnan(values).any(axis=1)] = np.nan
     elif isinstance(target, pd.DataFrame):
-        _check_known(target.index, items)
         for axis in target.axes:
             if axis.has_duplicates:
-                raise ValueError(f"`target` lists {axis[axis.duplicated()][0]!r} twice.")
-        values = target.reindex(items).to_numpy(dtype=float, na_value=np.nan)
-        factors = tuple(target.columns)
+                raise ValueError(f"`target` lists {listing(axis[axis.duplicated()])} twice.")
+        values = np.full((shape[0], target.shape[1]), np.nan)
+        rows = positions(target.index, labels.items, "item")
+        values[rows] = target.to_numpy(dtype=float, na_value=np.nan)
+        factors = tuple(storable(list(target.columns)))
     else:
         values, factors = np.ma.filled(np.ma.asarray(target, dtype=float), np.nan), labels.factors
     if values.shape != shape:
@@ -91,15 +93,6 @@ def _read_target(target: Any, labels: Labels) -> tuple[Floats, tuple[Hashable, .
             f"{values[item, factor]}. Targets are standardized loadings, between -1 and 1."
         )
     return values, factors
-
-
-def _check_known(named: pd.Index, items: pd.Index) -> None:
-    unknown = named[~named.isin(items)].tolist()
-    if unknown:
-        raise ValueError(
-            f"`target` names {unknown[:5]}, which are not among the fit's items "
-            f"({items[:3].tolist()} and so on)."
-        )
 
 
 def _check_target(target: Floats, factors: tuple[Hashable, ...], oblique: bool) -> None:

@@ -40,7 +40,7 @@ def undetermined(note: str) -> bool:
 def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
     design, draws = fit.design, fit.draws
     if design.predictors is not None:
-        yield "restriction binds", _binds(draws.coefficients, design.bounds.coefficients, tail)
+        yield from _binding("", draws.coefficients, design.bounds.coefficients, tail)
         return
     names = np.repeat([rows.name for rows in blocks], [len(rows.labels) for rows in blocks])
     items = np.concatenate([rows.items for rows in blocks])
@@ -106,31 +106,32 @@ def _rests_on_bound(fit: Fit, max_slope: float, tail: float) -> Bools:
 def _binding_supports(fit: Fit, tail: float) -> Iterator[Note]:
     """Yield the items whose draws press against the support of a prior."""
     design, draws, bounds = fit.design, fit.draws, fit.design.bounds
-    if bounds.slopes is not None:
-        binds = _binds(draws.slopes, bounds.slopes, tail) & design.free
-        signs = _binds(draws.slopes, np.where(bounds.slopes == 0, 0, [-np.inf, np.inf]), tail)
-        yield "sign restriction on the slope binds", (binds & signs).any(axis=1)
-        yield "restriction on the slope binds", (binds & ~signs).any(axis=1)
-    binds = _binds(draws.intercepts, bounds.intercepts, tail)
-    yield "restriction on the intercept binds", binds.any(axis=1)
+    for text, binds in _binding(" on the slope", draws.slopes, bounds.slopes, tail):
+        yield text, (binds & design.free).any(axis=1)
+    for text, binds in _binding(" on the intercept", draws.intercepts, bounds.intercepts, tail):
+        yield text, binds.any(axis=1)
     if bounds.difficulties is not None:
-        binds = _binds(-draws.intercepts / draws.slopes, bounds.difficulties, tail)
-        yield "restriction on the difficulty binds", binds.any(axis=1)
+        difficulties = -draws.intercepts / draws.slopes
+        for text, binds in _binding(" on the difficulty", difficulties, bounds.difficulties, tail):
+            yield text, binds.any(axis=1)
 
 
-def _binds(values: Floats, support: Floats | None, tail: float) -> Bools:
-    """Tell where a normal tail, continued past an end of the support, holds a share that matters.
+def _binding(subject: str, values: Floats, support: Floats | None, tail: float) -> Iterator[Note]:
+    """Mark where a normal tail, continued past an end of the support, holds a share that matters.
 
     The tail is matched to the draws at their 2.5% point and their quartile on that side.
     """
     if support is None:
-        return np.zeros(values.shape[2:], bool)
+        return
     probabilities = np.array([0.025, 0.25, 0.75, 0.975])
     low, first, third, high = np.quantile(values, probabilities, axis=(0, 1))
     outer, inner = special.ndtri(probabilities[:2])
     reach = (outer - special.ndtri(_SHARE_OF_TAIL * tail)) / (inner - outer)
     below = low - reach * (first - low) < support[..., 0]
-    return below | (high + reach * (high - third) > support[..., 1])
+    above = high + reach * (high - third) > support[..., 1]
+    sign = (below & (support[..., 0] == 0)) | (above & (support[..., 1] == 0))
+    yield f"sign restriction{subject} binds", sign
+    yield f"restriction{subject} binds", (below | above) & ~sign
 
 
 def _covers_zero(values: Floats, tail: float) -> Bools:

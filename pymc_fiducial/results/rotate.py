@@ -66,7 +66,7 @@ def rotate(
     )
     posterior = _posterior(fit.design, _rotated(fit.draws, criterion), factors)
     source = idata["posterior"]
-    posterior = posterior.assign_coords(chain=source["chain"].values, draw=source["draw"].values)
+    posterior.coords.update({dim: source[dim] for dim in ("chain", "draw") if dim in source.coords})
     result = idata.copy()
     result["posterior"] = posterior.assign_attrs(source.attrs, rotation=method)
     return result
@@ -105,12 +105,12 @@ def _rotated(draws: Parameters, criterion: Criterion) -> Parameters:
 def _posterior(design: Design, draws: Parameters, factors: tuple[Hashable, ...]) -> xr.Dataset:
     """Label draws as the model builders do."""
     labels = design.labels
-    coords = {"item": list(labels.items), "factor": list(factors), "other_factor": list(factors)}
+    coords = {"item": list(labels.items), "factor": list(factors), "factor_bis": list(factors)}
     variables = {
         "intercept": (("item",), draws.intercepts[..., 0]),
         "slope": (("item", "factor"), draws.slopes),
         "loading": (("item", "factor"), draws.loadings()),
-        "correlation": (("factor", "other_factor"), draws.correlation),
+        "correlation": (("factor", "factor_bis"), draws.correlation),
         "communality": (("item",), communalities(draws)),
     }
     if design.ordinal:

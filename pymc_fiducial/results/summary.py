@@ -69,9 +69,16 @@ def tabulate(fit: Fit, blocks: list[Rows], prob: float) -> pd.DataFrame:
     ordered = np.sort(np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T))
     median, lower, upper = np.quantile(ordered, [0.5, (1 - prob) / 2, (1 + prob) / 2], axis=1)
     diagnostics = diagnose(values)
-    columns = {"median": median, "lower": lower, "upper": upper, **diagnostics._asdict()}
     table = pd.DataFrame(
-        columns | {"note": row_notes(fit, blocks, diagnostics, prob)},
+        {
+            "median": median,
+            "lower": lower,
+            "upper": upper,
+            "ess_bulk": diagnostics.ess_bulk.round(),
+            "ess_tail": diagnostics.ess_tail.round(),
+            "r_hat": diagnostics.r_hat,
+            "note": row_notes(fit, blocks, diagnostics, prob),
+        },
         index=[label for rows in blocks for label in rows.labels],
     )
     return label_kind(table, fit, prob)
