@@ -5,6 +5,8 @@ ends the edge that leaves facet ``k``. A cut asks one numerical question of each
 it is on. New vertices are interpolated along edges and joined by walking the graph, so no linear
 system is solved and no tolerance is needed, however nearly parallel the planes are. Where more
 than ``q`` planes meet in a point, that point is listed more than once.
+
+A polygon, the commonest case, needs no graph: its vertices are kept in order round it.
 """
 
 from typing import NamedTuple
@@ -136,19 +138,17 @@ def cut(planes: HalfSpaces, polytopes: Polytopes, j: int, plane: int) -> None:
     if highest < 0:
         for v in range(size):
             margins[v] -= highest
-    total = size
-    for v in range(size):
-        if margins[v] < 0:
-            for slot in range(q):
-                total += margins[polytopes.neighbours[j, v, slot]] >= 0
+    planes.suspect[plane] = True
+    total = 3 * size if q == 2 else size + _count_crossings(polytopes, j, q)
     if total > len(margins):
         polytopes.full[0] = True
-        return
-    _split_edges(polytopes, j, q, plane)
-    _join_new_vertices(polytopes, j, q)
-    _drop_outside(polytopes, j, q, total)
-    _enclose(polytopes, j, q)
-    planes.suspect[plane] = True
+    elif q == 2:
+        _cut_polygon(polytopes, j, plane)
+    else:
+        _split_edges(polytopes, j, q, plane)
+        _join_new_vertices(polytopes, j, q)
+        _drop_outside(polytopes, j, q, total)
+        _enclose(polytopes, j, q)
 
 
 @kernel
@@ -156,12 +156,49 @@ def _reset_to_box(polytopes: Polytopes, j: int, q: int, box: float) -> None:
     polytopes.size[j] = 1 << q
     for v in range(1 << q):
         for axis in range(q):
-            upper = (v >> axis) & 1
+            upper = ((v ^ v >> 1 if q == 2 else v) >> axis) & 1  # a square's corners go round
             polytopes.points[j, v, axis] = box if upper else -box
             polytopes.facets[j, v, axis] = NO_PLANE - 1 - 2 * axis - upper
             polytopes.neighbours[j, v, axis] = v ^ (1 << axis)
             polytopes.mirrors[j, v, axis] = axis
     _enclose(polytopes, j, q)
+
+
+@inline
+def _cut_polygon(polytopes: Polytopes, j: int, plane: int) -> None:
+    """Go round a polygon, writing what remains of it after its vertices, then copy that back.
+
+    Both slots of a vertex name the side that arrives at it.
+    """
+    points, facets, margins = polytopes.points[j], polytopes.facets[j], polytopes.margins
+    size = new = polytopes.size[j]
+    last = size - 1
+    for v in range(size):
+        if (margins[last] < 0) != (margins[v] < 0):
+            share = margins[last] / (margins[last] - margins[v])
+            for axis in range(2):
+                step = share * (points[v, axis] - points[last, axis])
+                points[new, axis] = points[last, axis] + step
+            facets[new, 0] = facets[v, 0] if margins[v] < 0 else plane
+            new += 1
+        points[new, 0], points[new, 1], facets[new, 0] = points[v, 0], points[v, 1], facets[v, 0]
+        new += margins[v] >= 0
+        last = v
+    polytopes.size[j] = new - size
+    for v in range(new - size):
+        points[v, 0], points[v, 1] = points[size + v, 0], points[size + v, 1]
+        facets[v, 0] = facets[v, 1] = facets[size + v, 0]
+    _enclose(polytopes, j, np.int64(2))
+
+
+@kernel
+def _count_crossings(polytopes: Polytopes, j: int, q: int) -> int:
+    count = 0
+    for v in range(polytopes.size[j]):
+        if polytopes.margins[v] < 0:
+            for slot in range(q):
+                count += polytopes.margins[polytopes.neighbours[j, v, slot]] >= 0
+    return count
 
 
 @kernel
@@ -239,7 +276,7 @@ def _drop_outside(polytopes: Polytopes, j: int, q: int, total: int) -> None:
     polytopes.size[j] = total
 
 
-@kernel
+@inline
 def _enclose(polytopes: Polytopes, j: int, q: int) -> None:
     for axis in range(q):
         low, high = np.inf, -np.inf
