@@ -1,0 +1,77 @@
+"""Figures of wrapped panels, as ArviZ's plot collections."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+
+if TYPE_CHECKING:
+    from arviz_plots import PlotCollection
+    from matplotlib.axes import Axes
+
+MOST_PANELS = 120
+#: Where the legend of a figure with many panels goes, clear of the shared axis labels.
+LEGEND: dict[str, Any] = {"loc": "outside upper center", "fontsize": 8, "frameon": False}
+
+
+def check_size(count: int, most: int = MOST_PANELS) -> None:
+    """Refuse more items than one figure can show."""
+    if count > most:
+        raise ValueError(
+            f"One figure can show {most} items, not {count:,}. Choose some with `items`."
+        )
+
+
+def wrap_panels(
+    data: xr.Dataset,
+    dim: str | None,
+    pc_kwargs: dict[str, Any],
+    figsize: Sequence[float] | None = None,
+    **figure_kwargs: Any,
+) -> tuple["PlotCollection", list["Axes"]]:
+    """Return a Matplotlib collection with a panel for each label of `dim`, and its axes.
+
+    The user's `pc_kwargs` override the layout chosen here.
+    """
+    from arviz_base import rc_context
+    from arviz_plots import PlotCollection
+
+    count = 1 if dim is None else data.sizes[dim]
+    options = {"col_wrap": count if count <= 3 else min(6, int(np.ceil(np.sqrt(1.5 * count))))}
+    options |= pc_kwargs
+    if options.pop("backend", "matplotlib") != "matplotlib":
+        raise ValueError("These figures are drawn with Matplotlib only. Leave out `backend`.")
+    columns = min(count, options["col_wrap"])
+    if figsize is None:
+        rows = -(-count // columns)
+        figsize = (6.0, 4.0) if count == 1 else (max(6.0, 0.6 + 2.2 * columns), 1.2 + 1.7 * rows)
+    defaults = {"figsize": figsize, "layout": "constrained"} | figure_kwargs
+    figure_kwargs = defaults | pc_kwargs.get("figure_kwargs", {})
+    with rc_context({"plot.max_subplots": None}):
+        collection = PlotCollection.wrap(
+            data,
+            cols=[] if dim is None else [dim],
+            backend="matplotlib",
+            **options | {"figure_kwargs": figure_kwargs},
+        )
+    panels = list(collection.viz["plot"].values.ravel())
+    for axes in panels:
+        axes.tick_params(labelsize=8)
+    return collection, panels
+
+
+def label_figure(collection: "PlotCollection", x: str, y: str) -> None:
+    """Name the axes that all panels share."""
+    figure = collection.viz["figure"].item()
+    figure.supxlabel(x, fontsize=10)
+    figure.supylabel(y, fontsize=10)
+
+
+def category_colours(count: int) -> list[Any]:
+    """Return colours of the current style for one or two categories, else an ordered palette."""
+    from matplotlib import colormaps
+
+    if count <= 2:
+        return ["C1", "C0"][-count:]
+    return list(colormaps["viridis"](np.linspace(0, 0.85, count)))
