@@ -22,12 +22,20 @@ _OPTIONS = {
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a function that only compiled code calls, and that allocates no array."""
-    return numba.njit(**_OPTIONS)(function)
+    return _compile(function, forceinline=False)
 
 
 def inline[F: Callable[..., Any]](function: F) -> F:
     """Compile a small `kernel` into its callers."""
-    return numba.njit(forceinline=True, **_OPTIONS)(function)
+    return _compile(function, forceinline=True)
+
+
+def _compile(function: Callable[..., Any], forceinline: bool) -> Any:
+    dispatcher = numba.njit(forceinline=forceinline, **_OPTIONS)(function)
+    # Left alone, Numba compiles a function again for each constant that a caller passes it.
+    template = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda args, kws: template([*map(types.unliteral, args)], kws)
+    return dispatcher
 
 
 class _Reference(types.Type):

@@ -13,7 +13,14 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    overload,
+    register_model,
+    type_callable,
+)
 from numba.np.arrayobj import populate_array
 
 from pymc_fiducial.kernels.compiled import inline
@@ -191,9 +198,8 @@ def exp(x: Lanes) -> Lanes:
     f = x - whole
     # Chebyshev interpolation of 2**f on [-1/2, 1/2], good to 1e-7.
     tail = 0.055503571 + f * (0.0096760319 + f * 0.0013390863)
-    return (1.0000000755 + f * (0.69314718803 + f * (0.24022107485 + f * tail))) * _power_of_two(
-        whole
-    )
+    fraction = 1.0000000755 + f * (0.69314718803 + f * (0.24022107485 + f * tail))
+    return fraction * _power_of_two(whole)
 
 
 @inline
@@ -204,3 +210,9 @@ def log(x: Lanes) -> Lanes:
     s = (mantissa - 1.0) / (mantissa + 1.0)
     t = s * s
     return whole * math.log(2) + s * (2.0 + t * (2 / 3 + t * (2 / 5 + t * (2 / 7 + t * (2 / 9)))))
+
+
+@overload(math.log, jit_options={"forceinline": True})
+def _overload_log(x):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+    """Let one function serve lanes and scalars."""
+    return (lambda x: log(x)) if x == _LANES else None

@@ -1,117 +1,99 @@
 """The PyTensor Op that runs a Numba kernel in place, and its cache on disk."""
 
+import ast
 import hashlib
-import logging
+import inspect
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
-from importlib import metadata, resources
+from importlib import metadata
 from typing import Any
 
 import pytensor
-import pytensor.tensor as pt
 from pytensor.graph import Apply, Op
-from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.c.type import generic
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
-_log = logging.getLogger("pymc.fiducial")
-
-type Signature = tuple[tuple[type, tuple[tuple[str, int], ...]], ...]
+_KERNELS = "pymc_fiducial.kernels"
 
 
 class KernelOp(Op):
-    """Call a kernel whose arguments are named tuples of arrays.
+    """Call a kernel on named tuples of arrays, and return them as the kernel has changed them.
 
-    The Op's inputs are all those arrays in order, and its outputs are the same arrays after the
-    kernel has changed them. Data are inputs too, so one compilation serves every data set.
+    Data are inputs too, so one compilation serves every data set.
     """
 
-    __props__ = ("kernel", "groups")
+    __props__ = ("kernel", "n_groups")
 
-    def __init__(self, kernel: Any, groups: tuple[Any, ...]) -> None:
+    def __init__(self, kernel: Any, n_groups: int) -> None:
         self.kernel = kernel
-        self.groups = groups
-        self.destroy_map = {i: [i] for i in range(sum(len(group._fields) for group in groups))}
+        self.n_groups = n_groups
+        self.destroy_map = {i: [i] for i in range(n_groups)}
 
-    def make_node(self, *arrays: Any) -> Apply:
-        """Give each array an output of its own type."""
-        return Apply(self, list(arrays), [array.type() for array in arrays])
+    def make_node(self, *groups: Any) -> Apply:
+        """Give each tuple an output of its own."""
+        return Apply(self, list(groups), [group.type() for group in groups])
 
     def perform(self, node: Apply, inputs: Any, output_storage: Any) -> None:
         """Run the same compiled kernel under PyTensor's Python linker."""
-        _compile_directly(self)(*inputs)
-        for storage, array in zip(output_storage, inputs, strict=True):
-            storage[0] = array
-
-    def flat_function(self) -> Callable[..., Any]:
-        """Write the function that packs the Op's inputs into the kernel's tuples."""
-        names = [[f"{group.__name__}_{field}" for field in group._fields] for group in self.groups]
-        arrays = ", ".join(name for fields in names for name in fields)
-        tuples = ", ".join(
-            f"{group.__name__}({', '.join(fields)})"
-            for group, fields in zip(self.groups, names, strict=True)
-        )
-        source = f"def run_kernel({arrays}):\n    kernel({tuples})\n    return {arrays}"
-        scope = {"kernel": self.kernel} | {group.__name__: group for group in self.groups}
-        return compile_numba_function_src(source, "run_kernel", scope)
+        _returning_groups(self, from_python=True)(*inputs)
+        for storage, group in zip(output_storage, inputs, strict=True):
+            storage[0] = group
 
     def cache_key(self) -> str:
-        """Name the compiled code, so that editing any kernel compiles it anew."""
-        return f"{self.kernel.__module__}.{self.kernel.__name__}_{source_hash()}"
+        """Name the compiled code, so that editing a kernel compiles it anew."""
+        sources = kernel_sources(self.kernel.__module__) | kernel_sources(__name__)
+        identity = self.kernel.__name__, metadata.version("pymc-fiducial"), sorted(sources.items())
+        return hashlib.sha256(repr(identity).encode()).hexdigest()
 
 
 @cache
-def _compile_directly(op: KernelOp) -> Callable[..., Any]:
-    return numba_njit(op.flat_function(), final_function=True)
+def _returning_groups(op: KernelOp, from_python: bool) -> Callable[..., Any]:
+    kernel, several = op.kernel, op.n_groups > 1
+
+    def run_kernel(*groups: Any) -> Any:
+        kernel(*groups)
+        return groups if several else groups[0]
+
+    return numba_njit(run_kernel, final_function=from_python)
 
 
 @register_funcify_and_cache_key(KernelOp)
 def _funcify(op: KernelOp, node: Apply, **kwargs: Any) -> tuple[Callable[..., Any], str]:
-    return numba_njit(op.flat_function()), op.cache_key()
+    return _returning_groups(op, from_python=False), op.cache_key()
 
 
 @cache
-def source_hash() -> str:
-    """Digest the source of every kernel, of this module, and the package's version."""
-    package = resources.files("pymc_fiducial")
-    kernels = sorted((package / "kernels").iterdir(), key=lambda file: file.name)
-    digest = hashlib.sha256(metadata.version("pymc-fiducial").encode())
-    for file in [*kernels, package / "sampling" / "op.py"]:
-        if file.name.endswith(".py"):
-            digest.update(file.read_bytes())
-    return digest.hexdigest()
+def kernel_sources(name: str) -> dict[str, str]:
+    """Return the source of a module and of the kernel modules that it imports, at any depth."""
+    source = inspect.getsource(sys.modules[name])
+    sources = {name: source}
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.ImportFrom) and str(node.module).startswith(_KERNELS):
+            for imported in {str(node.module), *(f"{node.module}.{a.name}" for a in node.names)}:
+                if imported in sys.modules:
+                    sources |= kernel_sources(imported)
+    return sources
 
 
-def compile_kernel(kernel: Any, *groups: Any) -> Callable[..., None]:
+def compile_kernel(kernel: Any, *groups: Any) -> Callable[..., Any]:
     """Return a function that runs `kernel` on named tuples like `groups`.
 
     Every field must be a C-contiguous array. The first call compiles the kernel or loads it
     from PyTensor's cache.
     """
-    signature = tuple(
-        (type(group), tuple((array.dtype.name, array.ndim) for array in group)) for group in groups
-    )
-    return _compile(kernel, signature, threading.get_ident())
+    return _compile(KernelOp(kernel, len(groups)), threading.get_ident())
 
 
 @cache
-def _compile(kernel: Any, signature: Signature, thread: int) -> Callable[..., None]:
+def _compile(op: KernelOp, thread: int) -> Callable[..., Any]:
     """Build the function once a thread: a PyTensor function keeps its arguments in itself."""
-    op = KernelOp(kernel, tuple(group for group, _ in signature))
-    inputs = [
-        pt.tensor(dtype=dtype, shape=(None,) * ndim)
-        for _, fields in signature
-        for dtype, ndim in fields
-    ]
-    function = pytensor.function(
+    inputs = [generic() for _ in range(op.n_groups)]
+    return pytensor.function(
         [pytensor.In(variable, mutable=True) for variable in inputs],
-        op(*inputs),
+        op.make_node(*inputs).outputs[-1],
         mode=pytensor.compile.Mode(linker="numba", optimizer=None),
         accept_inplace=True,
         trust_input=True,
     )
-
-    def run(*groups: Any) -> None:
-        function(*(array for group in groups for array in group))
-
-    return run

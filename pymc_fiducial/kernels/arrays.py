@@ -1,0 +1,124 @@
+"""The arrays of the vertex sampler.
+
+Every model is a set of binary **columns**, one for each threshold of each item. A graded
+response is a 1 in the column below its category and a 0 in the column above, since
+
+    F(a) - F(b) = F(a) F(-b) (1 - exp(b - a)).
+
+A column's logit is a sum of **terms**, each a **value** times a **feature**. Feature 0 is the
+constant; the abilities, or a regression's predictors and offset, follow. Free values come first,
+in **blocks** (an item, as a rule). A block's basis has one cell for each of its values, so basis
+**slots** are numbered as the values are. A **group** is the values that one move updates: a
+block, except that a common slope and each intercept beside it move alone.
+
+Cells lie in **packs** of sixteen, twice over: column by column for the item moves, and by
+**tiles** of sixteen persons for the ability move. A sign of +1 or -1 is a response and 0 is
+padding. A dense layout gives every person a place in every column; a sparse one lists the cells.
+"""
+
+from typing import NamedTuple
+
+from numpy import ndarray
+
+
+class Layout(NamedTuple):
+    """The model and data, which no move changes. ``*_start`` arrays delimit ranges."""
+
+    term_start: ndarray  # (column + 1,)
+    term_feature: ndarray  # (term,); an intercept is its column's first term
+    term_value: ndarray  # (term,)
+    column_item: ndarray  # (column,)
+    column_block: ndarray  # (column, 2): the range of its block's values
+    between: ndarray  # (column,): responses in the category between it and the next column
+    group_columns: ndarray  # (group, 2)
+    group_values: ndarray  # (group, 2)
+
+    column_start: ndarray  # (column + 1,), in packs
+    column_signs: ndarray  # lanes (pack,)
+    column_persons: ndarray  # like column_signs; empty if dense
+    tile_start: ndarray  # (tile + 1,), in packs
+    tile_signs: ndarray  # lanes (pack,)
+    tile_columns: ndarray  # like tile_signs; empty if dense
+    run_start: ndarray  # (run + 1,): neighbouring columns that share their features
+    positions: ndarray  # (person,): where each of the user's persons is kept
+
+    max_slope: ndarray  # (1,)
+    limit_start: ndarray  # (column + 1,): limits on a weighted sum of values, over a divisor
+    limit_values: ndarray  # (limit, summand)
+    limit_weights: ndarray  # (limit, summand)
+    limit_divisor: ndarray  # (limit,): a value, or -1 for none
+    limit_range: ndarray  # (limit, 2)
+
+    parents: ndarray  # (factor, factor + 1): features that the frame move may add to a factor
+    scalable: ndarray  # (factor,): whether the frame move may stretch it
+    lkj_eta: ndarray  # (1,); 0 for uncorrelated factors
+
+
+class State(NamedTuple):
+    """What a chain carries from one sweep to the next."""
+
+    values: ndarray  # (value,)
+    features: ndarray  # lanes (feature, tile); zero past the last person
+    correlation: ndarray  # (factor, factor)
+    slot_column: ndarray  # (slot,)
+    slot_person: ndarray  # (slot,)
+    slot_sign: ndarray  # (slot,)
+    random: ndarray  # (1,)
+
+
+class Tuning(NamedTuple):
+    """What warm-up sets, and the tallies that it goes by."""
+
+    moves: ndarray  # (1,): a sum of the flags below
+    sweeps: ndarray  # (1,): for each draw
+    ability_persistence: ndarray  # (1,): of the Newton proposal; 0 jumps to the mode's normal
+    persistence: ndarray  # (group,): the same; below 0 it overshoots
+    slices: ndarray  # (group,): mean number of slice moves in a sweep
+    accepted: ndarray  # (group,): Newton proposals accepted so far
+
+
+ABILITIES, BASES, ITEMS, SLICES, FRAME = 1, 2, 4, 8, 16
+ALL_MOVES = ABILITIES | BASES | ITEMS | SLICES | FRAME
+#: Also accept whatever raises the density. This finds the mode at the start of warm-up.
+GREEDY = 32
+
+
+class Work(NamedTuple):
+    """Scratch space. Nothing in it outlives a sweep."""
+
+    rows: ndarray  # (feature,)
+    targets: ndarray  # (feature,)
+    multipliers: ndarray  # lanes (feature,)
+    gathered: ndarray  # lanes (feature, pack)
+    weights: ndarray  # lanes (pack,)
+    opposite: ndarray  # lanes (pack,)
+    lane_gradient: ndarray  # lanes (feature,)
+    lane_hessian: ndarray  # lanes (feature, feature)
+
+    table: ndarray  # (column, feature): the values by feature
+    coefficients: ndarray  # lanes (feature, pack)
+    noise: ndarray  # lanes (2 * factor + 2,)
+    lane_step: ndarray  # lanes (factor,)
+    proposals: ndarray  # like State.features
+    margins: ndarray  # lanes (tile,)
+    precision: ndarray  # (factor, factor)
+
+    gradient: ndarray  # (size,), for the largest group or the frame
+    hessian: ndarray  # (size, size)
+    step: ndarray  # (size,)
+    saved: ndarray  # (value,)
+    trial: ndarray  # (value,)
+    matrices: ndarray  # (2, factor, factor)
+
+    duals: ndarray  # (slot, block size): the inverse of each basis matrix, transposed
+    first_slot: ndarray  # (person,); -1 between uses
+    next_slot: ndarray  # (slot,)
+
+
+class Draws(NamedTuple):
+    """Where a call records its draws."""
+
+    values: ndarray  # (draw, value)
+    correlation: ndarray  # (draw, factor, factor)
+    abilities: ndarray  # (draw, person, factor), or no draws if they are not wanted
+    acceptance: ndarray  # (draw, 3): of abilities, bases and items

@@ -1,0 +1,229 @@
+"""Basis cells: their weights, their determinants, and the move that exchanges them.
+
+A basis multiplies the density by ``|det X| * prod(w)``, where ``X`` holds its cells' features and
+``w`` is the logistic density at a cell's logit over the probability of its response.
+"""
+
+import math
+
+from numpy import ndarray
+
+from pymc_fiducial.kernels.arrays import Layout, State, Work
+from pymc_fiducial.kernels.compiled import inline, kernel
+from pymc_fiducial.kernels.lanes import WIDTH, as_lanes, broadcast, total, where_positive
+from pymc_fiducial.kernels.random import uniform
+
+
+@inline
+def intercept(layout: Layout, column: int) -> int:
+    """Return the index of a column's intercept among the values."""
+    return layout.term_value[layout.term_start[column]]
+
+
+@kernel
+def narrowness(layout: Layout, state: State, column: int) -> float:
+    """Return ``1 / expm1(gap)`` for the category between a column and the next; 0 if none."""
+    if column < 0 or layout.between[column] == 0:
+        return 0.0
+    gap = state.values[intercept(layout, column)] - state.values[intercept(layout, column + 1)]
+    return 1.0 / math.expm1(gap)
+
+
+@inline
+def category_column(column: int, sign: int) -> int:
+    """Return the column just below a cell's category."""
+    return column if sign > 0 else column - 1
+
+
+@kernel
+def opposite_probability(
+    layout: Layout, state: State, column: int, sign: int, features: ndarray, person: int
+) -> float:
+    """Return ``F(-sign * logit)`` for a cell."""
+    logit = 0.0
+    for t in range(layout.term_start[column], layout.term_start[column + 1]):
+        logit += state.values[layout.term_value[t]] * features[layout.term_feature[t], person]
+    return 1.0 / (1.0 + math.exp(min(sign * logit, 700.0)))
+
+
+@inline
+def cell_weight(
+    layout: Layout, state: State, column: int, sign: int, features: ndarray, person: int
+) -> float:
+    """Return ``w``, which for a binary item is the probability of the opposite response."""
+    opposite = opposite_probability(layout, state, column, sign, features, person)
+    return opposite + narrowness(layout, state, category_column(column, sign))
+
+
+@inline
+def determinant_ratio(
+    layout: Layout, work: Work, slot: int, column: int, features: ndarray, person: int
+) -> float:
+    """Return the factor by which a cell would change the determinant, were it to take a slot."""
+    first, end = layout.column_block[column, 0], layout.column_block[column, 1]
+    ratio = 0.0
+    for t in range(layout.term_start[column], layout.term_start[column + 1]):
+        value = layout.term_value[t]
+        if value < end:
+            ratio += work.duals[slot, value - first] * features[layout.term_feature[t], person]
+    return ratio
+
+
+@kernel
+def replace_row(
+    layout: Layout, work: Work, slot: int, column: int, features: ndarray, person: int
+) -> None:
+    """Update the inverse of a basis matrix for a new row in one slot."""
+    first, end = layout.column_block[column, 0], layout.column_block[column, 1]
+    dual = work.duals[slot]
+    scale = 1.0 / determinant_ratio(layout, work, slot, column, features, person)
+    for a in range(end - first):
+        dual[a] *= scale
+    for other in range(first, end):
+        overlap = determinant_ratio(layout, work, other, column, features, person)
+        if other != slot and overlap != 0.0:
+            for a in range(end - first):
+                work.duals[other, a] -= overlap * dual[a]
+
+
+@kernel
+def invert_bases(layout: Layout, state: State, work: Work) -> None:
+    """Invert every basis matrix afresh, by elimination with pivoting."""
+    duals, features = work.duals, state.features
+    for slot in range(len(duals)):
+        first = layout.column_block[state.slot_column[slot], 0]
+        for a in range(duals.shape[1]):
+            duals[slot, a] = a == slot - first
+    for slot in range(len(duals)):
+        column, person = state.slot_column[slot], state.slot_person[slot]
+        pivot, best = slot, 0.0
+        for other in range(slot, layout.column_block[column, 1]):
+            size = abs(determinant_ratio(layout, work, other, column, features, person))
+            if size > best:
+                pivot, best = other, size
+        for a in range(duals.shape[1]):
+            duals[slot, a], duals[pivot, a] = duals[pivot, a], duals[slot, a]
+        replace_row(layout, work, slot, column, features, person)
+
+
+@kernel
+def offer_slot(
+    layout: Layout, state: State, work: Work, slot: int, column: int, sign: int, person: int,
+    odds: float,
+) -> bool:  # fmt: skip
+    """Give a cell the slot with probability `odds` times the ratio of determinants."""
+    ratio = odds * abs(determinant_ratio(layout, work, slot, column, state.features, person))
+    if not uniform(state.random) < ratio:
+        return False
+    for other in range(layout.column_block[column, 0], layout.column_block[column, 1]):
+        same_item = layout.column_item[state.slot_column[other]] == layout.column_item[column]
+        if other != slot and same_item and state.slot_person[other] == person:
+            return False
+    replace_row(layout, work, slot, column, state.features, person)
+    state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot] = column, sign, person
+    return True
+
+
+@kernel
+def update_basis(layout: Layout, state: State, work: Work, first: int, end: int) -> float:
+    """Offer each slot in columns `first` to `end` to a cell of theirs drawn by weight.
+
+    Reads the opposite probabilities that `add_cells` left, and returns the share accepted.
+    """
+    signs, opposite = as_lanes(layout.column_signs), as_lanes(work.opposite)
+    running, cumulative = broadcast(0.0), as_lanes(work.weights)
+    base = layout.column_start[first]
+    for column in range(first, end):
+        above, below = narrowness(layout, state, column), narrowness(layout, state, column - 1)
+        for pack in range(layout.column_start[column], layout.column_start[column + 1]):
+            extra = abs(signs[pack]) * where_positive(signs[pack], above, below)
+            running += opposite[pack - base] + extra
+            cumulative[pack - base] = running
+
+    n_packs, whole = layout.column_start[end] - base, total(running)
+    offered = accepted = 0
+    for slot in range(layout.column_block[first, 0], layout.column_block[first, 1]):
+        if first <= state.slot_column[slot] < end:
+            pack, lane = _search(work.weights, n_packs, whole * uniform(state.random))
+            pack += base
+            column = first
+            while layout.column_start[column + 1] <= pack:
+                column += 1
+            cell = pack * WIDTH + lane
+            if len(layout.column_persons):
+                person = layout.column_persons[cell]
+            else:
+                person = cell - layout.column_start[column] * WIDTH
+            sign = int(layout.column_signs[cell])
+            offered += 1
+            if sign != 0:
+                accepted += offer_slot(layout, state, work, slot, column, sign, person, 1.0)
+    return accepted / max(offered, 1)
+
+
+@inline
+def _search(cumulative: ndarray, n_packs: int, target: float) -> tuple[int, int]:
+    """Find the cell where weights summed down each lane, lane after lane, reach `target`."""
+    last, lane = (n_packs - 1) * WIDTH, 0
+    while lane < WIDTH - 1 and target > cumulative[last + lane]:
+        target -= cumulative[last + lane]
+        lane += 1
+    low, size = 0, n_packs
+    while size > 1:
+        half = size // 2
+        low += half * (cumulative[(low + half - 1) * WIDTH + lane] < target)
+        size -= half
+    return low, lane
+
+
+@kernel
+def add_basis_terms(
+    layout: Layout, state: State, work: Work, group: int, derivatives: bool
+) -> float:
+    """Return the log of a group's basis weights and of its categories' widths.
+
+    With `derivatives`, add theirs to ``work.gradient`` and ``work.hessian``.
+    """
+    first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
+    low, high = layout.group_values[group, 0], layout.group_values[group, 1]
+    gradient, hessian, features = work.gradient, work.hessian, state.features
+    result = 0.0
+    for column in range(first, end - 1):
+        count = layout.between[column]
+        if count:
+            narrow = narrowness(layout, state, column)
+            result -= count * math.log1p(narrow)
+            a = intercept(layout, column) - low
+            if derivatives and a >= 0:
+                gradient[a] += count * narrow
+                gradient[a + 1] -= count * narrow
+                curvature = count * narrow * (1.0 + narrow)
+                hessian[a, a] += curvature
+                hessian[a + 1, a + 1] += curvature
+                hessian[a + 1, a] -= curvature
+
+    for slot in range(layout.column_block[first, 0], layout.column_block[first, 1]):
+        column, sign = state.slot_column[slot], state.slot_sign[slot]
+        if not first <= column < end:
+            continue
+        person, below = state.slot_person[slot], category_column(column, sign)
+        opposite = opposite_probability(layout, state, column, sign, features, person)
+        narrow = narrowness(layout, state, below)
+        weight = opposite + narrow
+        result += math.log(weight)
+        if not derivatives:
+            continue
+        density = opposite * (1.0 - opposite) / weight
+        for t in range(layout.term_start[column], layout.term_start[column + 1]):
+            a, x = layout.term_value[t], features[layout.term_feature[t], person]
+            if low <= a < high:
+                gradient[a - low] -= sign * density * x
+                for u in range(layout.term_start[column], t + 1):
+                    if low <= layout.term_value[u] < high:
+                        product = x * features[layout.term_feature[u], person]
+                        hessian[a - low, layout.term_value[u] - low] += density * opposite * product
+        if narrow > 0 and intercept(layout, below) >= low:
+            a = intercept(layout, below) - low
+            gradient[a] -= narrow * (1.0 + narrow) / weight
+            gradient[a + 1] += narrow * (1.0 + narrow) / weight
+    return result

@@ -1,0 +1,19 @@
+"""Refusing a run whose draws would not fit in memory."""
+
+import psutil
+
+# PyMC holds the draws once as it records them, and again as it joins the chains.
+_COPIES = 2
+
+
+def check_memory(values_per_draw: int, n_draws: int, with_abilities: bool) -> None:
+    """Raise a MemoryError that says what to pass, if this many draws cannot be stored."""
+    needed, present = _COPIES * 8 * values_per_draw * n_draws, psutil.virtual_memory().total
+    if needed > present:
+        fewer = "fewer draws or chains (draws=, chains=), with more sweeps= for each"
+        remedy = f"Call pf.sample(store_abilities=False), or ask for {fewer}."
+        raise MemoryError(
+            f"Storing {n_draws:,} draws of {values_per_draw:,} values takes {needed / 1e9:,.0f} GB, "
+            f"and this machine has {present / 1e9:,.0f} GB. "
+            + (remedy if with_abilities else f"Ask for {fewer}.")
+        )
