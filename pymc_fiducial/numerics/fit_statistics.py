@@ -26,6 +26,7 @@ class Statistics(NamedTuple):
     trends: Floats  #: (item,): the covariance of the standardized response with its rest score
     group_means: Floats  #: (item, group): means within rest-score groups; NaN if empty
     correlations: Floats  #: (pair,)
+    selection: Floats  #: (item,): how much higher its respondents score than all persons do
 
 
 class Ruler:
@@ -46,6 +47,7 @@ class Ruler:
     group_sizes : (item, group) persons in each observed rest-score group, padded with zeros.
     pairs : (2, pair) the items of each pair that enough persons answered.
     pair_sizes : (pair,) how many persons answered both.
+    incomplete : whether some respondent lacks a response.
     """
 
     def __init__(self, design: Design, directions: Floats, pairs: bool = True) -> None:
@@ -54,19 +56,23 @@ class Ruler:
         self._n_categories = len(design.labels.categories)
         self._respondents = design.counts.sum(axis=1)
         answered = np.bincount(self._person, minlength=design.n_persons)
-        self._present = answered > 0
+        self._present = np.flatnonzero(answered)
+        self._answered = np.maximum(answered, 1)[:, None]
+        self._given = self._table(np.ones(len(self._item))).tocsr()
+        self.incomplete = self._given.nnz < len(self._present) * design.n_items
         self._n_scores = answered.max() * (self._n_categories - 1) + 1
 
-        lengths = np.linalg.norm(directions, axis=1)
-        self._directions = (directions.T / np.maximum(lengths, 1e-12))[:, self._item]
+        lengths = np.linalg.norm(directions, axis=1, keepdims=True)
+        self._directions = directions / np.maximum(lengths, 1e-12)
+        self._cell_directions = self._directions[self._item]
         means = design.counts @ np.arange(self._n_categories) / self._respondents
         self._centre = means[self._item]
         self._scale = 1 / np.maximum(answered - 1, 1)[self._person]
-        squares = np.bincount(self._item, self._rest_scores(design.response) ** 2)
+        squares = np.bincount(self._item, self._rest_scores(design.response)[0] ** 2)
         spread = np.maximum(np.sqrt(squares / self._respondents), 1e-6)
         self._scale *= _LEVELS_PER_SD / spread[self._item]
         self._origin = self._item * _N_LEVELS + _REACH
-        sizes = self._tally(design.response).sum(axis=-1)
+        sizes = self._tally(design.response, self._rest_scores(design.response)[0]).sum(axis=-1)
         groups = np.array([_group_levels(row) for row in sizes])
         self._members = (groups[:, None, :] == np.arange(groups.max() + 1)[:, None]).astype(float)
         self.group_sizes = np.einsum("igl,il->ig", self._members, sizes).astype(int)
@@ -84,7 +90,8 @@ class Ruler:
         sums = np.bincount(self._person, response, self._shape[0])[self._present]
         sum_counts = np.bincount(sums.astype(np.intp), minlength=self._n_scores).astype(float)
 
-        tally = self._tally(response)
+        rest, totals = self._rest_scores(response)
+        tally = self._tally(response, rest)
         positions = np.arange(self._n_categories)
         shares = tally.sum(axis=1) / self._respondents[:, None]
         means = shares @ positions
@@ -102,27 +109,36 @@ class Ruler:
         if len(self.pair_sizes):
             values = standardized.ravel()[self._item * self._n_categories + response]
             correlations = self._cross_product(values)[*self.pairs] / self.pair_sizes
-        return Statistics(sum_counts, means, trends, group_means, correlations.astype(np.float32))
 
-    def _rest_scores(self, response: Ints) -> Floats:
-        """Return each cell's mean keyed response to the person's other items."""
-        centred = response - self._centre
-        rest = -centred
-        for direction in self._directions:
-            rest += direction * np.bincount(self._person, direction * centred)[self._person]
-        return rest * self._scale
+        scores = totals / self._answered
+        gaps = self._given.T @ scores / self._respondents[:, None] - scores[self._present].mean(
+            axis=0
+        )
+        selection = np.sum(gaps * self._directions, axis=1)
+        return Statistics(
+            sum_counts, means, trends, group_means, correlations.astype(np.float32), selection
+        )
 
-    def _tally(self, response: Ints) -> Floats:
+    def _rest_scores(self, response: Ints) -> tuple[Floats, Floats]:
+        """Return each cell's mean keyed response to other items, and (person, factor) totals."""
+        centred = np.subtract(response, self._centre)
+        totals = self._table(centred) @ self._directions
+        rest = np.einsum("cf,cf->c", totals.take(self._person, axis=0), self._cell_directions)
+        return (rest - centred) * self._scale, totals
+
+    def _tally(self, response: Ints, rest: Floats) -> Floats:
         """Count the responses by (item, level of the rest score, category)."""
-        levels = np.rint(self._rest_scores(response)).clip(-_REACH, _REACH).astype(np.intp)
+        levels = np.rint(rest).clip(-_REACH, _REACH).astype(np.intp)
         shape = (self._shape[1], _N_LEVELS, self._n_categories)
         codes = (self._origin + levels) * self._n_categories + response
         return np.bincount(codes, minlength=np.prod(shape)).reshape(shape).astype(float)
 
+    def _table(self, values: Floats) -> sparse.coo_array:
+        return sparse.coo_array((values, (self._person, self._item)), shape=self._shape)
+
     def _cross_product(self, values: Floats) -> Any:
         """Return (item, item) sums over persons of products of (cell,) values, dense or sparse."""
-        cells = (values.astype(np.float32), (self._person, self._item))
-        table = sparse.coo_array(cells, shape=self._shape)
+        table = self._table(values.astype(np.float32))
         if len(values) < _SPARSE_BELOW * np.prod(self._shape):
             return (table.T @ table).tocsr()
         dense = table.toarray()

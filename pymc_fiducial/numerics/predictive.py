@@ -86,19 +86,31 @@ def compare_pairs(
     """Compare the correlations of (2, pair) items, by their absolute z-scores."""
     correlations = statistics.correlations
     # What fitting a slope reproduces: the item's correlations with the others, by their loadings.
-    features = [statistics.means]
-    for loading, own in zip(loadings.T, _own_slopes(design).T, strict=True):
-        cells = (np.tile(np.arange(pairs.shape[1]), 2), pairs.ravel())
-        weights = (loading[pairs[::-1]] * own[pairs]).ravel()
-        shape = (pairs.shape[1], design.n_items)
-        features.append(correlations @ sparse.csr_array((weights, cells), shape=shape))
-    by_item = np.stack(features, axis=-1)
+    cells = (np.tile(np.arange(pairs.shape[1]), 2), pairs.ravel())
+    shape = (pairs.shape[1], design.n_items)
+    weights = (
+        sparse.csr_array((column[pairs[::-1]].ravel(), cells), shape)
+        for column in loadings.T.astype(np.float32)
+    )
+    sums = np.stack([correlations @ weight for weight in weights], axis=-1)
+    by_item = np.concatenate([statistics.means[..., None], sums * _own_slopes(design)], axis=-1)
+    # Free factor correlations and a common slope reproduce the same sums over whole factors.
+    shared = design.common_slope | (design.correlated & ~np.eye(design.n_factors, dtype=bool))
+    by_factor = loadings @ (loadings.T @ sums * shared)
     values = np.empty_like(correlations)
     for start in range(0, pairs.shape[1], _PAIRS_AT_ONCE):
         some = slice(start, start + _PAIRS_AT_ONCE)
-        both = np.concatenate([by_item[:, items] for items in pairs[:, some]], axis=-1)
-        values[:, some] = adjust(correlations[:, some, None].astype(float), both)[..., 0]
+        first, second = pairs[:, some]
+        between = np.sum(by_factor[:, first] * loadings[second], axis=-1, keepdims=True)
+        features = np.concatenate([by_item[:, first], by_item[:, second], between], axis=-1)
+        values[:, some] = adjust(correlations[:, some, None].astype(float), features)[..., 0]
     return Comparison(values, np.abs(standardize(values)))
+
+
+def compare_selection(statistics: Statistics) -> Comparison:
+    """Compare how far each item's respondents differ from all persons, over all items."""
+    squares = standardize(statistics.selection) ** 2
+    return Comparison(statistics.selection, squares.mean(axis=1, keepdims=True))
 
 
 def _own_slopes(design: Design) -> Bools:

@@ -19,7 +19,7 @@ def grid_quantiles(nodes: Floats, masses: Floats, levels: Floats) -> Floats:
     fine = np.stack([masses[:, 1:-2], np.exp(between)], axis=-1).reshape(len(masses), -1)
     fine /= fine.sum(axis=1, keepdims=True)
     # The trapezoid rule with two end corrections, by central differences.
-    slope = np.gradient(fine, axis=1)
+    slope = np.asarray(np.gradient(fine, axis=1))
     below = np.cumsum(fine, axis=1) - fine / 2 - slope / 12
     below[:, 1:-1] += 11 / 720 * np.diff(slope, 2, axis=1)
     points = nodes[1] + np.arange(fine.shape[1]) * (nodes[1] - nodes[0]) / 2

@@ -13,6 +13,7 @@ from pymc_fiducial.plots.panels import (
     category_colours,
     check_size,
     label_figure,
+    panel_title,
     wrap_panels,
 )
 from pymc_fiducial.plots.text import literal
@@ -78,7 +79,7 @@ def plot_curves(
         for k, colour in enumerate(colours):
             _draw_curve(axes, panel.isel(category=k, missing_dims="ignore"), colour)
         if dim == "item" or several:
-            axes.set_title(literal(panel[dim].item(), 28 if len(panels) > 1 else 70), fontsize=9)
+            axes.set_title(panel_title(panel[dim].item()), fontsize=9)
         if dim == "item" and several:
             axes.set_xlabel(literal(panel["factor"].item(), 28), fontsize=8, labelpad=1)
     _set_heights(panels, data, kind, len(design.labels.categories) - 1, len(chosen))
@@ -121,7 +122,7 @@ def _add_legend(collection: "PlotCollection", colours: list[Any], level: str) ->
     from matplotlib.patches import Patch
 
     shade = colours[0] if len(colours) == 1 else "0.2"
-    handles = [Line2D([], [], color=colour) for colour in colours]
+    handles: list[Any] = [Line2D([], [], color=colour) for colour in colours]
     handles += [Patch(color=shade, alpha=alpha, linewidth=0) for alpha in (0.36, 0.15)]
     names = collection.data["category"].values if len(colours) > 1 else ["median"]
     labels = [*(literal(name, 20) for name in names), f"pointwise {level}", "simultaneous"]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_fiducial.plots.panels import LEGEND, check_size, label_figure, wrap_panels
+from pymc_fiducial.plots.panels import LEGEND, check_size, label_figure, panel_title, wrap_panels
 from pymc_fiducial.plots.text import literal
 from pymc_fiducial.results.fit_report import FitCheck
 from pymc_fiducial.results.item_draws import positions
@@ -77,7 +77,7 @@ def _plot_items(check: FitCheck, names: pd.Index, pc_kwargs: dict[str, Any]) -> 
     top = max(1.0, np.ceil(check.rest_scores[["observed", "upper"]].max(axis=None) - 1e-6))
     for name, axes in zip(names, panels, strict=True):
         _draw_comparison(axes, data.sel(item=name).to_dataframe().dropna())
-        _set_title(axes, literal(name, 28), check.items.loc[name])
+        _set_title(axes, panel_title(name), check.items.loc[name])
         axes.set_ylim(-0.04 * top, 1.04 * top)
     _finish(collection, panels[0], check, "Rest-score group, low to high", "Mean response")
     return collection

@@ -1,16 +1,20 @@
 """Figures of wrapped panels, as ArviZ's plot collections."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
 
+from pymc_fiducial.plots.text import literal
+
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
     from matplotlib.axes import Axes
 
 MOST_PANELS = 120
+_TITLE_WIDTH = 26
 #: Where the legend of a figure with many panels goes, clear of the shared axis labels.
 LEGEND: dict[str, Any] = {"loc": "outside upper center", "fontsize": 8, "frameon": False}
 
@@ -59,6 +63,13 @@ def wrap_panels(
     for axes in panels:
         axes.tick_params(labelsize=8)
     return collection, panels
+
+
+def panel_title(name: object) -> str:
+    """Return a name as literal text of at most two lines."""
+    first, *others = textwrap.wrap(str(name), _TITLE_WIDTH) or [""]
+    rest = str(name).removeprefix(first).strip()
+    return literal(first) + (f"\n{literal(rest, _TITLE_WIDTH)}" if others else "")
 
 
 def label_figure(collection: "PlotCollection", x: str, y: str) -> None:

@@ -42,7 +42,8 @@ def check_fit(
 
     Each replicate has its own draw of the item parameters, new persons, and the same missing
     responses as the data. The checks cover the distribution of sum scores, the correlations as a
-    whole, each item against its rest score, and each pair of items.
+    whole, each item against its rest score, each pair of items, and whether missing responses
+    are unrelated to ability, as the replicates assume.
 
     Parameters
     ----------
@@ -95,7 +96,10 @@ def run_checks(
     if len(residuals):
         spread = np.mean(couples.discrepancies**2, axis=1, keepdims=True)
         overall["correlations"] = (np.sqrt(np.mean(residuals**2)), spread)
-    n_families = 4 if len(residuals) else 2
+    if ruler.incomplete:
+        gaps, spread = predictive.compare_selection(statistics)
+        overall["missingness"] = (np.abs(gaps[0] - gaps[1:].mean(axis=0)).max(), spread)
+    n_families = len(overall) + 1 + bool(len(residuals))
 
     def verdicts(discrepancies: Floats) -> dict[str, Any]:
         alone, in_family = predictive.p_values(discrepancies)

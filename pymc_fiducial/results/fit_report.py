@@ -6,6 +6,16 @@ import pandas as pd
 
 from pymc_fiducial.numerics.naming import listing
 
+_MISFITS = {
+    "sum scores": "largest gap",
+    "correlations": "root mean square residual",
+    "missingness": "largest gap",
+}
+_SELECTION = (
+    "Who answered an item depends on ability, as in an adaptive test. The replicates ignore that,\n"
+    "so other flags need not mean that the model is wrong."
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FitCheck:
@@ -20,7 +30,8 @@ class FitCheck:
     test : DataFrame
         The rows ``sum scores``, whose ``misfit`` is the largest gap between the observed and
         expected distribution functions, and ``correlations``, whose ``misfit`` is the root mean
-        square of the pairs' residuals.
+        square of the pairs' residuals. With missing responses also ``missingness``, whose
+        ``misfit`` is the most by which an item's respondents stand out in their mean response.
     items : DataFrame
         For each item, ``misfit`` is the root mean square gap between its observed and expected
         means in rest-score groups.
@@ -52,10 +63,9 @@ class FitCheck:
 
     def __repr__(self) -> str:
         source = "Fiducial" if self.kind == "fiducial" else "Bayesian posterior"
-        sizes = {"sum scores": "largest gap", "correlations": "root mean square residual"}
         lines = {
             name: f"{'FLAGGED' if row.flagged else 'not flagged'} "
-            f"({sizes[name]} {row.misfit:.3f}, adjusted p = {row.p_adjusted:.3f})"
+            f"({_MISFITS[name]} {row.misfit:.3f}, adjusted p = {row.p_adjusted:.3f})"
             for name, row in self.test.iterrows()
         }
         lines["items"] = _worst(self.items, self.items["misfit"])
@@ -64,7 +74,8 @@ class FitCheck:
             f"{source} predictive checks: {self.replicates:,} replicates, "
             f"flags at {100 * (1 - self.prob):.3g}% over all checks"
         )
-        return "\n".join([title, *(f"  {name:<13} {line}" for name, line in lines.items())])
+        notes = [_SELECTION] if self.test["flagged"].get("missingness") else []
+        return "\n".join([title, *(f"  {name:<13} {line}" for name, line in lines.items()), *notes])
 
 
 def _worst(table: pd.DataFrame, size: pd.Series) -> str:
