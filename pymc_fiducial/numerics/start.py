@@ -14,13 +14,13 @@ def dispersed_start(
     spread = np.sqrt(LOGISTIC_SCALE**2 + np.sum(slopes**2, axis=1, keepdims=True))
     intercepts = normal_thresholds(design) * spread + rng.normal(0, 0.5, (design.n_items, 1))
     if design.bounds.difficulties is not None:
-        intercepts = -slopes * _squeeze(-intercepts / slopes, design.bounds.difficulties)
-    intercepts = np.where(design.thresholds, _squeeze(intercepts, design.bounds.intercepts), np.nan)
+        intercepts = -slopes * squeeze(-intercepts / slopes, design.bounds.difficulties)
+    intercepts = np.where(design.thresholds, squeeze(intercepts, design.bounds.intercepts), np.nan)
 
     coefficients = np.empty(0)
     if design.predictors is not None:
         logits = rng.normal(0, 0.5, design.predictors.shape[1])
-        coefficients = _squeeze(whitening(design) @ logits, design.bounds.coefficients)
+        coefficients = squeeze(whitening(design) @ logits, design.bounds.coefficients)
     correlation = np.eye(design.n_factors)
     return Parameters(
         intercepts, slopes, correlation, coefficients, _abilities(design, slopes, rng)
@@ -48,12 +48,13 @@ def _slopes(
         lower, upper = np.moveaxis(design.bounds.slopes, -1, 0)
         direction += design.free * (1.0 * (lower > -upper) - (lower < -upper))
     slopes *= np.where(np.sum(direction * slopes, axis=0) < 0, -1, 1)
-    slopes = np.where(design.free, _squeeze(slopes, design.bounds.slopes), design.fixed_slopes)
+    slopes = np.where(design.free, squeeze(slopes, design.bounds.slopes), design.fixed_slopes)
 
     too_long = np.linalg.norm(slopes, axis=1) > max_slope
     if too_long.any():
+        item = design.labels.items[too_long.argmax()]
         raise ValueError(
-            f"The model fixes or bounds the slopes of item {design.labels.items[too_long.argmax()]!r}"
+            f"The model fixes or bounds the slopes of item {item!r}"
             f" at or beyond max_slope={max_slope:g}. Pass a larger max_slope."
         )
     return slopes
@@ -70,7 +71,7 @@ def _abilities(design: Design, slopes: Floats, rng: np.random.Generator) -> Floa
     return abilities
 
 
-def _squeeze(values: Floats, bounds: Floats | None) -> Floats:
+def squeeze(values: Floats, bounds: Floats | None) -> Floats:
     """Map values strictly inside their bounds, in order, barely moving those well inside."""
     if bounds is None:
         return values

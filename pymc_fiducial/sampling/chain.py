@@ -1,4 +1,4 @@
-"""Chains of either sampler: their warm-up, and aligned draws in batches. No PyMC model is needed."""
+"""Chains of either sampler: their warm-up, and aligned draws in batches."""
 
 import math
 from numbers import Integral, Real

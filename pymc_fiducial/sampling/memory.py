@@ -13,7 +13,7 @@ def check_memory(values_per_draw: int, n_draws: int, with_abilities: bool) -> No
         fewer = "fewer draws or chains (draws=, chains=), with more sweeps= for each"
         remedy = f"Call pf.sample(store_abilities=False), or ask for {fewer}."
         raise MemoryError(
-            f"Storing {n_draws:,} draws of {values_per_draw:,} values takes {needed / 1e9:,.0f} GB, "
-            f"and this machine has {present / 1e9:,.0f} GB. "
+            f"Storing {n_draws:,} draws of {values_per_draw:,} values takes {needed / 1e9:,.0f} "
+            f"GB, and this machine has {present / 1e9:,.0f} GB. "
             + (remedy if with_abilities else f"Ask for {fewer}.")
         )
