@@ -1,0 +1,46 @@
+"""The line that tells the user what was recognised."""
+
+from collections.abc import Sequence
+
+from pymc_fiducial.design import Design
+from pymc_fiducial.graph.abilities import Abilities
+from pymc_fiducial.graph.errors import quoted
+from pymc_fiducial.graph.variables import FreeVariable
+
+
+def describe(
+    design: Design,
+    abilities: Abilities | None,
+    ignored: Sequence[FreeVariable],
+    hyperparameters: Sequence[FreeVariable],
+) -> str:
+    """Say what the model is, and what becomes of its priors."""
+    size = f"{len(design.response):,} responses"
+    if abilities is None:
+        size = f"{size}, {len(design.labels.predictors)} coefficients"
+    else:
+        names = quoted(variable.name for variable in abilities.axes)
+        size = f"{design.n_persons:,} persons in {names}, {design.n_items:,} items, {size}"
+    parts = [f"Recognised {_kind(design)} ({size})"]
+    parts.append(f"the priors of {quoted(variable.name for variable in ignored)} are ignored")
+    if bounded := [name for name, x in design.bounds._asdict().items() if x is not None]:
+        parts.append(f"the bounds on the {' and '.join(bounded)} are kept")
+    if design.correlated:
+        parts.append(f"the correlations keep their LKJ({design.lkj_eta:g}) law")
+    if hyperparameters:
+        names = quoted(variable.name for variable in hyperparameters)
+        parts.append(f"the hyperparameters ({names}) follow the items and never affect them")
+    return "; ".join(parts) + "."
+
+
+def _kind(design: Design) -> str:
+    if design.predictors is not None:
+        return "a logistic regression"
+    family = "graded response" if design.ordinal else "logistic item response"
+    if design.n_factors > 1:
+        relation = "correlated" if design.correlated else "uncorrelated"
+        return f"a {family} model with {design.n_factors} {relation} factors"
+    if design.common_slope or not design.free.any():
+        slope = "a common slope" if design.common_slope else "fixed slopes"
+        return f"a {family if design.ordinal else 'Rasch'} model with {slope}"
+    return f"a {family if design.ordinal else '2PL'} model"

@@ -1,0 +1,127 @@
+"""Reading an item response model's design from its layout."""
+
+from dataclasses import dataclass
+from math import isfinite
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from pymc_fiducial.design import Bools, Design, Floats, Ints, Parameters
+from pymc_fiducial.graph.abilities import Abilities
+from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
+from pymc_fiducial.graph.labels import read_labels
+from pymc_fiducial.graph.layout import Layout
+from pymc_fiducial.graph.polynomial import Sum, multiply, unknowns_in
+from pymc_fiducial.graph.tracing import Tracer
+from pymc_fiducial.numerics.response import filled_intercepts
+
+
+@dataclass(frozen=True)
+class ItemModel:
+    """A design, and its parameters as polynomials in the model's unknowns."""
+
+    design: Design
+    parameters: list[Sum]  #: in the order of `Design.pack`, without correlations
+    thresholds: Bools  #: (item, threshold): which intercepts the model has
+    person: Ints  #: (row,), imputed rows included
+    item: Ints  #: (row,)
+
+    def logits(self, parameters: Parameters, rows: slice) -> Floats:
+        """Return (draw, row, threshold) logits."""
+        assert parameters.abilities is not None
+        person, item = self.person[rows], self.item[rows]
+        logits = filled_intercepts(self.design, parameters.intercepts).take(item, axis=1)
+        for factor in range(self.design.n_factors):
+            slopes = parameters.slopes[..., factor].take(item, axis=1)
+            slopes *= parameters.abilities[..., factor].take(person, axis=1)
+            logits += slopes[..., None]
+        return logits
+
+    def check_thresholds(self) -> None:
+        """Refuse graded data that the model's thresholds do not suit."""
+        design = self.design
+        for item in np.flatnonzero((self.thresholds != design.thresholds).any(axis=1)):
+            unused = np.compress(design.counts[item] == 0, design.labels.categories).tolist()
+            found = f"category {quoted(unused)}, which nobody chose" if unused else "no category"
+            raise ValueError(
+                f"The cutpoints of item {design.labels.items[item]!r} give a probability to "
+                f"{found}, and need to give one to exactly those that were chosen. Merge "
+                "categories, or build the model with pf.graded, which handles this."
+            )
+        if design.ordinal:
+            pairs = pd.Index(design.person.astype(np.int64) * design.n_items + design.item)
+            if pairs.has_duplicates:
+                cell = np.argmax(pairs.duplicated())
+                raise ValueError(
+                    f"Person {design.labels.persons[design.person[cell]]!r} has several graded "
+                    f"responses to item {design.labels.items[design.item[cell]]!r}. Keep one."
+                )
+
+
+def read_items(model: pm.Model, layout: Layout, abilities: Abilities, tracer: Tracer) -> ItemModel:
+    """Read every item's intercepts and slopes, for standard abilities."""
+    items = [_read_item(logits, layout, abilities, tracer) for logits in layout.logits()]
+    own = [tracer.elements(unknowns_in(*a.values()) - unknowns_in(*b.values())) for a, b in items]
+    order = sorted(range(len(items)), key=lambda j: sorted(own[j], reverse=True))
+    item = np.argsort(order).astype(np.int32)[layout.item]
+
+    thresholds = np.zeros((len(items), layout.likelihood.positions.shape[1]), bool)
+    free = np.zeros((len(items), len(abilities.means)), bool)
+    fixed = np.zeros(free.shape)
+    intercepts: list[Sum] = []
+    slopes: list[Sum] = []
+    for j, (by_threshold, by_factor) in enumerate(items[position] for position in order):
+        thresholds[j, list(by_threshold)] = True
+        intercepts += by_threshold.values()
+        for factor, slope in sorted(by_factor.items()):
+            if unknowns_in(slope):
+                free[j, factor] = True
+                slopes.append(slope)
+            else:
+                fixed[j, factor] = slope.get((), 0.0)
+    common = free.shape[1] == 1 and slopes.count(slopes[0] if slopes else {}) == len(items)
+
+    rows, response = layout.likelihood.cells
+    design = Design(
+        person=layout.person[rows],
+        item=item[rows],
+        response=response,
+        free=free,
+        labels=read_labels(model, layout, item, [own[j] for j in order], tracer),
+        fixed=fixed if fixed.any() else None,
+        common_slope=common,
+        lkj_eta=abilities.eta,
+    )
+    parameters = intercepts + (slopes[:1] if common else slopes)
+    return ItemModel(design, parameters, thresholds, layout.person, item)
+
+
+def _read_item(
+    logits: list[Sum], layout: Layout, abilities: Abilities, tracer: Tracer
+) -> tuple[dict[int, Sum], dict[int, Sum]]:
+    """Return an item's intercepts by threshold, and its slopes by factor.
+
+    An infinite logit, or one that equals the next, leaves a category out and has no intercept.
+    """
+    intercepts, slopes = {}, {}
+    for k, (logit, following) in enumerate(zip(logits, [*logits[1:], None], strict=True)):
+        if logit == following or not all(map(isfinite, logit.values())):
+            continue
+        intercept, own_slopes = layout.split(logit)
+        if intercepts and own_slopes != slopes:
+            raise UnsupportedModelError(
+                f"The slope on {layout.names} differs between an item's thresholds. The graded "
+                "response model has one slope an item: use pm.OrderedLogistic."
+            )
+        slopes = own_slopes
+        for factor, slope in slopes.items():
+            intercept = multiply(slope, abilities.means[factor], plus=intercept)
+        intercepts[k] = intercept
+    inside = tracer.elements(unknowns_in(*intercepts.values(), *slopes.values()))
+    if any(layout.factor_of[number] >= 0 for number in inside):
+        raise UnsupportedModelError(
+            f"The logit is not linear in the abilities {layout.names}. Make it intercept + slope * "
+            "ability."
+        )
+    return intercepts, {d: multiply(slope, abilities.scales[d]) for d, slope in slopes.items()}

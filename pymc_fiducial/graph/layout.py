@@ -1,0 +1,191 @@
+"""Telling which variables are the abilities, and whose response to which item each row is."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from pytensor.tensor.random.basic import MvNormalRV, NormalRV
+
+from pymc_fiducial.design import Ints
+from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
+from pymc_fiducial.graph.evaluate import evaluate, sources
+from pymc_fiducial.graph.likelihood import Likelihood
+from pymc_fiducial.graph.polynomial import Sum, add_term, unknowns_in
+from pymc_fiducial.graph.tracing import Tracer, distinct
+from pymc_fiducial.graph.variables import FreeVariable
+
+#: Variables that hold abilities, each with the axis along which it lists the persons.
+type Axes = dict[FreeVariable, int]
+
+_SAMPLED_ITEMS = 20
+#: How much a variable's prior looks like a population of persons.
+_OTHER, _WIDE_NORMAL, _LEARNED_MEAN, _STANDARD_NORMAL, _LEARNED_SCALE = range(5)
+
+
+@dataclass(eq=False)
+class Layout:
+    """A reading of the rows as persons crossed with items."""
+
+    axes: Axes
+    person: Ints  #: (row,)
+    item: Ints  #: (row,): rows share an item if their logits differ only in the person
+    examples: Ints  #: (item,): one row of each item
+    factor_of: Ints  #: for each unknown, its factor; -1 if it is no ability
+    likelihood: Likelihood
+
+    @property
+    def n_persons(self) -> int:
+        """The length of the abilities' axis of persons."""
+        return next(variable.shape[axis] for variable, axis in self.axes.items())
+
+    @property
+    def names(self) -> str:
+        """The abilities' names, for a message."""
+        return quoted(variable.name for variable in self.axes)
+
+    def logits(self, items: slice = slice(None)) -> list[list[Sum]]:
+        """Spell out the (item, threshold) logits of the example rows."""
+        positions = self.likelihood.positions[self.examples[items]]
+        sums = iter(self.likelihood.logits.take(positions).sums())
+        return [[next(sums) for _ in row] for row in positions]
+
+    def split(self, logit: Sum) -> tuple[Sum, dict[int, Sum]]:
+        """Return a logit's intercept, and its slope on each factor."""
+        parts: dict[int, Sum] = {}
+        for product, coefficient in logit.items():
+            abilities = [n for n in product if self.factor_of[n] >= 0]
+            if len(abilities) > 1:
+                raise UnsupportedModelError(
+                    f"The logit is not linear in {self.names}: it multiplies values of one "
+                    "person, as a slope that varies by person does. Make it intercept + slope * "
+                    "ability, with slopes that depend on the item alone."
+                )
+            part = parts.setdefault(int(self.factor_of[abilities[0]]) if abilities else -1, {})
+            add_term(part, [n for n in product if n not in abilities], coefficient)
+        return parts.pop(-1, {}), parts
+
+    @cached_property
+    def shared_slope(self) -> Sum | None:
+        """The slope, if all items are binary with the same one: then persons could be items."""
+        if self.likelihood.positions.shape[1] > 1 or self.factor_of.max() > 0:
+            return None
+        slopes = [self.split(logit)[1].get(0) for [logit] in self.logits(slice(_SAMPLED_ITEMS))]
+        return slopes[0] if slopes.count(slopes[0]) == len(slopes) else None
+
+
+def find_layout(
+    likelihood: Likelihood,
+    variables: Sequence[FreeVariable],
+    tracer: Tracer,
+    ability: Sequence[str] = (),
+) -> Layout | None:
+    """Find the abilities among the logits' `variables`; return None if nothing can be."""
+    if unknown := set(ability) - {variable.name for variable in variables}:
+        raise UnsupportedModelError(
+            f"ability= names {quoted(sorted(unknown))}, but the free variables in the logits are "
+            f"{quoted(variable.name for variable in variables)}."
+        )
+    candidates = (x for x in _candidates(variables) if set(ability) <= {v.name for v in x})
+    layouts = filter(None, (_cross(axes, likelihood, tracer) for axes in candidates))
+    layout = next(layouts, None)
+    if layout is None or ability or layout.shared_slope is None:
+        return layout
+    rivals = [rival for rival in layouts if not rival.axes.keys() & layout.axes.keys()]
+    return _decide(layout, rivals, tracer)
+
+
+def is_normal(variable: FreeVariable) -> bool:
+    """Say whether a variable has an unrestricted normal prior."""
+    return type(variable.rv.owner.op) in (NormalRV, MvNormalRV) and variable.transform is None
+
+
+def _candidates(variables: Sequence[FreeVariable]) -> Iterator[Axes]:
+    """Yield sets of axes of equal length, the longest first and together before alone."""
+    for length in sorted({n for v in variables for n in v.shape if n > 1}, reverse=True):
+        members = {v: v.shape.index(length) for v in variables if length in v.shape}
+        if len(members) > 1:
+            yield members
+        yield from ({v: axis} for v in members for axis, n in enumerate(v.shape) if n == length)
+
+
+def _cross(axes: Axes, likelihood: Likelihood, tracer: Tracer) -> Layout | None:
+    """Read the rows with these axes as the persons; return None if they form no table."""
+    person_of, factor_of = np.full((2, len(tracer.probe)), -1, np.int32)
+    anyone = tracer.probe.copy()  # gives all persons the same abilities
+    for variable, axis in axes.items():
+        numbers = np.moveaxis(tracer.numbers[variable], axis, 0).reshape(variable.shape[axis], -1)
+        person_of[numbers] = np.arange(len(numbers))[:, None]
+        factor_of[numbers] = factor_of.max() + 1 + np.arange(numbers.shape[1])
+        anyone[numbers] = anyone[numbers[0]]
+    logits, positions = likelihood.logits, likelihood.positions
+    person = logits.largest(person_of).ravel()[positions[:, 0]]
+    if person.min() < 0:
+        return None
+    item, examples = distinct(_signatures(logits.at(anyone).ravel(), positions))
+    if not 1 < len(examples) < len(anyone):
+        return None
+    with_others = np.zeros(len(examples), bool)
+    with_others[item[person != person[examples][item]]] = True
+    layout = Layout(axes, person, item, examples, factor_of, likelihood)
+    if with_others.mean() < 0.5:
+        return None
+    persons = (
+        {person_of[n] for n in unknowns_in(*x)} for x in layout.logits(slice(_SAMPLED_ITEMS))
+    )
+    return layout if all(len(found - {-1}) == 1 for found in persons) else None
+
+
+def _signatures(logits: np.ndarray, positions: Ints) -> Ints:
+    """Hash each row's logits, leaving out the last bits, which depend on the order of sums."""
+    if positions.shape[1] == 1:
+        keys = logits[positions[:, 0]]
+    else:
+        logits[~np.isfinite(logits)] = 0.0
+        keys = sum(np.sqrt(k + 2.0) * logits[column] for k, column in enumerate(positions.T))
+    return (keys.view(np.int64) + 128) >> 8
+
+
+def _decide(layout: Layout, rivals: list[Layout], tracer: Tracer) -> Layout:
+    """Choose the persons of a Rasch model, whose likelihood cannot tell them from the items.
+
+    They must both outnumber the items and have the prior more like a population's. The one
+    exception is a standard normal variable times a free slope, against a fixed wide prior.
+    """
+    ranks = {x: _rank(x, tracer) for x in (layout, *rivals)}
+    best = max(ranks, key=ranks.__getitem__)
+    others = [rank for x, rank in ranks.items() if x is not best]
+    [variable, *_] = best.axes
+    scaled = ranks[best] == _LEARNED_SCALE and not variable.parents
+    if best.n_persons > len(best.examples):
+        decided = all(rank < ranks[best] for rank in others)
+    else:
+        decided = scaled and all(rank <= _WIDE_NORMAL for rank in others)
+    if decided:
+        return best
+    described = " or ".join(f"{x.names} ({x.n_persons} values)" for x in ranks)
+    [first, *_] = layout.axes
+    note = "" if is_normal(first) else f" Abilities must be normal; {layout.names} is not."
+    raise UnsupportedModelError(
+        "Persons and items are interchangeable in this model, and it does not say whether "
+        f"{described if rivals else layout.names} holds the abilities. Name them, as in "
+        f'`ability="{first.name}"`.{note}'
+    )
+
+
+def _rank(layout: Layout, tracer: Tracer) -> int:
+    [variable, *_] = layout.axes
+    if not is_normal(variable):
+        return _OTHER
+    mean, scale = variable.rv.owner.op.dist_params(variable.rv.owner)
+    if sources([mean], variable.parents):
+        return _LEARNED_MEAN
+    if variable.parents:
+        return _LEARNED_SCALE
+    mean, scale = evaluate([mean, scale], {v.rv: np.ones(v.shape) for v in tracer.numbers})
+    if (mean != 0).any() or (scale != 1).any():
+        return _WIDE_NORMAL
+    # A factor on the abilities alone is their scale; one on the whole logit says nothing.
+    slope = unknowns_in(layout.shared_slope or {})
+    [[logit]] = layout.logits(slice(1))
+    return _LEARNED_SCALE if slope - unknowns_in(layout.split(logit)[0]) else _STANDARD_NORMAL

@@ -1,0 +1,208 @@
+"""Finding the logits behind a variable's probabilities, however the sigmoid is spelled."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from pytensor import scalar as ps
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.traversal import ancestors, walk
+from pytensor.tensor.elemwise import DimShuffle
+from scipy import special
+
+from pymc_fiducial.design import Floats, Ints
+from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
+from pymc_fiducial.graph.evaluate import (
+    TRANSPARENT,
+    evaluate,
+    moved_inputs,
+    perform,
+    scalar_op,
+    sources,
+    value_inputs,
+)
+from pymc_fiducial.graph.variables import Point
+
+_CURVES = (ps.Sigmoid, ps.Exp, ps.Expm1, ps.Tanh, ps.Softplus, ps.Erf, ps.Erfc, ps.Erfcx, ps.ArcTan)
+#: The link is tested with its largest argument at these values.
+_REACHES = (6.0, 40.0)
+
+
+@dataclass(frozen=True)
+class Link:
+    """The logit of a response above category ``k`` is `scale` times an element of `arguments`."""
+
+    probabilities: Variable  #: of a success, or of each category along the last axis
+    shape: tuple[int, ...]  #: of the responses
+    arguments: list[Variable]
+    positions: Ints  #: (response, threshold), flat in the concatenated arguments
+    scale: float = 1.0
+
+    def logits(self, arguments: list[Floats]) -> Floats:
+        """Return (response, threshold) logits, given the arguments' values."""
+        flat = [x.ravel() for x in arguments]
+        return self.scale * (flat[0] if len(flat) == 1 else np.concatenate(flat))[self.positions]
+
+    def exceedance(self, arguments: list[Floats], point: Point) -> Floats:
+        """Return the model's own (response, threshold) probabilities of exceeding a category."""
+        given = point | dict(zip(self.arguments, arguments, strict=True))
+        probabilities = evaluate([self.probabilities], given)[0]
+        if self.probabilities.ndim > len(self.shape):
+            probabilities = np.cumsum(probabilities[..., :0:-1], axis=-1)[..., ::-1]
+        else:
+            probabilities = probabilities[..., None]
+        return _by_response(probabilities, self.shape)
+
+    def agrees(self, logits: Floats, exceedance: Floats) -> bool:
+        """Say whether probabilities are the logistic function of logits.
+
+        A guard that keeps probabilities a millionth away from 0 and 1 passes.
+        """
+        tolerance = 1e-4 if self.probabilities.dtype == "float32" else 2.1e-6
+        wrong = ~(np.abs(special.expit(logits) - exceedance) <= tolerance)
+        overflowed = np.isnan(exceedance[wrong]) & (np.abs(logits[wrong]) > 80)
+        return bool(overflowed.all())
+
+
+def read_link(name: str, probabilities: Variable, shape: tuple[int, ...], point: Point) -> Link:
+    """Read the link of the variable `name`, or refuse one that is not logistic."""
+    arguments = _arguments(name, probabilities, point)
+    values = evaluate(arguments, point)
+    largest = max(np.abs(x[np.isfinite(x)]).max(initial=1e-300) for x in values)
+    trials = [[x * (reach / largest) for x in values] for reach in _REACHES]
+    # A category's probability is a difference, whose first or last term is its upper threshold.
+    for order in (1, -1):
+        positions = _positions(probabilities, arguments, values, point, order)
+        if probabilities.ndim > len(shape):
+            positions = _by_response(positions[..., :-1], shape)
+        else:
+            positions = _by_response(positions[..., None], shape)
+        link = Link(probabilities, shape, arguments, positions)
+        exceedance = link.exceedance(trials[0], point)
+        scale = _scale(link.logits(trials[0]), exceedance)
+        link = Link(probabilities, shape, arguments, positions, scale)
+        if link.agrees(link.logits(trials[0]), exceedance) and link.agrees(
+            link.logits(trials[1]), link.exceedance(trials[1], point)
+        ):
+            return link
+    raise _other_link(name, link, point)
+
+
+def _by_response(array: Any, shape: tuple[int, ...]) -> Any:
+    return np.broadcast_to(array, (*shape, array.shape[-1])).reshape(-1, array.shape[-1])
+
+
+def _arguments(name: str, probabilities: Variable, free: Collection[Variable]) -> list[Variable]:
+    """Find the inputs of the outermost curves, such as `x` in ``1 / (1 + exp(x))``."""
+
+    def is_curve(variable: Variable) -> bool:
+        return variable not in free and isinstance(scalar_op(variable.owner), _CURVES)
+
+    def expand(variable: Variable) -> list[Variable]:
+        ends = variable in free or is_curve(variable)
+        return [] if ends else _varying_inputs(variable, free)
+
+    reached = list(walk([probabilities], expand)) if sources([probabilities], free) else []
+    arguments = list(dict.fromkeys(_innermost(x, free) for x in reached if is_curve(x)))
+    if not arguments:
+        raise UnsupportedModelError(
+            f"The probabilities of `{name}` are not a logistic function of the free variables. "
+            "Write them with `logit_p=` (Bernoulli, Binomial) or with pm.OrderedLogistic; other "
+            "links, and partial credit or nominal models, are not covered."
+        )
+    inside = [set(sources([x], free)) for x in arguments]
+    widest = max(inside, key=len)
+    outside = [x for x in reached if x in free]
+    outside += [x for found in inside if not found & widest for x in found]
+    if outside:
+        raise UnsupportedModelError(
+            f"The probabilities of `{name}` depend on {quoted(x.name for x in outside)} outside "
+            "the logistic function, as on a guessing or slipping parameter. The method covers no "
+            "such parameter: remove it, or sample this model without the fiducial step."
+        )
+    return arguments
+
+
+def _varying_inputs(variable: Variable, free: Collection[Variable]) -> list[Variable]:
+    return [x for x in value_inputs(variable.owner) if sources([x], free)]
+
+
+def _innermost(curve: Variable, free: Collection[Variable]) -> Variable:
+    """Descend through nested functions of one argument, such as ``exp(-softplus(clip(x)))``."""
+    argument = variable = curve.owner.inputs[0]
+    while variable not in free and len(inputs := _varying_inputs(variable, free)) == 1:
+        op = scalar_op(variable.owner)
+        if op is None and not isinstance(variable.owner.op, (*TRANSPARENT, DimShuffle)):
+            break
+        variable = inputs[0]
+        if isinstance(op, (*_CURVES, ps.Clip, ps.Log, ps.Log1p, ps.Maximum, ps.Minimum)):
+            argument = variable
+    return argument
+
+
+@dataclass(frozen=True)
+class _Origins:
+    """For each element of a tensor, the position of the argument it comes from, or -1."""
+
+    positions: Ints
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.positions.shape
+
+
+def _positions(
+    output: Variable, arguments: list[Variable], values: list[Floats], point: Point, order: int
+) -> Ints:
+    given, start = dict(point), 0
+    for argument, value in zip(arguments, values, strict=True):
+        positions = np.arange(start, start + value.size, dtype=np.int32)
+        given[argument] = _Origins(positions.reshape(value.shape))
+        start += value.size
+    return _origins(evaluate([output], given, partial(_follow, order=order))[0])
+
+
+def _origins(value: Any) -> Ints:
+    if isinstance(value, _Origins):
+        return value.positions
+    return np.broadcast_to(np.int32(-1), np.shape(value))
+
+
+def _follow(node: Apply, inputs: list[Any], order: int) -> list[Any]:
+    relevant = value_inputs(node)
+    pairs = zip(node.inputs, inputs, strict=True)
+    followed = [x.positions for v, x in pairs if isinstance(x, _Origins) and v in relevant]
+    if followed and scalar_op(node):
+        positions = reduce(lambda a, b: np.where(a < 0, b, a), followed[::order])
+        return [_Origins(np.broadcast_to(positions, np.broadcast_shapes(*map(np.shape, inputs))))]
+    if followed and (count := moved_inputs(node)):
+        moved = perform(node, [*map(_origins, inputs[:count]), *inputs[count:]])
+        return [_Origins(np.asarray(x, np.int32)) for x in moved]
+    return perform(node, [_origins(x) if isinstance(x, _Origins) else x for x in inputs])
+
+
+def _scale(arguments: Floats, exceedance: Floats) -> float:
+    """Estimate the ratio of logit to argument, which a spelling makes a multiple of a half."""
+    step = max(1, len(arguments) // 1000)
+    arguments, exceedance = arguments[::step], exceedance[::step]
+    usable = np.isfinite(arguments) & (arguments != 0) & (exceedance > 0) & (exceedance < 1)
+    ratios = special.logit(exceedance[usable]) / arguments[usable]
+    return round(2 * float(np.median(ratios))) / 2 if usable.any() else 0.0
+
+
+def _other_link(name: str, link: Link, point: Point) -> UnsupportedModelError:
+    nodes = [x.owner for x in ancestors([link.probabilities], link.arguments) if x.owner]
+    shapes = [x.shape for x in evaluate(link.arguments, point)]
+    ends = [link.exceedance([np.full(s, end) for s in shapes], point) for end in (-30.0, 30.0)]
+    if any(isinstance(scalar_op(node), ps.Erf | ps.Erfc | ps.Erfcx) for node in nodes):
+        found = "has a probit link"
+    elif np.minimum(*ends).max() > 0.02 or np.maximum(*ends).min() < 0.98:
+        found = "has probabilities that stop short of 0 or 1, as with a guessing parameter"
+    else:
+        found = "has a link that is not logistic"
+    return UnsupportedModelError(
+        f"`{name}` {found}. The method covers only the logistic link from 0 to 1: write "
+        "`logit_p=` (Bernoulli, Binomial) or use pm.OrderedLogistic."
+    )

@@ -1,0 +1,118 @@
+"""Reading a logistic regression's predictors from its logits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+from pymc.distributions.transforms import ZeroSumTransform
+
+from pymc_fiducial.design import Design, Floats, Labels, Parameters
+from pymc_fiducial.graph.errors import UnsupportedModelError
+from pymc_fiducial.graph.labels import element_label
+from pymc_fiducial.graph.likelihood import Likelihood
+from pymc_fiducial.graph.polynomial import ONE, Sum, unknowns_in
+from pymc_fiducial.graph.tracing import IDENTITY, Tracer, distinct
+
+_MOST_COEFFICIENTS = 2000
+#: A normal variable with more levels than this is taken for a population of persons.
+MOST_LEVELS = 30
+
+type Columns = dict[tuple[int, ...], Floats]
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A design, and its coefficients as polynomials in the model's unknowns."""
+
+    design: Design
+    parameters: list[Sum]
+    predictors: Floats  #: (row, predictor), imputed rows included
+    offset: Floats  #: (row,)
+
+    def logits(self, parameters: Parameters, rows: slice) -> Floats:
+        """Return (draw, row, 1) logits."""
+        return (self.offset[rows] + parameters.coefficients @ self.predictors[rows].T)[..., None]
+
+
+def read_regression(model: pm.Model, likelihood: Likelihood, tracer: Tracer) -> Regression | None:
+    """Give each product of unknowns a coefficient; return None if there are too many."""
+    columns = _columns(likelihood, tracer) if likelihood.positions.shape[1] == 1 else None
+    if not columns:
+        return None
+    offset = columns.pop((), np.zeros(len(likelihood.positions)))
+    _refuse_random_effects(columns, tracer)
+    _apply_zero_sums(columns, tracer)
+    products = sorted(columns)
+    if not products:
+        return None
+    predictors = np.column_stack([columns[product] for product in products])
+    names = tuple(" * ".join(_label(model, n, tracer) for n in product) for product in products)
+    for name, column in zip((*names, "the offset"), (*predictors.T, offset), strict=True):
+        if not np.isfinite(column).all():
+            row = np.argmin(np.isfinite(column))
+            raise ValueError(f"The data for {name} are {column[row]} in row {row}. Drop that row.")
+    rows, response = likelihood.cells
+    n_rows = likelihood.observed[-1].rows.stop
+    design = Design(
+        person=np.arange(n_rows)[rows],
+        item=np.zeros(len(response), np.intp),
+        response=response,
+        free=np.zeros((1, 0), bool),
+        labels=Labels(range(n_rows), (likelihood.outcomes[0].rv.name,), (), predictors=names),
+        predictors=predictors[:n_rows],
+        offset=offset[:n_rows] if offset.any() else None,
+    )
+    return Regression(design, [{product: 1.0} for product in products], predictors, offset)
+
+
+def _columns(likelihood: Likelihood, tracer: Tracer) -> Columns | None:
+    logits = likelihood.logits.take(likelihood.positions[:, 0])
+    columns: Columns = {}
+    for coefficient, unknowns in logits.terms:
+        numbers = np.array(np.broadcast_arrays(np.full(1, ONE), *unknowns))
+        groups, examples = distinct(tracer.probe[numbers].prod(axis=0))
+        if len(columns) + len(examples) > min(_MOST_COEFFICIENTS, 2 * len(tracer.probe)):
+            return None
+        for group, example in enumerate(examples):
+            product = tuple(sorted(n for n in numbers[:, example].tolist() if n != ONE))
+            column = columns.setdefault(product, np.zeros(logits.shape))
+            column += np.where(groups == group, coefficient, 0.0)
+    columns = {product: column for product, column in columns.items() if column.any()}
+    n_elements = len(tracer.elements(unknowns_in(dict.fromkeys(columns, 1.0))))
+    return columns if len(columns.keys() - {()}) <= n_elements else None
+
+
+def _refuse_random_effects(columns: Columns, tracer: Tracer) -> None:
+    """Refuse a variable of which each row uses one element, if its spread is learned."""
+    for variable, numbers in tracer.numbers.items():
+        own = set(numbers.ravel().tolist())
+        products = [product for product in columns if own & set(product)]
+        if len(products) < 3 or sum(columns[product] != 0 for product in products).max() > 1:
+            continue
+        scaled = len(set.intersection(*map(set, products))) > 0
+        if variable.parents or scaled:
+            raise UnsupportedModelError(
+                f"`{variable.name}` is a random effect. The method covers one only as the ability "
+                "of an item response model, beside a free intercept for each item and no other "
+                "predictor. To estimate its levels as coefficients, give it a fixed prior."
+            )
+
+
+def _apply_zero_sums(columns: Columns, tracer: Tracer) -> None:
+    """Express the last element of a vector that sums to zero through the others."""
+    for variable, numbers in tracer.numbers.items():
+        products = [(number,) for number in numbers.ravel().tolist()]
+        zero_sum = isinstance(variable.transform, ZeroSumTransform) and numbers.ndim == 1
+        if zero_sum and all(product in columns for product in products):
+            last = columns.pop(products.pop())
+            for product in products:
+                columns[product] -= last
+
+
+def _label(model: pm.Model, number: int, tracer: Tracer) -> str:
+    function, argument = tracer.definitions.get(number, (IDENTITY, {}))
+    if function is IDENTITY:
+        [variable] = tracer.owners([number])
+        return element_label(model, variable, number - int(tracer.numbers[variable].flat[0]))
+    inside = ", ".join(_label(model, n, tracer) for n in sorted(unknowns_in(argument)))
+    return f"{function.name}({inside})"
