@@ -99,6 +99,7 @@ def read_model(model: pm.Model, *, ability: str | Sequence[str] | None = None) -
         design=design,
         description=describe(design, abilities, list(elements), hyperparameters),
         ability_names=_ability_names(model, abilities, [x.rv for x in imputed]),
+        ability_index=model.free_RVs.index(next(iter(abilities.axes)).rv) if abilities else -1,
         structure=structure,
         equations=equations,
         elements=elements,

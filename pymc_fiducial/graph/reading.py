@@ -41,6 +41,7 @@ class Reading:
     design: Design
     description: str  #: one line on what was recognised, and which priors are ignored
     ability_names: list[str]  #: variables that grow with the persons, and need not be stored
+    ability_index: int  #: the abilities' place in ``model.free_RVs``; -1 in a regression
     structure: ItemModel | Regression
     equations: Equations
     elements: dict[FreeVariable, Placement]  #: of the item variables
