@@ -1,0 +1,31 @@
+"""Labels that ArviZ can index by and netCDF can store."""
+
+from typing import Any
+
+import pandas as pd
+
+
+def storable(labels: Any) -> pd.Index:
+    """Keep labels that are all numbers or all text, and write any others as text."""
+    index = labels if isinstance(labels, pd.Index) else pd.Index(labels, tupleize_cols=False)
+    if isinstance(index, pd.RangeIndex):
+        return index
+    plain = pd.Index(index.tolist(), tupleize_cols=False)
+    if not plain.hasnans and (plain.dtype.kind in "iuf" or plain.inferred_type == "string"):
+        return plain
+    return pd.Index([as_text(label) for label in index])
+
+
+def distinct(labels: Any) -> pd.Index:
+    """Make storable labels in which a second ``"a"`` becomes ``"a (2)"``."""
+    index = storable(labels)
+    while not index.is_unique:
+        repeats = index.to_series().groupby(index.to_numpy()).cumcount()
+        pairs = zip(index, repeats, strict=True)
+        index = pd.Index([f"{label} ({k + 1})" if k else str(label) for label, k in pairs])
+    return index
+
+
+def as_text(label: Any) -> str:
+    """Write a label as text, joining the levels of a MultiIndex with commas."""
+    return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)

@@ -1,0 +1,93 @@
+"""The saved format: a design as the constant and observed data of a fit.
+
+A builder registers these arrays as the model's data, PyMC copies them into every fit, and the
+result functions rebuild the design from them. Any change of meaning needs a new `FORMAT_VERSION`.
+"""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pymc_fiducial.design import Bounds, Design, Labels
+
+FORMAT_VERSION = 1
+#: The label of the only factor, in models that have no factor dimension.
+ONLY_FACTOR = "F1"
+
+
+def is_complete(design: Design) -> bool:
+    """Whether every person answered every item, so that responses are stored as a table."""
+    return len(design.response) == design.n_persons * design.n_items
+
+
+def coordinates(design: Design) -> dict[str, Any]:
+    """Return the labels of the saved arrays' dimensions."""
+    labels = design.labels
+    coords = {"person": labels.persons, "item": labels.items, "category": labels.categories}
+    return coords | ({"factor": labels.factors} if design.n_factors > 1 else {})
+
+
+def constants(design: Design) -> dict[str, tuple[np.ndarray, tuple[str, ...]]]:
+    """Return the name, value and dimensions of each array that belongs in ``constant_data``."""
+    # Dimensions reach a fit only through a variable, hence the counts.
+    arrays: dict[str, tuple[Any, tuple[str, ...]]] = {
+        "fiducial_format": (FORMAT_VERSION, ()),
+        "category_count": (design.counts, ("item", "category")),
+        "response_count": (np.bincount(design.person, minlength=design.n_persons), ("person",)),
+    }
+    if not is_complete(design):
+        arrays["response_person"] = (design.person, ("cell",))
+        arrays["response_item"] = (design.item, ("cell",))
+    if design.n_factors > 1:
+        arrays["loading_pattern"] = (design.free.astype(np.int8), ("item", "factor"))
+    if design.common_slope:
+        arrays["common_slope"] = (1, ())
+    if design.correlated:
+        arrays["lkj_eta"] = (design.lkj_eta, ())
+    return {name: (np.asarray(value), dims) for name, (value, dims) in arrays.items()}
+
+
+def is_saved(idata: xr.DataTree) -> bool:
+    """Whether a fit comes from a builder's model."""
+    return "constant_data" in idata.children and "fiducial_format" in idata["constant_data"]
+
+
+def saved_design(idata: xr.DataTree) -> Design:
+    """Rebuild the design from the fit of a builder's model."""
+    data = idata["constant_data"].to_dataset()
+    version = int(data["fiducial_format"].item())
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"This fit is in format {version}, and this version of pymc_fiducial reads formats up "
+            f"to {FORMAT_VERSION}. Upgrade pymc_fiducial to read it."
+        )
+    if "observed_data" not in idata.children:
+        raise ValueError("This fit has lost its observed_data group, which holds the responses.")
+    response = idata["observed_data"]["response"]
+    if "response_person" in data:
+        person, item = data["response_person"].values, data["response_item"].values
+    else:
+        response = response.transpose("person", "item")
+        person, item = np.indices(response.shape).reshape(2, -1)
+    several = "loading_pattern" in data
+    labels = Labels(
+        persons=data.indexes["person"].rename(None),
+        items=tuple(data["item"].values.tolist()),
+        factors=tuple(data["factor"].values.tolist()) if several else (ONLY_FACTOR,),
+        categories=tuple(data["category"].values.tolist()),
+    )
+    free = data["loading_pattern"].values > 0 if several else np.ones((len(labels.items), 1), bool)
+    return Design(
+        person=person.astype(np.intp, copy=False),
+        item=item.astype(np.intp, copy=False),
+        response=response.values.ravel().astype(np.intp, copy=False),
+        free=free,
+        labels=labels,
+        common_slope="common_slope" in data,
+        lkj_eta=float(data["lkj_eta"].item()) if "lkj_eta" in data else None,
+        bounds=Bounds(
+            intercepts=data["intercept_bounds"].values if "intercept_bounds" in data else None,
+            slopes=data["slope_bounds"].values if "slope_bounds" in data else None,
+        ),
+    )

@@ -1,0 +1,114 @@
+"""Writing a design as a PyMC model.
+
+Sizes and indices are data, never constants, so that PyTensor's disk cache serves every data set.
+"""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.transforms import Ordered
+from pytensor.tensor import TensorVariable
+
+from pymc_fiducial.data import saved
+from pymc_fiducial.data.labels import distinct
+from pymc_fiducial.design import Bools, Design, Ints
+from pymc_fiducial.models.priors import DescendingByItem, Priors, item_variable
+
+
+def assemble(design: Design, ordinal: bool, priors: Priors) -> pm.Model:
+    """Return the model of a checked design, with all that a saved fit needs among its data."""
+    with pm.Model(coords=saved.coordinates(design), model=None) as model:
+        for name, (value, dims) in saved.constants(design).items():
+            pm.Data(name, value, dims=dims or None)
+        if ordinal:
+            model.add_coord("threshold", design.labels.categories[1:])
+            intercept = _ordered_intercepts(design, priors)
+        else:
+            intercept = item_variable(priors, "intercept", "intercept", ("item",))
+        slope, ability = _slopes(design, priors), _abilities(design)
+
+        observed = design.response.astype(np.int16)
+        if saved.is_complete(design):
+            dims = ("person", "item")
+            observed = observed.reshape(design.n_persons, design.n_items)
+            effect = ability[:, None] * slope if design.n_factors == 1 else ability @ slope.T
+        else:
+            dims = ("cell",)
+            person, item = model["response_person"], model["response_item"]
+            intercept = intercept[item]
+            effect = ability[person] * (slope if design.common_slope else slope[item])
+            effect = effect if design.n_factors == 1 else effect.sum(axis=-1)
+        data = pm.Data("observed_response", observed, dims=dims)
+        if ordinal:
+            pm.OrderedLogistic(
+                "response", effect, -intercept, compute_p=False, observed=data, dims=dims
+            )
+        else:
+            pm.Bernoulli("response", logit_p=intercept + effect, observed=data, dims=dims)
+    return model
+
+
+def _slopes(design: Design, priors: Priors) -> TensorVariable:
+    if design.n_factors == 1:
+        return item_variable(priors, "slope", "slope", () if design.common_slope else ("item",))
+    dims = ("item", "factor")
+    if design.free.all():
+        return item_variable(priors, "slope", "slope", dims)
+    free = item_variable(priors, "slope", "free_slope", _entries(design.free, dims))
+    index = pm.Data("slope_index", _numbered(design.free), dims=dims)
+    return pm.Deterministic("slope", pt.concatenate([free, [0.0]])[index], dims=dims)
+
+
+def _abilities(design: Design) -> TensorVariable:
+    if not design.correlated:
+        dims = ("person", "factor") if design.n_factors > 1 else ("person",)
+        return pm.Normal("ability", dims=dims)
+    pm.modelcontext(None).add_coord("factor_bis", design.labels.factors)
+    dims = ("factor", "factor_bis")
+    root = pm.LKJCorr("correlation_cholesky", n=design.n_factors, eta=design.lkj_eta, dims=dims)
+    pm.Deterministic("correlation", root @ root.T, dims=dims)
+    return pm.MvNormal("ability", pt.zeros(design.n_factors), chol=root, dims=("person", "factor"))
+
+
+def _ordered_intercepts(design: Design, priors: Priors) -> TensorVariable:
+    """Return (item, threshold) intercepts that give unchosen categories no probability."""
+    dims, exists = ("item", "threshold"), design.thresholds
+    start = np.broadcast_to(np.linspace(1, -1, exists.shape[1]), exists.shape)
+    if exists.all():
+        descending = Ordered(ascending=False)
+        return item_variable(
+            priors, "intercept", "intercept", dims, transform=descending, initval=start
+        )
+    entries, index = _entries(exists, dims), _numbered(exists)
+    item = np.nonzero(exists)[0]
+    first = pm.Data("first_intercept", np.searchsorted(item, item), dims=entries)
+    free = item_variable(
+        priors,
+        "intercept",
+        "free_intercept",
+        entries,
+        transform=DescendingByItem(first),
+        initval=start[exists],
+    )
+    padded = pt.concatenate([free, [np.nan]])[pm.Data("intercept_index", index, dims=dims)]
+    pm.Deterministic("intercept", padded, dims=dims)
+    # A missing threshold equals the item's next one. With none above it is -inf, and up to the
+    # lowest chosen category it is inf.
+    following = np.minimum.accumulate(index[:, ::-1], axis=1)[:, ::-1]
+    reached = np.cumsum(design.counts, axis=1)[:, :-1] > 0
+    filled = pm.Data("cutpoint_index", np.where(reached, following, len(item) + 1), dims=dims)
+    return pt.concatenate([free, [-np.inf, np.inf]])[filled]
+
+
+def _numbered(mask: Bools) -> Ints:
+    """Count the marked entries row by row, and give all others the next number."""
+    return np.where(mask, mask.cumsum().reshape(mask.shape) - 1, mask.sum())
+
+
+def _entries(mask: Bools, dims: tuple[str, str]) -> tuple[str]:
+    """Add a dimension that lists the marked entries of a matrix, and return it."""
+    model = pm.modelcontext(None)
+    rows, columns = (model.coords[dim] for dim in dims)
+    name = "_".join(dims)
+    model.add_coord(name, distinct([f"{rows[j]}, {columns[k]}" for j, k in np.argwhere(mask)]))
+    return (name,)
