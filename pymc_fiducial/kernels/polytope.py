@@ -77,14 +77,15 @@ def build(planes: HalfSpaces, polytopes: Polytopes, j: int, without: int) -> Non
     """
     _reset_to_box(polytopes, j, planes.dimension[j], planes.box[0])
     first, last = planes.start[j], planes.start[j + 1]
-    for plane in range(first, last):
-        if planes.suspect[plane] and plane != without:
-            cut(planes, polytopes, j, plane)
-    for plane in range(first, last):
-        if may_cut(planes, polytopes, j, plane) and not planes.suspect[plane] and plane != without:
-            cut(planes, polytopes, j, plane)
-    for plane in range(first, last):
-        planes.suspect[plane] = False
+    suspect = planes.suspect[first:last]
+    for k in range(len(suspect)):
+        if suspect[k] and first + k != without:
+            cut(planes, polytopes, j, first + k)
+    for k in range(len(suspect)):
+        if may_cut(planes, polytopes, j, first + k) and not suspect[k] and first + k != without:
+            cut(planes, polytopes, j, first + k)
+    for k in range(len(suspect)):
+        suspect[k] = False
     for v in range(polytopes.size[j]):
         for slot in range(planes.dimension[j]):
             if polytopes.facets[j, v, slot] > NO_PLANE:
@@ -105,19 +106,26 @@ def remove(planes: HalfSpaces, polytopes: Polytopes, j: int, plane: int) -> None
 @inline
 def height(planes: HalfSpaces, polytopes: Polytopes, j: int, plane: int, v: int) -> float:
     """Return the product of a plane's normal and a vertex."""
+    normal, point = planes.normals[plane], polytopes.points[j, v]
+    if planes.dimension[j] == 2:
+        return normal[0] * point[0] + normal[1] * point[1]
     total = 0.0
     for axis in range(planes.dimension[j]):
-        total += planes.normals[plane, axis] * polytopes.points[j, v, axis]
+        total += normal[axis] * point[axis]
     return total
 
 
 @inline
 def may_cut(planes: HalfSpaces, polytopes: Polytopes, j: int, plane: int) -> bool:
     """Tell whether a half-space leaves out any part of the polytope's bounding box."""
-    lowest = 0.0
-    for axis in range(planes.dimension[j]):
-        normal = planes.normals[plane, axis]
-        lowest += normal * polytopes.centre[j, axis] - abs(normal) * polytopes.radius[j, axis]
+    normal, centre, radius = planes.normals[plane], polytopes.centre[j], polytopes.radius[j]
+    if planes.dimension[j] == 2:
+        lowest = normal[0] * centre[0] - abs(normal[0]) * radius[0]
+        lowest += normal[1] * centre[1] - abs(normal[1]) * radius[1]
+    else:
+        lowest = 0.0
+        for axis in range(planes.dimension[j]):
+            lowest += normal[axis] * centre[axis] - abs(normal[axis]) * radius[axis]
     return lowest < planes.offsets[plane]
 
 

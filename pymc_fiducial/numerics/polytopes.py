@@ -71,6 +71,12 @@ def interior_point(normals: Floats, offsets: Floats) -> Floats:
     raise ValueError("The half-spaces have no interior point in common.")
 
 
+def go_round(points: Floats) -> Floats:
+    """Order (point, 2) corners of a convex polygon anticlockwise."""
+    x, y = (points - points.mean(axis=0)).T
+    return points[np.argsort(np.arctan2(y, x))]
+
+
 def diameter(vertices: Floats) -> float:
     """Return the greatest distance between two of the points."""
     return float(spatial.distance.pdist(vertices).max(initial=0.0))

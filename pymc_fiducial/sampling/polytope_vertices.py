@@ -32,7 +32,7 @@ def run_with_room(
 def find_vertices(normals: Floats, offsets: Floats, box: float) -> tuple[Floats, Ints]:
     """Return the vertices of ``{x: normals @ x >= offsets}`` in a box, for many such sets.
 
-    This is quickest if the sets lie near the origin. None may be empty.
+    This is quickest if the sets lie near the origin. Each must have an interior.
 
     Parameters
     ----------

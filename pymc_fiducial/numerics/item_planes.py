@@ -1,0 +1,113 @@
+"""An item's responses as half-spaces in the space of its free parameters."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pymc_fiducial.design import Bools, Design, Floats, Ints, Parameters
+
+
+class Odds(NamedTuple):
+    """What a batch of draws implies for an item's planes and cells."""
+
+    normals: Floats  #: (draw, plane, axis), pointing into the half-space
+    margins: Floats  #: (draw, plane): the logit, with the sign of the response
+    against: Floats  #: (2, draw, cell): odds against the cell's "above" and "below" planes
+    weights: Floats  #: (draw, plane): how likely the plane is to pass through the draw
+
+    def select(self, draws: Ints) -> "Odds":
+        """Keep some of the draws."""
+        normals, margins, against, weights = self
+        return Odds(normals[draws], margins[draws], against[:, draws], weights[draws])
+
+
+class ItemPlanes:
+    """The layout of one item's half-spaces.
+
+    The axes are the item's intercepts and then its free slopes, or a regression's coefficients.
+    A binary response is one half-space. A graded one is above one threshold and below the next,
+    so it may be two, which share their logistic variate.
+    """
+
+    def __init__(self, design: Design, item: int, cells: Ints) -> None:
+        self.design, self.item, self.cells = design, item, cells
+        self.thresholds = np.flatnonzero(design.thresholds[item])
+        self.factors = np.flatnonzero(design.free[item])
+        boundaries = self.thresholds if design.predictors is None else np.zeros(1)
+        passed = np.searchsorted(boundaries, design.response[cells])
+        #: For each plane: its place in `cells`, and 0 if the response is above it or 1 if below.
+        self.cell, self.side = np.nonzero(np.c_[passed > 0, passed < len(boundaries)])
+        self.sign = 1.0 - 2.0 * self.side
+        self.column = passed[self.cell] - 1 + self.side
+        self.person = design.person[cells][self.cell]
+        self.dimension = len(self.thresholds) + len(self.factors) + len(design.labels.predictors)
+
+    def points(self, draws: Parameters) -> Floats:
+        """Return the item's (..., axis) parameters."""
+        intercepts = draws.intercepts[..., self.item, self.thresholds]
+        slopes = draws.slopes[..., self.item, self.factors]
+        return np.concatenate([intercepts, slopes, draws.coefficients], axis=-1)
+
+    def support(self) -> Floats:
+        """Return the (axis, 2) lower and upper bounds that the model puts on the parameters."""
+        bounds, free = self.design.bounds, np.array([-np.inf, np.inf])
+        support, n_intercepts = np.tile(free, (self.dimension, 1)), len(self.thresholds)
+        if bounds.intercepts is not None:
+            support[:n_intercepts] = bounds.intercepts[self.item, self.thresholds]
+        if bounds.slopes is not None and len(self.factors):
+            support[n_intercepts:] = bounds.slopes[self.item, self.factors]
+        return support if bounds.coefficients is None else bounds.coefficients
+
+    def odds(self, draws: Parameters) -> Odds:
+        """Evaluate the planes at draws, with abilities, along one leading axis."""
+        normals, logits = self._normals_and_logits(draws)
+        margins = self.sign * logits
+        against = np.zeros((2, len(logits), len(self.cells)))
+        own = np.exp(np.clip(-margins, -300, 300))
+        against[self.side, :, self.cell] = own.T
+        # The logistic density at the plane, over the probability of the response.
+        weights = own / (1 + own)
+        if len(self.cell) > len(self.cells):
+            other = against[1 - self.side, :, self.cell].T
+            weights *= (1 + other) / np.maximum(1 - own * other, 1e-16)
+        return Odds(normals, margins, against, weights)
+
+    def draw_offsets(self, odds: Odds, basis: Bools, rng: np.random.Generator) -> Floats:
+        """Draw (draw, plane) offsets, with the draw as origin, given which planes meet there.
+
+        Each other cell's logistic variate is truncated to its response's side of its planes.
+        """
+        above, below = odds.against
+        u = rng.random(above.shape) + 2.0**-55
+        lower, upper = (1 - u) * (1 + above), u * (1 + below)
+        variates = np.log((lower * below + upper) / (lower + upper * above))
+        draw, plane = np.nonzero(basis)
+        variates[draw, self.cell[plane]] = self.sign[plane] * odds.margins[draw, plane]
+        return np.minimum(self.sign * variates[:, self.cell] - odds.margins, 0.0)
+
+    def _normals_and_logits(self, draws: Parameters) -> tuple[Floats, Floats]:
+        design = self.design
+        if design.predictors is not None:
+            rows = design.predictors[self.person]
+            logits = draws.coefficients @ rows.T
+            logits += 0.0 if design.offset is None else design.offset[self.person]
+            return np.tile(self.sign[:, None] * rows, (len(logits), 1, 1)), logits
+        assert draws.abilities is not None
+        logits = draws.intercepts[:, self.item, self.thresholds][:, self.column]
+        normals = np.zeros((*logits.shape, self.dimension))
+        normals[:, np.arange(len(self.column)), self.column] = self.sign
+        axis = len(self.thresholds)
+        for factor in np.flatnonzero(design.loads[self.item]):
+            abilities = draws.abilities[:, self.person, factor]
+            logits = logits + abilities * draws.slopes[:, self.item, factor, None]
+            if design.free[self.item, factor]:
+                normals[..., axis] = self.sign * abilities
+                axis += 1
+        return normals, logits
+
+
+def item_planes(design: Design) -> list[ItemPlanes]:
+    """Lay out every item."""
+    order = np.argsort(design.item, kind="stable")
+    groups = np.split(order, np.cumsum(design.counts.sum(axis=1))[:-1])
+    return [ItemPlanes(design, item, cells) for item, cells in enumerate(groups)]
