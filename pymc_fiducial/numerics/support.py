@@ -1,14 +1,70 @@
-"""Which factors the data support, judged by whether the draws agree on what each one does."""
+"""Which factors the data support, judged by whether the draws agree on what each one does.
+
+A factor fitted to noise still has a shape, since it settles on the largest chance pattern in the
+data, and a reference computed from the same data shares that pattern. What sets it apart is how
+loosely it is held: the item correlations that it reproduces change from draw to draw by about as
+much as their own size. The thresholds come from simulation (benchmarks/factor_support.py).
+"""
 
 import numpy as np
 
-from pymc_fiducial.design import Bools, Design, Parameters
+from pymc_fiducial.design import Bools, Design, Floats, Parameters
+from pymc_fiducial.numerics.rotation import consensus
+from pymc_fiducial.numerics.symmetry import symmetric_groups
+
+_ENOUGH_DRAWS = 500
 
 
 def unsupported_factors(design: Design, draws: Parameters) -> Bools:
-    """(factor,): which factors reproduce different item correlations from draw to draw."""
+    """(factor,): which factors cannot be told from noise, given (chain, draw) draws.
+
+    Among factors that can rotate into each other only the number is known. They lie on principal
+    axes, so the last ones are marked.
+    """
+    marked = np.zeros(design.n_factors, bool)
+    for group, values in agreements(design, draws):
+        n_items = design.loads[:, group[0]].sum()
+        n_pairs = 1 if design.common_slope else max(1, n_items * (n_items - 1) // 2)
+        # From the weakest up: noise fitted beside other noise is held more firmly, and so is a
+        # chance pattern in few correlations.
+        slack = (0.4 - 0.2 / np.sqrt(n_pairs)) / np.sqrt(np.arange(1, len(group) + 1))
+        marked[group[::-1]] = np.logical_and.accumulate(np.sort(values) < 1 - slack)
+    return marked
+
+
+def agreements(design: Design, draws: Parameters) -> list[tuple[list[int], Floats]]:
+    """List each set of factors that rotate together, with the agreement of each of its axes.
+
+    Agreement is the squared length of the mean, over the mean squared length, of the correlations
+    between different items that the factor reproduces. It is 1 if all draws say the same.
+    """
+    if not design.free.any():
+        return []
+    size = np.prod(draws.slopes.shape[:2])
+    kept = np.unravel_index(
+        np.arange(0, size, max(1, size // _ENOUGH_DRAWS)), draws.slopes.shape[:2]
+    )
+    draws = draws._replace(abilities=None).apply(lambda values: values[kept])
     loadings = draws.loadings()
-    loadings = loadings.reshape(np.prod(loadings.shape[:2]), *loadings.shape[2:])
-    centre = loadings.mean(axis=0)
-    agreement = np.sum(loadings * centre, axis=1) / np.sum(centre**2, axis=0)
-    return (np.quantile(agreement, 0.025, axis=0) < 0.3) & design.free.any(axis=0)
+    if not design.correlated:
+        # This undoes an oblique rotation.
+        loadings = loadings @ np.linalg.cholesky(draws.correlation)
+    structure = loadings @ draws.correlation if design.correlated else loadings
+
+    groups = [list(group) for group in symmetric_groups(design) if len(group) > 1]
+    for group in groups:
+        loadings[..., group] = loadings[..., group] @ consensus(loadings[..., group])[0]
+    alone = set(np.flatnonzero(design.free.any(axis=0))).difference(*groups)
+    return [
+        (group, np.array([_agreement(loadings[..., d], structure[..., d]) for d in group]))
+        for group in groups + [[d] for d in alone]
+    ]
+
+
+def _agreement(loadings: Floats, structure: Floats) -> float:
+    """Take (draw, item) loadings on one factor, and the items' correlations with that factor."""
+    mean = loadings.T @ structure / len(loadings)
+    np.fill_diagonal(mean, 0)
+    squares, others = loadings**2, structure**2
+    total = np.mean(np.sum(squares * (others.sum(axis=1, keepdims=True) - others), axis=1))
+    return float(np.sum(mean**2) / total) if total > 0 else 0.0

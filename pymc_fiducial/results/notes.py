@@ -1,6 +1,6 @@
 """The `note` column: why a row of a table should not be taken at face value."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy import special
@@ -30,6 +30,16 @@ def row_notes(fit: Fit, blocks: list[Rows], diagnostics: Diagnostics, prob: floa
         for row in np.flatnonzero(marked):
             notes[row].append(text)
     return ["; ".join(texts) for texts in notes]
+
+
+def limit_notes(notes: Iterable[str], lower: Floats, upper: Floats) -> list[str]:
+    """Add to each row's note why a conservative limit is infinite or missing."""
+    reasons = np.select(
+        [np.isnan(lower), np.isinf(lower) | np.isinf(upper)],
+        ["no conservative limits for an index of the whole test", "often unbounded on a polytope"],
+        "",
+    )
+    return ["; ".join(filter(None, pair)) for pair in zip(notes, reasons, strict=True)]
 
 
 def undetermined(note: str) -> bool:
@@ -72,7 +82,7 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
 
 def _factor_notes(fit: Fit) -> Iterator[Note]:
     weak = unsupported_factors(fit.design, fit.draws)
-    if not fit.rotated:
+    if fit.rotation is None:
         for factor in np.flatnonzero(weak):
             name = fit.design.labels.factors[factor] if len(weak) > 1 else "factor"
             yield f"{name} {_UNSUPPORTED}", np.arange(len(weak)) == factor
@@ -96,7 +106,7 @@ def _rests_on_bound(fit: Fit, max_slope: float, tail: float) -> Bools:
     draws = fit.draws
     if fit.polytope:
         size = np.abs(np.concatenate([draws.slopes, draws.intercepts], axis=-1)).max(axis=-1)
-    elif fit.rotated:
+    elif fit.rotation is not None:
         size = np.sqrt(common_variance(draws))
     else:
         size = np.linalg.norm(draws.slopes * fit.design.free, axis=-1)

@@ -1,7 +1,7 @@
 """The table of medians, intervals, diagnostics and notes."""
 
-from dataclasses import replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,11 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.numerics.diagnostics import diagnose
+from pymc_fiducial.results.conservative import conservative_limits
 from pymc_fiducial.results.fit import Fit, read_fit
+from pymc_fiducial.results.half_spaces import rotated_design
 from pymc_fiducial.results.metrics import Rows, check_metric, metric_rows
-from pymc_fiducial.results.notes import row_notes
+from pymc_fiducial.results.notes import limit_notes, row_notes
 
 
 def summary(
@@ -19,6 +21,8 @@ def summary(
     *,
     metric: str = "slope-intercept",
     prob: float = 0.95,
+    conservative: bool = False,
+    random_seed: Any = None,
     model: pm.Model | None = None,
 ) -> pd.DataFrame:
     """Tabulate a fit's medians and equal-tailed intervals.
@@ -35,6 +39,11 @@ def summary(
         explained common variance and omega hierarchical.
     prob : float
         The probability of each interval.
+    conservative : bool
+        Whether to widen the limits so that they hold whichever vertex of each polytope is chosen.
+        This draws the polytopes, and takes about as long as sampling did, or longer.
+    random_seed : int or Generator, optional
+        For the polytopes of conservative limits.
     model : pymc.Model, optional
         The model that was sampled, if it is not from one of this package's builders.
 
@@ -47,7 +56,15 @@ def summary(
     """
     check_metric(metric)
     check_prob(prob)
-    return summarize(read_fit(idata, model), metric, prob)
+    fit = read_fit(idata, model)
+    table = summarize(fit, metric, prob)
+    if conservative:
+        lower, upper = conservative_limits(fit, metric, prob, random_seed)
+        table = table.assign(
+            lower=lower, upper=upper, note=limit_notes(table["note"], lower, upper)
+        )
+        table.columns.name = "conservative"
+    return table
 
 
 def summarize(fit: Fit, metric: str = "slope-intercept", prob: float = 0.95) -> pd.DataFrame:
@@ -57,10 +74,7 @@ def summarize(fit: Fit, metric: str = "slope-intercept", prob: float = 0.95) -> 
 
 def fit_rows(fit: Fit, metric: str) -> list[Rows]:
     """Return a fit's draws in `metric`, with the correlations that an oblique rotation frees."""
-    design = fit.design
-    if fit.rotated and (fit.draws.correlation != np.eye(design.n_factors)).any():
-        design = replace(design, lkj_eta=1.0)
-    return metric_rows(design, fit.draws, metric)
+    return metric_rows(rotated_design(fit), fit.draws, metric)
 
 
 def tabulate(fit: Fit, blocks: list[Rows], prob: float) -> pd.DataFrame:
