@@ -47,7 +47,7 @@ def read_fit(idata: xr.DataTree, model: pm.Model | None = None) -> Fit:
     rotation = posterior.attrs.get("rotation")
     if is_saved(idata):
         design = saved_design(idata)
-        draws = _named_draws(design, posterior)
+        draws = named_draws(design, posterior)
     elif model is None:
         raise ValueError(
             "This fit does not come from one of pymc_fiducial's builders, or has lost its "
@@ -58,7 +58,7 @@ def read_fit(idata: xr.DataTree, model: pm.Model | None = None) -> Fit:
 
         reading = read_model(model)
         design = reading.design
-        draws = _named_draws(design, posterior) if rotation else reading.read(posterior)
+        draws = named_draws(design, posterior) if rotation else reading.read(posterior)
     stats = idata["sample_stats"].to_dataset() if "sample_stats" in idata.children else xr.Dataset()
     if not rotation and design.n_factors:
         draws = align(design, draws, reference_loadings(design))
@@ -70,7 +70,7 @@ def read_fit(idata: xr.DataTree, model: pm.Model | None = None) -> Fit:
     )
 
 
-def _named_draws(design: Design, posterior: xr.Dataset) -> Parameters:
+def named_draws(design: Design, posterior: xr.Dataset) -> Parameters:
     """Read the variables that the builders and `rotate` name."""
     for name in ["intercept", "slope", *["correlation"] * design.correlated]:
         if name not in posterior:
