@@ -68,7 +68,7 @@ def _propose_sets(
     earlier = np.searchsorted(cell, cell)
     lotteries = [_Lottery(weights)]
     for _ in range(size - 1):
-        lotteries.append(_Lottery(weights * lotteries[-1].totals[:, earlier]))
+        lotteries.append(_Lottery(weights * lotteries[-1].totals.take(earlier, axis=1)))
     if not lotteries[-1].totals[:, -1].all():
         raise ValueError(_NO_VERTEX)
     draws, before, picks = np.arange(len(weights)), np.full((len(weights), tries), len(cell)), []

@@ -8,17 +8,16 @@ from pymc_fiducial.design import Bools, Design, Floats, Ints, Parameters
 
 
 class Odds(NamedTuple):
-    """What a batch of draws implies for an item's planes and cells."""
+    """What a batch of draws implies for an item's planes."""
 
     normals: Floats  #: (draw, plane, axis), pointing into the half-space
     margins: Floats  #: (draw, plane): the logit, with the sign of the response
-    against: Floats  #: (2, draw, cell): odds against the cell's "above" and "below" planes
+    against: Floats  #: (draw, plane): the odds against that side of the plane
     weights: Floats  #: (draw, plane): how likely the plane is to pass through the draw
 
     def select(self, draws: Ints) -> "Odds":
         """Keep some of the draws."""
-        normals, margins, against, weights = self
-        return Odds(normals[draws], margins[draws], against[:, draws], weights[draws])
+        return Odds(*(values[draws] for values in self))
 
 
 class ItemPlanes:
@@ -37,6 +36,7 @@ class ItemPlanes:
         passed = np.searchsorted(boundaries, design.response[cells])
         #: For each plane: its place in `cells`, and 0 if the response is above it or 1 if below.
         self.cell, self.side = np.nonzero(np.c_[passed > 0, passed < len(boundaries)])
+        self.pairs = np.flatnonzero(np.diff(self.cell) == 0) + np.array([[0], [1]])
         self.sign = 1.0 - 2.0 * self.side
         self.column = passed[self.cell] - 1 + self.side
         self.person = design.person[cells][self.cell]
@@ -62,14 +62,12 @@ class ItemPlanes:
         """Evaluate the planes at draws, with abilities, along one leading axis."""
         normals, logits = self._normals_and_logits(draws)
         margins = self.sign * logits
-        against = np.zeros((2, len(logits), len(self.cells)))
-        own = np.exp(np.clip(-margins, -300, 300))
-        against[self.side, :, self.cell] = own.T
+        against = np.exp(np.clip(-margins, -300, 300))
         # The logistic density at the plane, over the probability of the response.
-        weights = own / (1 + own)
-        if len(self.cell) > len(self.cells):
-            other = against[1 - self.side, :, self.cell].T
-            weights *= (1 + other) / np.maximum(1 - own * other, 1e-16)
+        weights = against / (1 + against)
+        for own, other in (self.pairs, self.pairs[::-1]):
+            both = against[:, own] * against[:, other]
+            weights[:, own] *= (1 + against[:, other]) / np.maximum(1 - both, 1e-16)
         return Odds(normals, margins, against, weights)
 
     def draw_offsets(self, odds: Odds, basis: Bools, rng: np.random.Generator) -> Floats:
@@ -77,13 +75,16 @@ class ItemPlanes:
 
         Each other cell's logistic variate is truncated to its response's side of its planes.
         """
-        above, below = odds.against
-        u = rng.random(above.shape) + 2.0**-55
+        u = rng.random(odds.margins.shape) + 2.0**-55
+        variates = np.log(u / (1 - u + odds.against))  # with the sign of each plane
+        first, second = self.pairs
+        above, below, u = odds.against[:, first], odds.against[:, second], u[:, first]
         lower, upper = (1 - u) * (1 + above), u * (1 + below)
-        variates = np.log((lower * below + upper) / (lower + upper * above))
-        draw, plane = np.nonzero(basis)
-        variates[draw, self.cell[plane]] = self.sign[plane] * odds.margins[draw, plane]
-        return np.minimum(self.sign * variates[:, self.cell] - odds.margins, 0.0)
+        variates[:, first] = np.log((lower * below + upper) / (lower + upper * above))
+        np.copyto(variates, odds.margins, where=basis)
+        variates[:, first] = np.where(basis[:, second], -variates[:, second], variates[:, first])
+        variates[:, second] = -variates[:, first]
+        return np.minimum(variates - odds.margins, 0.0)
 
     def _normals_and_logits(self, draws: Parameters) -> tuple[Floats, Floats]:
         design = self.design
@@ -93,12 +94,13 @@ class ItemPlanes:
             logits += 0.0 if design.offset is None else design.offset[self.person]
             return np.tile(self.sign[:, None] * rows, (len(logits), 1, 1)), logits
         assert draws.abilities is not None
-        logits = draws.intercepts[:, self.item, self.thresholds][:, self.column]
-        normals = np.zeros((*logits.shape, self.dimension))
-        normals[:, np.arange(len(self.column)), self.column] = self.sign
+        logits = draws.intercepts[:, self.item, self.thresholds].take(self.column, axis=1)
+        # Planes are the last axis in memory, so that NumPy's inner loops are long.
+        normals = np.empty((len(logits), self.dimension, len(self.sign))).mT
         axis = len(self.thresholds)
+        normals[..., :axis] = self.sign[:, None] * (self.column[:, None] == np.arange(axis))
         for factor in np.flatnonzero(design.loads[self.item]):
-            abilities = draws.abilities[:, self.person, factor]
+            abilities = draws.abilities[..., factor].take(self.person, axis=1)
             logits = logits + abilities * draws.slopes[:, self.item, factor, None]
             if design.free[self.item, factor]:
                 normals[..., axis] = self.sign * abilities

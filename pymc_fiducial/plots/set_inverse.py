@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_DRAWS, _MOST_LINES = 2000, 150
-_POLYGON = "#f2b134"
+_POLYGON = "#8fcf8f"
 
 
 def plot_set_inverse(
