@@ -78,8 +78,8 @@ def plot_item_person_map(
     weights = np.full(values.size, 1 / len(values))
     above.hist(
         values.ravel(),
-        48,
-        (-_WIDEST, _WIDEST),
+        bins=48,
+        range=(-_WIDEST, _WIDEST),
         weights=weights,
         color="0.6",
         rwidth=0.92,
