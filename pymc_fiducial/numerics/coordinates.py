@@ -9,10 +9,11 @@ They are the parameters of `Design.pack`, except that
 """
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg
 
 from pymc_fiducial.design import LOGISTIC_SCALE, Bools, Design, Floats, Parameters
 from pymc_fiducial.numerics.reference import normal_thresholds
+from pymc_fiducial.numerics.start import squeeze, whitening
 from pymc_fiducial.numerics.symmetry import symmetric_groups
 
 _ANYWHERE = np.array([-np.inf, np.inf])
@@ -54,7 +55,7 @@ class Coordinates:
             for side in (0, 1)
         )
         unique = 1 - np.sum(loadings**2, axis=1, keepdims=True)
-        slopes = _inside(LOGISTIC_SCALE * loadings / np.sqrt(unique), slope_limits)
+        slopes = squeeze(LOGISTIC_SCALE * loadings / np.sqrt(unique), slope_limits)
         slopes = np.where(design.free, slopes, design.fixed_slopes)
         intercepts = normal_thresholds(design) * np.hypot(
             LOGISTIC_SCALE, np.linalg.norm(slopes, axis=1, keepdims=True)
@@ -62,9 +63,9 @@ class Coordinates:
         if self._difficulties:
             intercepts = -intercepts / slopes
         self.start = self._pack(
-            _inside(intercepts, intercept_limits),
+            squeeze(intercepts, intercept_limits),
             slopes,
-            _inside(np.zeros(len(self._basis)), coefficient_limits),
+            squeeze(np.zeros(len(self._basis)), coefficient_limits),
             np.zeros(n_angles),
         )[self._kept]
 
@@ -130,26 +131,13 @@ class Coordinates:
         return _ANYWHERE if intercepts is None else intercepts, slopes, coefficients
 
 
-def _inside(values: Floats, limits: Floats) -> Floats:
-    """Move values that are not well within their limits inside, keeping each row's order."""
-    lower, upper = np.broadcast_arrays(limits[..., 0], limits[..., 1], values)[:2]
-    margin = np.minimum(0.1, (upper - lower) / 4)
-    outside = (values < lower + margin) | (values > upper - margin)
-    width = np.minimum(upper - lower, 2.0)
-    share = 0.05 + 0.9 * special.expit(values)
-    moved = np.where(np.isfinite(lower), lower + width * share, upper - width * (1 - share))
-    rows = outside.any(axis=-1, keepdims=True)
-    return np.where(rows & (np.isfinite(lower) | np.isfinite(upper)), moved, values)
-
-
 def _predictor_basis(design: Design) -> Floats:
     """Return the matrix that takes coordinates to a regression's coefficients."""
     if design.predictors is None:
         return np.zeros((0, 0))
-    predictors = design.predictors / np.sqrt(design.n_persons)
-    if design.bounds.coefficients is not None:
-        return np.diag(1 / np.linalg.norm(predictors, axis=0))
-    return np.linalg.inv(np.linalg.qr(predictors, mode="r"))
+    if design.bounds.coefficients is None:
+        return whitening(design)
+    return np.diag(np.mean(design.predictors**2, axis=0) ** -0.5)
 
 
 def _triangular(design: Design, loadings: Floats) -> tuple[Floats, Bools]:

@@ -1,8 +1,9 @@
 """Abilities on a grid: the posterior of each response pattern, and its marginal likelihood.
 
-The trapezoid rule on an even grid converges geometrically here. With spacing ``h`` it errs by
-about ``exp(-2 pi^2 / (slope h))`` for the steepest item and ``exp(-2 pi^2 sd^2 / h^2)`` for the
-narrowest posterior, so the spacing follows both.
+The trapezoid rule on an even grid converges geometrically here. For a posterior with standard
+deviation ``sd`` and no pole within ``d`` of the real line, spacing ``h`` errs by about
+``exp(d^2 / (2 sd^2) - 2 pi d / h)``. An item has its poles at ``d = pi / slope``, so the spacing
+follows both the steepest item and the narrowest posterior.
 """
 
 from collections.abc import Iterator
@@ -65,7 +66,8 @@ def grid_spacing(patterns: Patterns, slopes: Floats, tolerance: float) -> Floats
     # A boundary informs by at most a quarter of its squared slope, and seldom do all at once.
     precision = 1 + patterns.most_trials(slopes**2) / 5
     steepest = np.abs(slopes).max(axis=0, initial=1e-3)
-    return np.minimum(np.pi * np.sqrt(2 / (digits * precision)), 2 * np.pi**2 / (digits * steepest))
+    strip = np.minimum(np.pi / steepest, np.sqrt(2 * digits / precision))
+    return 2 * np.pi * strip / (digits + precision * strip**2 / 2)
 
 
 def grid_radius(tolerance: float) -> float:

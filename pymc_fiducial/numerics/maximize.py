@@ -12,7 +12,7 @@ from pymc_fiducial.numerics.likelihood import Derivatives, MarginalLikelihood, R
 from pymc_fiducial.numerics.reference import reference_loadings
 
 #: By the dimension of the grid: its tolerance in each stage. Coarse stages save time.
-_TOLERANCES = ((0.0,), (1e-8,), (1e-3, 1e-6), (1e-2, 1e-5))
+_TOLERANCES = ((0.0,), (1e-8,), (3e-3, 1e-5), (1e-2, 1e-5))
 #: A stage ends when a Newton step would add less than this to the log likelihood.
 _COARSE_GAIN, _FINAL_GAIN = 0.05, 1e-9
 #: Within this gain, no estimate is a hundredth of its standard error from the maximum.
@@ -52,7 +52,7 @@ def maximize(design: Design, max_slope: float = 20.0, max_iterations: int = 200)
         gain = _FINAL_GAIN if tolerance == tolerances[-1] else _COARSE_GAIN
         point, held = _search(surface, point, held, tolerance, gain, max_iterations)
     derivatives = surface.at(point, tolerances[-1])
-    converged = _newton_gain(derivatives, ~held) < _CONVERGED_GAIN
+    converged = _newton_gain(derivatives, ~held, ridge=1e-5) < _CONVERGED_GAIN
     return Maximum(coordinates, point, derivatives, converged, reference)
 
 
@@ -126,6 +126,8 @@ def _climb(
     path = [start]
     if not moving.any():
         return path
+    # The surface has tiny steps where the grid changes, so some failures in a row end the climb.
+    patience = 2 if gain == _COARSE_GAIN else 8
 
     def whole(values: Floats) -> Floats:
         point = start.copy()
@@ -137,8 +139,7 @@ def _climb(
 
     def check(values: Floats) -> None:
         point, here = whole(values), at(values)
-        # A coarse grid is too rough a surface to insist on: a second failure in a row ends it.
-        stuck = gain == _COARSE_GAIN and len(path) > 1 and np.array_equal(point, path[-2])
+        stuck = len(path) >= patience and np.array_equal(point, path[-patience])
         path.append(point)
         outside = (point < surface.coordinates.lower) | (point > surface.coordinates.upper)
         # The last term is the rounding error of the log likelihood itself.
@@ -161,16 +162,14 @@ def _climb(
     return path
 
 
-def _newton_gain(derivatives: Derivatives, moving: Bools) -> float:
-    """Return what a Newton step would gain; infinity if the point is near no maximum."""
-    information, gradient = (
-        -derivatives.hessian[np.ix_(moving, moving)],
-        derivatives.gradient[moving],
-    )
-    # The ridge lets a model that is not identified, and so has flat directions, converge.
-    ridge = 1e-7 * np.diag(1 + np.abs(np.diag(information)))
+def _newton_gain(derivatives: Derivatives, moving: Bools, ridge: float = 1e-7) -> float:
+    """Return what a Newton step would gain; infinity if the point is near no maximum.
+
+    The ridge lets a model that is not identified, and so has flat directions, converge.
+    """
+    information, gradient = -derivatives.hessian[moving][:, moving], derivatives.gradient[moving]
     try:
-        factor = linalg.cho_factor(information + ridge)
+        factor = linalg.cho_factor(information + ridge * np.diag(1 + np.abs(np.diag(information))))
     except linalg.LinAlgError:
         return np.inf
     return float(gradient @ linalg.cho_solve(factor, gradient)) / 2

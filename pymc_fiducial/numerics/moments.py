@@ -62,7 +62,7 @@ def second_moments(block: Block, posterior: Floats, terms: Floats, success: Floa
     else:
         tried = trials.T @ mass
         mixed = [dense(successes.T @ _at_trials(trials, mass, success * x)) for x in products.T]
-        both = list(_joint_trials(trials, mass, success, products))
+        both = list(_joint_trials(trials, mass, tried, success, products))
     variances = (tried * success * (1 - success)) @ products
     means = mass @ products
     moments = np.empty((n_terms, n_boundaries, n_terms, n_boundaries))
@@ -86,15 +86,21 @@ def _at_trials(trials: Table, left: Floats, right: Floats) -> Table:
     return cells.tocsr()
 
 
-def _joint_trials(trials: Table, mass: Floats, success: Floats, products: Floats) -> Floats:
+def _joint_trials(
+    trials: Table, mass: Floats, tried: Floats, success: Floats, products: Floats
+) -> Floats:
     """Sum (product, boundary, boundary) products of two boundaries' expected successes."""
     n_boundaries = len(success)
     sums = np.zeros((n_boundaries, n_boundaries, products.shape[1]))
-    columns = sparse.csc_array(trials)
+    # Where most patterns have a trial, it is less work to take away those that have none.
+    usual = trials.mean(axis=0) > 0.5
+    columns = sparse.csc_array(trials - usual if usual.any() else trials)
     for b in range(n_boundaries):
         cells = slice(columns.indptr[b], columns.indptr[b + 1])
         rows = columns.indices[cells]
         together = trials[rows, b:].T @ (mass[rows] * columns.data[cells, None])
+        if usual[b]:
+            together += tried[b:]
         together *= success[b:]
         sums[b, b:] = sums[b:, b] = together @ (products * success[b, :, None])
     return np.moveaxis(sums, -1, 0)

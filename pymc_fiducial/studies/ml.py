@@ -8,6 +8,7 @@ import pandas as pd
 import pymc as pm
 
 from pymc_fiducial.design import Design, Parameters
+from pymc_fiducial.graph.reader import read_model
 from pymc_fiducial.numerics.identification import check_design, unidentified
 from pymc_fiducial.numerics.maximize import Maximum, maximize
 from pymc_fiducial.numerics.symmetry import align
@@ -75,9 +76,9 @@ class MLFit:
         design = self.design
         result = wald(design, self.maximum, self._orient, metric, se)
         notes = result.notes
-        if design.predictors is None:
+        if design.predictors is None and (loose := unidentified(design)).any():
             items = np.concatenate([r.items for r in metric_rows(design, self.estimates, metric)])
-            notes = [("not identified", items[:, unidentified(design)].any(axis=1)), *notes]
+            notes = [("not identified", items[:, loose].any(axis=1)), *notes]
         lower, upper = result.limits(prob)
         columns = {"estimate": result.estimate, "se": result.se, "lower": lower, "upper": upper}
         texts = ["; ".join(t for t, marked in notes if marked[row]) for row in range(len(lower))]
@@ -112,13 +113,16 @@ def fit_ml(
     -------
     MLFit
     """
-    from pymc_fiducial.graph.reader import read_model
-
-    if not isinstance(max_slope, Real) or not 0 < max_slope < np.inf:
-        raise ValueError(f"`max_slope` must be a positive finite number, not {max_slope!r}.")
+    check_max_slope(max_slope)
     design = read_model(checked_model(model), ability=ability).design
     check_design(design)
     return MLFit(design, maximize(design, max_slope))
+
+
+def check_max_slope(max_slope: float) -> None:
+    """Refuse a bound on slopes that is not a positive finite number."""
+    if not isinstance(max_slope, Real) or not 0 < max_slope < np.inf:
+        raise ValueError(f"`max_slope` must be a positive finite number, not {max_slope!r}.")
 
 
 def checked_model(model: pm.Model | None) -> pm.Model:

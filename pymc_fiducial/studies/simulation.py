@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pymc as pm
+import xarray as xr
 
+from pymc_fiducial.results.fit import read_fit
+from pymc_fiducial.studies.ml import MLFit
 from pymc_fiducial.studies.truth import TrueModel
 
 
@@ -55,6 +58,19 @@ def as_truth(source: Any, model: pm.Model | None = None) -> TrueModel:
     """Return the true parameters that `source` stands for."""
     if isinstance(source, TrueModel):
         return source
+    if isinstance(source, MLFit):
+        return TrueModel.from_estimates(source.design, source.estimates)
+    if isinstance(source, xr.DataTree):
+        fit = read_fit(source, model)
+        if fit.rotation is not None:
+            raise ValueError(
+                "Pass the fit as it came from sampling: a rotation changes no response."
+            )
+        medians = fit.draws._replace(abilities=None).apply(lambda x: np.median(x, axis=(0, 1)))
+        if (np.linalg.eigvalsh(medians.correlation) <= 0).any():
+            # Medians need not form a correlation matrix, but means always do.
+            medians = medians._replace(correlation=fit.draws.correlation.mean(axis=(0, 1)))
+        return TrueModel.from_estimates(fit.design, medians)
     raise TypeError(
         f"`truth` must be a TrueModel, a DataTree from pm.sample or the result of fit_ml, not "
         f"{type(source).__name__}."

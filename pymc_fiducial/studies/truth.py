@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pymc_fiducial.design import Design, Floats, Labels, Parameters
 from pymc_fiducial.numerics.simulate import simulate_responses
+from pymc_fiducial.results.item_draws import check_at_least
 
 
 class TrueModel:
@@ -112,15 +112,9 @@ class TrueModel:
         return replace(blank, response=simulate_responses(blank, self.parameters, rng))
 
 
-def check_count(name: str, value: Any) -> None:
-    """Refuse a value that is not a positive whole number."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
-        raise ValueError(f"`{name}` must be a positive whole number, not {value!r}.")
-
-
 def check_sample(n_persons: int, missing: float) -> None:
     """Refuse a sample size or a share of missing responses that makes no sense."""
-    check_count("n_persons", n_persons)
+    check_at_least("n_persons", n_persons, 1)
     if not 0 <= missing < 1:
         raise ValueError(f"`missing` is a share from 0 up to, but not including, 1: got {missing}.")
 

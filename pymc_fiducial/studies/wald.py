@@ -61,11 +61,14 @@ def wald(
         errors, singular = _delta_method(information[np.ix_(~held, ~held)], jacobian[~held])
         if not singular.any() or not (on_limit & ~held).any():
             break
-    errors[singular | _rows_moved(design, maximum, metric, held)] = np.nan
-    everywhere = np.ones(len(labels), bool)
+    errors[singular] = np.nan
+    everywhere, bounded = np.ones(len(labels), bool), np.zeros(len(labels), bool)
+    if on_limit.any():
+        bounded = _rows_moved(design, maximum, metric, on_limit)
+        errors[_rows_moved(design, maximum, metric, held)] = np.nan
     notes = [
         ("did not converge", everywhere & (not maximum.converged)),
-        ("ran to a bound", _rows_moved(design, maximum, metric, on_limit)),
+        ("ran to a bound", bounded),
         ("singular information", singular),
         ("quadrature too coarse for these slopes", everywhere & (derivatives.accuracy > _COARSE)),
     ]

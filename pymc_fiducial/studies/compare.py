@@ -1,0 +1,150 @@
+"""Fiducial, Bayesian and Wald intervals for one model, side by side."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from pymc_fiducial.design import Design
+from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.numerics.clusters import find_clusters
+from pymc_fiducial.numerics.identification import check_design
+from pymc_fiducial.numerics.maximize import maximize
+from pymc_fiducial.results.fit import Fit, read_fit
+from pymc_fiducial.results.metrics import check_metric
+from pymc_fiducial.results.summary import check_prob, summarize
+from pymc_fiducial.sampling.sample import sample
+from pymc_fiducial.studies.methods import METHODS, WALD, checked_methods
+from pymc_fiducial.studies.ml import MLFit, check_max_slope, checked_model
+
+_COLUMNS = ["estimate", "lower", "upper", "note"]
+
+
+def compare(
+    model: pm.Model | None = None,
+    *,
+    fiducial: xr.DataTree | None = None,
+    bayesian: xr.DataTree | None = None,
+    ml: MLFit | None = None,
+    methods: str | Iterable[str] = METHODS,
+    metric: str = "slope-intercept",
+    prob: float = 0.95,
+    max_slope: float = 20.0,
+    ability: str | None = None,
+    **sample_kwargs: Any,
+) -> pd.DataFrame:
+    """Tabulate fiducial, Bayesian and Wald intervals, with the factors turned the same way in all.
+
+    Parameters
+    ----------
+    model : pymc.Model, optional
+        Any model that `FiducialStep` reads. By default, that of the enclosing ``with`` block.
+    fiducial, bayesian : DataTree, optional
+        Unrotated fits of the same responses and model. Those not given are sampled here: the
+        Bayesian one by NUTS under the model's priors, with nutpie if it is installed.
+    ml : MLFit, optional
+        The result of `fit_ml`, likewise.
+    methods : list of str
+        Any of ``"fiducial"``, ``"bayesian"``, ``"wald-hessian"`` and ``"wald-cross-product"``.
+    metric, prob
+        As in `summary`.
+    max_slope, ability
+        As in `FiducialStep` and `fit_ml`.
+    **sample_kwargs
+        Passed to both samplers, such as ``draws``, ``random_seed`` or ``progressbar``.
+
+    Returns
+    -------
+    DataFrame
+        The rows of `summary`. Under each method's name are the columns ``estimate`` (the median
+        of draws), ``lower``, ``upper`` and ``note``. If the model has too many factors for
+        maximum likelihood, a warning says so and the Wald columns are left out.
+    """
+    model, methods = checked_model(model), checked_methods(methods)
+    check_metric(metric)
+    check_prob(prob)
+    check_max_slope(max_slope)
+    reading = read_model(model, ability=ability)
+    design = reading.design
+    check_design(design)
+    given = {"fiducial": fiducial, "bayesian": bayesian}
+    fits = {
+        kind: _given_fit(kind, idata, model, design)
+        for kind, idata in given.items()
+        if idata is not None
+    }
+    if ml is not None:
+        if not isinstance(ml, MLFit):
+            raise TypeError(f"`ml` must be the result of fit_ml, not {type(ml).__name__}.")
+        _check_same("ml", ml.design, design)
+
+    tables = {}
+    if set(WALD) & set(methods) and (ml is not None or _within_reach(design, methods)):
+        ml = ml or MLFit(design, maximize(design, max_slope))
+        tables = {m: ml.summary(WALD[m], metric=metric, prob=prob) for m in methods if m in WALD}
+    if "fiducial" in methods and fiducial is None:
+        fiducial = sample(model, max_slope=max_slope, ability=ability, **sample_kwargs)
+        fits["fiducial"] = read_fit(fiducial, model)
+    if "bayesian" in methods and bayesian is None:
+        variables = [*model.free_RVs, *model.deterministics]
+        names = [v.name for v in variables if v.name not in reading.ability_names]
+        options = {"var_names": names, "compute_convergence_checks": False} | sample_kwargs
+        bayesian = pm.sample(model=model, **options)
+        fits["bayesian"] = read_fit(bayesian, model)
+    for kind, fit in fits.items():
+        tables[kind] = summarize(fit, metric, prob).rename(columns={"median": "estimate"})
+    if bayesian is not None:
+        _note_divergences(tables["bayesian"], bayesian)
+    shown = {method: tables[method][_COLUMNS] for method in methods if method in tables}
+    table = pd.concat(shown, axis=1, names=["method", None])
+    table.attrs = {"prob": prob}
+    return table
+
+
+def _within_reach(design: Design, methods: tuple[str, ...]) -> bool:
+    """Tell whether maximum likelihood serves the design; refuse if nothing else was asked for."""
+    try:
+        find_clusters(design)
+    except ValueError as refusal:
+        if set(methods) <= set(WALD):
+            raise
+        warnings.warn(f"The table has no Wald intervals. {refusal}", UserWarning, stacklevel=3)
+        return False
+    return True
+
+
+def _given_fit(kind: str, idata: xr.DataTree, model: pm.Model, design: Design) -> Fit:
+    fit = read_fit(idata, model)
+    if fit.kind != kind:
+        raise ValueError(f"The fit given as {kind}= belongs in {fit.kind}=.")
+    if fit.rotation is not None:
+        raise ValueError(f"The fit given as {kind}= is rotated. Pass it as it came from sampling.")
+    _check_same(kind, fit.design, design)
+    return fit
+
+
+def _check_same(name: str, fitted: Design, design: Design) -> None:
+    """Refuse a fit of other responses or of another model. Priors may differ."""
+    same = {
+        "responses": np.array_equal(fitted.counts, design.counts),
+        "items": list(map(str, fitted.labels.items)) == list(map(str, design.labels.items)),
+        "slopes": np.array_equal(fitted.free, design.free)
+        and fitted.common_slope == design.common_slope,
+        "correlations": fitted.correlated == design.correlated,
+        "predictors": fitted.labels.predictors == design.labels.predictors,
+    }
+    for what, agrees in same.items():
+        if not agrees:
+            raise ValueError(f"The fit given as {name}= is not of this model: its {what} differ.")
+
+
+def _note_divergences(table: pd.DataFrame, idata: xr.DataTree) -> None:
+    stats = idata["sample_stats"] if "sample_stats" in idata.children else {}
+    count = int(stats["diverging"].sum()) if "diverging" in stats else 0
+    if count:
+        text = f"{count} divergent transition{'s' * (count > 1)}"
+        table["note"] = [f"{note}; {text}" if note else text for note in table["note"]]
