@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_fiducial.design import Bounds, Design, Labels
+from pymc_fiducial.design import Bounds, Design, Floats, Labels
 
 FORMAT_VERSION = 1
 #: The label of the only factor, in models that have no factor dimension.
 ONLY_FACTOR = "F1"
+
+#: The value and dimensions of each array, by name.
+type Arrays = dict[str, tuple[np.ndarray, tuple[str, ...]]]
 
 
 def is_complete(design: Design) -> bool:
@@ -28,8 +31,8 @@ def coordinates(design: Design) -> dict[str, Any]:
     return coords | ({"factor": labels.factors} if design.n_factors > 1 else {})
 
 
-def constants(design: Design) -> dict[str, tuple[np.ndarray, tuple[str, ...]]]:
-    """Return the name, value and dimensions of each array that belongs in ``constant_data``."""
+def constants(design: Design) -> Arrays:
+    """Return the arrays that belong in ``constant_data``."""
     # Dimensions reach a fit only through a variable, hence the counts.
     arrays: dict[str, tuple[Any, tuple[str, ...]]] = {
         "fiducial_format": (FORMAT_VERSION, ()),
@@ -46,6 +49,13 @@ def constants(design: Design) -> dict[str, tuple[np.ndarray, tuple[str, ...]]]:
     if design.correlated:
         arrays["lkj_eta"] = (design.lkj_eta, ())
     return {name: (np.asarray(value), dims) for name, (value, dims) in arrays.items()}
+
+
+def bounds(role: str, limits: Floats) -> Arrays:
+    """Return the array for the (item, column, 2) supports of the "intercept" or "slope" priors."""
+    if limits.shape[1] == 1:
+        return {f"{role}_bounds": (limits[:, 0], ("item", "bound"))}
+    return {f"{role}_bounds": (limits, ("item", "factor", "bound"))}
 
 
 def is_saved(idata: xr.DataTree) -> bool:
@@ -67,6 +77,13 @@ def saved_design(idata: xr.DataTree) -> Design:
     response = idata["observed_data"]["response"]
     if "response_person" in data:
         person, item = data["response_person"].values, data["response_item"].values
+        for index, count in ((person, "response_count"), (item, "category_count")):
+            totals = data[count].values.reshape(len(data[count]), -1).sum(axis=1)
+            if not np.array_equal(np.bincount(index, minlength=len(totals)), totals):
+                raise ValueError(
+                    "Persons or items were selected from this fit, which no longer matches its "
+                    "responses. Pass the whole fit, and select from the result."
+                )
     else:
         response = response.transpose("person", "item")
         person, item = np.indices(response.shape).reshape(2, -1)
@@ -86,8 +103,10 @@ def saved_design(idata: xr.DataTree) -> Design:
         labels=labels,
         common_slope="common_slope" in data,
         lkj_eta=float(data["lkj_eta"].item()) if "lkj_eta" in data else None,
-        bounds=Bounds(
-            intercepts=data["intercept_bounds"].values if "intercept_bounds" in data else None,
-            slopes=data["slope_bounds"].values if "slope_bounds" in data else None,
-        ),
+        bounds=Bounds(_saved_bounds(data, "intercept"), _saved_bounds(data, "slope")),
     )
+
+
+def _saved_bounds(data: xr.Dataset, role: str) -> Floats | None:
+    name = f"{role}_bounds"
+    return data[name].values.reshape(data.sizes["item"], -1, 2) if name in data else None

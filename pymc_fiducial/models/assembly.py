@@ -6,30 +6,29 @@ Sizes and indices are data, never constants, so that PyTensor's disk cache serve
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.transforms import Ordered
 from pytensor.tensor import TensorVariable
 
 from pymc_fiducial.data import saved
 from pymc_fiducial.data.labels import distinct
 from pymc_fiducial.design import Bools, Design, Ints
-from pymc_fiducial.models.priors import DescendingByItem, Priors, item_variable
+from pymc_fiducial.models.descending import descending
+from pymc_fiducial.models.priors import Priors, item_prior, prior_limits
 
 
 def assemble(design: Design, ordinal: bool, priors: Priors) -> pm.Model:
     """Return the model of a checked design, with all that a saved fit needs among its data."""
     with pm.Model(coords=saved.coordinates(design), model=None) as model:
-        for name, (value, dims) in saved.constants(design).items():
-            pm.Data(name, value, dims=dims or None)
+        _register(saved.constants(design))
         if ordinal:
             model.add_coord("threshold", design.labels.categories[1:])
             intercept = _ordered_intercepts(design, priors)
         else:
-            intercept = item_variable(priors, "intercept", "intercept", ("item",))
+            intercept = _item_variable(priors, "intercept", ("item",), design.thresholds)
         slope, ability = _slopes(design, priors), _abilities(design)
 
         observed = design.response.astype(np.int16)
         if saved.is_complete(design):
-            dims = ("person", "item")
+            dims: tuple[str, ...] = ("person", "item")
             observed = observed.reshape(design.n_persons, design.n_items)
             effect = ability[:, None] * slope if design.n_factors == 1 else ability @ slope.T
         else:
@@ -48,13 +47,35 @@ def assemble(design: Design, ordinal: bool, priors: Priors) -> pm.Model:
     return model
 
 
+def _item_variable(
+    priors: Priors, role: str, dims: tuple[str, ...], free: Bools, name: str | None = None
+) -> TensorVariable:
+    """Add the variable for the `free` intercepts or slopes, and save any limits of its prior."""
+    model = pm.modelcontext(None)
+    prior = item_prior(priors, role, dims)
+    limits = prior_limits(prior)
+    if limits is not None:
+        shape = [len(model.coords[dim]) for dim in dims]
+        bounds = np.tile([-np.inf, np.inf], (*free.shape, 1))
+        bounds[free] = np.broadcast_to(limits, (*shape, 2)).reshape(-1, 2)
+        _register(saved.bounds(role, bounds))
+    return model.register_rv(prior, name or role, dims=dims or None)
+
+
+def _register(arrays: saved.Arrays) -> None:
+    for name, (value, dims) in arrays.items():
+        pm.Data(name, value, dims=dims or None)
+
+
 def _slopes(design: Design, priors: Priors) -> TensorVariable:
     if design.n_factors == 1:
-        return item_variable(priors, "slope", "slope", () if design.common_slope else ("item",))
+        return _item_variable(
+            priors, "slope", () if design.common_slope else ("item",), design.free
+        )
     dims = ("item", "factor")
     if design.free.all():
-        return item_variable(priors, "slope", "slope", dims)
-    free = item_variable(priors, "slope", "free_slope", _entries(design.free, dims))
+        return _item_variable(priors, "slope", dims, design.free)
+    free = _item_variable(priors, "slope", _entries(design.free, dims), design.free, "free_slope")
     index = pm.Data("slope_index", _numbered(design.free), dims=dims)
     return pm.Deterministic("slope", pt.concatenate([free, [0.0]])[index], dims=dims)
 
@@ -73,31 +94,32 @@ def _abilities(design: Design) -> TensorVariable:
 def _ordered_intercepts(design: Design, priors: Priors) -> TensorVariable:
     """Return (item, threshold) intercepts that give unchosen categories no probability."""
     dims, exists = ("item", "threshold"), design.thresholds
-    start = np.broadcast_to(np.linspace(1, -1, exists.shape[1]), exists.shape)
+    ranks = np.cumsum(exists, axis=1) - 1
     if exists.all():
-        descending = Ordered(ascending=False)
-        return item_variable(
-            priors, "intercept", "intercept", dims, transform=descending, initval=start
-        )
-    entries, index = _entries(exists, dims), _numbered(exists)
-    item = np.nonzero(exists)[0]
-    first = pm.Data("first_intercept", np.searchsorted(item, item), dims=entries)
-    free = item_variable(
-        priors,
-        "intercept",
-        "free_intercept",
-        entries,
-        transform=DescendingByItem(first),
-        initval=start[exists],
-    )
+        return _descending_variable(priors, "intercept", dims, ranks)
+    free = _descending_variable(priors, "free_intercept", _entries(exists, dims), ranks[exists])
+    index = _numbered(exists)
     padded = pt.concatenate([free, [np.nan]])[pm.Data("intercept_index", index, dims=dims)]
     pm.Deterministic("intercept", padded, dims=dims)
     # A missing threshold equals the item's next one. With none above it is -inf, and up to the
     # lowest chosen category it is inf.
     following = np.minimum.accumulate(index[:, ::-1], axis=1)[:, ::-1]
     reached = np.cumsum(design.counts, axis=1)[:, :-1] > 0
-    filled = pm.Data("cutpoint_index", np.where(reached, following, len(item) + 1), dims=dims)
+    filled = pm.Data("cutpoint_index", np.where(reached, following, exists.sum() + 1), dims=dims)
     return pt.concatenate([free, [-np.inf, np.inf]])[filled]
+
+
+def _descending_variable(
+    priors: Priors, name: str, dims: tuple[str, ...], ranks: Ints
+) -> TensorVariable:
+    prior = item_prior(priors, "intercept", dims)
+    if prior_limits(prior) is not None:
+        raise ValueError(
+            "The intercepts of graded items need a prior on the whole real line, such as "
+            "pm.Normal.dist(0, 3) or pm.StudentT.dist(4, sigma=3)."
+        )
+    variable = descending(prior, pm.Data("intercept_rank", ranks, dims=dims), int(ranks.max()) + 1)
+    return pm.modelcontext(None).register_rv(variable, name, dims=dims)
 
 
 def _numbered(mask: Bools) -> Ints:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pymc.distributions.multivariate import LKJCorrRV
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.distributions.transforms import Ordered
 from pytensor.tensor import TensorVariable
 
+from pymc_fiducial.design import Floats
+from pymc_fiducial.graph.evaluate import sources
+from pymc_fiducial.graph.variables import free_variables, random_point, support
 from pymc_fiducial.numerics.naming import listing
 
 type Priors = Mapping[str, Any]
@@ -44,58 +45,41 @@ def lkj_eta(priors: Priors) -> float:
     return float(eta)
 
 
-def item_variable(
-    priors: Priors, role: str, name: str, dims: tuple[str, ...], **options: Any
-) -> TensorVariable:
-    """Add the free variable `name` to the current model, with the prior of its `role`."""
+def item_prior(priors: Priors, role: str, dims: tuple[str, ...]) -> TensorVariable:
+    """Return the distribution of a `role`'s parameters, along dimensions of the current model."""
     model = pm.modelcontext(None)
-    prior = priors.get(role, None)
-    if prior is None:
-        return pm.Normal(name, 0.0, _DEFAULT_SCALES[role], dims=dims or None, **options)
-    if not isinstance(prior, TensorVariable):
-        if not callable(prior) or isinstance(prior, type):
-            raise TypeError(
-                f"priors[{role!r}] must be a distribution, such as pm.Normal.dist(0, 2), or a "
-                f"function that returns one; got {prior!r}."
-            )
-        return item_variable({role: prior()}, role, name, dims, **options)
-    shape = tuple(len(model.coords[dim]) for dim in dims)
-    given = tuple(prior.shape.eval(mode="FAST_COMPILE").tolist())
+    size = [model.dim_lengths[dim] for dim in dims] or None
+    if role not in priors:
+        return pm.Normal.dist(0.0, _DEFAULT_SCALES[role], size=size)
+    prior = priors[role]
+    if callable(prior) and not isinstance(prior, type):
+        prior = prior()
+    if not _is_scalar_distribution(prior) or prior.name is not None:
+        raise TypeError(
+            f"priors[{role!r}] must be a continuous, unnamed distribution of one number, such as "
+            f"pm.Normal.dist(0, 2), or a function that returns one; got {prior!r}."
+        )
+    shape, given = tuple(len(model.coords[dim]) for dim in dims), prior.type.shape
     if len(given) > len(shape) or any(
-        length not in (1, wanted) for length, wanted in zip(given[::-1], shape[::-1], strict=False)
+        length not in (1, None, wanted)
+        for length, wanted in zip(given[::-1], shape[::-1], strict=False)
     ):
-        raise ValueError(f"priors[{role!r}] has shape {given}, but {name} has shape {shape}.")
-    variable = change_dist_size(prior, [model.dim_lengths[dim] for dim in dims])
-    return model.register_rv(variable, name, dims=dims or None, **options)
+        raise ValueError(f"priors[{role!r}] has shape {given}, but the {role}s have shape {shape}.")
+    return change_dist_size(prior, size or ())
 
 
-class DescendingByItem(Ordered):
-    """Keep each item's intercepts in descending order, in a vector that lists item after item.
+def prior_limits(prior: TensorVariable) -> Floats | None:
+    """Return the (..., 2) limits of a prior's support, or None if it has none."""
+    model = pm.modelcontext(None)
+    rng = np.random.default_rng(0)
+    point = (
+        random_point(free_variables(model, rng), rng) if sources([prior], model.free_RVs) else {}
+    )
+    limits = np.stack(np.broadcast_arrays(*support(prior, point)), axis=-1)
+    return limits if np.isfinite(limits).any() else None
 
-    Parameters
-    ----------
-    first : tensor of int, (intercept,)
-        Where the item of each intercept begins.
-    """
 
-    def __init__(self, first: TensorVariable) -> None:
-        super().__init__(ascending=False)
-        self.first = first
-
-    def backward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        """Turn each item's first intercept and log gaps into its intercepts."""
-        drop = pt.cumsum(pt.where(self._begins(), 0.0, pt.exp(value)), axis=-1)
-        return value[..., self.first] - (drop - drop[..., self.first])
-
-    def forward(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        """Invert `backward`."""
-        before = value[..., pt.arange(self.first.shape[0]) - 1]
-        begins = self._begins()
-        return pt.where(begins, value, pt.log(pt.where(begins, 1.0, before - value)))
-
-    def log_jac_det(self, value: TensorVariable, *inputs: Any) -> TensorVariable:
-        """Return the logarithm of the Jacobian determinant of `backward`."""
-        return pt.where(self._begins(), 0.0, value).sum(axis=-1)
-
-    def _begins(self) -> TensorVariable:
-        return pt.eq(self.first, pt.arange(self.first.shape[0]))
+def _is_scalar_distribution(prior: Any) -> bool:
+    if not isinstance(prior, TensorVariable) or prior.owner is None:
+        return False
+    return getattr(prior.owner.op, "ndim_supp", None) == 0 and prior.dtype.startswith("float")

@@ -1,6 +1,6 @@
 """Reading a fit into a design and aligned draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -8,7 +8,9 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.data.saved import is_saved, saved_design
-from pymc_fiducial.design import Design, Floats, Parameters
+from pymc_fiducial.design import Bounds, Design, Floats, Parameters
+from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.numerics.naming import listing
 from pymc_fiducial.numerics.reference import reference_loadings
 from pymc_fiducial.numerics.symmetry import align
 
@@ -43,23 +45,26 @@ def read_fit(idata: xr.DataTree, model: pm.Model | None = None) -> Fit:
         raise TypeError(f"Expected the DataTree that sampling returns; got {type(idata).__name__}.")
     if "posterior" not in idata.children:
         raise ValueError("This DataTree has no posterior group. Pass the result of sampling.")
-    posterior = idata["posterior"].to_dataset()
+    posterior = _by_chain_and_draw(idata["posterior"].to_dataset())
+    stats = idata["sample_stats"].to_dataset() if "sample_stats" in idata.children else xr.Dataset()
     rotation = posterior.attrs.get("rotation")
     if is_saved(idata):
-        design = saved_design(idata)
-        draws = named_draws(design, posterior)
+        design, reading = saved_design(idata), None
     elif model is None:
         raise ValueError(
             "This fit does not come from one of pymc_fiducial's builders, or has lost its "
             "constant_data group. Pass its model as model=."
         )
     else:
-        from pymc_fiducial.graph.reader import read_model
-
-        reading = read_model(model)
+        reading = read_model(model, ability=_ability_name(stats, model))
         design = reading.design
-        draws = named_draws(design, posterior) if rotation else reading.read(posterior)
-    stats = idata["sample_stats"].to_dataset() if "sample_stats" in idata.children else xr.Dataset()
+    if rotation:
+        labels = design.labels._replace(factors=tuple(posterior["factor"].values.tolist()))
+        free = np.ones_like(design.free)
+        design = replace(design, free=free, fixed=None, labels=labels, bounds=Bounds())
+    if reading is None:
+        posterior = _in_order(posterior, design)
+    draws = named_draws(design, posterior) if rotation or not reading else reading.read(posterior)
     if not rotation and design.n_factors:
         draws = align(design, draws, reference_loadings(design))
     if "max_slope" not in stats:
@@ -93,3 +98,42 @@ def named_draws(design: Design, posterior: xr.Dataset) -> Parameters:
         coefficients=np.empty((*lead, 0)),
         abilities=values("ability", "person", "factor") if "ability" in posterior else None,
     )
+
+
+def _by_chain_and_draw(posterior: xr.Dataset) -> xr.Dataset:
+    """Restore a dimension that selecting one chain or one draw has dropped."""
+    if "sample" in posterior.dims:
+        raise ValueError("The chains of this fit are stacked. Pass it as sampling returned it.")
+    posterior = posterior.expand_dims([d for d in ("chain", "draw") if d not in posterior.dims])
+    if not posterior.sizes["chain"] * posterior.sizes["draw"]:
+        raise ValueError("This fit has no draws.")
+    return posterior
+
+
+def _in_order(posterior: xr.Dataset, design: Design) -> xr.Dataset:
+    """Put the posterior's labels in the design's order, which sorting it may have changed."""
+    labels = design.labels
+    wanted = {
+        "person": labels.persons,
+        "item": labels.items,
+        "threshold": labels.categories[1:],
+        "factor": labels.factors,
+        "factor_bis": labels.factors,
+    }
+    for dim in wanted.keys() & posterior.indexes.keys():
+        positions = posterior.indexes[dim].get_indexer(wanted[dim])
+        if (positions < 0).any():
+            raise ValueError(
+                f"The posterior lacks {listing(wanted[dim], where=positions < 0, noun=dim)}. "
+                "Pass the whole fit, and select from the result."
+            )
+        if not np.array_equal(positions, np.arange(posterior.sizes[dim])):
+            posterior = posterior.isel({dim: positions})
+    return posterior
+
+
+def _ability_name(stats: xr.Dataset, model: pm.Model) -> str | None:
+    """Name the variable that the step took for the abilities, which a model may leave open."""
+    index = int(stats["ability_index"].values.max()) if "ability_index" in stats else -1
+    variables = getattr(model, "free_RVs", [])
+    return variables[index].name if 0 <= index < len(variables) else None
