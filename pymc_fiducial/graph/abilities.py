@@ -2,69 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
-import pytensor.tensor as pt
-from pymc.distributions.multivariate import LKJCorrRV
-from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import MvNormalRV
 
 from pymc_fiducial.design import Floats
+from pymc_fiducial.graph.correlation import USE_LKJ, Correlation
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import evaluate, sources
 from pymc_fiducial.graph.layout import Axes, Layout, is_normal
 from pymc_fiducial.graph.polynomial import Polynomial, Sum
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.graph.variables import FreeVariable, Point
-
-USE_LKJ = (
-    'Write `chol = pm.LKJCorr("chol", n=..., eta=1)` and give the abilities '
-    "`pm.MvNormal(mu=0, chol=chol)`."
-)
-
-
-@dataclass(eq=False)
-class Correlation:
-    """An LKJCorr variable, or an LKJCholeskyCov whose standard deviations stay at 1."""
-
-    variable: FreeVariable
-
-    @property
-    def packed(self) -> bool:
-        """Whether the variable lists the lower triangle of its matrix."""
-        return not isinstance(self.variable.rv.owner.op, LKJCorrRV)
-
-    @property
-    def n(self) -> int:
-        """The size of the matrix."""
-        length = self.variable.shape[-1]
-        return int(np.sqrt(2 * length)) if self.packed else length
-
-    def from_root(self, root: Floats) -> Floats:
-        """Return the variable's value for (..., n, n) Cholesky factors."""
-        return root[..., *np.tril_indices(self.n)] if self.packed else root
-
-    def to_root(self, value: Floats) -> Floats:
-        """Return the Cholesky factors of the correlation matrices."""
-        root = value
-        if self.packed:
-            root = np.zeros((*value.shape[:-1], self.n, self.n))
-            root[..., *np.tril_indices(self.n)] = value
-        return root / np.linalg.norm(root, axis=-1, keepdims=True)
-
-    def unconstrained(self, root: Floats) -> Floats:
-        """Return what PyMC samples, for (draw, n, n) Cholesky factors."""
-        if not self.variable.transformed:
-            return self.from_root(root)
-        source, graph = self._forward
-        return evaluate([graph], {source: self.from_root(root)})[0]
-
-    @cached_property
-    def _forward(self) -> tuple[Variable, Variable]:
-        source = pt.tensor(dtype="float64", shape=(None, *self.variable.shape))
-        return source, self.variable.transform.forward(source, *self.variable.rv.owner.inputs)
 
 
 @dataclass(frozen=True)
@@ -92,12 +42,6 @@ class Abilities:
             part = abilities[..., start : (start := start + variable.size // abilities.shape[1])]
             values[variable] = np.moveaxis(part.reshape(*part.shape[:2], *others), 1, axis + 1)
         return values
-
-
-def held_correlations(variables: Sequence[FreeVariable]) -> Point:
-    """Hold every LKJ variable at the identity, where it leaves the slopes in plain view."""
-    matrices = [Correlation(variable) for variable in variables if variable.is_lkj]
-    return {x.variable.rv: x.from_root(np.eye(x.n)) for x in matrices}
 
 
 def read_abilities(
@@ -130,8 +74,7 @@ def read_abilities(
                 "be given a draw. Remove it with `model = pf.without_item_priors(model)`."
             )
     correlation = Correlation(used[0])
-    inputs = correlation.variable.rv.owner.inputs
-    eta = inputs[2 if correlation.packed else 3]
+    eta = correlation.eta
     if len(used) > 1 or correlation.n != len(means) or sources([eta], used[0].parents):
         raise UnsupportedModelError(
             f"{quoted(x.name for x in used)} must be one LKJ matrix over all {len(means)} factors, "

@@ -14,7 +14,11 @@ _POINTS = 48
 
 
 def read_bounds(
-    design: Design, equations: Equations, tracer: Tracer, rng: np.random.Generator
+    design: Design,
+    thresholds: Bools,
+    equations: Equations,
+    tracer: Tracer,
+    rng: np.random.Generator,
 ) -> Bounds:
     """Find where each parameter goes as its unconstrained variable runs to infinity.
 
@@ -25,7 +29,7 @@ def read_bounds(
     table = equations.table(_POINTS)
     table[2:] = rng.normal(size=table[2:].shape) * np.geomspace(0.5, 4.0, _POINTS)
     values = equations.parameters(equations.derive(table.copy(), unconstrained=True))
-    limits = _Limits(design, values)
+    limits = _Limits(design, thresholds, values)
     for number, row, edge in _edges(equations, curved, table):
         if row < 0 or not limits.add(row, edge):
             raise UnsupportedModelError(
@@ -57,9 +61,9 @@ def _edges(
 class _Limits:
     """The intervals found so far, in the order of `Design.pack`."""
 
-    def __init__(self, design: Design, values: Floats) -> None:
-        self.design, self.values = design, values
-        self.items = np.nonzero(design.thresholds)[0]  # of the intercepts, which come first
+    def __init__(self, design: Design, thresholds: Bools, values: Floats) -> None:
+        self.design, self.thresholds, self.values = design, thresholds, values
+        self.items = np.nonzero(thresholds)[0]  # of the intercepts, which come first
         self.direct = np.tile([-np.inf, np.inf], (len(values), 1))
         self.difficulties = self.direct.copy()
         free = design.free.ravel()
@@ -94,9 +98,9 @@ class _Limits:
         if design.predictors is not None:
             return Bounds(coefficients=_arranged(self.direct, np.ones(len(self.direct), bool)))
         return Bounds(
-            intercepts=_arranged(self.direct[:n], design.thresholds),
+            intercepts=_arranged(self.direct[:n], self.thresholds),
             slopes=_arranged(self.direct[self.slope_rows[design.free]], design.free),
-            difficulties=_arranged(self.difficulties[:n], design.thresholds),
+            difficulties=_arranged(self.difficulties[:n], self.thresholds),
         )
 
 

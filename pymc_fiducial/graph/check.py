@@ -5,7 +5,7 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.random.basic import MvNormalRV
 
 from pymc_fiducial.design import Floats, Parameters
-from pymc_fiducial.graph.abilities import USE_LKJ
+from pymc_fiducial.graph.correlation import USE_LKJ
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import evaluate
 from pymc_fiducial.graph.likelihood import Outcome
@@ -46,7 +46,7 @@ def _check_outcome(
     own = link.logits(arguments)
     read = reading.structure.logits(parameters, outcome.rows)[0, :, : own.shape[1]]
     # Rounding follows the largest terms of a logit, which may cancel.
-    precision = 1e-4 if link.probabilities.dtype == "float32" else 1e-9
+    precision = 1e-4 if link.probabilities.type.dtype == "float32" else 1e-9
     largest = np.max(np.abs(own), initial=1.0, where=np.isfinite(own))
     same = ((np.abs(own - read) <= precision * largest) | (own == read)).all()
     if not (same and link.agrees(own, link.exceedance(arguments, point))):

@@ -10,7 +10,7 @@ from scipy import sparse
 from pymc_fiducial.design import Floats, Ints
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.polynomial import ONE, Sum, unknowns_in
-from pymc_fiducial.graph.tracing import IDENTITY, Function, Tracer
+from pymc_fiducial.graph.tracing import IDENTITY, Definition, Function, Tracer
 
 _ZERO = -1
 
@@ -38,7 +38,7 @@ class Sums:
 
 
 class _Equation(NamedTuple):
-    """``function(total)`` equals the unknown or parameter `target`."""
+    """``function(total)`` equals `target`: an unknown, zero, or parameter ``-2 - target``."""
 
     total: Sum
     target: int
@@ -67,7 +67,8 @@ class Equations:
     """
 
     def __init__(self, parameters: Sequence[Sum], tracer: Tracer) -> None:
-        self._definitions = definitions = {}
+        definitions: dict[int, Definition] = {}
+        self._definitions = definitions
         unknowns, fresh = set(), unknowns_in(*parameters)
         while fresh:
             unknowns |= fresh
@@ -161,15 +162,19 @@ class Equations:
         stage = len(self._steps)
         for function in dict.fromkeys(equation.function for equation, _, _ in ready.values()):
             numbers = [n for n in ready if ready[n][0].function is function]
-            self._add_step(numbers, *zip(*(ready[n] for n in numbers), strict=True))
+            equations, rests, multipliers = zip(*(ready[n] for n in numbers), strict=True)
+            self._add_step(numbers, equations, rests, multipliers)
         for number, (equation, _, _) in ready.items():
             row, stages = self.origins.get(equation.origin or ONE, (-2 - equation.target, ()))
             self.origins[number] = max(row, -1), (*stages, stage)
         solved = list(ready)
         if not ready:
             solved, waiting = self._solve_together(waiting, tracer), []
-        inside = ((n, *self._definitions[n]) for n in solved if n in self._definitions)
-        return waiting + [_Equation(x, n, f, n) for n, f, x in inside if f is not IDENTITY]
+        for number in solved:
+            function, argument = self._definitions.get(number, Definition(IDENTITY, {}))
+            if function is not IDENTITY:
+                waiting.append(_Equation(argument, number, function, number))
+        return waiting
 
     def _solve_together(self, equations: list[_Equation], tracer: Tracer) -> list[int]:
         """Add one step for equations that are each a known factor times a linear combination."""
@@ -229,6 +234,6 @@ def _redundant(unknowns: Iterable[int], tracer: Tracer) -> UnsupportedModelError
     return UnsupportedModelError(
         f"The responses do not determine {quoted(v.name for v in tracer.owners(unknowns))} "
         "separately; only priors could, and the fiducial law has none. If some are "
-        "hyperparameters, as in a non-centred prior, remove them with "
-        "`model = pf.without_item_priors(model)`. If one is the abilities' mean or scale, fix it."
+        "hyperparameters, as in a non-centred prior or a learned mean or scale of the abilities, "
+        "remove them with `model = pf.without_item_priors(model)`."
     )

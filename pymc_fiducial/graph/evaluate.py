@@ -45,7 +45,7 @@ def perform(node: Apply, inputs: list[Any]) -> list[Any]:
     """Compute a node's outputs from arrays."""
     op = node.op
     if isinstance(op, Elemwise):
-        dtype = node.outputs[0].dtype
+        dtype = node.outputs[0].type.dtype
         if dtype.startswith("float"):  # NumPy would compute the reciprocal of an integer as 0
             inputs = [np.asarray(x, dtype) for x in inputs]
         return [np.asarray(_elementwise(op.scalar_op, inputs), dtype)]
@@ -57,7 +57,7 @@ def perform(node: Apply, inputs: list[Any]) -> list[Any]:
 
 
 def evaluate(
-    outputs: Sequence[Variable], given: Mapping[Variable, Any], rule: Rule = perform
+    outputs: Sequence[Variable], given: Mapping[Any, Any], rule: Rule = perform
 ) -> list[Any]:
     """Compute `outputs` from the `given` values of some variables.
 
@@ -91,7 +91,7 @@ def value_inputs(node: Apply) -> list[Variable]:
     return node.inputs[:1] if isinstance(node.op, (*TRANSPARENT, Alloc)) else node.inputs
 
 
-def sources(outputs: Iterable[Variable], leaves: Container[Variable]) -> list[Variable]:
+def sources(outputs: Iterable[Variable], leaves: Container[Any]) -> list[Any]:
     """List the `leaves` on whose values `outputs` depend directly, not through another leaf."""
 
     def expand(variable: Variable) -> list[Variable]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import prod
+from typing import cast
 
 import numpy as np
 import pymc as pm
@@ -111,7 +112,7 @@ def _log_densities(
         elementwise = term.ndim == member.rv.ndim
         terms.append((term.ravel()[children[member]] if masked and elementwise else term).sum())
     guards = in2out(local_check_parameter_to_ninf_switch)
-    return list(rewrite_graph(terms, include=(), custom_rewrite=guards))
+    return cast("list[Variable]", rewrite_graph(terms, include=(), custom_rewrite=guards))
 
 
 def _check(variables: Sequence[FreeVariable], children: Mapping[FreeVariable, Ints]) -> None:

@@ -1,5 +1,6 @@
 """Reading an item response model's design from its layout."""
 
+from collections import Counter
 from dataclasses import dataclass
 from math import isfinite
 
@@ -23,6 +24,7 @@ class ItemModel:
 
     design: Design
     parameters: list[Sum]  #: in the order of `Design.pack`, without correlations
+    by_item: list[list[Sum]]  #: each item's intercepts and slopes
     thresholds: Bools  #: (item, threshold): which intercepts the model has
     person: Ints  #: (row,), imputed rows included
     item: Ints  #: (row,)
@@ -42,7 +44,7 @@ class ItemModel:
         """Refuse graded data that the model's thresholds do not suit."""
         design = self.design
         for item in np.flatnonzero((self.thresholds != design.thresholds).any(axis=1)):
-            unused = np.compress(design.counts[item] == 0, design.labels.categories).tolist()
+            unused = [design.labels.categories[k] for k in np.flatnonzero(design.counts[item] == 0)]
             found = f"category {quoted(unused)}, which nobody chose" if unused else "no category"
             raise ValueError(
                 f"The cutpoints of item {design.labels.items[item]!r} give a probability to "
@@ -62,8 +64,9 @@ class ItemModel:
 def read_items(model: pm.Model, layout: Layout, abilities: Abilities, tracer: Tracer) -> ItemModel:
     """Read every item's intercepts and slopes, for standard abilities."""
     items = [_read_item(logits, layout, abilities, tracer) for logits in layout.logits()]
-    own = [tracer.elements(unknowns_in(*a.values()) - unknowns_in(*b.values())) for a, b in items]
-    order = sorted(range(len(items)), key=lambda j: sorted(own[j], reverse=True))
+    in_slopes = [tracer.elements(unknowns_in(*slopes.values())) for _, slopes in items]
+    own = _own_elements([intercepts for intercepts, _ in items], tracer)
+    order = sorted(range(len(items)), key=lambda j: sorted(own[j] - in_slopes[j], reverse=True))
     item = np.argsort(order).astype(np.int32)[layout.item]
 
     thresholds = np.zeros((len(items), layout.likelihood.positions.shape[1]), bool)
@@ -88,13 +91,23 @@ def read_items(model: pm.Model, layout: Layout, abilities: Abilities, tracer: Tr
         item=item[rows],
         response=response,
         free=free,
-        labels=read_labels(model, layout, item, [own[j] for j in order], tracer),
+        labels=read_labels(model, layout, item, [own[j] | in_slopes[j] for j in order], tracer),
         fixed=fixed if fixed.any() else None,
         common_slope=common,
         lkj_eta=abilities.eta,
     )
     parameters = intercepts + (slopes[:1] if common else slopes)
-    return ItemModel(design, parameters, thresholds, layout.person, item)
+    by_item = [[*a.values(), *b.values()] for a, b in items]
+    return ItemModel(design, parameters, by_item, thresholds, layout.person, item)
+
+
+def _own_elements(intercepts: list[dict[int, Sum]], tracer: Tracer) -> list[set[int]]:
+    """Find the variables' elements in those terms of each item's intercepts that no other has."""
+    terms = [{term for total in item.values() for term in total.items()} for item in intercepts]
+    uses = Counter(term for item in terms for term in item)
+    return [
+        tracer.elements(n for term in item if uses[term] == 1 for n in term[0]) for item in terms
+    ]
 
 
 def _read_item(
@@ -104,7 +117,8 @@ def _read_item(
 
     An infinite logit, or one that equals the next, leaves a category out and has no intercept.
     """
-    intercepts, slopes = {}, {}
+    intercepts: dict[int, Sum] = {}
+    slopes: dict[int, Sum] = {}
     for k, (logit, following) in enumerate(zip(logits, [*logits[1:], None], strict=True)):
         if logit == following or not all(map(isfinite, logit.values())):
             continue

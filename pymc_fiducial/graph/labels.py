@@ -18,11 +18,15 @@ _REFERENCE = "(reference)"
 def read_labels(
     model: pm.Model, layout: Layout, item: Ints, elements: list[set[int]], tracer: Tracer
 ) -> Labels:
-    """Label a design, given each row's `item` and the `elements` of each item's intercepts."""
+    """Label a design, given each row's `item` and the variables' `elements` in each item."""
     dims = [variable.dims[axis] for variable, axis in layout.axes.items()]
     dims.append(_observed_dim(model, layout, layout.person, layout.n_persons))
+    if layout.n_persons != len(elements):
+        dims.append(_reported_dim(model, layout.n_persons))
     person_dim = next((dim for dim in dims if _coordinate(model, dim)), None)
-    items = next(_item_labels(model, layout, item, elements, tracer, person_dim), None)
+    found = list(_item_labels(model, layout, item, elements, tracer, person_dim))
+    # The labels of a flat vector of slopes can happen to be as many as the items.
+    _, items = min(found, key=lambda pair: pair[0] != "item", default=(None, None))
     width = layout.likelihood.positions.shape[1] + 1
     categories = _coordinate(model, "category")
     return Labels(
@@ -57,8 +61,8 @@ def _item_labels(
     elements: list[set[int]],
     tracer: Tracer,
     person_dim: str | None,
-) -> Iterator[Sequence[Hashable]]:
-    """Yield labels for the items, from the surest source to the least."""
+) -> Iterator[tuple[str | None, Sequence[Hashable]]]:
+    """Yield dimensions and labels for the items, from the surest source to the least."""
     n_items = len(elements)
     for variable in tracer.owners(set().union(*elements)):
         start = int(tracer.numbers[variable].flat[0])
@@ -70,18 +74,27 @@ def _item_labels(
             if labels and max(map(len, places)) == 1:
                 found = [labels[min(place)] if place else _REFERENCE for place in places]
                 if len(set(found)) == n_items:
-                    yield found
-    if labels := _coordinate(model, _observed_dim(model, layout, item, n_items)):
-        yield _plain(labels)
+                    yield dim, found
+    if labels := _coordinate(model, dim := _observed_dim(model, layout, item, n_items)):
+        yield dim, _plain(labels)
     observed = layout.likelihood.observed
     names = {int(item[x.rows.start]): x.rv.name for x in observed if np.ptp(item[x.rows]) == 0}
     if len(names) == n_items:
-        yield [names[j] for j in range(n_items)]
-    # Flat vectors of parameters have no item axis, but the tables reported from them do.
+        yield None, [names[j] for j in range(n_items)]
+    if labels := _coordinate(model, dim := _reported_dim(model, n_items, person_dim)):
+        yield dim, _plain(labels)
+
+
+def _reported_dim(model: pm.Model, length: int, taken: str | None = None) -> str | None:
+    """Find the dimension of this length among the Deterministics.
+
+    Flat vectors of parameters and imputed responses have none, but the tables made of them do.
+    """
     dims = {dim for x in model.deterministics for dim in model.named_vars_to_dims.get(x.name, ())}
-    dims = {dim for dim in dims - {person_dim} if len(_coordinate(model, dim)) == n_items}
-    if "item" in dims or len(dims) == 1:
-        yield _plain(_coordinate(model, "item" if "item" in dims else dims.pop()))
+    dims = {dim for dim in dims - {taken} if len(_coordinate(model, dim)) == length}
+    if taken is not None and "item" in dims:
+        return "item"
+    return dims.pop() if len(dims) == 1 else None
 
 
 def _observed_dim(model: pm.Model, layout: Layout, index: Ints, length: int) -> str | None:

@@ -67,11 +67,11 @@ class Layout:
 
     @cached_property
     def shared_slope(self) -> Sum | None:
-        """The slope, if all items are binary with the same one: then persons could be items."""
-        if self.likelihood.positions.shape[1] > 1 or self.factor_of.max() > 0:
+        """A slope that all items share, if they are binary: then persons could be items."""
+        if self.likelihood.positions.shape[1] > 1:
             return None
-        slopes = [self.split(logit)[1].get(0) for [logit] in self.logits(slice(_SAMPLED_ITEMS))]
-        return slopes[0] if slopes.count(slopes[0]) == len(slopes) else None
+        first, *others = (self.split(x)[1] for [x] in self.logits(slice(_SAMPLED_ITEMS)))
+        return next((x for d, x in first.items() if all(x == y.get(d) for y in others)), None)
 
 
 def find_layout(
@@ -92,12 +92,22 @@ def find_layout(
     if layout is None or ability or layout.shared_slope is None:
         return layout
     rivals = [rival for rival in layouts if not rival.axes.keys() & layout.axes.keys()]
-    return _decide(layout, rivals, tracer)
+    return _decide(layout, rivals)
 
 
 def is_normal(variable: FreeVariable) -> bool:
     """Say whether a variable has an unrestricted normal prior."""
     return type(variable.rv.owner.op) in (NormalRV, MvNormalRV) and variable.transform is None
+
+
+def is_standard(variable: FreeVariable) -> bool:
+    """Say whether a variable has a standard normal prior."""
+    if not is_normal(variable) or variable.parents:
+        return False
+    node = variable.rv.owner
+    mean, spread = evaluate(node.op.dist_params(node), {})
+    unit = np.eye(variable.shape[-1]) if isinstance(node.op, MvNormalRV) else 1.0
+    return bool((mean == 0).all() and (spread == unit).all())
 
 
 def _candidates(variables: Sequence[FreeVariable]) -> Iterator[Axes]:
@@ -130,29 +140,29 @@ def _cross(axes: Axes, likelihood: Likelihood, tracer: Tracer) -> Layout | None:
     layout = Layout(axes, person, item, examples, factor_of, likelihood)
     if with_others.mean() < 0.5:
         return None
-    persons = (
-        {person_of[n] for n in unknowns_in(*x)} for x in layout.logits(slice(_SAMPLED_ITEMS))
-    )
-    return layout if all(len(found - {-1}) == 1 for found in persons) else None
+    sample = layout.logits(slice(_SAMPLED_ITEMS))
+    one_person = all(len({person_of[n] for n in unknowns_in(*x)} - {-1}) == 1 for x in sample)
+    products = {product for logits in sample for logit in logits for product in logit if product}
+    intercepts = sum((person_of[list(product)] < 0).all() for product in products)
+    return layout if one_person and intercepts > 1 else None
 
 
 def _signatures(logits: np.ndarray, positions: Ints) -> Ints:
     """Hash each row's logits, leaving out the last bits, which depend on the order of sums."""
-    if positions.shape[1] == 1:
-        keys = logits[positions[:, 0]]
-    else:
-        logits[~np.isfinite(logits)] = 0.0
-        keys = sum(np.sqrt(k + 2.0) * logits[column] for k, column in enumerate(positions.T))
+    logits[~np.isfinite(logits)] = 0.0
+    keys = logits[positions[:, 0]]
+    for k in range(1, positions.shape[1]):
+        keys += np.sqrt(k + 1.5) * logits[positions[:, k]]
     return (keys.view(np.int64) + 128) >> 8
 
 
-def _decide(layout: Layout, rivals: list[Layout], tracer: Tracer) -> Layout:
+def _decide(layout: Layout, rivals: list[Layout]) -> Layout | None:
     """Choose the persons of a Rasch model, whose likelihood cannot tell them from the items.
 
     They must both outnumber the items and have the prior more like a population's. The one
     exception is a standard normal variable times a free slope, against a fixed wide prior.
     """
-    ranks = {x: _rank(x, tracer) for x in (layout, *rivals)}
+    ranks = {x: _rank(x) for x in (layout, *rivals)}
     best = max(ranks, key=ranks.__getitem__)
     others = [rank for x, rank in ranks.items() if x is not best]
     [variable, *_] = best.axes
@@ -161,29 +171,27 @@ def _decide(layout: Layout, rivals: list[Layout], tracer: Tracer) -> Layout:
         decided = all(rank < ranks[best] for rank in others)
     else:
         decided = scaled and all(rank <= _WIDE_NORMAL for rank in others)
-    if decided:
-        return best
+    if decided or not rivals:
+        return best if decided else None
     described = " or ".join(f"{x.names} ({x.n_persons} values)" for x in ranks)
     [first, *_] = layout.axes
     note = "" if is_normal(first) else f" Abilities must be normal; {layout.names} is not."
     raise UnsupportedModelError(
         "Persons and items are interchangeable in this model, and it does not say whether "
-        f"{described if rivals else layout.names} holds the abilities. Name them, as in "
+        f"{described} holds the abilities. Name them, as in "
         f'`ability="{first.name}"`.{note}'
     )
 
 
-def _rank(layout: Layout, tracer: Tracer) -> int:
+def _rank(layout: Layout) -> int:
     [variable, *_] = layout.axes
     if not is_normal(variable):
         return _OTHER
-    mean, scale = variable.rv.owner.op.dist_params(variable.rv.owner)
-    if sources([mean], variable.parents):
+    if sources(variable.rv.owner.op.dist_params(variable.rv.owner)[:1], variable.parents):
         return _LEARNED_MEAN
     if variable.parents:
         return _LEARNED_SCALE
-    mean, scale = evaluate([mean, scale], {v.rv: np.ones(v.shape) for v in tracer.numbers})
-    if (mean != 0).any() or (scale != 1).any():
+    if not is_standard(variable):
         return _WIDE_NORMAL
     # A factor on the abilities alone is their scale; one on the whole logit says nothing.
     slope = unknowns_in(layout.shared_slope or {})

@@ -150,10 +150,11 @@ def _checked(rv: Variable, values: Any, highest: Any) -> Ints:
         valid &= values == np.round(values)
     if not valid.all():
         where = np.unravel_index(np.argmin(valid), valid.shape)
+        most = np.broadcast_to(highest, valid.shape)[where]
         raise ValueError(
             f"`{rv.name}` has the observed value {values[where]} at {list(map(int, where))}, out "
-            f"of the range of whole numbers from 0 to {np.broadcast_to(highest, valid.shape)[where]}"
-            ". Recode the responses to start at 0, and mark missing ones as NaN."
+            f"of the range of whole numbers from 0 to {most}. Recode the responses to start at 0, "
+            "and mark missing ones as NaN."
         )
     if np.ndim(highest) and highest.sum() > _MOST_TRIALS:
         raise ValueError(

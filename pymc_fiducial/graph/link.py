@@ -49,7 +49,7 @@ class Link:
         """Return the model's own (response, threshold) probabilities of exceeding a category."""
         given = point | dict(zip(self.arguments, arguments, strict=True))
         probabilities = evaluate([self.probabilities], given)[0]
-        if self.probabilities.ndim > len(self.shape):
+        if self.probabilities.type.ndim > len(self.shape):
             probabilities = np.cumsum(probabilities[..., :0:-1], axis=-1)[..., ::-1]
         else:
             probabilities = probabilities[..., None]
@@ -60,7 +60,7 @@ class Link:
 
         A guard that keeps probabilities a millionth away from 0 and 1 passes.
         """
-        tolerance = 1e-4 if self.probabilities.dtype == "float32" else 2.1e-6
+        tolerance = 1e-4 if self.probabilities.type.dtype == "float32" else 2.1e-6
         wrong = ~(np.abs(special.expit(logits) - exceedance) <= tolerance)
         overflowed = np.isnan(exceedance[wrong]) & (np.abs(logits[wrong]) > 80)
         return bool(overflowed.all())
@@ -75,11 +75,16 @@ def read_link(name: str, probabilities: Variable, shape: tuple[int, ...], point:
     # A category's probability is a difference, whose first or last term is its upper threshold.
     for order in (1, -1):
         positions = _positions(probabilities, arguments, values, point, order)
-        if probabilities.ndim > len(shape):
+        if probabilities.type.ndim > len(shape):
             positions = _by_response(positions[..., :-1], shape)
         else:
             positions = _by_response(positions[..., None], shape)
         link = Link(probabilities, shape, arguments, positions)
+        if (undefined := np.isnan(link.logits(values)).any(axis=1)).any():
+            raise ValueError(
+                f"The logit of `{name}` is nan in row {np.argmax(undefined)} of its responses. "
+                "Drop the rows whose predictors are missing."
+            )
         exceedance = link.exceedance(trials[0], point)
         scale = _scale(link.logits(trials[0]), exceedance)
         link = Link(probabilities, shape, arguments, positions, scale)
@@ -193,7 +198,7 @@ def _scale(arguments: Floats, exceedance: Floats) -> float:
 
 
 def _other_link(name: str, link: Link, point: Point) -> UnsupportedModelError:
-    nodes = [x.owner for x in ancestors([link.probabilities], link.arguments) if x.owner]
+    nodes = [x.owner for x in ancestors([link.probabilities], point) if x.owner]
     shapes = [x.shape for x in evaluate(link.arguments, point)]
     ends = [link.exceedance([np.full(s, end) for s in shapes], point) for end in (-30.0, 30.0)]
     if any(isinstance(scalar_op(node), ps.Erf | ps.Erfc | ps.Erfcx) for node in nodes):

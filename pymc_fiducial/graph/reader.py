@@ -9,6 +9,7 @@ check all this against the model's own probabilities (`check`).
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,10 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorType
 
-from pymc_fiducial.graph.abilities import Abilities, held_correlations, read_abilities
+from pymc_fiducial.graph.abilities import Abilities, read_abilities
 from pymc_fiducial.graph.bounds import read_bounds
 from pymc_fiducial.graph.check import check_reading
+from pymc_fiducial.graph.correlation import held_correlations
 from pymc_fiducial.graph.description import describe
 from pymc_fiducial.graph.equations import Equations, Sums
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
@@ -39,7 +41,7 @@ from pymc_fiducial.graph.polynomial import unknowns_in
 from pymc_fiducial.graph.reading import Imputed, Placement, Reading
 from pymc_fiducial.graph.regression import MOST_LEVELS, Regression, read_regression
 from pymc_fiducial.graph.tracing import Tracer
-from pymc_fiducial.graph.variables import FreeVariable, free_variables, random_point
+from pymc_fiducial.graph.variables import FreeVariable, ancestry, free_variables, random_point
 from pymc_fiducial.numerics.identification import check_design
 
 
@@ -53,6 +55,21 @@ class TracedModel:
     tracer: Tracer
     likelihood: Likelihood
     layout: Layout | None
+
+    @property
+    def matrices(self) -> list[FreeVariable]:
+        """The model's LKJ variables."""
+        return [variable for variable in self.variables.values() if variable.is_lkj]
+
+    def no_structure(self) -> UnsupportedModelError:
+        """Make the error for logits of no known form."""
+        return UnsupportedModelError(
+            f"The logits, in {quoted(variable.name for variable in self.in_logits)}, are neither a "
+            "logistic regression nor intercept + slope * ability with one person's abilities and "
+            "one item's parameters. Not covered are slopes or intercepts that vary by person, "
+            "covariates, items without their own intercept, ordinal regression, and abilities "
+            "that are centred or pass through a function."
+        )
 
 
 def read_model(model: pm.Model, *, ability: str | Sequence[str] | None = None) -> Reading:
@@ -78,12 +95,13 @@ def read_model(model: pm.Model, *, ability: str | Sequence[str] | None = None) -
     rng = np.random.default_rng(0)
     traced = trace_model(model, ability, rng)
     structure, abilities, equations = _recognise(traced, named=ability is not None)
-    check_design(structure.design)
+    tracer, outcomes = traced.tracer, traced.likelihood.outcomes
+    bounds = read_bounds(structure.design, structure.thresholds, equations, tracer, rng)
+    design = replace(structure.design, bounds=bounds)
+    structure = replace(structure, design=design)
+    check_design(design)
     if isinstance(structure, ItemModel):
         structure.check_thresholds()
-    tracer, outcomes = traced.tracer, traced.likelihood.outcomes
-    bounds = read_bounds(structure.design, equations, tracer, rng)
-    design = replace(structure.design, bounds=bounds)
 
     def place(numbers: Any) -> Placement:
         return Placement(numbers.shape, *equations.locate(numbers))
@@ -92,7 +110,7 @@ def read_model(model: pm.Model, *, ability: str | Sequence[str] | None = None) -
     values = {
         v: place(x) if v.transformed else elements[v] for v, x in tracer.unconstrained.items()
     }
-    _refuse_unused(traced, structure, elements)
+    _refuse_unused(traced, structure, values)
     hyperparameters = _hyperparameters(traced, abilities, elements)
     imputed = [x for x in outcomes if x.values is None]
     reading = Reading(
@@ -107,7 +125,7 @@ def read_model(model: pm.Model, *, ability: str | Sequence[str] | None = None) -
         abilities=abilities,
         moments=Sums(abilities.means + abilities.scales if abilities else [], equations.slots),
         imputed=[
-            Imputed(model.rvs_to_values[x.rv].name, x.link.shape, x.rv.dtype, x.rows, x.trials)
+            Imputed(model.rvs_to_values[x.rv].name, x.link.shape, x.rv.type.dtype, x.rows, x.trials)
             for x in imputed
         ],
         hyperparameters=None,
@@ -134,7 +152,7 @@ def trace_model(
     outcomes = read_outcomes(model, responses, random_point(variables, rng))
     reached = set(sources([x for outcome in outcomes for x in outcome.link.arguments], variables))
     in_logits = [variable for variable in variables.values() if variable.rv in reached]
-    tracer = Tracer(variables.values(), held_correlations(list(variables.values())), rng)
+    tracer = Tracer(variables.values(), held_correlations(variables.values()), rng)
     likelihood = trace_likelihood(outcomes, tracer)
     names = [ability] if isinstance(ability, str) else list(ability or ())
     layout = find_layout(likelihood, [v for v in in_logits if not v.is_lkj], tracer, names)
@@ -149,21 +167,20 @@ def _recognise(
     refusal = None
     if layout is not None:
         try:
-            matrices = [variable for variable in traced.variables.values() if variable.is_lkj]
-            abilities = read_abilities(layout, traced.in_logits, matrices, tracer)
+            abilities = read_abilities(layout, traced.in_logits, traced.matrices, tracer)
             items = read_items(model, layout, abilities, tracer)
             parents = {rv for variable in layout.axes for rv in variable.parents}
             variables = [v for v in tracer.numbers if v in traced.in_logits or v.rv in parents]
             _trace_transforms([v for v in variables if v not in layout.axes], tracer)
             return items, abilities, Equations(items.parameters, tracer)
         except UnsupportedModelError as error:
-            # A factor with few levels, crossed with a few-valued predictor, only looks like persons.
+            # Two crossed predictors with few levels only look like persons and items.
             if named or layout.n_persons > MOST_LEVELS:
                 raise
             refusal = error
     regression = None if named else read_regression(model, traced.likelihood, tracer)
     if regression is None:
-        raise refusal or _no_structure(traced)
+        raise refusal or traced.no_structure()
     _trace_transforms([v for v in traced.in_logits if not v.is_lkj], tracer)
     return regression, None, Equations(regression.parameters, tracer)
 
@@ -176,28 +193,25 @@ def _trace_transforms(variables: list[FreeVariable], tracer: Tracer) -> None:
                 f"The support of `{variable.name}` ({variable.distribution}) cannot be read. Its "
                 "prior is ignored anyway: use pm.Flat, pm.HalfFlat or pm.Uniform."
             )
+        if learned := sources([variable.backward[1]], variable.parents):
+            raise UnsupportedModelError(
+                f"The support of `{variable.name}` depends on {quoted(x.name for x in learned)}, "
+                "which would feed back into the items. Remove such hyperparameters with "
+                "`model = pf.without_item_priors(model)`."
+            )
         tracer.trace_transform(variable)
 
 
-def _no_structure(traced: TracedModel) -> UnsupportedModelError:
-    return UnsupportedModelError(
-        f"The logits, in {quoted(variable.name for variable in traced.in_logits)}, are neither a "
-        "logistic regression nor intercept + slope * ability with one person's abilities and one "
-        "item's parameters. Not covered are slopes or intercepts that vary by person, covariates, "
-        "ordinal regression, and abilities that are centred or pass through a function."
-    )
-
-
 def _refuse_unused(
-    traced: TracedModel, structure: ItemModel | Regression, elements: dict[FreeVariable, Placement]
+    traced: TracedModel, structure: ItemModel | Regression, values: dict[FreeVariable, Placement]
 ) -> None:
     """Refuse elements that no response depends on, unless a mask removes them from the slopes."""
     n_intercepts = int(structure.design.thresholds.sum())
     slopes = unknowns_in(*structure.parameters[n_intercepts:])
     maskable = [] if structure.design.free.all() else traced.tracer.owners(slopes)
-    for variable, (_, positions, _) in elements.items():
-        if len(positions) < variable.size and variable not in maskable:
-            unused = np.setdiff1d(np.arange(variable.size), positions)
+    for variable, (shape, positions, _) in values.items():
+        if len(positions) < prod(shape) and variable not in maskable:
+            unused = np.setdiff1d(np.arange(prod(shape)), positions)
             names = quoted(element_label(traced.model, variable, k) for k in unused)
             raise ValueError(
                 f"No response depends on {names}, as with an item that nobody answered or a "
@@ -212,12 +226,9 @@ def _hyperparameters(
     claimed = {*elements, *(abilities.axes if abilities else ())}
     if abilities and abilities.correlation:
         claimed.add(abilities.correlation.variable)
-    above = {rv for variable in elements for rv in variable.parents}
-    for variable in reversed(traced.variables.values()):
-        if variable.rv in above:
-            above.update(variable.parents)
+    above = ancestry(elements, traced.variables)
     others = [variable for variable in traced.variables.values() if variable not in claimed]
-    if further := [variable.name for variable in others if variable.rv not in above]:
+    if further := [variable.name for variable in others if variable not in above]:
         raise UnsupportedModelError(
             f"The responses do not depend on the free variable {quoted(further)}, so the method "
             "has no draw for it. Remove it, or add it afterwards for predictive sampling."

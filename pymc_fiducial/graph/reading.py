@@ -72,7 +72,9 @@ class Reading:
         values |= self._write_abilities(parameters, table)
         if self.hyperparameters is not None:
             values |= self.hyperparameters.draw(values, rng)
-        result = {v.value.name: np.ascontiguousarray(x, v.value.dtype) for v, x in values.items()}
+        result = {
+            str(v.value.name): np.ascontiguousarray(x, v.value.dtype) for v, x in values.items()
+        }
         if self.abilities is None or parameters.abilities is not None:
             result |= {x.name: self._impute(x, parameters, rng) for x in self.imputed}
         return result
@@ -110,8 +112,9 @@ class Reading:
             return parameters
         means, scales = self.ability_moments(table)
         standard = (abilities.gather(point) - means) / scales
-        whitened = root is not None and abilities.whitened
-        return parameters._replace(abilities=standard @ root.mT if whitened else standard)
+        if root is not None and abilities.whitened:
+            standard = standard @ root.mT
+        return parameters._replace(abilities=standard)
 
     def ability_moments(self, table: Floats) -> list[Floats]:
         """Return the (draw, 1, factor) means and scales of the ability variables."""

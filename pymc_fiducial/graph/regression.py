@@ -6,9 +6,10 @@ import numpy as np
 import pymc as pm
 from pymc.distributions.transforms import ZeroSumTransform
 
-from pymc_fiducial.design import Design, Floats, Labels, Parameters
+from pymc_fiducial.design import Bools, Design, Floats, Labels, Parameters
 from pymc_fiducial.graph.errors import UnsupportedModelError
 from pymc_fiducial.graph.labels import element_label
+from pymc_fiducial.graph.layout import is_standard
 from pymc_fiducial.graph.likelihood import Likelihood
 from pymc_fiducial.graph.polynomial import ONE, Sum, unknowns_in
 from pymc_fiducial.graph.tracing import IDENTITY, Tracer, distinct
@@ -28,6 +29,11 @@ class Regression:
     parameters: list[Sum]
     predictors: Floats  #: (row, predictor), imputed rows included
     offset: Floats  #: (row,)
+
+    @property
+    def thresholds(self) -> Bools:
+        """(1, 1): false, for any intercept is among the coefficients."""
+        return self.design.thresholds
 
     def logits(self, parameters: Parameters, rows: slice) -> Floats:
         """Return (draw, row, 1) logits."""
@@ -83,18 +89,18 @@ def _columns(likelihood: Likelihood, tracer: Tracer) -> Columns | None:
 
 
 def _refuse_random_effects(columns: Columns, tracer: Tracer) -> None:
-    """Refuse a variable of which each row uses one element, if its spread is learned."""
+    """Refuse a variable of which each row uses one element, if it looks like a population."""
     for variable, numbers in tracer.numbers.items():
         own = set(numbers.ravel().tolist())
         products = [product for product in columns if own & set(product)]
-        if len(products) < 3 or sum(columns[product] != 0 for product in products).max() > 1:
+        if variable.size < 3 or np.sum([columns[x] != 0 for x in products], axis=0).max() != 1:
             continue
         scaled = len(set.intersection(*map(set, products))) > 0
-        if variable.parents or scaled:
+        if variable.parents or scaled or (len(products) > MOST_LEVELS and is_standard(variable)):
             raise UnsupportedModelError(
                 f"`{variable.name}` is a random effect. The method covers one only as the ability "
                 "of an item response model, beside a free intercept for each item and no other "
-                "predictor. To estimate its levels as coefficients, give it a fixed prior."
+                "predictor. To estimate its levels as coefficients, give it a wide, fixed prior."
             )
 
 

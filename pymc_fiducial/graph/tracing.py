@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pymc.logprob.transforms import LogTransform
 from pytensor import scalar as ps
 from pytensor.graph.basic import Apply, Variable
 from pytensor.sparse.math import Dot as SparseDot
@@ -82,6 +83,7 @@ class Tracer:
         self._rng = rng
         self._applied: dict[tuple[Function, float], int] = {}
         self.numbers = {v: self._new(v.shape) for v in variables if v.rv not in held}
+        self._positive = {v.rv for v in self.numbers if isinstance(v.transform, LogTransform)}
         self._given = held | {v.rv: Polynomial.unknown(n) for v, n in self.numbers.items()}
 
     def trace(self, outputs: Sequence[Variable]) -> list[Polynomial]:
@@ -171,9 +173,9 @@ class Tracer:
                 shape = np.broadcast_shapes(*(x.shape for x in operands))
                 choices = np.where(inputs[0], *_positions(others))
                 result = Polynomial.concatenate(others).take(np.broadcast_to(choices, shape))
-            case ps.Identity() | ps.Cast() if node.outputs[0].dtype.startswith("float"):
+            case ps.Identity() | ps.Cast() if node.outputs[0].type.dtype.startswith("float"):
                 result = first
-            case ps.Sign():  # PyMC's guard on a precision; the numerical check catches any other
+            case ps.Sign() if node.inputs[0] in self._positive:  # PyMC's guard on a precision
                 result = Polynomial.of(np.ones(first.shape))
             case _:
                 result = (
@@ -217,7 +219,7 @@ def _positions(parts: Sequence[Polynomial]) -> list[Ints]:
 
 def _linear(node: Apply, inputs: list[Any]) -> list[Polynomial] | None:
     """Trace a node that moves or adds elements, or multiplies matrices; else return None."""
-    op = node.op.core_op if isinstance(node.op, Blockwise) else node.op
+    op: Any = node.op.core_op if isinstance(node.op, Blockwise) else node.op
     first = inputs[0]
     if isinstance(node.op, DimShuffle):
         return [first.view(lambda x: perform(node, [x])[0])]

@@ -1,5 +1,6 @@
 """A model's free variables: their shapes, transforms and supports, and random values for them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -11,14 +12,17 @@ from pymc.distributions.censored import CensoredRV
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
 from pymc.distributions.multivariate import LKJCorrRV, _LKJCholeskyCovRV
 from pymc.distributions.transforms import _default_transform
+from pymc.distributions.truncated import TruncatedRV
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.op import RandomVariable
 
 from pymc_fiducial.design import Floats
 from pymc_fiducial.graph.evaluate import evaluate, sources
+from pymc_fiducial.graph.lkj import LKJRatiosRV
 
 #: Values of random variables, on their own scale.
-type Point = dict[Variable, Any]
+type Point = dict[Any, Any]
 
 _OPAQUE = (CustomDistRV, CustomSymbolicDistRV, CensoredRV)
 
@@ -48,8 +52,8 @@ class FreeVariable:
 
     @property
     def is_lkj(self) -> bool:
-        """Whether it is the Cholesky factor of a correlation or covariance matrix."""
-        return isinstance(self.rv.owner.op, LKJCorrRV | _LKJCholeskyCovRV)
+        """Whether it stands for a correlation or covariance matrix."""
+        return isinstance(self.rv.owner.op, LKJCorrRV | LKJRatiosRV | _LKJCholeskyCovRV)
 
     @property
     def hides_support(self) -> bool:
@@ -121,6 +125,17 @@ def random_point(
     return point
 
 
+def ancestry(
+    below: Iterable[FreeVariable], variables: dict[Variable, FreeVariable]
+) -> list[FreeVariable]:
+    """List the variables that the priors of those `below` depend on, directly or not."""
+    above = {rv for variable in below for rv in variable.parents}
+    for variable in reversed(variables.values()):
+        if variable.rv in above:
+            above.update(variable.parents)
+    return [variable for variable in variables.values() if variable.rv in above]
+
+
 def support(rv: TensorVariable, point: Point | None = None) -> tuple[Floats, Floats]:
     """Return the lower and upper limits of a scalar distribution, which broadcast to its shape."""
     transform = _default_transform(rv.owner.op, rv)
@@ -146,7 +161,10 @@ def _shape(rv: TensorVariable, point: Point) -> tuple[int, ...]:
     if isinstance(op, _LKJCholeskyCovRV):
         n = int(evaluate([inputs[1]], point)[0])
         return (n * (n + 1) // 2,)
-    size = op.size_param(rv.owner) if hasattr(op, "size_param") else None
+    if isinstance(op, RandomVariable | TruncatedRV):
+        size = inputs[1]
+    else:
+        size = op.size_param(rv.owner) if getattr(op, "extended_signature", None) else None
     batch = None if size is None else evaluate([size], point)[0]
     if isinstance(op, LKJCorrRV):
         n = int(evaluate([inputs[2]], point)[0])
