@@ -1,8 +1,13 @@
-"""Labels that ArviZ can index by and netCDF can store."""
+"""The user's labels: finding them, and making them fit for ArviZ and netCDF."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Any
 
+import numpy as np
 import pandas as pd
+
+from pymc_fiducial.numerics.naming import listing
 
 
 def storable(labels: Any) -> pd.Index:
@@ -29,3 +34,17 @@ def distinct(labels: Any) -> pd.Index:
 def as_text(label: Any) -> str:
     """Write a label as text, joining the levels of a MultiIndex with commas."""
     return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
+def as_list(labels: Any) -> list[Any]:
+    """List several labels, or a single one."""
+    return list(labels) if np.iterable(labels) and not isinstance(labels, str) else [labels]
+
+
+def suggestion(label: Any, known: Iterable[Any], plural: str) -> str:
+    """Say which of the `known` labels may be meant by one that is not among them."""
+    by_text = {str(name).casefold(): name for name in known}
+    near = get_close_matches(str(label).casefold(), by_text, n=1)
+    if near and by_text[near[0]] != label:
+        return f"Did you mean {by_text[near[0]]!r}?"
+    return f"The {plural} are {listing(known)}."

@@ -1,7 +1,6 @@
 """Checking a table of responses and listing its observed cells."""
 
 from collections.abc import Hashable, Iterable
-from decimal import Decimal
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from pymc_fiducial.data.labels import distinct, storable
-from pymc_fiducial.data.scale import Column, find_scale
+from pymc_fiducial.data.scale import Column, find_scale, plain, position
 from pymc_fiducial.design import Ints
 from pymc_fiducial.numerics.naming import listing
 
@@ -56,8 +55,10 @@ def check_responses(
         _observed(name, series) for name, (_, series) in zip(items, frame.items(), strict=True)
     ]
     scale = find_scale(columns, len(frame), ordinal, categories)
-    position = {value: k for k, value in enumerate(scale)}
-    positions = [np.array([position[v] for v in c.values], np.int32)[c.codes] for c in columns]
+    positions = [
+        np.array([position(scale, value) for value in column.values], np.int32)[column.codes]
+        for column in columns
+    ]
     starts = np.cumsum([0] + [len(column.rows) for column in columns])
     rows = np.concatenate([column.rows for column in columns])
     cells = sparse.csc_array((np.concatenate(positions), rows, starts), frame.shape).tocsr().tocoo()
@@ -68,7 +69,9 @@ def check_responses(
 def as_frame(responses: Any) -> pd.DataFrame:
     """Return a table of any kind as a DataFrame, without casting its values."""
     if isinstance(responses, str | PathLike):
-        raise TypeError(f"Expected a table; read the file with pf.read_responses({responses!r}).")
+        raise TypeError(
+            f"Expected a table; read the file with pf.read_responses({str(responses)!r})."
+        )
     if sparse.issparse(responses):
         raise TypeError(
             "A sparse matrix does not tell a response of 0 from a missing one. "
@@ -96,13 +99,5 @@ def _observed(name: Hashable, series: pd.Series) -> Column:
     rows = np.flatnonzero(pd.notna(array))
     codes, values = pd.factorize(array[rows])
     ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
-    order = tuple(map(_plain, series.cat.categories)) if ordered else None
-    return Column(name, rows, codes, [_plain(value) for value in values.tolist()], order)
-
-
-def _plain(value: Any) -> Any:
-    """Make True, 1.0 and NumPy's ones the integer 1, and leave other values as they are."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    whole = isinstance(value, bool | float | Decimal) and float(value).is_integer()
-    return int(value) if whole else value
+    order = tuple(map(plain, series.cat.categories)) if ordered else None
+    return Column(name, rows, codes, [plain(value) for value in values.tolist()], order)

@@ -1,6 +1,7 @@
 """The ordered categories that responses come from: finding them and refusing stray codes."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from decimal import Decimal
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from numbers import Real
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pymc_fiducial.data.labels import as_text
 from pymc_fiducial.design import Ints
 from pymc_fiducial.numerics.naming import listing
 
@@ -34,15 +36,23 @@ def find_scale(
         scale = _declared(categories, ordinal)
     else:
         scale = _undeclared(columns, n_persons, ordinal)
-    known = set(scale)
+    known = {value for column in columns for value in column.values}
+    known = {value for value in known if position(scale, value) is not None}
     strays = [column for column in columns if not known.issuperset(column.values)]
     if strays:
-        _refuse_identifiers(strays, n_persons)
+        for column in strays:
+            refuse_identifier(column.name, column.values, n_persons)
         raise ValueError(
-            f"Responses must be {_describe(scale)}, but {_holdings(strays, known)}. "
+            f"Responses must be {_describe(scale, ordinal and categories is None)}, but "
+            f"{_holdings(strays, known)}. "
             + _advice(columns, strays, known, ordinal, declared=categories is not None)
         )
     return scale
+
+
+def position(scale: tuple[Any, ...], value: Any) -> int | None:
+    """Find a response on the scale, where a fit may have stored its category as text."""
+    return next((scale.index(x) for x in (value, as_text(value)) if x in scale), None)
 
 
 def _declared(categories: Any, ordinal: bool) -> tuple[Any, ...]:
@@ -51,9 +61,11 @@ def _declared(categories: Any, ordinal: bool) -> tuple[Any, ...]:
             "categories= lists the scale from lowest to highest, such as range(1, 6) or "
             f"['no', 'yes']; got {categories!r}."
         )
-    scale = tuple(value.item() if isinstance(value, np.generic) else value for value in categories)
-    if len(scale) < 2 or len(set(scale)) < len(scale):
-        raise ValueError(f"categories= needs two or more distinct values; got {listing(scale)}.")
+    scale = tuple(map(plain, categories))
+    if len(set(scale)) < max(len(scale), 2) or any(value != value for value in scale):
+        raise ValueError(
+            f"categories= needs two or more distinct values and no NaN; got {listing(scale)}."
+        )
     if len(scale) > 2 and not ordinal:
         raise ValueError(
             f"categories= lists {len(scale)} categories, but the model is binary. "
@@ -67,17 +79,16 @@ def _undeclared(columns: Sequence[Column], n_persons: int, ordinal: bool) -> tup
     if not ordinal:
         only = next(iter(orders), ())
         return only if len(only) == 2 and all(c.order == only for c in columns) else (0, 1)
-    plain = [column for column in columns if column.order is None]
-    _refuse_identifiers(plain, n_persons)
-    run = _main_run(plain)
+    run = _main_run([column for column in columns if column.order is None], n_persons)
     scale = _merge([run, *orders]) if orders else run
     return scale or (0, 1)
 
 
-def _main_run(columns: Sequence[Column]) -> tuple[int, ...]:
+def _main_run(columns: Sequence[Column], n_persons: int) -> tuple[int, ...]:
     """Return the run of consecutive integers that holds most of the responses."""
     totals: dict[int, int] = {}
     for column in columns:
+        refuse_identifier(column.name, column.values, n_persons)
         if len(column.values) > MOST_CATEGORIES:
             raise ValueError(
                 f"Item {column.name!r} has {len(column.values):,} distinct values "
@@ -111,17 +122,27 @@ def _merge(orders: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
         ) from None
 
 
-def _refuse_identifiers(columns: Sequence[Column], n_persons: int) -> None:
-    found = [column for column in columns if len(column.values) == n_persons]
-    if found and n_persons >= _FEWEST_IDENTIFIERS:
-        name, values = found[0].name, ", ".join(map(repr, found[0].values[:3]))
+def refuse_identifier(name: Hashable, values: Sequence[Any], n_persons: int) -> None:
+    """Refuse a column that has as many distinct `values` as there are persons."""
+    if len(values) == n_persons >= _FEWEST_IDENTIFIERS and len(set(values)) == n_persons:
         raise ValueError(
-            f"Column {name!r} differs in every row ({values}, ...), like an identifier and unlike "
-            f"an item. Use responses.set_index({name!r}), or person={name!r} in pf.read_responses."
+            f"Column {name!r} differs in every row ({', '.join(map(repr, map(plain, values[:3])))}"
+            f", ...), like an identifier and unlike an item. Pass person={name!r} to "
+            f"pf.read_responses, use responses.set_index({name!r}), or leave the column out."
         )
 
 
-def _describe(scale: tuple[Any, ...]) -> str:
+def plain(value: Any) -> Any:
+    """Make True, 1.0 and NumPy's ones the integer 1, and leave other values as they are."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    whole = isinstance(value, bool | float | Decimal) and float(value).is_integer()
+    return int(value) if whole else value
+
+
+def _describe(scale: tuple[Any, ...], inferred: bool) -> str:
+    if inferred:
+        return "consecutive integers or ordered categoricals"
     return f"{scale[0]!r} or {scale[1]!r}" if len(scale) == 2 else f"one of {listing(scale)}"
 
 
@@ -144,6 +165,8 @@ def _advice(
     seen = {value for column in columns for value in column.values}
     odd = next(value for value in strays[0].values if value not in known)
     as_missing = f"If {odd!r} means no response, use responses.replace({odd!r}, np.nan)."
+    if declared and not known:
+        return "Write categories= as the responses are written."
     if declared:
         return f"{as_missing} If it is a category, add it to categories=."
     if not isinstance(odd, Real):
@@ -152,7 +175,10 @@ def _advice(
             f"it to numbers, or score it with key= in pf.read_responses. {as_missing}"
         )
     if ordinal:
-        return f"{as_missing} If the scale has gaps or fractions, list it in categories=."
+        return (
+            f"The other responses are {listing(sorted(known, key=str))}. {as_missing} If the "
+            "scale has fractions or a category that nobody chose, list it in categories=."
+        )
     if seen <= {1, 2}:
         return (
             "For a 1/2 coding, pass responses - 1 if 2 is the correct or endorsed answer, "

@@ -11,6 +11,7 @@ from pytensor.tensor import TensorVariable
 from pymc_fiducial.data import saved
 from pymc_fiducial.data.labels import distinct
 from pymc_fiducial.design import Bools, Design, Ints
+from pymc_fiducial.graph.lkj import LKJRatios, symbolic_root
 from pymc_fiducial.models.descending import descending
 from pymc_fiducial.models.priors import Priors, item_prior, prior_limits
 
@@ -75,20 +76,24 @@ def _slopes(design: Design, priors: Priors) -> TensorVariable:
     dims = ("item", "factor")
     if design.free.all():
         return _item_variable(priors, "slope", dims, design.free)
-    free = _item_variable(priors, "slope", _entries(design.free, dims), design.free, "free_slope")
+    free = _item_variable(
+        priors, "slope", _entries(design.free, dims, "item_factor"), design.free, "free_slope"
+    )
     index = pm.Data("slope_index", _numbered(design.free), dims=dims)
     return pm.Deterministic("slope", pt.concatenate([free, [0.0]])[index], dims=dims)
 
 
 def _abilities(design: Design) -> TensorVariable:
     if not design.correlated:
-        dims = ("person", "factor") if design.n_factors > 1 else ("person",)
-        return pm.Normal("ability", dims=dims)
+        return pm.Normal("ability", dims=("person", "factor") if design.n_factors > 1 else "person")
+    n, dims = design.n_factors, ("factor", "factor_bis")
     pm.modelcontext(None).add_coord("factor_bis", design.labels.factors)
-    dims = ("factor", "factor_bis")
-    root = pm.LKJCorr("correlation_cholesky", n=design.n_factors, eta=design.lkj_eta, dims=dims)
-    pm.Deterministic("correlation", root @ root.T, dims=dims)
-    return pm.MvNormal("ability", pt.zeros(design.n_factors), chol=root, dims=("person", "factor"))
+    pairs = _entries(np.tri(n, k=-1, dtype=bool), dims, "factor_pair")
+    root = symbolic_root(LKJRatios("correlation_ratio", n, design.lkj_eta, dims=pairs), n)
+    # A matrix product would have PyTensor look for a BLAS library, and warn without one.
+    product = (root[:, None] * root).sum(axis=-1)
+    pm.Deterministic("correlation", pt.where(np.eye(n, dtype=bool), 1.0, product), dims=dims)
+    return pm.MvNormal("ability", pt.zeros(n), chol=root, dims=("person", "factor"))
 
 
 def _ordered_intercepts(design: Design, priors: Priors) -> TensorVariable:
@@ -97,7 +102,9 @@ def _ordered_intercepts(design: Design, priors: Priors) -> TensorVariable:
     ranks = np.cumsum(exists, axis=1) - 1
     if exists.all():
         return _descending_variable(priors, "intercept", dims, ranks)
-    free = _descending_variable(priors, "free_intercept", _entries(exists, dims), ranks[exists])
+    free = _descending_variable(
+        priors, "free_intercept", _entries(exists, dims, "item_threshold"), ranks[exists]
+    )
     index = _numbered(exists)
     padded = pt.concatenate([free, [np.nan]])[pm.Data("intercept_index", index, dims=dims)]
     pm.Deterministic("intercept", padded, dims=dims)
@@ -127,10 +134,9 @@ def _numbered(mask: Bools) -> Ints:
     return np.where(mask, mask.cumsum().reshape(mask.shape) - 1, mask.sum())
 
 
-def _entries(mask: Bools, dims: tuple[str, str]) -> tuple[str]:
+def _entries(mask: Bools, dims: tuple[str, str], name: str) -> tuple[str]:
     """Add a dimension that lists the marked entries of a matrix, and return it."""
     model = pm.modelcontext(None)
     rows, columns = (model.coords[dim] for dim in dims)
-    name = "_".join(dims)
     model.add_coord(name, distinct([f"{rows[j]}, {columns[k]}" for j, k in np.argwhere(mask)]))
     return (name,)

@@ -220,20 +220,20 @@ def _build(
     )
     check_design(design)
     model = assemble(design, ordinal, priors)
-    for caution in _cautions(design):
+    for caution in _cautions(design, declared=categories is not None):
         warnings.warn(caution, stacklevel=3)
     return model
 
 
-def _cautions(design: Design) -> Iterable[str]:
+def _cautions(design: Design, declared: bool) -> Iterable[str]:
     """Say what the user should know about a design that can be sampled."""
     items = design.labels.items
     loose = unidentified(design)
     if loose.any():
         yield (
             f"The model is not identified for {listing(items, where=loose, noun='item')}: other "
-            "slopes fit equally well, however many persons answer. A factor needs three items of "
-            "its own, or two if it correlates with another."
+            "slopes fit equally well, however many persons answer. A factor needs three items, or "
+            "two if it correlates with another, and a bifactor model may need three groups."
         )
     sets = linked_sets(design)
     if len(sets) > 1 and not design.common_slope:
@@ -245,7 +245,8 @@ def _cautions(design: Design) -> Iterable[str]:
     chosen = design.counts > 0
     inside = np.logical_or.accumulate(chosen, axis=1)
     inside &= np.logical_or.accumulate(chosen[:, ::-1], axis=1)[:, ::-1]
-    if (inside & ~chosen).any():
+    # Without a declared scale, an item whose ends are unchosen may just have fewer categories.
+    if ((declared | inside) & ~chosen).any():
         yield _unchosen(design, ~chosen)
     elif not chosen.all():
         _log.warning(_unchosen(design, ~chosen))

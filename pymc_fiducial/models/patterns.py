@@ -1,12 +1,11 @@
 """Loading patterns from the user's lists of items."""
 
 from collections.abc import Hashable, Mapping
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
-from pymc_fiducial.data.labels import as_text, storable
+from pymc_fiducial.data.labels import as_list, as_text, storable, suggestion
 from pymc_fiducial.design import Bools
 from pymc_fiducial.numerics.naming import listing
 
@@ -66,22 +65,18 @@ def _membership(items: tuple[Hashable, ...], lists: Any, argument: str) -> Bools
     position = {item: j for j, item in enumerate(items)}
     member = np.zeros((len(items), len(lists)), bool)
     for d, (factor, listed) in enumerate(lists.items()):
-        for item in listed if np.iterable(listed) and not isinstance(listed, str) else [listed]:
+        for item in as_list(listed):
             # Labels of mixed or unusual types were turned into text.
             j = position.get(item, position.get(as_text(item)))
             if j is None or isinstance(item, bool | np.bool_):
-                raise ValueError(_unknown_item(item, factor, items))
+                raise ValueError(
+                    f"Factor {factor!r} lists the unknown item {listing([item])}. "
+                    + suggestion(item, items, "items")
+                )
             member[j, d] = True
         if not member[:, d].any():
             raise ValueError(f"Factor {factor!r} is empty. Give it items, or leave it out.")
     return member
-
-
-def _unknown_item(item: Any, factor: Hashable, items: tuple[Hashable, ...]) -> str:
-    by_text = {str(name): name for name in items}
-    near = get_close_matches(str(item), by_text, n=1)
-    hint = f"Did you mean {by_text[near[0]]!r}?" if near else f"The items are {listing(items)}."
-    return f"Factor {factor!r} lists the unknown item {listing([item])}. {hint}"
 
 
 def _names(factors: list[Hashable]) -> tuple[Hashable, ...]:

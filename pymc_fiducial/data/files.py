@@ -1,0 +1,162 @@
+"""The cells of a text, Excel or SPSS file, under the names in its header."""
+
+import csv
+import io
+import re
+from collections import Counter
+from contextlib import suppress
+from importlib import import_module
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_fiducial.data.cells import parse, tidy
+from pymc_fiducial.numerics.naming import listing
+
+_EXCEL = {".xlsx", ".xlsm", ".xls", ".ods"}
+_SPSS = {".sav", ".zsav"}
+# In order of preference, since the later ones are the likelier to occur inside a cell.
+_DELIMITERS = "\t;|,"
+_LINES_SAMPLED = 200
+
+#: Each row's cells, by its line number.
+type Rows = dict[int, list[Any]]
+
+
+def read_cells(path: Path, header: bool, sheet: str | int | None, encoding: str) -> pd.DataFrame:
+    """Return a file's cells as saved, indexed by line or row number. A blank one is "" or NaN."""
+    suffix = path.suffix.lower()
+    if suffix in _SPSS:
+        return _read_spss(path)
+    rows = _read_sheet(path, sheet) if suffix in _EXCEL else _read_text(path, encoding)
+    return _under_header(rows, header).rename_axis("row" if suffix in _EXCEL else "line")
+
+
+def _require(package: str, path: Path) -> Any:
+    try:
+        return import_module(package)
+    except ImportError as error:
+        raise ImportError(
+            f"Reading {path.name} needs {package}: pip install 'pymc-fiducial[files]'"
+        ) from error
+
+
+def _read_spss(path: Path) -> pd.DataFrame:
+    pyreadstat = _require("pyreadstat", path)
+    with path.open("rb") as file:
+        try:
+            cells, _ = pyreadstat.read_sav(file)
+        except pyreadstat.ReadstatError as error:
+            raise ValueError(f"It cannot be read as an SPSS file: {error}.") from error
+    return cells.rename(columns=tidy).set_axis(pd.RangeIndex(1, len(cells) + 1, name="case"))
+
+
+def _read_sheet(path: Path, sheet: str | int | None) -> Rows:
+    if path.suffix.lower() in {".xlsx", ".xlsm"}:
+        _require("openpyxl", path)
+    read = pd.read_excel(path, sheet_name=sheet, header=None, dtype=object, keep_default_na=False)
+    sheets = {sheet: read} if sheet is not None else read
+    # Notes fill one column at most, and are no candidate for the table.
+    tables = {name: cells for name, cells in sheets.items() if cells.shape[1] > 1} or sheets
+    if len(tables) > 1:
+        raise ValueError(f"It has the sheets {listing(tables)}. Choose one with sheet=.")
+    [cells] = tables.values()
+    # pandas gives "" for a blank cell, and NaN for one such as #DIV/0!.
+    return dict(enumerate(np.where(cells.isna(), "#error", cells.values).tolist(), 1))
+
+
+def _read_text(path: Path, encoding: str) -> Rows:
+    try:
+        text = path.read_text(encoding=encoding)
+    except UnicodeError as error:
+        raise ValueError(
+            f"It is not text in the encoding {encoding} ({error}). Save it as UTF-8, or pass "
+            "encoding=, such as 'cp1252' or 'utf-16'."
+        ) from None
+    delimiter = _delimiter(text)
+    if delimiter == " ":
+        text = re.sub(r"(?m)^ +| +$", "", text)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, line = {}, 1
+    try:
+        for row in reader:
+            if len(row) > 1 or any(map(tidy, row)):
+                rows[line] = row
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(f"Line {line} has a quotation mark without its pair ({error}).") from None
+    return rows
+
+
+def _delimiter(text: str) -> str:
+    """Choose the character that splits the most lines into the same number of cells."""
+    lines = list(islice(filter(str.strip, io.StringIO(text)), _LINES_SAMPLED))
+    votes = {" ": 0}
+    for delimiter in _DELIMITERS:
+        with suppress(csv.Error):
+            widths = Counter(map(len, csv.reader(lines, delimiter=delimiter)))
+            if 2 * widths[1] < len(lines) or widths[1] == 0:
+                votes[delimiter] = max((n for width, n in widths.items() if width > 1), default=0)
+    return max(votes, key=votes.__getitem__)
+
+
+def _under_header(rows: Rows, header: bool) -> pd.DataFrame:
+    """Drop any title and any column with neither name nor content, and name the others."""
+    filled = {
+        line: sum(map(bool, map(tidy, row))) for line, row in islice(rows.items(), _LINES_SAMPLED)
+    }
+    most = max(filled.values(), default=0)
+    if most == 0:
+        raise ValueError("It is empty.")
+    # A title leaves most of the table's width blank.
+    top = next(line for line, n in filled.items() if (2 * n > most if header else n))
+    body = {line: row for line, row in rows.items() if line > top or (line == top and not header)}
+    if not body:
+        raise ValueError("It has a header but no rows below it.")
+    names = [tidy(name) if header else f"item{j + 1}" for j, name in enumerate(rows[top])]
+    if all(len(row) == len(names) + 1 and tidy(row[-1]) for row in body.values()):
+        names.insert(0, "")  # R's write.table gives row names no cell in the header.
+    width = max(j + 1 for j, name in enumerate(names) if name)
+    table = np.full((len(body), width), "", dtype=object)
+    for i, (line, row) in enumerate(body.items()):
+        if len(row) >= width and not any(map(tidy, row[width:])):
+            table[i] = row[:width]
+        elif any(map(tidy, row)):
+            raise ValueError(
+                f"Line {line} has {len(row)} cells, but the header on line {top} names {width} "
+                "columns. Repair it, or remove it if it is a note."
+            )
+    cells = pd.DataFrame(table, list(body), names[:width], dtype=object, copy=False)
+    cells = cells.loc[
+        :, [bool(name) or any(map(tidy, column.unique())) for name, column in cells.items()]
+    ]
+    if header:
+        _check_header(cells, top)
+    return cells
+
+
+def _check_header(cells: pd.DataFrame, line: int) -> None:
+    names = list(cells.columns)
+    values = [parse(name) for name in names[1:]]
+    numbered = len(values) > 1 and values in ([*range(k, len(values) + k)] for k in (0, 1, 2))
+    if values and not numbered and not any(isinstance(value, str) for value in values):
+        below = {parse(cell) for cell in pd.unique(cells.values[:, 1:].ravel())}
+        if below.issuperset(values):
+            raise ValueError(
+                f"Line {line} holds responses ({', '.join(names[:4])}, ...), not the items' names. "
+                "Add a header, or pass header=False."
+            )
+    if "" in names[1:]:
+        raise ValueError(
+            f"The column after {names[names.index('', 1) - 1]!r} has no name on line {line}, "
+            "which was taken for the header. Name it, or remove it."
+        )
+    if cells.columns.has_duplicates:
+        repeated = listing(cells.columns[cells.columns.duplicated()].unique(), noun="name")
+        raise ValueError(
+            f"The header on line {line} has the repeated {repeated}. Give each column its own "
+            "name, or pass header=False if this line holds responses."
+        )

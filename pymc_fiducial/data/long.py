@@ -1,0 +1,83 @@
+"""Turning one row for each response into one row for each person."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from pymc_fiducial.data.labels import suggestion
+from pymc_fiducial.data.responses import as_frame
+from pymc_fiducial.design import Ints
+from pymc_fiducial.numerics.naming import listing
+
+
+def from_long(
+    frame: pd.DataFrame, *, person: Hashable, item: Hashable, response: Hashable
+) -> pd.DataFrame:
+    """Arrange responses in long format as a table of persons by items.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        One row for each response. A person may answer an item only once.
+    person, item, response : str
+        The columns, or levels of the index, that hold each of these.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Persons in rows and items in columns, NaN where there is no response. Labels that are
+        numbers are sorted, categoricals keep their order, and text keeps that of first appearance.
+        Numeric responses become floats; text and categoricals keep their type.
+
+    Examples
+    --------
+    >>> responses = pf.from_long(verbagg, person="id", item="item", response="r2")
+    >>> model = pf.two_pl(responses, categories=["N", "Y"])
+    """
+    frame = as_frame(frame)
+    if len({person, item, response}) < 3:
+        raise ValueError("person=, item= and response= must name three different columns.")
+    rows, persons = _levels(_column(frame, person, "person"))
+    columns, items = _levels(_column(frame, item, "item"))
+    values = _column(frame, response, "response")
+
+    pairs = pd.Index(rows * len(items) + columns)
+    if pairs.has_duplicates:
+        repeated = np.divmod(pairs[pairs.duplicated()].unique(), len(items))
+        named = zip(persons[repeated[0]].tolist(), items[repeated[1]].tolist(), strict=True)
+        raise ValueError(
+            f"Repeated person-item {listing(named, noun='pair')}: {len(repeated[0]):,} in all. "
+            "Keep one response for each pair, or give each occasion its own person or item label."
+        )
+    items = items.rename(None)
+    if values.dtype.kind in "biuf":
+        table = np.full((len(items), len(persons)), np.nan)
+        table[columns, rows] = values.to_numpy(float, na_value=np.nan)
+        return pd.DataFrame(table.T, persons, items, copy=False)
+    places = np.full((len(items), len(persons)), -1)
+    places[columns, rows] = np.arange(len(frame))
+    taken = (values.array.take(place, allow_fill=True) for place in places)
+    return pd.DataFrame(dict(enumerate(taken)), persons).set_axis(items, axis=1)
+
+
+def _column(frame: pd.DataFrame, name: Hashable, argument: str) -> pd.Series:
+    matches = list(frame.columns).count(name)
+    if matches == 1:
+        return frame[name]
+    if matches == 0 and name is not None and name in frame.index.names:
+        return frame.index.get_level_values(name).to_series(index=frame.index)
+    raise ValueError(
+        f"{argument}= names {name!r}, but the frame has {matches or 'no'} such columns. "
+        + suggestion(name, frame.columns, "columns")
+    )
+
+
+def _levels(column: pd.Series) -> tuple[Ints, pd.Index]:
+    """Return each row's position among the column's distinct labels, and those labels."""
+    ordered = column.dtype.kind in "iuf" or isinstance(column.dtype, pd.CategoricalDtype)
+    codes, labels = pd.factorize(column, sort=ordered)
+    if (codes < 0).any():
+        rows = listing(column.index, where=codes < 0, noun="row")
+        raise ValueError(f"Column {column.name!r} is empty in {rows}. Fill in or drop those.")
+    return codes, pd.Index(labels.tolist(), name=column.name, tupleize_cols=False)
