@@ -133,11 +133,11 @@ def _draw_comparison(axes: "Axes", table: pd.DataFrame) -> None:
     from matplotlib.ticker import MaxNLocator
 
     x = table.index.to_numpy()
-    axes.bar(
-        x, table["upper"] - table["lower"], 0.8, table["lower"], color="C0", alpha=0.3, linewidth=0
-    )
+    width, dot = (0.8, 3) if len(x) < 80 else (1.0, 2)
+    heights = table["upper"] - table["lower"]
+    axes.bar(x, heights, width, table["lower"], color="C0", alpha=0.3, linewidth=0)
     axes.plot(x, table["expected"], color="C0", linewidth=1.1)
-    axes.plot(x, table["observed"], "o", color="k", markersize=3 if len(x) < 80 else 2)
+    axes.plot(x, table["observed"], "o", color="k", markersize=dot)
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_PANELS = 120
+_MOST_COLUMNS = 6
 _TITLE_WIDTH = 26
 #: Where the legend of a figure with many panels goes, clear of the shared axis labels.
 LEGEND: dict[str, Any] = {"loc": "outside upper center", "fontsize": 8, "frameon": False}
@@ -42,7 +43,8 @@ def wrap_panels(
     from arviz_plots import PlotCollection
 
     count = 1 if dim is None else data.sizes[dim]
-    options = {"col_wrap": count if count <= 3 else min(6, int(np.ceil(np.sqrt(1.5 * count))))}
+    rows = max(round(np.sqrt(count / 1.5)), -(-count // _MOST_COLUMNS))
+    options = {"col_wrap": -(-count // rows)}
     options |= pc_kwargs
     if options.pop("backend", "matplotlib") != "matplotlib":
         raise ValueError("These figures are drawn with Matplotlib only. Leave out `backend`.")

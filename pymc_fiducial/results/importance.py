@@ -66,7 +66,8 @@ def sample_under_draw(
     terms = np.vstack([terms, np.zeros(n_factors + 1)]).astype(np.float32)
     roots = _in_lanes(np.tile(root, (WIDTH, 1, 1)))
     points = _point_sets(n_points, n_factors)
-    for block in patterns.blocks((n_points + len(terms)) * n_factors, _VALUES_AT_ONCE):
+    longest = int(patterns.most_trials(np.ones(len(patterns.item))))
+    for block in patterns.blocks((n_points + longest) * n_factors, _VALUES_AT_ONCE):
         answers, size = _answers(block), len(block.weights)
         lengths = np.diff(answers.starts)
         padded = np.full((_whole_lanes(size), max(lengths.max(), 1)), -1)
