@@ -31,9 +31,7 @@ def read_results() -> pd.DataFrame:
     results["kind"] = results.parameter.str.split("[").str[0]
     keys = ["condition", "parameter"]
     fiducial = results[results.method == "fiducial"].set_index(keys).median_length
-    results["ratio"] = (
-        results.median_length / results.join(fiducial, keys, rsuffix="_").median_length_
-    )
+    results["ratio"] = results.median_length / results.join(fiducial.rename("base"), keys).base
     return results[results.kind.isin(KINDS)]
 
 

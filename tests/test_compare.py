@@ -84,7 +84,7 @@ def test_a_fit_can_stand_for_the_truth(fit):
 def test_without_maximum_likelihood_the_rest_still_comes():
     truth = TrueModel(np.zeros(12), 1.5 * np.repeat(np.eye(4), 3, axis=0))
     responses = simulate(truth, 200, random_seed=0)
-    model = builders.confirmatory(responses, dict(enumerate(np.split(responses.columns.values, 4))))
+    model = builders.exploratory(responses, 4)
     with pytest.warns(UserWarning, match="no Wald intervals.*4-dimensional"):
         table = compare(model, methods=["fiducial", "wald-hessian"], **QUICK | {"draws": 20})
     assert list(table.columns.unique("method")) == ["fiducial"]

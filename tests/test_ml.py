@@ -255,6 +255,8 @@ def test_refusals():
     table = simulate(TRUTHS["bifactor"], 200, random_seed=0)
     with pytest.raises(ValueError, match="4-dimensional integral"):
         fit_ml(builders.exploratory(table, 4))
+    with pytest.raises(ValueError, match="up to 4,000 intercepts and slopes"):
+        maximize(design_from_table(np.tile(table, 200)))
     with pytest.raises(TypeError, match="Expected a PyMC model"):
         fit_ml(pd.DataFrame(table))
     with pytest.raises(ValueError, match="max_slope"):

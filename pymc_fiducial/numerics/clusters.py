@@ -47,7 +47,7 @@ def _split(design: Design, shared: Ints) -> Clusters:
     others = np.setdiff1d(np.arange(design.n_factors), shared)
     loads = design.loads[:, others]
     count, component = csgraph.connected_components(loads.T @ loads, directed=False)
-    items = [np.flatnonzero(loads[:, component == c].any(axis=1)) for c in range(count)]
+    items: list[Ints] = [np.flatnonzero(loads[:, component == c].any(axis=1)) for c in range(count)]
     factors = [others[component == c] for c in range(count)]
     if not loads.any(axis=1).all():
         items.append(np.flatnonzero(~loads.any(axis=1)))

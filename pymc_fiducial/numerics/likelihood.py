@@ -117,20 +117,20 @@ class MarginalLikelihood:
         for block in self._patterns.blocks(n_nodes + self._patterns.width, _BLOCK_SIZE):
             logs, scores, moment = _integrate(block, shared_log_prior, parts)
             square = weighted_square(scores, block.weights)
-            value += block.weights @ logs
+            value += float(block.weights @ logs)
             moments += moment
             squares += square
             if len(gaps):
                 middle = block.trials[:, self._middle] * block.trials[:, self._middle + 1]
                 counts, rates = block.weights @ middle, np.exp(-gaps) / -np.expm1(-gaps)
-                value += counts @ np.log(-np.expm1(-gaps))
+                value += float(counts @ np.log(-np.expm1(-gaps)))
                 curvature = self._to_gaps.T * (counts * rates * (1 + rates))
                 moments -= (curvature @ self._to_gaps).toarray()
                 scores = scores + (middle * rates) @ self._to_gaps
                 square = weighted_square(scores, block.weights)
             gradient += block.weights @ scores
             cross_product += square
-        return Derivatives(float(value), gradient, moments - squares, cross_product, accuracy)
+        return Derivatives(value, gradient, moments - squares, cross_product, accuracy)
 
     def _tabulate(
         self, coefficients: Floats, tolerance: float

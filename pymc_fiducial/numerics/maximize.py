@@ -7,10 +7,12 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 
 from pymc_fiducial.design import Bools, Design, Floats
+from pymc_fiducial.numerics.clusters import find_clusters
 from pymc_fiducial.numerics.coordinates import Coordinates
 from pymc_fiducial.numerics.likelihood import Derivatives, MarginalLikelihood, RegressionLikelihood
 from pymc_fiducial.numerics.reference import reference_loadings
 
+MAX_PARAMETERS = 4000
 #: By the dimension of the grid: its tolerance in each stage. Coarse stages save time.
 _TOLERANCES = ((0.0,), (1e-8,), (3e-3, 1e-5), (1e-2, 1e-5))
 #: A stage ends when a Newton step would add less than this to the log likelihood.
@@ -32,12 +34,25 @@ class Maximum(NamedTuple):
 
 def central_differences(function: Callable[[Floats], Floats], point: Floats) -> Floats:
     """Return the (coordinate, value) derivatives of a function that keeps leading axes."""
-    steps = _STEP * np.eye(len(point))
-    return (function(point + steps) - function(point - steps)) / (2 * _STEP)
+    batches = np.array_split(_STEP * np.eye(len(point)), 1 + len(point) // 200)
+    changes = [function(point + steps) - function(point - steps) for steps in batches]
+    return np.concatenate(changes) / (2 * _STEP)
+
+
+def check_feasible(design: Design) -> None:
+    """Refuse a design whose integral or information matrix would be too large."""
+    find_clusters(design)
+    size = design.thresholds.sum() + design.free.sum() + len(design.labels.predictors)
+    if size > MAX_PARAMETERS:
+        raise ValueError(
+            f"Maximum likelihood serves up to {MAX_PARAMETERS:,} intercepts and slopes, and this "
+            f"model has {size:,}. Fiducial and Bayesian sampling have no such limit."
+        )
 
 
 def maximize(design: Design, max_slope: float = 20.0, max_iterations: int = 200) -> Maximum:
     """Maximize the marginal likelihood, with every slope between ``-max_slope`` and `max_slope`."""
+    check_feasible(design)
     likelihood = (
         RegressionLikelihood(design) if design.n_factors == 0 else MarginalLikelihood(design)
     )

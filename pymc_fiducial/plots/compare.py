@@ -83,6 +83,7 @@ def plot_compare(table: pd.DataFrame, **pc_kwargs: Any) -> "PlotCollection":
         axes.tick_params(axis="y", length=0)
         axes.grid(False)
 
+    keys: dict[str, dict[str, Any]]
     keys = {STYLES[m][0]: {"color": STYLES[m][1], "marker": STYLES[m][2]} for m in methods}
     plain = {"color": "0.2", "linestyle": ""}
     if noted.any():
@@ -167,13 +168,14 @@ def _draw_method(
     estimate, lower, upper = shown.T
     axes.hlines(heights, lower, upper, color=colour, linewidth=1.2)
     bare, in_view = np.isnan(lower), estimate == values[:, 0]
-    for places, where, style in [
+    marks: list[tuple[Floats, Bools, dict[str, Any]]] = [
         (estimate, in_view & ~bare & ~noted, {"marker": marker}),
         (estimate, in_view & ~bare & noted, {"marker": marker, "markerfacecolor": "white"}),
         (estimate, bare, {"marker": "x"}),
         (lower, lower > values[:, 1], {"marker": "<"}),
         (upper, upper < values[:, 2], {"marker": ">"}),
-    ]:
+    ]
+    for places, where, style in marks:
         axes.plot(
             places[where], heights[where], color=colour, linestyle="", markersize=3.5, **style
         )

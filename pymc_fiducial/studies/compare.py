@@ -11,9 +11,8 @@ import xarray as xr
 
 from pymc_fiducial.design import Design
 from pymc_fiducial.graph.reader import read_model
-from pymc_fiducial.numerics.clusters import find_clusters
 from pymc_fiducial.numerics.identification import check_design
-from pymc_fiducial.numerics.maximize import maximize
+from pymc_fiducial.numerics.maximize import check_feasible, maximize
 from pymc_fiducial.results.fit import Fit, read_fit
 from pymc_fiducial.results.metrics import check_metric
 from pymc_fiducial.results.summary import check_prob, summarize
@@ -61,7 +60,7 @@ def compare(
     -------
     DataFrame
         The rows of `summary`. Under each method's name are the columns ``estimate`` (the median
-        of draws), ``lower``, ``upper`` and ``note``. If the model has too many factors for
+        of draws), ``lower``, ``upper`` and ``note``. If the model is too large for
         maximum likelihood, a warning says so and the Wald columns are left out.
     """
     model, methods = checked_model(model), checked_methods(methods)
@@ -108,7 +107,7 @@ def compare(
 def _within_reach(design: Design, methods: tuple[str, ...]) -> bool:
     """Tell whether maximum likelihood serves the design; refuse if nothing else was asked for."""
     try:
-        find_clusters(design)
+        check_feasible(design)
     except ValueError as refusal:
         if set(methods) <= set(WALD):
             raise
@@ -143,7 +142,7 @@ def _check_same(name: str, fitted: Design, design: Design) -> None:
 
 
 def _note_divergences(table: pd.DataFrame, idata: xr.DataTree) -> None:
-    stats = idata["sample_stats"] if "sample_stats" in idata.children else {}
+    stats = idata["sample_stats"] if "sample_stats" in idata.children else xr.Dataset()
     count = int(stats["diverging"].sum()) if "diverging" in stats else 0
     if count:
         text = f"{count} divergent transition{'s' * (count > 1)}"

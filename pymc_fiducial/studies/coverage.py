@@ -12,7 +12,7 @@ import pandas as pd
 import pymc as pm
 
 from pymc_fiducial.models.priors import Priors
-from pymc_fiducial.numerics.clusters import find_clusters
+from pymc_fiducial.numerics.maximize import check_feasible
 from pymc_fiducial.progress import progress_bar
 from pymc_fiducial.results.item_draws import check_at_least
 from pymc_fiducial.results.metrics import check_metric
@@ -106,11 +106,10 @@ def coverage_study(
         ``attrs["random_seed"]`` repeats the study.
     """
     truth, methods = as_truth(truth, model), checked_methods(methods)
-    sizes = list(dict.fromkeys(n_persons)) if isinstance(n_persons, Iterable) else [n_persons]
-    metrics = tuple(metric) if isinstance(metric, Iterable) and metric != str(metric) else (metric,)
-    for size in sizes or [n_persons]:
+    sizes, metrics = _one_or_more("n_persons", n_persons), _one_or_more("metric", metric)
+    for size in sizes:
         check_sample(size, missing)
-    for name in metrics or [metric]:
+    for name in metrics:
         check_metric(name)
     for name, count in {"n_datasets": n_datasets, "draws": draws, "chains": chains}.items():
         check_at_least(name, count, 1)
@@ -123,7 +122,7 @@ def coverage_study(
         )
     if set(WALD) & set(methods):
         try:
-            find_clusters(truth.design)
+            check_feasible(truth.design)
         except ValueError as refusal:
             raise ValueError(f"{refusal} Pass methods='fiducial'.") from None
 
@@ -156,6 +155,14 @@ def coverage_study(
                 record.add(*task, intervals)
             advance(1)
     return coverage_table(study, {task: finished[task] for task in wanted})
+
+
+def _one_or_more(name: str, value: Any) -> tuple[Any, ...]:
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    values = tuple(dict.fromkeys(value)) if several else (value,)
+    if not values:
+        raise ValueError(f"`{name}` is empty.")
+    return values
 
 
 def _check_workers(cores: int | None, executor: Executor | None) -> None:
