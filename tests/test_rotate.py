@@ -88,7 +88,7 @@ def test_only_oblique_rotations_report_correlations(idata):
 
 def test_a_target_is_matched_by_label_and_names_the_factors(idata):
     rotated = rotate(idata, "target", target=GROUPS)
-    items = sum(GROUPS.values(), [])[::-1]
+    items = [f"item{j}" for j in range(9, 0, -1)]
     frame = pd.DataFrame(
         {name: [np.nan if item in GROUPS[name] else 0 for item in items] for name in "cab"}, items
     )
