@@ -9,6 +9,7 @@ from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,14 @@ def _read_spss(path: Path) -> pd.DataFrame:
 def _read_sheet(path: Path, sheet: str | int | None) -> Rows:
     if path.suffix.lower() in {".xlsx", ".xlsm"}:
         _require("openpyxl", path)
-    read = pd.read_excel(path, sheet_name=sheet, header=None, dtype=object, keep_default_na=False)
+    try:
+        book = pd.ExcelFile(path)
+    except (ValueError, BadZipFile) as error:
+        raise ValueError(
+            "It cannot be read as an Excel file. If it is text, name it .csv."
+        ) from error
+    with book:
+        read = pd.read_excel(book, sheet, header=None, dtype=object, keep_default_na=False)
     sheets = {sheet: read} if sheet is not None else read
     # Notes fill one column at most, and are no candidate for the table.
     tables = {name: cells for name, cells in sheets.items() if cells.shape[1] > 1} or sheets
@@ -94,12 +102,11 @@ def _read_text(path: Path, encoding: str) -> Rows:
 def _delimiter(text: str) -> str:
     """Choose the character that splits the most lines into the same number of cells."""
     lines = list(islice(filter(str.strip, io.StringIO(text)), _LINES_SAMPLED))
-    votes = {" ": 0}
+    votes = {" ": 1}  # One line, such as a title, is no evidence for another character.
     for delimiter in _DELIMITERS:
         with suppress(csv.Error):
             widths = Counter(map(len, csv.reader(lines, delimiter=delimiter)))
-            if 2 * widths[1] < len(lines) or widths[1] == 0:
-                votes[delimiter] = max((n for width, n in widths.items() if width > 1), default=0)
+            votes[delimiter] = max((n for width, n in widths.items() if width > 1), default=0)
     return max(votes, key=votes.__getitem__)
 
 
@@ -117,7 +124,8 @@ def _under_header(rows: Rows, header: bool) -> pd.DataFrame:
     if not body:
         raise ValueError("It has a header but no rows below it.")
     names = [tidy(name) if header else f"item{j + 1}" for j, name in enumerate(rows[top])]
-    if all(len(row) == len(names) + 1 and tidy(row[-1]) for row in body.values()):
+    one_longer = all(len(row) == len(names) + 1 for row in body.values())
+    if one_longer and any(tidy(row[-1]) for row in body.values()):
         names.insert(0, "")  # R's write.table gives row names no cell in the header.
     width = max(j + 1 for j, name in enumerate(names) if name)
     table = np.full((len(body), width), "", dtype=object)
@@ -126,7 +134,7 @@ def _under_header(rows: Rows, header: bool) -> pd.DataFrame:
             table[i] = row[:width]
         elif any(map(tidy, row)):
             raise ValueError(
-                f"Line {line} has {len(row)} cells, but the header on line {top} names {width} "
+                f"Line {line} has {len(row)} cell{'s' * (len(row) > 1)}, but the header on line {top} names {width} "
                 "columns. Repair it, or remove it if it is a note."
             )
     cells = pd.DataFrame(table, list(body), names[:width], dtype=object, copy=False)

@@ -136,7 +136,7 @@ def _identifiers(column: pd.Series) -> pd.Index:
             f"{lines}). Keep one row a person; for one row a response, use pf.from_long."
         )
     numbers = all(map(_PLAIN_INTEGER.fullmatch, labels))
-    return pd.Index(labels.astype("int64" if numbers else str), name=column.name or None)
+    return pd.Index(labels.astype("int64" if numbers else str)).rename(column.name or None)
 
 
 def _by_item(

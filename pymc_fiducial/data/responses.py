@@ -88,6 +88,8 @@ def as_frame(responses: Any) -> pd.DataFrame:
                 "Responses must be a table with persons in rows and items in columns; "
                 f"got shape {responses.shape}. For one row per response, use pf.from_long."
             )
+        if not responses.dtype.isnative:
+            responses = responses.astype(responses.dtype.newbyteorder())
     frame = pd.DataFrame(responses, copy=False)
     if frame.empty:
         raise ValueError(f"The table is empty: {len(frame)} persons by {frame.shape[1]} items.")
@@ -97,7 +99,10 @@ def as_frame(responses: Any) -> pd.DataFrame:
 def _observed(name: Hashable, series: pd.Series) -> Column:
     array = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
     rows = np.flatnonzero(pd.notna(array))
-    codes, values = pd.factorize(array[rows])
+    try:
+        codes, values = pd.factorize(array[rows])
+    except TypeError:
+        raise ValueError(f"Item {name!r} holds lists or the like, not single responses.") from None
     ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
     order = tuple(map(plain, series.cat.categories)) if ordered else None
     return Column(name, rows, codes, [plain(value) for value in values.tolist()], order)

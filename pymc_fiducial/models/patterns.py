@@ -67,8 +67,10 @@ def _membership(items: tuple[Hashable, ...], lists: Any, argument: str) -> Bools
     for d, (factor, listed) in enumerate(lists.items()):
         for item in as_list(listed):
             # Labels of mixed or unusual types were turned into text.
-            j = position.get(item, position.get(as_text(item)))
-            if j is None or isinstance(item, bool | np.bool_):
+            j = position.get(as_text(item))
+            if j is None and not isinstance(item, bool | np.bool_):  # True would pass for item 1
+                j = position.get(item)
+            if j is None:
                 raise ValueError(
                     f"Factor {factor!r} lists the unknown item {listing([item])}. "
                     + suggestion(item, items, "items")
