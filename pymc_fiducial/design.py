@@ -181,4 +181,5 @@ def design_from_table(table: Any, free: Any = None, **structure: Any) -> Design:
         factors=tuple(range(free.shape[1])),
         categories=tuple(range(max(2, response.max(initial=0) + 1))),
     )
-    return Design(person, item, response, free, **({"labels": labels} | structure))
+    structure.setdefault("labels", labels)
+    return Design(person, item, response, free, **structure)

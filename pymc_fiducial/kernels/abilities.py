@@ -1,11 +1,15 @@
-"""The move of every person's abilities, given the items."""
+"""The move of every person's abilities, given the items.
+
+The proposal is a Newton step with the person's average curvature, learnt in warm-up. That is
+accepted more often than one with the curvature at each end, and needs no second derivatives.
+"""
 
 import math
 
-from pymc_fiducial.kernels.arrays import GREEDY, Layout, State, Tuning, Work
+from pymc_fiducial.kernels.arrays import ABILITY_RATE, GREEDY, Layout, State, Tuning, Work, tally
 from pymc_fiducial.kernels.bases import cell_weight, determinant_ratio, replace_row
-from pymc_fiducial.kernels.cells import add_cells
-from pymc_fiducial.kernels.compiled import inline, kernel
+from pymc_fiducial.kernels.cells import add_cells, add_curvature
+from pymc_fiducial.kernels.compiled import compact, inline
 from pymc_fiducial.kernels.lanes import (
     WIDTH,
     Lanes,
@@ -15,16 +19,19 @@ from pymc_fiducial.kernels.lanes import (
     total,
     where_positive,
 )
-from pymc_fiducial.kernels.newton import cholesky, newton_move, solve_lower, solve_upper
+from pymc_fiducial.kernels.matrices import cholesky, inner, solve_lower, solve_upper
+from pymc_fiducial.kernels.newton import newton_move
 from pymc_fiducial.kernels.random import fill_uniform, normal_lanes
 
-_RANDOM_WALKS = 0.05  # the share of proposals that ignore the gradient, and so leave any tail
+# A share of the proposals are short steps, which still work where the curvature has grown.
+_SHORT_STEPS, _SHORT_PERSISTENCE = 0.05, 0.95
 
 
-@kernel
-def update_abilities(layout: Layout, state: State, tuning: Tuning, work: Work) -> float:
-    """Take one Metropolis-Hastings step for each person, and return the share accepted."""
+@compact
+def update_abilities(layout: Layout, state: State, tuning: Tuning, work: Work) -> None:
+    """Take one Metropolis-Hastings step for each person."""
     _tabulate(layout, state, work)
+    _find_axes(tuning, work)
     features, proposals = as_lanes(state.features), as_lanes(work.proposals)
     margins = as_lanes(work.margins)
     for tile in range(len(margins)):
@@ -39,7 +46,8 @@ def update_abilities(layout: Layout, state: State, tuning: Tuning, work: Work) -
         accepted += where_positive(margin, 1.0, 0.0)
         for d in range(1, len(features)):
             features[d, tile] = where_positive(margin, proposals[d, tile], features[d, tile])
-    return total(accepted) / len(layout.positions)
+    tally(work, ABILITY_RATE, total(accepted), len(layout.positions))
+    tuning.learning_rate[0] /= 1.0 + tuning.learning_rate[0]
 
 
 @inline
@@ -75,38 +83,88 @@ def _gather_coefficients(layout: Layout, work: Work, tile: int) -> None:
 
 
 @inline
+def _find_axes(tuning: Tuning, work: Work) -> None:
+    """Find orthonormal axes, the rows of ``work.axes``, that turn with the factors.
+
+    The chain wanders through reflections and rotations; on these axes a person's curvature
+    stays put. They depend on the items alone, so the proposal may use them.
+    """
+    axes, slopes, n_factors = work.axes, work.table, len(work.axes)
+    for d in range(n_factors):
+        for e in range(n_factors):
+            axes[d, e] = 1e-6 * (d == e)
+    for column in range(len(slopes) if n_factors > 1 else 0):
+        size = 3.0  # as in a loading, so that no steep item decides
+        for e in range(n_factors):
+            size += slopes[column, e + 1] ** 2
+        for d in range(n_factors):
+            weight = tuning.anchor[column, d] / math.sqrt(size)
+            for e in range(n_factors):
+                axes[d, e] += weight * slopes[column, e + 1]
+    for d in range(n_factors):
+        for earlier in range(d + 1):
+            overlap = inner(axes[d], axes[earlier])
+            share = overlap if earlier < d else 1.0 - 1.0 / math.sqrt(overlap)
+            for e in range(n_factors):
+                axes[d, e] -= share * axes[earlier, e]
+
+
+@inline
 def _propose(layout: Layout, state: State, tuning: Tuning, work: Work, tile: int) -> Lanes:
     """Fill a tile's proposals; return log ratios less log uniforms, leaving out the bases."""
     features, proposals = as_lanes(state.features), as_lanes(work.proposals)
-    gradient, hessian = as_lanes(work.lane_gradient), as_lanes(work.lane_hessian)
-    noise, step, n_factors = as_lanes(work.noise), as_lanes(work.lane_step), len(state.correlation)
+    gradient, root = as_lanes(work.turned), as_lanes(tuning.curvature_root)[tile]
+    noise, step, n_factors = as_lanes(work.noise), as_lanes(work.lane_step), len(work.axes)
     fill_uniform(state.random, work.noise)
     for d in range(n_factors):
         step[d] = normal_lanes(noise[2 * d + 2], noise[2 * d + 3])
-    persistence, walks = tuning.ability_persistence[0], _RANDOM_WALKS - noise[0]
-    drift = where_positive(walks, 0.0, 1.0 - persistence)
-    spread = where_positive(walks, 1.5 / math.sqrt(n_factors), math.sqrt(1.0 - persistence**2))
+    persistence = where_positive(_SHORT_STEPS - noise[0], _SHORT_PERSISTENCE, 0.0)
 
-    current = _log_density(layout, work, features, tile)
-    forward = newton_move(gradient, hessian, step, n_factors, drift, spread, False)
-    for d in range(n_factors):
-        proposals[d + 1, tile] = features[d + 1, tile] + step[d]
-    gain = _log_density(layout, work, proposals, tile) - current
-    back = newton_move(gradient, hessian, step, n_factors, drift, spread, True)
+    learning = tuning.learning_rate[0] > 0
+    current = _log_density(layout, work, features, tile, learning)
+    if learning:
+        _learn_curvature(tuning, work, tile)
+    forward = newton_move(gradient, root, step, n_factors, persistence, False)
+    for e in range(n_factors):
+        ability = features[e + 1, tile]
+        for d in range(n_factors):
+            ability += work.axes[d, e] * step[d]
+        proposals[e + 1, tile] = ability
+    gain = _log_density(layout, work, proposals, tile, False) - current
+    back = newton_move(gradient, root, step, n_factors, persistence, True)
     margin = gain + back - forward - log(noise[1])
     return max(gain, margin) if tuning.moves[0] & GREEDY else margin
 
 
-@kernel
-def _log_density(layout: Layout, work: Work, features: Lanes, tile: int) -> Lanes:
-    """Return a tile's log prior and likelihood, leaving their derivatives in `work`."""
+@compact
+def _learn_curvature(tuning: Tuning, work: Work, tile: int) -> None:
+    """Move a tile's average curvature toward the one in `work`, and factor it."""
+    hessian, row, axes = as_lanes(work.lane_hessian), as_lanes(work.lane_gradient), work.axes
+    mean, root = as_lanes(tuning.curvature)[tile], as_lanes(tuning.curvature_root)[tile]
+    for d in range(len(axes)):
+        for b in range(len(axes)):
+            row[b] = broadcast(0.0)
+            for a in range(len(axes)):
+                row[b] += axes[d, a] * hessian[max(a, b), min(a, b)]
+        for e in range(d + 1):
+            change = -mean[d, e]
+            for b in range(len(axes)):
+                change += row[b] * axes[e, b]
+            mean[d, e] = root[d, e] = mean[d, e] + tuning.learning_rate[0] * change
+    cholesky(root, len(axes))
+
+
+@compact
+def _log_density(layout: Layout, work: Work, features: Lanes, tile: int, curvature: bool) -> Lanes:
+    """Return a tile's log density, leaving its gradient on the axes in ``work.turned``."""
     gradient, hessian = as_lanes(work.lane_gradient), as_lanes(work.lane_hessian)
     n_factors, result = len(work.precision), broadcast(0.0)
     for d in range(n_factors):
         pull = broadcast(0.0)
         for e in range(n_factors):
             pull -= work.precision[d, e] * features[e + 1, tile]
-            hessian[d, e] = broadcast(work.precision[d, e])
+            if curvature:
+                hessian[d, e] = broadcast(work.precision[d, e])
         gradient[d] = pull
         result += 0.5 * pull * features[d + 1, tile]
 
@@ -122,7 +180,16 @@ def _log_density(layout: Layout, work: Work, features: Lanes, tile: int) -> Lane
             work.rows[t], work.targets[t] = feature, feature - 1
             multipliers[t] = features[feature, tile]
         work.rows[n_free], multipliers[n_free] = 0, broadcast(1.0)
-        result += add_cells(work, signs[first:end], coefficients, first, n_free + 1, n_free, 0)
+        cells = signs[first:end]
+        result += add_cells(work, cells, coefficients, first, n_free + 1, n_free, 0)
+        if curvature:
+            add_curvature(work, len(cells), coefficients, first, n_free, 0)
+
+    for d in range(n_factors):
+        turned = broadcast(0.0)
+        for e in range(n_factors):
+            turned += work.axes[d, e] * gradient[e]
+        as_lanes(work.turned)[d] = turned
     return result
 
 

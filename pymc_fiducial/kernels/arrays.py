@@ -20,6 +20,8 @@ from typing import NamedTuple
 
 from numpy import ndarray
 
+from pymc_fiducial.kernels.compiled import inline
+
 
 class Layout(NamedTuple):
     """The model and data, which no move changes. ``*_start`` arrays delimit ranges."""
@@ -71,8 +73,12 @@ class Tuning(NamedTuple):
 
     moves: ndarray  # (1,): a sum of the flags below
     sweeps: ndarray  # (1,): for each draw
-    ability_persistence: ndarray  # (1,): of the Newton proposal; 0 jumps to the mode's normal
-    persistence: ndarray  # (group,): the same; below 0 it overshoots
+    anchor: ndarray  # (column, factor): loadings that fix the axes of the next two
+    curvature: ndarray  # lanes (tile, factor, factor): of each person's log density, on average
+    curvature_root: ndarray  # its Cholesky factor
+    learning_rate: ndarray  # (1,): the weight of this sweep in `curvature`; 0 after warm-up
+    persistence: ndarray  # (group,): of the Newton proposal; below 0 it overshoots
+    exchanges: ndarray  # (group,): the chance of a basis move in a sweep
     slices: ndarray  # (group,): mean number of slice moves in a sweep
     accepted: ndarray  # (group,): Newton proposals accepted so far
 
@@ -84,7 +90,7 @@ GREEDY = 32
 
 
 class Work(NamedTuple):
-    """Scratch space. Nothing in it outlives a sweep."""
+    """Scratch space. Only the tallies outlive a sweep."""
 
     rows: ndarray  # (feature,)
     targets: ndarray  # (feature,)
@@ -102,6 +108,8 @@ class Work(NamedTuple):
     proposals: ndarray  # like State.features
     margins: ndarray  # lanes (tile,)
     precision: ndarray  # (factor, factor)
+    axes: ndarray  # (factor, factor)
+    turned: ndarray  # lanes (factor,)
 
     gradient: ndarray  # (size,), for the largest group or the frame
     hessian: ndarray  # (size, size)
@@ -113,6 +121,17 @@ class Work(NamedTuple):
     duals: ndarray  # (slot, block size): the inverse of each basis matrix, transposed
     first_slot: ndarray  # (person,); -1 between uses
     next_slot: ndarray  # (slot,)
+    tallies: ndarray  # (rate, 3): proposals accepted and made, and the latest rate
+
+
+ABILITY_RATE, BASIS_RATE, ITEM_RATE = range(3)
+
+
+@inline
+def tally(work: Work, rate: int, accepted: float, made: float) -> None:
+    """Count proposals toward an acceptance rate."""
+    work.tallies[rate, 0] += accepted
+    work.tallies[rate, 1] += made
 
 
 class Draws(NamedTuple):
@@ -121,4 +140,4 @@ class Draws(NamedTuple):
     values: ndarray  # (draw, value)
     correlation: ndarray  # (draw, factor, factor)
     abilities: ndarray  # (draw, person, factor), or no draws if they are not wanted
-    acceptance: ndarray  # (draw, 3): of abilities, bases and items
+    acceptance: ndarray  # (draw, rate)

@@ -8,8 +8,8 @@ import math
 
 from numpy import ndarray
 
-from pymc_fiducial.kernels.arrays import Layout, State, Work
-from pymc_fiducial.kernels.compiled import inline, kernel
+from pymc_fiducial.kernels.arrays import BASIS_RATE, Layout, State, Work, tally
+from pymc_fiducial.kernels.compiled import compact, inline
 from pymc_fiducial.kernels.lanes import WIDTH, as_lanes, broadcast, total, where_positive
 from pymc_fiducial.kernels.random import uniform
 
@@ -20,7 +20,7 @@ def intercept(layout: Layout, column: int) -> int:
     return layout.term_value[layout.term_start[column]]
 
 
-@kernel
+@compact
 def narrowness(layout: Layout, state: State, column: int) -> float:
     """Return ``1 / expm1(gap)`` for the category between a column and the next; 0 if none."""
     if column < 0 or layout.between[column] == 0:
@@ -35,7 +35,7 @@ def category_column(column: int, sign: int) -> int:
     return column if sign > 0 else column - 1
 
 
-@kernel
+@compact
 def opposite_probability(
     layout: Layout, state: State, column: int, sign: int, features: ndarray, person: int
 ) -> float:
@@ -69,7 +69,7 @@ def determinant_ratio(
     return ratio
 
 
-@kernel
+@compact
 def replace_row(
     layout: Layout, work: Work, slot: int, column: int, features: ndarray, person: int
 ) -> None:
@@ -86,7 +86,7 @@ def replace_row(
                 work.duals[other, a] -= overlap * dual[a]
 
 
-@kernel
+@compact
 def invert_bases(layout: Layout, state: State, work: Work) -> None:
     """Invert every basis matrix afresh, by elimination with pivoting."""
     duals, features = work.duals, state.features
@@ -106,13 +106,14 @@ def invert_bases(layout: Layout, state: State, work: Work) -> None:
         replace_row(layout, work, slot, column, features, person)
 
 
-@kernel
+@compact
 def offer_slot(
     layout: Layout, state: State, work: Work, slot: int, column: int, sign: int, person: int,
     odds: float,
 ) -> bool:  # fmt: skip
     """Give a cell the slot with probability `odds` times the ratio of determinants."""
     ratio = odds * abs(determinant_ratio(layout, work, slot, column, state.features, person))
+    tally(work, BASIS_RATE, 0, 1)
     if not uniform(state.random) < ratio:
         return False
     for other in range(layout.column_block[column, 0], layout.column_block[column, 1]):
@@ -121,14 +122,15 @@ def offer_slot(
             return False
     replace_row(layout, work, slot, column, state.features, person)
     state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot] = column, sign, person
+    tally(work, BASIS_RATE, 1, 0)
     return True
 
 
-@kernel
-def update_basis(layout: Layout, state: State, work: Work, first: int, end: int) -> float:
+@compact
+def update_basis(layout: Layout, state: State, work: Work, first: int, end: int) -> None:
     """Offer each slot in columns `first` to `end` to a cell of theirs drawn by weight.
 
-    Reads the opposite probabilities that `add_cells` left, and returns the share accepted.
+    Reads the opposite probabilities that `add_cells` left.
     """
     signs, opposite = as_lanes(layout.column_signs), as_lanes(work.opposite)
     running, cumulative = broadcast(0.0), as_lanes(work.weights)
@@ -141,10 +143,9 @@ def update_basis(layout: Layout, state: State, work: Work, first: int, end: int)
             cumulative[pack - base] = running
 
     n_packs, whole = layout.column_start[end] - base, total(running)
-    offered = accepted = 0
     for slot in range(layout.column_block[first, 0], layout.column_block[first, 1]):
         if first <= state.slot_column[slot] < end:
-            pack, lane = _search(work.weights, n_packs, whole * uniform(state.random))
+            pack, lane = search(work.weights, n_packs, whole * uniform(state.random))
             pack += base
             column = first
             while layout.column_start[column + 1] <= pack:
@@ -155,14 +156,12 @@ def update_basis(layout: Layout, state: State, work: Work, first: int, end: int)
             else:
                 person = cell - layout.column_start[column] * WIDTH
             sign = int(layout.column_signs[cell])
-            offered += 1
             if sign != 0:
-                accepted += offer_slot(layout, state, work, slot, column, sign, person, 1.0)
-    return accepted / max(offered, 1)
+                offer_slot(layout, state, work, slot, column, sign, person, 1.0)
 
 
 @inline
-def _search(cumulative: ndarray, n_packs: int, target: float) -> tuple[int, int]:
+def search(cumulative: ndarray, n_packs: int, target: float) -> tuple[int, int]:
     """Find the cell where weights summed down each lane, lane after lane, reach `target`."""
     last, lane = (n_packs - 1) * WIDTH, 0
     while lane < WIDTH - 1 and target > cumulative[last + lane]:
@@ -176,7 +175,7 @@ def _search(cumulative: ndarray, n_packs: int, target: float) -> tuple[int, int]
     return low, lane
 
 
-@kernel
+@compact
 def add_basis_terms(
     layout: Layout, state: State, work: Work, group: int, derivatives: bool
 ) -> float:

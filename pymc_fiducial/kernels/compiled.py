@@ -4,7 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import cgutils, types
+from numba.core import cgutils, lowering, types
+from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import register_pass
+from numba.core.typed_passes import NativeLowering
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 
@@ -16,6 +19,7 @@ _OPTIONS = {
     "error_model": "numpy",
     "no_cpython_wrapper": True,
     "no_cfunc_wrapper": True,
+    "no_rewrites": True,
     "_nrt": False,
 }
 
@@ -25,13 +29,44 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
     return _compile(function, forceinline=False)
 
 
+def compact[F: Callable[..., Any]](function: F) -> F:
+    """Compile a `kernel` that gains nothing from LLVM's own vectorising or unrolling."""
+    return _compile(function, forceinline=False, pipeline_class=_CompactCompiler)
+
+
 def inline[F: Callable[..., Any]](function: F) -> F:
     """Compile a small `kernel` into its callers."""
     return _compile(function, forceinline=True)
 
 
-def _compile(function: Callable[..., Any], forceinline: bool) -> Any:
-    dispatcher = numba.njit(forceinline=forceinline, **_OPTIONS)(function)
+class _CompactLower(lowering.Lower):
+    """Ask LLVM for small code, which PyTensor's wrappers then optimise again in less time."""
+
+    def setup_function(self, description: Any) -> None:
+        super().setup_function(description)
+        self.function.attributes.add("optsize")
+        self.function.attributes.add("noinline")
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _CompactLowering(NativeLowering):
+    _name = "compact_lowering"
+    lowering_class = _CompactLower
+
+
+class _CompactCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [
+            (_CompactLowering if step is NativeLowering else step, title)
+            for step, title in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    dispatcher = numba.njit(**options, **_OPTIONS)(function)
     # Left alone, Numba compiles a function again for each constant that a caller passes it.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template([*map(types.unliteral, args)], kws)

@@ -9,14 +9,14 @@ import math
 from numpy import ndarray
 
 from pymc_fiducial.kernels.arrays import Layout, State, Work
-from pymc_fiducial.kernels.compiled import inline, kernel
+from pymc_fiducial.kernels.compiled import compact, inline
 from pymc_fiducial.kernels.lanes import as_lanes, broadcast, total
-from pymc_fiducial.kernels.newton import cholesky, solve_lower, solve_upper
+from pymc_fiducial.kernels.matrices import cholesky, copy, inner, solve_lower, solve_upper
 from pymc_fiducial.kernels.random import chi_square, normal, uniform
 from pymc_fiducial.kernels.support import in_support
 
 
-@kernel
+@compact
 def update_frame(layout: Layout, state: State, work: Work) -> None:
     """Redraw the frame, and with it the correlations where they are free."""
     if layout.lkj_eta[0] > 0:
@@ -52,7 +52,7 @@ def _redraw_regression(layout: Layout, state: State, work: Work, factor: int) ->
         mix[feature] = 0.0
     for a in range(k):
         mix[rows[a]] = shift[a]
-    _copy(state.values, work.saved)
+    copy(state.values, work.saved)
     _compensate(layout, state, work, factor, scale, mix)
     if _keep_values(layout, state, work):
         _transform(state, factor, scale, mix)
@@ -63,7 +63,7 @@ def _redraw_means(layout: Layout, state: State, work: Work) -> None:
     """Redraw the mean of correlated abilities from ``N(0, R / n)``."""
     n, n_factors, root = len(layout.positions), len(state.correlation), work.matrices[0]
     for d in range(n_factors):
-        _copy(state.correlation[d], root[d])
+        copy(state.correlation[d], root[d])
         work.step[d] = normal(state.random) / math.sqrt(n)
     cholesky(root, n_factors)
     for d in range(n_factors - 1, -1, -1):
@@ -79,7 +79,7 @@ def _redraw_covariance(layout: Layout, state: State, work: Work) -> None:
     """Propose an inverse-Wishart covariance; keep its correlations and absorb its scales."""
     n_factors, root, bartlett = len(state.correlation), work.matrices[0], work.matrices[1]
     for d in range(n_factors):
-        _copy(state.correlation[d], work.hessian[d])
+        copy(state.correlation[d], work.hessian[d])
         for e in range(n_factors):
             root[d, e] = _dot(state, d + 1, e + 1) if e <= d else 0.0
             bartlett[d, e] = normal(state.random) if e < d else 0.0
@@ -88,7 +88,7 @@ def _redraw_covariance(layout: Layout, state: State, work: Work) -> None:
 
     for d in range(n_factors):
         solve_lower(bartlett, root[d], n_factors)
-        work.step[d] = 1.0 / math.sqrt(_inner(root[d], root[d]))
+        work.step[d] = 1.0 / math.sqrt(inner(root[d], root[d]))
         log_ratio += math.log(work.step[d] / bartlett[d, d])
     power = 2.0 * layout.lkj_eta[0] + n_factors - 1.0
     if math.log(uniform(state.random)) < power * log_ratio and _move_factors(
@@ -96,11 +96,11 @@ def _redraw_covariance(layout: Layout, state: State, work: Work) -> None:
     ):
         for d in range(n_factors):
             for e in range(d):
-                correlation = _inner(root[d], root[e]) * work.step[d] * work.step[e]
+                correlation = inner(root[d], root[e]) * work.step[d] * work.step[e]
                 state.correlation[d, e] = state.correlation[e, d] = correlation
 
 
-@kernel
+@compact
 def _move_factors(
     layout: Layout, state: State, work: Work, amounts: ndarray, stretch: bool
 ) -> bool:
@@ -108,7 +108,7 @@ def _move_factors(
     mix = work.gradient
     for feature in range(len(state.features)):
         mix[feature] = 0.0
-    _copy(state.values, work.saved)
+    copy(state.values, work.saved)
     for factor in range(len(state.correlation)):
         scale, mix[0] = (amounts[factor], 0.0) if stretch else (1.0, amounts[factor])
         _compensate(layout, state, work, factor, scale, mix)
@@ -120,13 +120,13 @@ def _move_factors(
     return True
 
 
-@kernel
+@compact
 def _compensate(
     layout: Layout, state: State, work: Work, factor: int, scale: float, mix: ndarray
 ) -> None:
     """Change the values so that `_transform` with the same arguments will keep every logit."""
     before = work.trial
-    _copy(state.values, before)
+    copy(state.values, before)
     for column in range(len(layout.column_item)):
         terms = range(layout.term_start[column], layout.term_start[column + 1])
         slope = 0.0
@@ -139,7 +139,7 @@ def _compensate(
                 state.values[value] = before[value] - slope * share
 
 
-@kernel
+@compact
 def _transform(state: State, factor: int, scale: float, mix: ndarray) -> None:
     """Scale a factor's abilities, and add the other features to them in proportions `mix`."""
     features = as_lanes(state.features)
@@ -152,32 +152,18 @@ def _transform(state: State, factor: int, scale: float, mix: ndarray) -> None:
                 abilities[tile] += mix[feature] * features[feature, tile]
 
 
-@kernel
+@compact
 def _keep_values(layout: Layout, state: State, work: Work) -> bool:
     """Go back to the saved values unless the present ones are in the support."""
     if in_support(layout, state, 0, len(layout.column_item)):
         return True
-    _copy(work.saved, state.values)
+    copy(work.saved, state.values)
     return False
 
 
-@kernel
+@compact
 def _dot(state: State, a: int, b: int) -> float:
     features, result = as_lanes(state.features), broadcast(0.0)
     for tile in range(features.shape[1]):
         result += features[a, tile] * features[b, tile]
     return total(result)
-
-
-@kernel
-def _inner(a: ndarray, b: ndarray) -> float:
-    result = 0.0
-    for i in range(len(a)):
-        result += a[i] * b[i]
-    return result
-
-
-@kernel
-def _copy(source: ndarray, target: ndarray) -> None:
-    for i in range(len(source)):
-        target[i] = source[i]

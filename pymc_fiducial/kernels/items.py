@@ -2,11 +2,23 @@
 
 import math
 
-from pymc_fiducial.kernels.arrays import BASES, GREEDY, ITEMS, SLICES, Layout, State, Tuning, Work
+from pymc_fiducial.kernels.arrays import (
+    BASES,
+    GREEDY,
+    ITEM_RATE,
+    ITEMS,
+    SLICES,
+    Layout,
+    State,
+    Tuning,
+    Work,
+    tally,
+)
 from pymc_fiducial.kernels.bases import add_basis_terms, update_basis
-from pymc_fiducial.kernels.cells import add_cells
-from pymc_fiducial.kernels.compiled import inline, kernel
+from pymc_fiducial.kernels.cells import add_cells, add_curvature
+from pymc_fiducial.kernels.compiled import compact, inline
 from pymc_fiducial.kernels.lanes import WIDTH, as_lanes, broadcast, total
+from pymc_fiducial.kernels.matrices import cholesky
 from pymc_fiducial.kernels.newton import newton_move
 from pymc_fiducial.kernels.random import integer, normal, uniform
 from pymc_fiducial.kernels.support import in_support
@@ -16,11 +28,9 @@ _RAY = -1  # the direction that scales all of a group's values
 _WIDEST_SLICE = 16  # in steps
 
 
-@kernel
-def update_group(
-    layout: Layout, state: State, tuning: Tuning, work: Work, group: int
-) -> tuple[float, bool]:
-    """Update a group's basis slots and then its values; return how each move fared."""
+@compact
+def update_group(layout: Layout, state: State, tuning: Tuning, work: Work, group: int) -> None:
+    """Update a group's basis slots and then its values."""
     first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
     size = layout.group_values[group, 1] - layout.group_values[group, 0]
     moves = tuning.moves[0]
@@ -28,19 +38,19 @@ def update_group(
         _gather_features(layout, state, work, first, end)
 
     density = _log_likelihood(layout, state, work, group, True)
-    exchanged = update_basis(layout, state, work, first, end) if moves & BASES else 0.0
+    if moves & BASES and uniform(state.random) < tuning.exchanges[group]:
+        update_basis(layout, state, work, first, end)
     density += add_basis_terms(layout, state, work, group, True)
 
-    accepted = False
     if moves & ITEMS:
         density, accepted = _newton(layout, state, tuning, work, group, density)
         tuning.accepted[group] += accepted
+        tally(work, ITEM_RATE, accepted, 1)
     if moves & SLICES:
         for _ in range(int(tuning.slices[group] + uniform(state.random))):
             along_ray = size > 1 and uniform(state.random) < 1 / 3
             direction = _RAY if along_ray else integer(state.random, size)
             density = _slice(layout, state, work, group, direction, density)
-    return exchanged, accepted
 
 
 @inline
@@ -55,7 +65,7 @@ def _gather_features(layout: Layout, state: State, work: Work, first: int, end: 
             target[cell] = source[persons[cell]]
 
 
-@kernel
+@compact
 def _log_likelihood(
     layout: Layout, state: State, work: Work, group: int, derivatives: bool
 ) -> float:
@@ -86,6 +96,7 @@ def _log_likelihood(
         signs = as_lanes(layout.column_signs)[start : layout.column_start[column + 1]]
         keep = start - layout.column_start[first]
         result += total(add_cells(work, signs, features, keep * sparse, n_terms, n_free, keep))
+        add_curvature(work, len(signs), features, keep * sparse, n_free, keep)
 
     for a in range(size):
         work.gradient[a] = total(gradient[a])
@@ -95,7 +106,7 @@ def _log_likelihood(
     return result
 
 
-@kernel
+@compact
 def _log_density(layout: Layout, state: State, work: Work, group: int, derivatives: bool) -> float:
     if not in_support(
         layout, state, layout.group_columns[group, 0], layout.group_columns[group, 1]
@@ -112,17 +123,18 @@ def _newton(
     """Take a Metropolis-Hastings step from the derivatives in `work`; return the new density."""
     values = state.values[layout.group_values[group, 0] : layout.group_values[group, 1]]
     size, persistence = len(values), tuning.persistence[group]
-    drift, spread = 1.0 - persistence, math.sqrt(1.0 - persistence**2)
     for a in range(size):
         work.step[a] = normal(state.random)
-    forward = newton_move(work.gradient, work.hessian, work.step, size, drift, spread, False)
+    forward = cholesky(work.hessian, size)
+    forward += newton_move(work.gradient, work.hessian, work.step, size, persistence, False)
     for a in range(size):
         work.saved[a] = values[a]
         values[a] += work.step[a]
 
     proposed = _log_density(layout, state, work, group, True)
     if proposed > -math.inf:
-        back = newton_move(work.gradient, work.hessian, work.step, size, drift, spread, True)
+        back = cholesky(work.hessian, size)
+        back += newton_move(work.gradient, work.hessian, work.step, size, persistence, True)
         climbs = tuning.moves[0] & GREEDY and proposed > density
         if climbs or math.log(uniform(state.random)) < proposed - density + back - forward:
             return proposed, True
@@ -170,7 +182,7 @@ def _slice(
     return density
 
 
-@kernel
+@compact
 def _along(
     layout: Layout, state: State, work: Work, group: int, direction: int, distance: float
 ) -> float:

@@ -2,10 +2,10 @@
 
 from pymc_fiducial.kernels.arrays import Layout, State
 from pymc_fiducial.kernels.bases import intercept
-from pymc_fiducial.kernels.compiled import kernel
+from pymc_fiducial.kernels.compiled import compact
 
 
-@kernel
+@compact
 def in_support(layout: Layout, state: State, first: int, end: int) -> bool:
     """Say whether the values of columns `first` to `end` are allowed. NaN is not."""
     values, n_factors = state.values, len(state.correlation)

@@ -57,8 +57,8 @@ def pack_cells(design: Design, columns: Ints) -> Packs:
 
     column = np.concatenate([column[column >= 0] for column, _ in sides])
     person = np.concatenate([design.person[column >= 0] for column, _ in sides])
-    sign = np.repeat([1, -1], [np.count_nonzero(column >= 0) for column, _ in sides])
-    return _list_cells(column, person, sign, n_columns, design.n_persons)
+    cell_signs = np.repeat([1, -1], [np.count_nonzero(column >= 0) for column, _ in sides])
+    return _list_cells(column, person, cell_signs, n_columns, design.n_persons)
 
 
 def _list_cells(column: Ints, person: Ints, sign: Ints, n_columns: int, n_persons: int) -> Packs:

@@ -17,7 +17,7 @@ def dispersed_start(
         intercepts = -slopes * squeeze(-intercepts / slopes, design.bounds.difficulties)
     intercepts = np.where(design.thresholds, squeeze(intercepts, design.bounds.intercepts), np.nan)
 
-    coefficients = np.empty(0)
+    coefficients: Floats = np.empty(0)
     if design.predictors is not None:
         logits = rng.normal(0, 0.5, design.predictors.shape[1])
         coefficients = squeeze(whitening(design) @ logits, design.bounds.coefficients)

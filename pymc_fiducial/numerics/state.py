@@ -17,8 +17,9 @@ def first_state(
     design = numbering.design
     features = lane_zeros(numbering.slopes.shape[1] + 1, len(layout.tile_start) - 1)
     features[0, layout.positions] = 1
-    if design.predictors is None:
-        features[1:, layout.positions] = np.transpose(start.abilities)
+    if design.predictors is None or numbering.whitening is None:
+        assert start.abilities is not None
+        features[1:, layout.positions] = start.abilities.T
         basis = _distinct_persons(layout)
     else:
         features[1:-1, layout.positions] = (design.predictors @ numbering.whitening).T
@@ -69,7 +70,7 @@ def _distinct_persons(layout: Layout) -> list[tuple[int, int, int]]:
     return basis
 
 
-def scratch(layout: Layout, state: State) -> Work:
+def scratch(layout: Layout, state: State, least_packs: int = 0) -> Work:
     """Allocate what a sweep needs."""
     n_features, n_factors = len(state.features), len(state.correlation)
     n_tiles, n_slots = len(layout.tile_start) - 1, len(state.slot_person)
@@ -81,8 +82,8 @@ def scratch(layout: Layout, state: State) -> Work:
         targets=np.zeros(n_features, np.intp),
         multipliers=lane_zeros(n_features),
         gathered=lane_zeros(n_features, group_packs if len(layout.column_persons) else 0),
-        weights=lane_zeros(max(group_packs, tile_packs)),
-        opposite=lane_zeros(max(group_packs, tile_packs)),
+        weights=lane_zeros(max(group_packs, tile_packs, least_packs)),
+        opposite=lane_zeros(max(group_packs, tile_packs, least_packs)),
         lane_gradient=lane_zeros(size),
         lane_hessian=lane_zeros(size, size),
         table=np.zeros((len(layout.column_item), n_features), np.float32),
@@ -92,6 +93,8 @@ def scratch(layout: Layout, state: State) -> Work:
         proposals=_like(state.features),
         margins=lane_zeros(n_tiles),
         precision=np.zeros((n_factors, n_factors)),
+        axes=np.zeros((n_factors, n_factors)),
+        turned=lane_zeros(n_factors),
         gradient=np.zeros(size),
         hessian=np.zeros((size, size)),
         step=np.zeros(size),
@@ -101,6 +104,7 @@ def scratch(layout: Layout, state: State) -> Work:
         duals=np.zeros((n_slots, np.diff(layout.column_block).max())),
         first_slot=np.full(n_tiles * WIDTH, -1),
         next_slot=np.zeros(n_slots, np.intp),
+        tallies=np.zeros((3, 3)),
     )
 
 

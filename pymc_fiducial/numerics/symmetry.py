@@ -29,7 +29,7 @@ def symmetric_groups(design: Design) -> list[Ints]:
     groups: dict[object, list[int]] = {}
     for factor in np.flatnonzero(~pinned):
         key = factor if alone[factor] else design.free[:, factor].tobytes()
-        groups.setdefault(key, []).append(factor)
+        groups.setdefault(key, []).append(int(factor))
     return [np.array(group) for group in groups.values()]
 
 

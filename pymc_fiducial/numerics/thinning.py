@@ -4,6 +4,15 @@ import numpy as np
 
 from pymc_fiducial.design import Floats
 
+_DECAYED = 0.3  # an autocorrelation that a short run can still tell from noise
+
+# Two chains of 1,000 draws reliably give R-hat below 1.01 when neighbours correlate by 0.2 at most.
+# Where that would take minutes, 0.4 still gives 850 effective draws.
+_CHEAP, _DEAR = 0.2, 0.4
+_DEAR_DRAW = 5_000  # microseconds
+_LONGEST_DRAW = 100_000  # past it, slow mixing shows in the diagnostics instead of the wait
+_STORING = 70  # microseconds that a draw costs in PyMC, with its share of the set-up
+
 
 def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:
     """Return the largest autocorrelation of any column of (draw, column), at lags 1 to `max_lag`.
@@ -20,14 +29,28 @@ def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:
     return np.max(products, axis=1)
 
 
-def lag_of_decay(series: Floats, level: float) -> float:
-    """Return the lag, interpolated, where every column's autocorrelation has fallen to `level`.
+def lag_of_decay(series: Floats) -> float:
+    """Return the lag, interpolated, where every column's autocorrelation has decayed.
 
     It is infinite if that takes more than an eighth of the series.
     """
     worst = np.concatenate([[1.0], worst_autocorrelation(series, len(series) // 8)])
-    below = np.flatnonzero(worst <= level)
+    below = np.flatnonzero(worst <= _DECAYED)
     if not len(below):
         return np.inf
     before, after = np.log(np.maximum(worst[below[0] - 1 : below[0] + 1], 0.01))
-    return float(below[0] - 1 + (before - np.log(level)) / (before - after))
+    return float(below[0] - 1 + (before - np.log(_DECAYED)) / (before - after))
+
+
+def most_sweeps(cost: float) -> int:
+    """Return the most sweeps, of `cost` microseconds each, to spend on one draw."""
+    return int(np.clip(_LONGEST_DRAW / cost, 1, 1000))
+
+
+def sweeps_per_draw(lag: float, cost: float) -> int:
+    """Choose the sweeps that give the most effective draws a second, of those that give enough."""
+    sweeps = np.arange(1, most_sweeps(cost) + 1)
+    correlation = _DECAYED ** (sweeps / lag)
+    enough = correlation <= (_DEAR if lag * cost > _DEAR_DRAW else _CHEAP)
+    rate = (1 - correlation) / (1 + correlation) / (_STORING + sweeps * cost)
+    return int(sweeps[np.argmax(rate * enough)] if enough.any() else sweeps[-1])

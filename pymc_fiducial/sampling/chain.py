@@ -1,33 +1,35 @@
 """Chains of either sampler: their warm-up, and aligned draws in batches."""
 
 import math
-from numbers import Integral, Real
 from typing import Protocol
 
 import numpy as np
 
 from pymc_fiducial.design import Design, Floats, Parameters
+from pymc_fiducial.kernels.arrays import Layout
+from pymc_fiducial.numerics.grid import PatternTree, can_integrate
 from pymc_fiducial.numerics.identification import check_design
 from pymc_fiducial.numerics.layout import Numbering, lay_out
 from pymc_fiducial.numerics.reference import reference_loadings
 from pymc_fiducial.numerics.start import dispersed_start
 from pymc_fiducial.numerics.symmetry import align
-from pymc_fiducial.numerics.thinning import lag_of_decay
+from pymc_fiducial.numerics.thinning import lag_of_decay, most_sweeps, sweeps_per_draw
+from pymc_fiducial.sampling.integrated import IntegratedSampler
 from pymc_fiducial.sampling.polytope import PolytopeSampler
-from pymc_fiducial.sampling.vertex import Batch, VertexSampler
+from pymc_fiducial.sampling.vertex import Batch, VertexSampler, sweep_cost
 
 METHODS = ("vertex", "polytope")
 
 _CALL = 50_000  # microseconds of work in one call of a kernel, so that Ctrl-C gets a turn
 _PILOT = 160  # draws from which warm-up judges the autocorrelation
-_LONGEST_DRAW = 100_000  # microseconds; past it, slow mixing shows in R-hat instead of the wait
-_MOST_SWEEPS = 512
 
 
 class Sampler(Protocol):
     """What a chain needs of a sampler."""
 
-    cost: float  #: microseconds for a sweep, estimated from counts so that a seed fixes the draws
+    @property
+    def cost(self) -> float:
+        """Microseconds for a sweep, estimated from counts so that a seed fixes the draws."""
 
     def tune(self, n_sweeps: int) -> None:
         """Run sweeps that may adapt the moves."""
@@ -42,9 +44,9 @@ class Plan:
     def __init__(self, design: Design, method: str, max_slope: float, sweeps: int | None) -> None:
         if method not in METHODS:
             raise ValueError(f"method must be 'vertex' or 'polytope', not {method!r}.")
-        if not (isinstance(max_slope, Real) and 0 < max_slope < math.inf):
+        if not (isinstance(max_slope, int | float | np.number) and 0 < max_slope < math.inf):
             raise ValueError(f"max_slope must be a positive, finite number, not {max_slope!r}.")
-        if sweeps is not None and not (isinstance(sweeps, Integral) and sweeps >= 1):
+        if sweeps is not None and not (isinstance(sweeps, int | np.integer) and sweeps >= 1):
             raise ValueError(f"sweeps must be a positive integer or None, not {sweeps!r}.")
         check_design(design)
         self.design, self.method, self.max_slope, self.sweeps = design, method, max_slope, sweeps
@@ -53,14 +55,25 @@ class Plan:
         else:
             self._numbering = Numbering(design)
             self._layout = lay_out(self._numbering, max_slope)
+            self._tree = _tree_if_worthwhile(design, self._layout)
         self.reference = reference_loadings(design)
 
-    def sampler(self, rng: np.random.Generator) -> Sampler:
-        """Start a sampler at a dispersed point."""
+    def sampler(self, rng: np.random.Generator, integrate: bool = True) -> Sampler:
+        """Start a sampler at a dispersed point: the one that suits the design, if allowed."""
         start = dispersed_start(self.design, self.reference, self.max_slope, rng)
         if self.method == "polytope":
             return PolytopeSampler(self.design, start, rng, self.max_slope)
-        return VertexSampler(self._numbering, self._layout, start, rng)
+        if integrate and self._tree is not None:
+            return IntegratedSampler(self._numbering, self._layout, self._tree, start, rng)
+        return VertexSampler(self._numbering, self._layout, self.reference, start, rng)
+
+
+def _tree_if_worthwhile(design: Design, layout: Layout) -> PatternTree | None:
+    """Integrate abilities out where a sweep then costs about the same, since it goes further."""
+    if not can_integrate(design, layout):
+        return None
+    tree = PatternTree(design, layout)
+    return tree if tree.cost(steps=2, n_packs=3) < 1.5 * sweep_cost(layout) else None
 
 
 class Chain:
@@ -74,21 +87,21 @@ class Chain:
 
     def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
         self.plan = plan
-        self.sampler = plan.sampler(rng)
-        for n_sweeps in (10, 30):
-            self.sampler.tune(n_sweeps)
-        needed = self._pilot()
-        self.sweeps = plan.sweeps or needed
+        self.sampler = _settled(plan.sampler(rng))
+        if isinstance(self.sampler, IntegratedSampler) and not self.sampler.is_sound():
+            self.sampler = _settled(plan.sampler(rng, integrate=False))
+        lag = self._pilot()
+        self.sweeps = plan.sweeps or sweeps_per_draw(lag, self.sampler.cost)
 
-    def _pilot(self) -> int:
-        """Run until the autocorrelation can be judged, and return the sweeps a draw needs."""
-        most = max(1, min(_MOST_SWEEPS, int(_LONGEST_DRAW / self.sampler.cost)))
+    def _pilot(self) -> float:
+        """Run until the autocorrelation can be judged; return the sweeps in which it decays."""
         spacing, series = 1, self._series(_PILOT, 1)
         while True:
-            lag = lag_of_decay(series, 0.3)
-            if lag <= 3 or 2 * spacing >= most:
-                return max(1, round(min(lag * spacing, most)))
+            lag = lag_of_decay(series)
+            if lag <= 3 or 4 * spacing > most_sweeps(self.sampler.cost):
+                return lag * spacing
             spacing *= 2
+            self.sampler.tune(min(30 * spacing, max(30, self.batch_size(1))))
             series = np.vstack([series[1::2], self._series(_PILOT // 2, spacing)])
 
     def _series(self, n_draws: int, sweeps: int) -> Floats:
@@ -123,6 +136,12 @@ class Chain:
             self.sampler.draw(1, most, False)
             sweeps -= most
         return self.sampler.draw(n_draws, sweeps, abilities)
+
+
+def _settled(sampler: Sampler) -> Sampler:
+    for n_sweeps in (10, 30):
+        sampler.tune(n_sweeps)
+    return sampler
 
 
 def sample_design(

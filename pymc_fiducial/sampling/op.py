@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import inspect
+import logging
 import sys
 import threading
 from collections.abc import Callable
@@ -11,11 +12,13 @@ from importlib import metadata
 from typing import Any
 
 import pytensor
+from numba.core import event
 from pytensor.graph import Apply, Op
 from pytensor.link.c.type import generic
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 _KERNELS = "pymc_fiducial.kernels"
+_log = logging.getLogger("pymc.fiducial")
 
 
 class KernelOp(Op):
@@ -51,6 +54,7 @@ class KernelOp(Op):
 @cache
 def _returning_groups(op: KernelOp, from_python: bool) -> Callable[..., Any]:
     kernel, several = op.kernel, op.n_groups > 1
+    event.register("numba:compile", _Announcer(kernel))
 
     def run_kernel(*groups: Any) -> Any:
         kernel(*groups)
@@ -77,23 +81,38 @@ def kernel_sources(name: str) -> dict[str, str]:
     return sources
 
 
+class _Announcer(event.Listener):
+    """Say so when Numba starts on a kernel, which it does only if the cache lacks it."""
+
+    def __init__(self, kernel: Any) -> None:
+        self.kernel = kernel
+
+    def on_start(self, compilation: event.Event) -> None:
+        if compilation.data["dispatcher"] is self.kernel:
+            _log.info("Compiling a fiducial kernel. This takes up to half a minute, once only.")
+
+    def on_end(self, compilation: event.Event) -> None:
+        pass
+
+
 def compile_kernel(kernel: Any, *groups: Any) -> Callable[..., Any]:
     """Return a function that runs `kernel` on named tuples like `groups`.
 
     Every field must be a C-contiguous array. The first call compiles the kernel or loads it
     from PyTensor's cache.
     """
-    return _compile(KernelOp(kernel, len(groups)), threading.get_ident())
+    return _compile(kernel, len(groups), threading.get_ident())
 
 
 @cache
-def _compile(op: KernelOp, thread: int) -> Callable[..., Any]:
+def _compile(kernel: Any, n_groups: int, thread: int) -> Callable[..., Any]:
     """Build the function once a thread: a PyTensor function keeps its arguments in itself."""
-    inputs = [generic() for _ in range(op.n_groups)]
+    op, inputs = KernelOp(kernel, n_groups), [generic() for _ in range(n_groups)]
+    mutable: list[Any] = [pytensor.In(variable, mutable=True) for variable in inputs]
     return pytensor.function(
-        [pytensor.In(variable, mutable=True) for variable in inputs],
+        mutable,
         op.make_node(*inputs).outputs[-1],
-        mode=pytensor.compile.Mode(linker="numba", optimizer=None),
+        mode=pytensor.compile.Mode(linker="numba", optimizer="None"),
         accept_inplace=True,
         trust_input=True,
     )

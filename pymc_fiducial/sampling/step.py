@@ -1,6 +1,7 @@
 """The PyMC step method."""
 
 import logging
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from rich.progress import TextColumn
 from rich.table import Column
 
 from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.graph.signs import sign_warning
 from pymc_fiducial.sampling.chain import Chain, Plan
 from pymc_fiducial.sampling.memory import check_memory
 from pymc_fiducial.sampling.vertex import ACCEPTANCE_STATS
@@ -21,6 +23,7 @@ _SHOWN = {"sweeps": "Sweeps", "ability_acceptance": "Persons", "item_acceptance"
 _BATCH_VALUES = 2**18
 
 type Point = dict[str, np.ndarray]
+type Draw = tuple[Point, list[dict[str, Any]]]
 
 
 class FiducialStep(BlockedStep):
@@ -49,7 +52,8 @@ class FiducialStep(BlockedStep):
 
     Notes
     -----
-    ``sample_stats`` gets ``sweeps`` and the constants ``max_slope`` and ``polytope``. The vertex
+    ``sample_stats`` gets ``sweeps`` and the constants ``max_slope``, ``polytope`` and
+    ``ability_index``, which tell a saved fit how it was made. The vertex
     sampler adds ``ability_acceptance``, ``basis_acceptance`` and ``item_acceptance``, and the
     polytope sampler ``on_box``, the share of items whose vertex lies on the box.
 
@@ -61,10 +65,11 @@ class FiducialStep(BlockedStep):
 
     name = "fiducial"
     default_tune_steps = 10
-    stats_dtypes_shapes = {  # noqa: RUF012
+    stats_dtypes_shapes: dict[str, tuple[Any, Any]] = {  # noqa: RUF012
         "sweeps": (int, []),
         "max_slope": (float, []),
         "polytope": (bool, []),
+        "ability_index": (int, []),
     }
 
     def __new__(cls, *args: Any, **kwargs: Any) -> "FiducialStep":
@@ -88,13 +93,16 @@ class FiducialStep(BlockedStep):
         self._ability, self._options = ability, (method, max_slope, sweeps)
         self._read()
         _log.info(self.reading.description)
+        if (warning := sign_warning(self.reading.design)) is not None:
+            warnings.warn(warning, stacklevel=2)
 
         own = ("on_box",) if method == "polytope" else ACCEPTANCE_STATS
         self.stats_dtypes_shapes = self.stats_dtypes_shapes | {name: (float, []) for name in own}
         self.stats_dtypes = [{name: kind for name, (kind, _) in self.stats_dtypes_shapes.items()}]
         # Compile here, so that errors keep their type and worker processes inherit the code.
         self.plan.sampler(np.random.default_rng(0)).draw(0, 1, False)
-        self._lengths, self._draws = (0, 0), None
+        self._lengths = (0, 0)
+        self._draws: Iterator[Draw] | None = None
 
     def _read(self) -> None:
         self.reading = read_model(self.model, ability=self._ability)
@@ -107,13 +115,13 @@ class FiducialStep(BlockedStep):
             self._read()
         self._lengths, self._draws = (tune, draws), None
 
-    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+    def step(self, point: Point) -> Draw:
         """Return the chain's next draw, which does not depend on `point`."""
         if self._draws is None:
             self._draws = self._run_chain(point)
         return next(self._draws)
 
-    def _run_chain(self, start: Point) -> Iterator[tuple[Point, list[dict[str, Any]]]]:
+    def _run_chain(self, start: Point) -> Iterator[Draw]:
         """Make draws in batches, which spreads Python's costs over many, and hand them out."""
         tune, draws = self._lengths
         point_size = sum(value.size for value in start.values())
@@ -121,7 +129,11 @@ class FiducialStep(BlockedStep):
             check_memory(point_size, tune + draws, with_abilities=True)
         sampling, writing = self.rng.spawn(2)
         chain = Chain(self.plan, sampling)
-        constants = {"max_slope": self.plan.max_slope, "polytope": self.plan.method == "polytope"}
+        constants = {
+            "max_slope": self.plan.max_slope,
+            "polytope": self.plan.method == "polytope",
+            "ability_index": self.reading.ability_index,
+        }
         blank = {
             name: np.full_like(value, np.nan) if value.dtype.kind == "f" else value.copy()
             for name, value in start.items()

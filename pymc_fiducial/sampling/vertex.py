@@ -5,6 +5,7 @@ import numpy as np
 from pymc_fiducial.design import Design, Floats, Parameters
 from pymc_fiducial.kernels import arrays
 from pymc_fiducial.kernels.arrays import Draws, Layout, Tuning
+from pymc_fiducial.kernels.lanes import lane_zeros
 from pymc_fiducial.kernels.sweep import run_sweeps
 from pymc_fiducial.numerics.layout import Numbering, lay_out
 from pymc_fiducial.numerics.state import first_state, scratch
@@ -19,26 +20,32 @@ class VertexSampler:
     """One chain on the Lemma 1 law, with every person's abilities in its state."""
 
     def __init__(
-        self, numbering: Numbering, layout: Layout, start: Parameters, rng: np.random.Generator
+        self,
+        numbering: Numbering,
+        layout: Layout,
+        reference: Floats,
+        start: Parameters,
+        rng: np.random.Generator,
     ) -> None:
         self.numbering, self.layout = numbering, layout
         self.state = first_state(numbering, layout, start, rng)
         self.work = scratch(layout, self.state)
-        n_groups = len(layout.group_values)
+        n_groups, n_tiles = len(layout.group_values), len(layout.tile_start) - 1
+        n_factors = numbering.design.n_factors
         self.tuning = Tuning(
             moves=np.array([arrays.ALL_MOVES]),
             sweeps=np.array([1]),
-            ability_persistence=np.array([0.3]),
+            anchor=np.ascontiguousarray(reference[layout.column_item]),
+            curvature=lane_zeros(n_tiles, n_factors, n_factors),
+            curvature_root=lane_zeros(n_tiles, n_factors, n_factors),
+            learning_rate=np.zeros(1),
+            exchanges=np.ones(n_groups),
             persistence=np.zeros(n_groups),
             slices=np.full(n_groups, 0.1),
             accepted=np.zeros(n_groups),
         )
         self._climbed = False
-        n_terms = np.diff(layout.term_start)
-        #: Microseconds for a sweep, roughly, from counts alone so that a seed fixes the draws.
-        self.cost = float(
-            np.sum(np.diff(layout.column_start) * (0.012 + 0.006 * n_terms) + 0.25 * n_terms)
-        )
+        self.cost = sweep_cost(layout)
 
     def tune(self, n_sweeps: int) -> None:
         """Run some sweeps, then fit each group's moves to how often its proposals were accepted."""
@@ -47,34 +54,68 @@ class VertexSampler:
             self.climb(n_sweeps)
             return
         tuning.accepted[:] = 0
-        self.draw(1, n_sweeps, False)
+        self._learn(n_sweeps, 0.5)
         rejected = 1 - tuning.accepted / n_sweeps
         tuning.slices[:] = np.clip(4 * rejected**2, 0.01, 2)
+        tuning.exchanges[:] = np.clip(2 * rejected + 40 / self._rarest(), 0.15, 1)
+        tuning.persistence[:] = np.where(rejected < 0.2, -0.5, 0.0)
+
+    def _rarest(self) -> Floats:
+        """Count each group's rarest response: the fewer, the more its basis matters."""
+        counts = self.numbering.design.counts
+        rarest = np.min(counts, axis=1, where=counts > 0, initial=counts.max())
+        return rarest[self.layout.column_item[self.layout.group_columns[:, 0]]]
 
     def climb(self, n_sweeps: int) -> None:
         """Run some sweeps that also accept whatever raises the density."""
         self.tuning.moves[0] += arrays.GREEDY
-        self.draw(1, n_sweeps, False)
+        self._learn(n_sweeps, 1.0)
         self.tuning.moves[0] -= arrays.GREEDY
         self._climbed = True
 
+    def _learn(self, n_sweeps: int, rate: float) -> None:
+        self.tuning.learning_rate[0] = rate
+        self.draw(1, n_sweeps, False)
+        self.tuning.learning_rate[0] = 0
+
     def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
-        n_persons, n_factors = len(self.layout.positions), len(self.state.correlation)
-        draws = Draws(
-            values=np.empty((n_draws, self.numbering.n_free)),
-            correlation=np.empty((n_draws, n_factors, n_factors)),
-            abilities=np.empty((n_draws * abilities, n_persons, n_factors)),
-            acceptance=np.empty((n_draws, len(ACCEPTANCE_STATS))),
-        )
+        draws = blank_draws(self.numbering, n_draws, abilities)
         self.tuning.sweeps[0] = sweeps
         groups = (self.layout, self.state, self.tuning, self.work, draws)
         compile_kernel(run_sweeps, *groups)(*groups)
-        return (
-            self.numbering.vectors(draws.values, draws.correlation),
-            draws.abilities if abilities else None,
-            dict(zip(ACCEPTANCE_STATS, draws.acceptance.T, strict=True)),
-        )
+        return finished_batch(self.numbering, draws)
+
+
+def sweep_cost(layout: Layout) -> float:
+    """Return the microseconds for a sweep of `VertexSampler`, from counts."""
+    n_terms, n_factors = np.diff(layout.term_start), len(layout.parents)
+    per_pack = (0.012 + 0.004 * n_terms + 0.0012 * n_terms**2) * (
+        1 + bool(len(layout.tile_columns))
+    )
+    per_tile = 0.05 + 0.06 * n_factors + 0.07 * (len(layout.run_start) - 1)
+    columns = np.sum(np.diff(layout.column_start) * per_pack + 0.4 * n_terms)
+    return float(columns + per_tile * (len(layout.tile_start) - 1))
+
+
+def blank_draws(numbering: Numbering, n_draws: int, abilities: bool) -> Draws:
+    """Allocate for a kernel to record in."""
+    n_persons, n_factors = numbering.design.n_persons, numbering.design.n_factors
+    return Draws(
+        values=np.empty((n_draws, numbering.n_free)),
+        correlation=np.empty((n_draws, n_factors, n_factors)),
+        abilities=np.empty((n_draws * abilities, n_persons, n_factors)),
+        acceptance=np.empty((n_draws, len(ACCEPTANCE_STATS))),
+    )
+
+
+def finished_batch(numbering: Numbering, draws: Draws) -> Batch:
+    """Translate what a kernel recorded."""
+    return (
+        numbering.vectors(draws.values, draws.correlation),
+        draws.abilities if len(draws.abilities) else None,
+        dict(zip(ACCEPTANCE_STATS, draws.acceptance.T, strict=True)),
+    )
 
 
 def redraw_abilities(
@@ -87,7 +128,7 @@ def redraw_abilities(
     numbering = Numbering(design)
     first = parameters.apply(lambda values: values[0])
     first = first._replace(abilities=rng.normal(size=(design.n_persons, design.n_factors)))
-    sampler = VertexSampler(numbering, lay_out(numbering, np.inf), first, rng)
+    sampler = VertexSampler(numbering, lay_out(numbering, np.inf), first.loadings(), first, rng)
     sampler.tuning.moves[0] = arrays.ABILITIES | arrays.BASES
     abilities = np.empty((len(parameters.slopes), design.n_persons, design.n_factors))
     for draw, out in enumerate(abilities):

@@ -1,0 +1,185 @@
+"""The vertex sampler with one factor's abilities integrated out: Hamiltonian moves of all items.
+
+They run in coordinates where the law is nearer to normal: ``slope = BEND * sinh(u)``, which turns
+a Cauchy tail into an exponential one, and ``intercept = t * cosh(u)``, which keeps an item's
+threshold still as it steepens. The normal approximation's part of a trajectory is a rotation,
+followed exactly, so that a few steps make a quarter turn.
+"""
+
+import math
+from typing import NamedTuple
+
+from numpy import ndarray
+
+from pymc_fiducial.kernels.arrays import ITEM_RATE, Draws, Layout, State, Work, tally
+from pymc_fiducial.kernels.bases import add_basis_terms
+from pymc_fiducial.kernels.compiled import by_reference, compact, inline
+from pymc_fiducial.kernels.grid import Grid, add_patterns, draw_ability, lay_grid
+from pymc_fiducial.kernels.holders import Holders, add_holders, exchange_holders, gather_holders
+from pymc_fiducial.kernels.matrices import copy, inner, solve_lower
+from pymc_fiducial.kernels.random import normal, uniform
+from pymc_fiducial.kernels.record import record
+from pymc_fiducial.kernels.support import in_support
+
+BEND = 1.7
+_CAREFUL = 0.15  # the share of trajectories with twice the steps, which get out of a tail
+
+
+class Flight(NamedTuple):
+    """The Hamiltonian move's settings and state. A point is (coordinates, gradient, density)."""
+
+    sweeps: ndarray  # (1,): for each draw
+    steps: ndarray  # (1,): in a trajectory; 0 leaves the items where they are
+    random: ndarray  # (1,): a stream for the recorded abilities, so that they change nothing else
+    centre: ndarray  # (value,) of the normal approximation
+    root: ndarray  # (value, value): the Cholesky factor of its covariance
+    root_t: ndarray  # its transpose
+    point: ndarray  # (2 * value + 1,): where the chain is
+    trial: ndarray  # like point
+    phase: ndarray  # (2, value): whitened position and momentum
+    probes: ndarray  # (probe, 2 * value + 1): points for the next call to complete first
+
+
+@compact
+def run_integrated(
+    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, flight: Flight,
+    draws: Draws,
+) -> None:  # fmt: skip
+    """Complete ``flight.probes``, then fill `draws`, with ``flight.sweeps`` sweeps before each."""
+    _run(
+        by_reference(layout), by_reference(state), by_reference(work), by_reference(grid),
+        by_reference(holders), by_reference(flight), by_reference(draws),
+    )  # fmt: skip
+
+
+@compact
+def _run(
+    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, flight: Flight,
+    draws: Draws,
+) -> None:  # fmt: skip
+    gather_holders(layout, state, work, holders)
+    for probe in range(len(flight.probes)):
+        _complete(layout, state, work, grid, holders, flight.probes[probe], True)
+    if len(draws.values):
+        _place(layout, state, flight.point)
+        lay_grid(layout, state, work, grid)
+
+    for draw in range(len(draws.values)):
+        for _ in range(flight.sweeps[0]):
+            exchange_holders(layout, state, work, grid, holders)
+            _complete(layout, state, work, grid, holders, flight.point, True)
+            if flight.steps[0]:
+                _fly(layout, state, work, grid, holders, flight)
+        for person in range(len(holders.held) if len(draws.abilities) else 0):
+            if holders.held[person] == 0:
+                state.features[1, person] = draw_ability(layout, work, grid, person, flight.random)
+        record(layout, state, work, draws, draw)
+
+
+@inline
+def _fly(
+    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, flight: Flight
+) -> None:
+    """Follow one trajectory, and keep its end or go back."""
+    position, momentum, trial = flight.phase[0], flight.phase[1], flight.trial
+    size = len(position)
+    for a in range(size):
+        position[a], momentum[a] = flight.point[a] - flight.centre[a], normal(state.random)
+    solve_lower(flight.root, position, size)
+    threshold = flight.point[-1] - 0.5 * inner(momentum, momentum) + math.log(uniform(state.random))
+    steps = flight.steps[0] * (2 if uniform(state.random) < _CAREFUL else 1)
+    angle = math.pi * (0.45 + 0.15 * uniform(state.random)) / steps
+    cos, sin = math.cos(angle), math.sin(angle)
+
+    _kick(flight, flight.point, 0.5 * angle)
+    for step in range(1, steps + 1):
+        copy(flight.centre, trial)
+        for a in range(size):
+            x, p = position[a], momentum[a]
+            position[a], momentum[a] = cos * x + sin * p, cos * p - sin * x
+            for b in range(a, size):
+                trial[b] += flight.root_t[a, b] * position[a]
+        _complete(layout, state, work, grid, holders, trial, step == steps)
+        if trial[-1] == -math.inf:
+            break
+        _kick(flight, trial, angle if step < steps else 0.5 * angle)
+
+    accepted = trial[-1] - 0.5 * inner(momentum, momentum) > threshold
+    tally(work, ITEM_RATE, accepted, 1)
+    if accepted:
+        copy(trial, flight.point)
+    else:
+        _place(layout, state, flight.point)
+        lay_grid(layout, state, work, grid)
+
+
+@compact
+def _kick(flight: Flight, point: ndarray, time: float) -> None:
+    """Push the momentum by the force that the normal approximation leaves unexplained."""
+    position, momentum, size = flight.phase[0], flight.phase[1], len(flight.centre)
+    for a in range(size):
+        momentum[a] += time * position[a]
+        push = time * point[size + a]
+        for b in range(a + 1):
+            momentum[b] += push * flight.root[a, b]
+
+
+@compact
+def _place(layout: Layout, state: State, point: ndarray) -> None:
+    """Set the values from a point's coordinates."""
+    for column in range(len(layout.column_item)):
+        intercept, slope = layout.term_value[2 * column], layout.term_value[2 * column + 1]
+        if slope < len(state.slot_person):
+            state.values[slope] = BEND * math.sinh(point[slope])
+        state.values[intercept] = point[intercept] * _stretch(state.values[slope])
+
+
+@inline
+def _stretch(slope: float) -> float:
+    """Return ``cosh(u)``."""
+    return math.sqrt(1.0 + (slope / BEND) ** 2)
+
+
+@compact
+def _complete(
+    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, point: ndarray,
+    exact: bool,
+) -> None:  # fmt: skip
+    """Fill in a point's gradient and log density, which need only be finite unless `exact`."""
+    _place(layout, state, point)
+    point[-1] = -math.inf
+    if not in_support(layout, state, 0, len(layout.column_item)):
+        return
+    by_value, values, size = work.trial, state.values, len(state.slot_person)
+    for value in range(len(by_value)):
+        by_value[value] = 0.0
+    lay_grid(layout, state, work, grid)
+    add_patterns(layout, work, grid, by_value)
+    density = add_holders(layout, work, holders, by_value)
+    for pattern in range(len(grid.counts) if exact else 0):
+        density += grid.counts[pattern] * math.log(grid.likelihoods[pattern])
+    for group in range(len(layout.group_values)):
+        low, high = layout.group_values[group, 0], layout.group_values[group, 1]
+        for a in range(high - low):
+            work.gradient[a] = 0.0
+        terms = add_basis_terms(layout, state, work, group, True)
+        if group == 0 or layout.group_columns[group, 0]:  # a common slope's group repeats them
+            density += terms
+        for a in range(high - low):
+            by_value[low + a] += work.gradient[a]
+
+    # The chain rule, and a Jacobian of cosh(u) for each free value.
+    gradient = point[size:]
+    for value in range(size):
+        gradient[value] = 0.0
+    for column in range(len(layout.column_item)):
+        intercept, slope = layout.term_value[2 * column], layout.term_value[2 * column + 1]
+        stretch = _stretch(values[slope])
+        gradient[intercept] = by_value[intercept] * stretch
+        if slope < size:
+            tanh = values[slope] / (BEND * stretch)
+            first = column == 0 or layout.term_value[2 * column - 1] != slope
+            gradient[slope] += tanh * (by_value[intercept] * values[intercept] + 1.0 + first)
+            gradient[slope] += first * by_value[slope] * BEND * stretch
+            density += (1.0 + first) * math.log(stretch)
+    point[-1] = density

@@ -1,0 +1,135 @@
+"""Tuning and calling the vertex sampler that integrates one factor's abilities out."""
+
+import numpy as np
+from scipy import optimize, special
+
+from pymc_fiducial.design import Floats, Parameters
+from pymc_fiducial.kernels.arrays import ABILITY_RATE, ITEM_RATE, Draws, Layout
+from pymc_fiducial.kernels.grid import SCALE
+from pymc_fiducial.kernels.integrated import BEND, Flight, run_integrated
+from pymc_fiducial.kernels.lanes import WIDTH
+from pymc_fiducial.kernels.random import seed_state
+from pymc_fiducial.numerics.grid import PatternTree
+from pymc_fiducial.numerics.layout import Numbering
+from pymc_fiducial.numerics.state import first_state, scratch
+from pymc_fiducial.sampling.op import compile_kernel
+from pymc_fiducial.sampling.vertex import Batch, blank_draws, finished_batch
+
+_STEPS = np.arange(2, 6)
+
+
+class IntegratedSampler:
+    """One chain on the Lemma 1 law, in which only the bases' persons have abilities."""
+
+    def __init__(
+        self,
+        numbering: Numbering,
+        layout: Layout,
+        tree: PatternTree,
+        start: Parameters,
+        rng: np.random.Generator,
+    ) -> None:
+        self.numbering, self.layout, size = numbering, layout, numbering.n_free
+        self.tree, self.acceptance = tree, 1.0
+        self.state = first_state(numbering, layout, start, rng)
+        self.grid, self.holders = tree.allocate(self.state)
+        self.work = scratch(
+            layout, self.state, least_packs=max(self.grid.ramp.size, size) // WIDTH + 1
+        )
+        self.work.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly
+        self.flight = Flight(
+            sweeps=np.ones(1, np.intp),
+            steps=np.zeros(1, np.intp),
+            random=seed_state(rng),
+            centre=np.zeros(size),
+            root=np.eye(size),
+            root_t=np.eye(size),
+            point=np.zeros(2 * size + 1),
+            trial=np.zeros(2 * size + 1),
+            phase=np.zeros((2, size)),
+            probes=np.empty((0, 2 * size + 1)),
+        )
+        self.flight.point[:size] = self._coordinates(self.state.values)
+        self._scale = 2 / np.sqrt(len(layout.positions))  # a coordinate's spread, roughly
+
+    def _coordinates(self, values: Floats) -> Floats:
+        intercepts, slopes = self.layout.term_value.reshape(-1, 2).T
+        coordinates = np.arcsinh(values / BEND)
+        coordinates[intercepts] = values[intercepts] / np.cosh(coordinates[slopes])
+        return coordinates[: self.numbering.n_free]
+
+    @property
+    def cost(self) -> float:
+        """Microseconds for a sweep, roughly."""
+        return float(self.tree.cost(self.flight.steps[0], self.grid.n_packs[0]))
+
+    def tune(self, n_sweeps: int) -> None:
+        """Fit the normal approximation if there is none, then fit the moves to some sweeps."""
+        flight, size = self.flight, self.numbering.n_free
+        if flight.steps[0] == 0:
+            for _ in range(2):
+                self.draw(1, 3, False)
+                flight.point[:size] = self._mode()
+            self._approximate(flight.point[:size])
+            flight.steps[0] = 2
+        self.acceptance = self._run(1, n_sweeps, False).acceptance[0, ITEM_RATE]
+        # The spread of the energy's error falls with the square of the step size.
+        errors = -special.ndtri(np.clip(self.acceptance, 0.05, 0.97) / 2)
+        rates = 2 * special.ndtr(-errors * (flight.steps[0] / _STEPS) ** 2)
+        costs = self.tree.cost(_STEPS, self.grid.n_packs[0])
+        flight.steps[0] = _STEPS[np.argmax(rates / (2 - rates) / costs)]
+
+    def is_sound(self) -> bool:
+        """Say whether, after tuning, the chain moves and the grid holds every pattern."""
+        self._probe(self.flight.point[None, : self.numbering.n_free].copy())
+        n_columns, n_nodes = len(self.layout.column_item), self.grid.n_packs[0] * WIDTH
+        expected = self.grid.expected[: (2 * n_columns + 1) * n_nodes].reshape(-1, n_nodes)
+        at_the_ends = expected[:, [0, -1]].sum() / n_columns
+        spilt = at_the_ends > 1e-6 * self.numbering.design.n_persons**0.5
+        return self.acceptance > 0.4 and not spilt and self.grid.likelihoods.min() > 1e-14 * SCALE
+
+    def _probe(self, coordinates: Floats) -> tuple[Floats, Floats]:
+        """Return the log density and its gradient at (probe, value) points, given the bases."""
+        probes = np.zeros((len(coordinates), len(self.flight.point)))
+        probes[:, : coordinates.shape[1]] = coordinates
+        self._run(0, 0, False, probes)
+        return probes[:, -1], probes[:, coordinates.shape[1] : -1]
+
+    def _mode(self) -> Floats:
+        start = self.flight.point[: self.numbering.n_free].copy()
+        height = self._probe(start[None])[0][0]
+
+        def objective(step: Floats) -> tuple[float, Floats]:
+            density, gradient = self._probe(start + self._scale * step[None])
+            return min(height - density[0], 1e3), -self._scale * gradient[0]
+
+        options = {"gtol": 0.05, "maxfun": 60}
+        found = optimize.minimize(
+            objective, 0 * start, jac=True, method="L-BFGS-B", options=options
+        )
+        return start + self._scale * found.x if found.fun < 0 else start
+
+    def _approximate(self, centre: Floats) -> None:
+        """Centre the normal approximation, and take its curvature from finite differences."""
+        step = 0.1 * self._scale
+        gradients = self._probe(centre + step * np.eye(len(centre) + 1, len(centre), -1))[1]
+        curvature = (gradients[0] - gradients[1:]) / step
+        values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+        covariance = vectors / np.maximum(np.abs(values), 2.0) @ vectors.T
+        self.flight.centre[:] = centre
+        self.flight.root[:] = np.linalg.cholesky(covariance)
+        self.flight.root_t[:] = self.flight.root.T
+
+    def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
+        """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
+        return finished_batch(self.numbering, self._run(n_draws, sweeps, abilities))
+
+    def _run(
+        self, n_draws: int, sweeps: int, abilities: bool, probes: Floats | None = None
+    ) -> Draws:
+        self.flight.sweeps[0] = sweeps
+        flight = self.flight if probes is None else self.flight._replace(probes=probes)
+        draws = blank_draws(self.numbering, n_draws, abilities)
+        groups = self.layout, self.state, self.work, self.grid, self.holders, flight, draws
+        compile_kernel(run_integrated, *groups)(*groups)
+        return draws
