@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from constructed_fits import constructed_fit, true_model
 from scipy import optimize, spatial, stats
 
 from pymc_fiducial.design import Bounds, Labels, design_from_table
@@ -18,7 +19,9 @@ from pymc_fiducial.results.conservative import conservative_limits
 from pymc_fiducial.results.fit import Fit
 from pymc_fiducial.results.half_spaces import draw_inequalities
 from pymc_fiducial.results.metrics import metric_values
+from pymc_fiducial.results.rotate import rotate
 from pymc_fiducial.results.set_inverse import draw_set_inverse, set_inverse
+from pymc_fiducial.results.summary import summary
 from pymc_fiducial.sampling.chain import Plan, sample_design
 from pymc_fiducial.sampling.sample import sample
 
@@ -221,6 +224,19 @@ def test_through_the_public_functions(idata):
     assert not np.array_equal(first.offsets, other.offsets)
     assert 0 < idata.sample_stats["on_box"].mean() < 1
     assert idata.identical(before)
+
+
+def test_an_obliquely_rotated_fit():
+    rotated = rotate(constructed_fit(true_model(8, 2), 150)[0], "quartimin")
+    found = set_inverse(rotated, "item2", draw=5, random_seed=0)
+    np.testing.assert_array_equal(found.point[1:], rotated.posterior["slope"][0, 5, 1])
+    ordinary, wider = (summary(rotated, conservative=c, random_seed=0) for c in (False, True))
+    growth = (wider["upper"] - wider["lower"]) - (ordinary["upper"] - ordinary["lower"])
+    assert growth.index[-1].startswith("correlation")
+    assert growth.iloc[-1] == pytest.approx(0.0)
+    assert (growth.iloc[:-1] > 0).all()
+    with pytest.raises(ValueError, match=r"two dimensions.*has 3"):
+        plot_set_inverse(rotated, "item2")
 
 
 def test_the_plot_shows_that_polygon(idata):

@@ -9,7 +9,7 @@ than ``q`` planes meet in a point, that point is listed more than once.
 A polygon, the commonest case, needs no graph: its vertices are kept in order round it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from pymc_fiducial.kernels.compiled import by_reference, inline, kernel
 
 #: The vertex count more than doubles with each dimension, and can reach thousands at this one.
 MAX_DIMENSION = 8
-NO_PLANE = -1
+NO_PLANE: Any = np.int64(-1)  # for a plain literal, Numba would compile `build` a second time
 
 
 class HalfSpaces(NamedTuple):
@@ -66,7 +66,7 @@ def allocate(n_polytopes: int, dimension: int, capacity: int) -> Polytopes:
 def build_all(planes: HalfSpaces, polytopes: Polytopes) -> None:
     """Find the vertices of every polytope."""
     for j in range(len(planes.dimension)):
-        build(by_reference(planes), by_reference(polytopes), j, np.int64(NO_PLANE))
+        build(by_reference(planes), by_reference(polytopes), j, NO_PLANE)
 
 
 @kernel
@@ -196,7 +196,7 @@ def _cut_polygon(polytopes: Polytopes, j: int, plane: int) -> None:
     for v in range(new - size):
         points[v, 0], points[v, 1] = points[size + v, 0], points[size + v, 1]
         facets[v, 0] = facets[v, 1] = facets[size + v, 0]
-    _enclose(polytopes, j, np.int64(2))
+    _enclose(polytopes, j, 2)
 
 
 @kernel

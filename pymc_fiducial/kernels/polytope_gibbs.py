@@ -74,7 +74,7 @@ def _sweep(planes: HalfSpaces, polytopes: Polytopes, persons: Persons) -> None:
     rounding cannot pile up.
     """
     for j in range(len(planes.dimension)):
-        build(planes, polytopes, j, np.int64(NO_PLANE))
+        build(planes, polytopes, j, NO_PLANE)
         shift(planes, polytopes, j, persons.random, persons.step)
     for i in range(len(persons.abilities)):
         for cell in range(persons.start[i], persons.start[i + 1]):

@@ -90,7 +90,7 @@ class ItemPlanes:
         design = self.design
         if design.predictors is not None:
             rows = design.predictors[self.person]
-            logits = draws.coefficients @ rows.T
+            logits: Floats = draws.coefficients @ rows.T
             logits += 0.0 if design.offset is None else design.offset[self.person]
             return np.tile(self.sign[:, None] * rows, (len(logits), 1, 1)), logits
         assert draws.abilities is not None

@@ -26,7 +26,7 @@ _CACHED, _MODEST = 2**15, 2**21
 
 
 def conservative_limits(
-    fit: Fit, metric: str, prob: float, random_seed: Any = None
+    fit: Fit, metric: str, prob: float, random_seed: Any = None, progressbar: bool = True
 ) -> tuple[Floats, Floats]:
     """Return the lower and upper conservative limit of each row of a table in `metric`.
 
@@ -47,7 +47,7 @@ def conservative_limits(
     covered = np.concatenate([[rows.name == "correlation"] * len(rows.labels) for rows in blocks])
     alone = [_item_alone(layout) for layout in layouts]
 
-    with progress_bar("Drawing polytopes", n_draws) as advance:
+    with progress_bar("Drawing polytopes", n_draws, show=progressbar) as advance:
         for some, batch in _batches(fit, draws, layouts, rng):
             sets = draw_inequalities(fit, batch, layouts, range(design.n_items), rng)
             for layout, planes in zip(layouts, sets, strict=True):
