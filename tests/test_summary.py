@@ -11,6 +11,7 @@ from scipy import special, stats
 
 from pymc_fiducial.design import Bounds, Labels, design_from_table
 from pymc_fiducial.results.fit import Fit
+from pymc_fiducial.results.loading_table import loading_grid
 from pymc_fiducial.results.metrics import METRICS, metric_values
 from pymc_fiducial.results.summary import summarize, summary
 from pymc_fiducial.studies.truth import TrueModel
@@ -154,6 +155,7 @@ def test_a_sign_restriction_is_noted_only_where_it_binds():
         law = stats.truncnorm(-distance, np.inf, 0.3 * distance, 0.3)
         fit.draws.slopes[..., item, 0] = law.rvs(SHAPE, random_state=item)
     assert noted(fit, "sign restriction")[2:] == ["slope[item1]", "slope[item2]"]
+    assert loading_grid(fit, 0.95, sort=False).doubtful[:, 0].tolist() == [True, True, False, False]
 
 
 def test_unidentified_items_are_noted():

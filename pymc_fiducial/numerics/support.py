@@ -12,7 +12,7 @@ from pymc_fiducial.design import Bools, Design, Floats, Parameters
 from pymc_fiducial.numerics.rotation import consensus
 from pymc_fiducial.numerics.symmetry import symmetric_groups
 
-_ENOUGH_DRAWS = 500
+_ENOUGH_DRAWS = 1000
 
 
 def unsupported_factors(design: Design, draws: Parameters) -> Bools:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _STYLES: dict[str, dict[str, Any]] = {
     "excludes zero": {"color": "C0", "marker": "o"},
     "covers zero": {"color": "0.55", "marker": "o", "markerfacecolor": "white"},
-    "not supported or not identified": {"color": "C1", "marker": "x"},
+    "not determined by the data": {"color": "C1", "marker": "x"},
 }
 _MOST_ITEMS = 400
 _INCHES_PER_ITEM = 0.17
@@ -80,7 +80,7 @@ def plot_loadings(
     pc_kwargs = {"col_wrap": n_factors} | pc_kwargs
     collection, panels = wrap_panels(data, "factor", pc_kwargs, figsize)
 
-    handles = {}
+    handles: dict[str, Any] = {}
     for factor, axes in enumerate(panels):
         handles |= _draw_factor(axes, grid, order, factor)
         axes.set_title(literal(labels.factors[factor], 20), fontsize=10)

@@ -40,9 +40,9 @@ def loading_table(
 ) -> pd.DataFrame:
     """Lay out standardized loadings as items by factors, for reading.
 
-    A star marks an interval that excludes zero. A loading that the data do not determine, on a
-    factor that is not supported or not identified, has a question mark instead. For numbers to
-    compute with, use ``summary(idata, metric="loadings")``.
+    A star marks an interval that excludes zero. A loading that the data do not determine (not
+    supported, not identified, or held by a restriction) has a question mark instead. For numbers
+    to compute with, use ``summary(idata, metric="loadings")``.
 
     Parameters
     ----------

@@ -8,6 +8,7 @@ from scipy import special
 from pymc_fiducial.design import Bools, Design, Floats
 from pymc_fiducial.numerics.diagnostics import Diagnostics
 from pymc_fiducial.numerics.identification import unidentified
+from pymc_fiducial.numerics.naming import listing
 from pymc_fiducial.numerics.support import unsupported_factors
 from pymc_fiducial.results.fit import Fit
 from pymc_fiducial.results.metrics import Rows, common_variance, general_factor
@@ -43,8 +44,8 @@ def limit_notes(notes: Iterable[str], lower: Floats, upper: Floats) -> list[str]
 
 
 def undetermined(note: str) -> bool:
-    """Tell whether a row's note says that the data leave its value open."""
-    return _UNIDENTIFIED in note or _UNSUPPORTED in note
+    """Tell whether a loading's note says that something other than the data sets its value."""
+    return any(text in note for text in (_UNIDENTIFIED, _UNSUPPORTED, "on the slope binds"))
 
 
 def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
@@ -61,8 +62,8 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
         return ~items[:, ~marked].any(axis=1)
 
     yield _UNIDENTIFIED, items[:, unidentified(design)].any(axis=1)
-    for text, marked in _factor_notes(fit):
-        yield text, factors[:, marked].any(axis=1)
+    text, marked = _factor_note(fit)
+    yield text, factors[:, marked].any(axis=1)
     if fit.max_slope is not None:
         on_bound = _rests_on_bound(fit, fit.max_slope, tail)
         yield f"limits rest on the bound max_slope={fit.max_slope:g}", rows_within(on_bound)
@@ -80,15 +81,14 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
         yield text, rows_within(marked) & per_threshold
 
 
-def _factor_notes(fit: Fit) -> Iterator[Note]:
+def _factor_note(fit: Fit) -> Note:
     weak = unsupported_factors(fit.design, fit.draws)
+    if len(weak) == 1:
+        return f"factor {_UNSUPPORTED}", weak
     if fit.rotation is None:
-        for factor in np.flatnonzero(weak):
-            name = fit.design.labels.factors[factor] if len(weak) > 1 else "factor"
-            yield f"{name} {_UNSUPPORTED}", np.arange(len(weak)) == factor
-    elif weak.any():
-        # A rotation spreads the noise of one factor over all of them.
-        yield f"{weak.sum()} of {len(weak)} factors {_UNSUPPORTED}", np.ones_like(weak)
+        return f"{listing(fit.design.labels.factors, where=weak, show=str)} {_UNSUPPORTED}", weak
+    # A rotation spreads the noise of one factor over all of them.
+    return f"{weak.sum()} of {len(weak)} factors {_UNSUPPORTED}", np.full_like(weak, weak.any())
 
 
 def _mixing_notes(fit: Fit, diagnostics: Diagnostics) -> Iterator[Note]:

@@ -23,6 +23,7 @@ def summary(
     prob: float = 0.95,
     conservative: bool = False,
     random_seed: Any = None,
+    progressbar: bool = True,
     model: pm.Model | None = None,
 ) -> pd.DataFrame:
     """Tabulate a fit's medians and equal-tailed intervals.
@@ -44,6 +45,8 @@ def summary(
         This draws the polytopes, and takes about as long as sampling did, or longer.
     random_seed : int or Generator, optional
         For the polytopes of conservative limits.
+    progressbar : bool
+        Whether to show progress while they are drawn.
     model : pymc.Model, optional
         The model that was sampled, if it is not from one of this package's builders.
 
@@ -59,7 +62,7 @@ def summary(
     fit = read_fit(idata, model)
     table = summarize(fit, metric, prob)
     if conservative:
-        lower, upper = conservative_limits(fit, metric, prob, random_seed)
+        lower, upper = conservative_limits(fit, metric, prob, random_seed, progressbar)
         table = table.assign(
             lower=lower, upper=upper, note=limit_notes(table["note"], lower, upper)
         )
