@@ -88,6 +88,7 @@ def test_predictive_responses_follow_the_observed_ones(sampled):
     assert np.corrcoef(fitted.values.ravel(), observed.values.ravel())[0, 1] > 0.4
 
 
+@pytest.mark.filterwarnings("ignore:Dataset.to_array is deprecated")
 @pytest.mark.parametrize("sampled", ["confirmatory"], indirect=True)
 def test_arviz_takes_a_fit_with_fixed_and_padded_entries(sampled):
     _, fit = sampled

@@ -62,7 +62,8 @@ def test_the_likelihood_is_that_of_the_reported_variables(name, missing):
     model = build(responses)
     assert {key: tuple(model.named_vars_to_dims.get(key, ())) for key in dims} == dims
     assert not model.discrete_value_vars
-    assert all("person" not in model.named_vars_to_dims[x.name] for x in model.deterministics)
+    reported = [set(model.named_vars_to_dims[x.name]) for x in model.deterministics]
+    assert not any("cell" in own or {"person", "item"} <= own for own in reported)
 
     values = pm.draw(model.free_RVs, random_seed=2, mode=UNCOMPILED)
     point = {rv: value / 3 for rv, value in zip(model.free_RVs, values, strict=True)}

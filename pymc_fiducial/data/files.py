@@ -134,8 +134,8 @@ def _under_header(rows: Rows, header: bool) -> pd.DataFrame:
             table[i] = row[:width]
         elif any(map(tidy, row)):
             raise ValueError(
-                f"Line {line} has {len(row)} cell{'s' * (len(row) > 1)}, but the header on line {top} names {width} "
-                "columns. Repair it, or remove it if it is a note."
+                f"Line {line} has {len(row)} cell{'s' * (len(row) > 1)}, but the header on line "
+                f"{top} names {width} columns. Repair it, or remove it if it is a note."
             )
     cells = pd.DataFrame(table, list(body), names[:width], dtype=object, copy=False)
     cells = cells.loc[

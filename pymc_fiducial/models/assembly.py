@@ -90,10 +90,13 @@ def _abilities(design: Design) -> TensorVariable:
     pm.modelcontext(None).add_coord("factor_bis", design.labels.factors)
     pairs = _entries(np.tri(n, k=-1, dtype=bool), dims, "factor_pair")
     root = symbolic_root(LKJRatios("correlation_ratio", n, design.lkj_eta, dims=pairs), n)
-    # A matrix product would have PyTensor look for a BLAS library, and warn without one.
+    # Matrix products would have PyTensor look for a BLAS library, and warn without one.
     product = (root[:, None] * root).sum(axis=-1)
     pm.Deterministic("correlation", pt.where(np.eye(n, dtype=bool), 1.0, product), dims=dims)
-    return pm.MvNormal("ability", pt.zeros(n), chol=root, dims=("person", "factor"))
+    # With few items to a factor, NUTS mixes many times faster on independent abilities.
+    whitened = pm.Normal("whitened_ability", dims=("person", "factor"))
+    ability = (whitened[:, None] * root).sum(axis=-1)
+    return pm.Deterministic("ability", ability, dims=("person", "factor"))
 
 
 def _ordered_intercepts(design: Design, priors: Priors) -> TensorVariable:
