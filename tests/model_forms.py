@@ -168,6 +168,18 @@ def softplus_with_guards():
 
 
 @form()
+def two_branches():
+    odds = pt.exp(eta := two_pl_logits())
+    pm.Bernoulli("y", pt.where(eta > 0, 1 / (1 + np.e**-eta), odds / (1 + odds)), observed=Y)
+
+
+@form()
+def softmax_of_two():
+    eta = two_pl_logits()
+    pm.Categorical("y", logit_p=pt.stack([pt.zeros_like(eta), eta], axis=-1), observed=Y)
+
+
+@form()
 def probability_of_failure():
     pm.Binomial("y", 1, 1 - pm.math.sigmoid(-two_pl_logits()), observed=Y)
 

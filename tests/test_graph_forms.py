@@ -131,6 +131,15 @@ def test_labels_come_from_the_coordinates(name, persons, items, factors):
     assert [list(x) for x in labels[:3]] == [list(persons), list(items), factors]
 
 
+def test_a_model_in_single_precision_is_read():
+    form = FORMS["textbook"]
+    with pytensor.config.change_flags(floatX="float32"):
+        reading = read_model(form.model())
+    rng = np.random.default_rng(0)
+    assert_same_design(reading.design, form.design())
+    assert reading.write(some_parameters(reading.design, rng), rng)["b"].dtype == np.float32
+
+
 @pytest.mark.parametrize("name", ["centred_hierarchy", "imputed", "masked_loadings"])
 def test_a_pickled_reading_writes_the_same_from_the_same_seed(name):
     reading = read_model(FORMS[name].model())

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pymc.dims as pmd
 import pytensor.tensor as pt
 import pytest
 from model_forms import (
@@ -111,7 +112,7 @@ REFUSED = {
     ),
     "log-log": ("not logistic", lambda: by_probability(1 - pt.exp(-pt.exp(two_pl_logits())))),
     "skewed link": ("not logistic", lambda: by_probability(sigmoid(two_pl_logits()) ** 1.001)),
-    "clipped logit": ("not logistic", lambda: by_logit(pt.clip(two_pl_logits(), -9, 9))),
+    "clipped logit": ("`clip`", lambda: by_logit(pt.clip(two_pl_logits(), -9, 9))),
     "partial credit": (
         "partial credit",
         lambda: pm.Categorical(
@@ -225,6 +226,11 @@ REFUSED = {
     "latent class": (
         "`kind`",
         lambda: with_ability(theta() + pm.Bernoulli("kind", 0.5, shape=(N, 1))),
+    ),
+    "labelled tensors": ("`x` come from pymc.dims", lambda: pmd.Normal("x", dims="student")),
+    "standardized loadings": (
+        "solved for `w`",
+        lambda: with_ability(theta(), (w := pm.Beta("w", 1, 1, shape=J)) / pt.sqrt(1 - w**2)),
     ),
     "no data": ("no observed", two_pl_logits),
     "local scales": (

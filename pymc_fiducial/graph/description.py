@@ -17,7 +17,8 @@ def describe(
     """Say what the model is, and what becomes of its priors."""
     size = f"{len(design.response):,} responses"
     if abilities is None:
-        size = f"{size}, {len(design.labels.predictors)} coefficients"
+        count = len(design.labels.predictors)
+        size = f"{size}, {count} coefficient{'s' * (count > 1)}"
     else:
         names = quoted(variable.name for variable in abilities.axes)
         size = f"{design.n_persons:,} persons in {names}, {design.n_items:,} items, {size}"

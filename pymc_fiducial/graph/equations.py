@@ -231,8 +231,15 @@ def _tied(unknowns: Iterable[int], tracer: Tracer) -> UnsupportedModelError:
 
 
 def _redundant(unknowns: Iterable[int], tracer: Tracer) -> UnsupportedModelError:
+    names = [variable.name for variable in tracer.owners(unknowns)]
+    if len(names) == 1:
+        return UnsupportedModelError(
+            f"The item parameters cannot be solved for {quoted(names)}: it has spare elements, or "
+            "enters through several functions. Make the slopes and intercepts (or difficulties) "
+            "the free variables, and derive the rest with pm.Deterministic."
+        )
     return UnsupportedModelError(
-        f"The responses do not determine {quoted(v.name for v in tracer.owners(unknowns))} "
+        f"The responses do not determine {quoted(names)} "
         "separately; only priors could, and the fiducial law has none. If some are "
         "hyperparameters, as in a non-centred prior or a learned mean or scale of the abilities, "
         "remove them with `model = pf.without_item_priors(model)`."

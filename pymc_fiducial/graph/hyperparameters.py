@@ -13,10 +13,11 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import toposort
 
 from pymc_fiducial.design import Floats, Ints
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
-from pymc_fiducial.graph.evaluate import evaluate, sources
+from pymc_fiducial.graph.evaluate import Program, evaluate, sources, value_inputs
 from pymc_fiducial.graph.variables import FreeVariable, Point
 
 _MOST_VALUES = 16
@@ -41,13 +42,20 @@ class Hyperparameters:
         terms = _log_densities(model, variables, children)
         self._inputs = {
             value: pt.tensor(dtype=value.dtype, shape=(None, *value.type.shape))
-            for value in sources(terms, set(model.value_vars))
+            for value in [*(v.value for v in variables), *sources(terms, set(model.value_vars))]
         }
         self._terms = vectorize_graph(terms, dict(self._inputs))
+        # Whatever depends on the items alone is computed once for all sweeps.
+        moving: set[Variable] = {self._inputs[variable.value] for variable in variables}
+        for node in toposort(self._terms):
+            if moving.intersection(value_inputs(node)):
+                moving.update(node.outputs)
+        inputs = (x for variable in moving if variable.owner for x in variable.owner.inputs)
+        self._still = list(set(inputs) - moving)
         self._affected = {
-            v: [x for x in self._terms if sources([x], {self._inputs.get(v.value)})]
-            for v in variables
+            v: [x for x in self._terms if sources([x], {self._inputs[v.value]})] for v in variables
         }
+        self._programs = {v: Program(terms, self._still) for v, terms in self._affected.items()}
 
     def draw(
         self, items: Mapping[FreeVariable, Floats], rng: np.random.Generator
@@ -57,6 +65,7 @@ class Hyperparameters:
         state = {v: np.repeat(x[None], n_draws, axis=0) for v, x in self._start().items()}
         values = {**items, **state}
         given = {self._inputs[v.value]: x for v, x in values.items() if v.value in self._inputs}
+        given |= zip(self._still, evaluate(self._still, given), strict=True)
         terms = dict(zip(self._terms, _finite(evaluate(self._terms, given)), strict=True))
         elements = [(v, column) for v, x in state.items() for column in x.reshape(n_draws, -1).T]
 
@@ -64,7 +73,7 @@ class Hyperparameters:
             previous = element.copy()
             element += step
             affected = self._affected[variable]
-            proposed = dict(zip(affected, _finite(evaluate(affected, given)), strict=True))
+            proposed = dict(zip(affected, _finite(self._programs[variable](given)), strict=True))
             gain = sum(proposed[x] - terms[x] for x in affected)
             accepted = gain > -rng.standard_exponential(n_draws)
             np.copyto(element, previous, where=~accepted)

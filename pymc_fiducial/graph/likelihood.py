@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 from pytensor import scalar as ps
 from pytensor.graph.basic import Variable
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.basic import BernoulliRV, BinomialRV, CategoricalRV
 
 from pymc_fiducial.design import Ints
@@ -59,6 +60,11 @@ class Likelihood:
 
 def response_variables(model: pm.Model) -> list[Variable]:
     """List the observed and imputed variables, or refuse terms that the method does not cover."""
+    if labelled := [rv.name for rv in model.basic_RVs if not isinstance(rv, TensorVariable)]:
+        raise UnsupportedModelError(
+            f"{quoted(labelled)} come from pymc.dims, whose graphs are not read. Write the model "
+            "with PyMC's ordinary distributions and `dims=`."
+        )
     if model.potentials:
         raise UnsupportedModelError(
             f"The model has the Potential {quoted(x.name for x in model.potentials)}, which the "

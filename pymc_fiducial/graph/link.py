@@ -1,14 +1,17 @@
 """Finding the logits behind a variable's probabilities, however the sigmoid is spelled."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import islice
+from math import prod
 from typing import Any
 
 import numpy as np
 from pytensor import scalar as ps
 from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.traversal import ancestors, walk
+from pytensor.graph.traversal import ancestors, toposort, walk
 from pytensor.tensor.elemwise import DimShuffle
 from scipy import special
 
@@ -18,16 +21,17 @@ from pymc_fiducial.graph.evaluate import (
     TRANSPARENT,
     evaluate,
     moved_inputs,
-    perform,
     scalar_op,
     sources,
     value_inputs,
 )
+from pymc_fiducial.graph.performing import perform
 from pymc_fiducial.graph.variables import Point
 
 _CURVES = (ps.Sigmoid, ps.Exp, ps.Expm1, ps.Tanh, ps.Softplus, ps.Erf, ps.Erfc, ps.Erfcx, ps.ArcTan)
-#: The link is tested with its largest argument at these values.
-_REACHES = (6.0, 40.0)
+#: The link is tested with its largest argument at these values, or the last for many responses.
+_REACHES, _MANY = (6.0, 40.0), 10_000
+_MOST_BOTTLENECKS = 10
 
 
 @dataclass(frozen=True)
@@ -68,30 +72,48 @@ class Link:
 
 def read_link(name: str, probabilities: Variable, shape: tuple[int, ...], point: Point) -> Link:
     """Read the link of the variable `name`, or refuse one that is not logistic."""
-    arguments = _arguments(name, probabilities, point)
+    try:
+        return _verified(name, probabilities, shape, _arguments(name, probabilities, point), point)
+    except UnsupportedModelError:
+        # Unusual spellings have no one outermost curve, but still one argument.
+        for argument in islice(_bottlenecks(probabilities, point), _MOST_BOTTLENECKS):
+            with suppress(ValueError):
+                return _verified(name, probabilities, shape, [argument], point)
+        raise
+
+
+def _verified(
+    name: str,
+    probabilities: Variable,
+    shape: tuple[int, ...],
+    arguments: list[Variable],
+    point: Point,
+) -> Link:
+    """Return the link, if the probabilities are the logistic function of these arguments."""
     values = evaluate(arguments, point)
     largest = max(np.abs(x[np.isfinite(x)]).max(initial=1e-300) for x in values)
-    trials = [[x * (reach / largest) for x in values] for reach in _REACHES]
+    reaches = _REACHES[-1:] if prod(shape) > _MANY else _REACHES
+    trials = [[x * (reach / largest) for x in values] for reach in reaches]
     # A category's probability is a difference, whose first or last term is its upper threshold.
     for order in (1, -1):
         positions = _positions(probabilities, arguments, values, point, order)
-        if probabilities.type.ndim > len(shape):
-            positions = _by_response(positions[..., :-1], shape)
+        if probabilities.type.ndim <= len(shape):
+            positions = positions[..., None]
+        elif positions.shape[-1] == 2:
+            positions = positions.max(axis=-1, keepdims=True)
         else:
-            positions = _by_response(positions[..., None], shape)
-        link = Link(probabilities, shape, arguments, positions)
-        if (undefined := np.isnan(link.logits(values)).any(axis=1)).any():
+            positions = positions[..., :-1]
+        link = Link(probabilities, shape, arguments, _by_response(positions, shape))
+        logits = [link.logits(trial) for trial in trials]
+        if (undefined := np.isnan(logits[0])).any():
             raise ValueError(
-                f"The logit of `{name}` is nan in row {np.argmax(undefined)} of its responses. "
-                "Drop the rows whose predictors are missing."
+                f"The logit of `{name}` is nan in row {np.argmax(undefined.any(axis=1))} of its "
+                "responses. Drop the rows whose predictors are missing."
             )
-        exceedance = link.exceedance(trials[0], point)
-        scale = _scale(link.logits(trials[0]), exceedance)
-        link = Link(probabilities, shape, arguments, positions, scale)
-        if link.agrees(link.logits(trials[0]), exceedance) and link.agrees(
-            link.logits(trials[1]), link.exceedance(trials[1], point)
-        ):
-            return link
+        exceedances = [link.exceedance(trial, point) for trial in trials]
+        scale = _scale(logits[0], exceedances[0])
+        if all(link.agrees(scale * x, p) for x, p in zip(logits, exceedances, strict=True)):
+            return replace(link, scale=scale)
     raise _other_link(name, link, point)
 
 
@@ -128,6 +150,17 @@ def _arguments(name: str, probabilities: Variable, free: Collection[Variable]) -
             "such parameter: remove it, or sample this model without the fiducial step."
         )
     return arguments
+
+
+def _bottlenecks(output: Variable, free: Collection[Variable]) -> Iterator[Variable]:
+    """Yield the variables through which every path from the free ones passes, the last first."""
+    frontier = {output}
+    for node in reversed(list(toposort([output], blockers=free))):
+        if frontier.intersection(node.outputs):
+            frontier.difference_update(node.outputs)
+            frontier.update(_varying_inputs(node.outputs[0], free))
+            if len(frontier) == 1:
+                yield from frontier
 
 
 def _varying_inputs(variable: Variable, free: Collection[Variable]) -> list[Variable]:
@@ -185,7 +218,7 @@ def _follow(node: Apply, inputs: list[Any], order: int) -> list[Any]:
     if followed and (count := moved_inputs(node)):
         moved = perform(node, [*map(_origins, inputs[:count]), *inputs[count:]])
         return [_Origins(np.asarray(x, np.int32)) for x in moved]
-    return perform(node, [_origins(x) if isinstance(x, _Origins) else x for x in inputs])
+    return perform(node, [np.ones(x.shape) if isinstance(x, _Origins) else x for x in inputs])
 
 
 def _scale(arguments: Floats, exceedance: Floats) -> float:

@@ -47,7 +47,9 @@ def without_item_priors(model: pm.Model, *, ability: str | Sequence[str] | None 
     traced = trace_model(model, ability, rng)
     flat, held = _sort_variables(traced)
     above = ancestry([*flat, *held], traced.variables)
-    dropped = {v.rv for v in above if v not in flat and v not in held} | {v.rv for v in held}
+    dropped = {v.rv for v in above if v not in flat and v not in traced.in_logits} | {
+        v.rv for v in held
+    }
     start: Point = {}
     for rv, variable in traced.variables.items():
         start[rv] = variable.constrain(np.zeros(variable.unconstrained_shape), start)

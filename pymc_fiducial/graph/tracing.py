@@ -17,11 +17,13 @@ from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.extra_ops import CumOp
 from pytensor.tensor.math import Dot
 from pytensor.tensor.math import Sum as SumOp
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, IncSubtensor, unflatten_index_variables
 from scipy import sparse, special
 
 from pymc_fiducial.design import Floats, Ints
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
-from pymc_fiducial.graph.evaluate import evaluate, moved_inputs, perform, scalar_op, value_inputs
+from pymc_fiducial.graph.evaluate import evaluate, moved_inputs, scalar_op, value_inputs
+from pymc_fiducial.graph.performing import perform
 from pymc_fiducial.graph.polynomial import Polynomial, Sum, TooManyTermsError, unknowns_in
 from pymc_fiducial.graph.variables import FreeVariable, Point
 
@@ -229,6 +231,8 @@ def _linear(node: Apply, inputs: list[Any]) -> list[Polynomial] | None:
         parts = [Polynomial.of(x) for x in inputs[:count]]
         moved = perform(node, _positions(parts) + inputs[count:])
         return [Polynomial.concatenate(parts).take(np.asarray(x, np.int32)) for x in moved]
+    if isinstance(node.op, IncSubtensor | AdvancedIncSubtensor):
+        return [_increment(node, *inputs)]
     if isinstance(node.op, SumOp):
         axes = range(len(first.shape)) if op.axis is None else op.axis
         return [reduce(Polynomial.sum, sorted(axes, reverse=True), first)]
@@ -239,6 +243,16 @@ def _linear(node: Apply, inputs: list[Any]) -> list[Polynomial] | None:
     if isinstance(op, Dot | SparseDot | StructuredDot):
         return [_matmul(*inputs)]
     return None
+
+
+def _increment(node: Apply, base: Any, addend: Any, *indices: Any) -> Polynomial:
+    """Add to some elements; one that is indexed several times gets several terms."""
+    base, addend = Polynomial.of(base), Polynomial.of(addend)
+    places = np.array(_positions([base])[0][unflatten_index_variables(indices, node.op.idx_list)])
+    ones = np.ones(places.size), (places.ravel(), np.arange(places.size))
+    column = addend.take(np.broadcast_to(_positions([addend])[0], places.shape).reshape(-1, 1))
+    spread = _sparse_matmul(sparse.csr_array(ones, shape=(base.size, places.size)), column)
+    return base + spread.take(_positions([base])[0])
 
 
 def _matmul(left: Any, right: Any) -> Polynomial:
