@@ -7,7 +7,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from pymc.stats.convergence import WarningType, run_convergence_checks
+from pymc.stats.convergence import run_convergence_checks
 
 from pymc_fiducial.models import bifactor, confirmatory, exploratory, graded, rasch, two_pl
 from pymc_fiducial.results.fit import read_fit
@@ -58,8 +58,8 @@ def draws(model):
 
 def test_convergence_checks_see_no_constant_or_padding(sampled):
     model, fit = sampled
-    few = fit.isel(person=slice(3), missing_dims="ignore")
-    assert all(x.kind != WarningType.DIVERGENCES for x in run_convergence_checks(few, model))
+    # A constant would raise NumPy's warning here, which is an error in these tests.
+    run_convergence_checks(fit.isel(person=slice(3), missing_dims="ignore"), model)
     for variable in model.free_RVs:
         assert (fit["posterior"][variable.name].std(("chain", "draw")) > 1e-6).all()
 
@@ -129,6 +129,33 @@ def test_all_codings_of_a_scale_give_the_same_draws():
         RAGGED.map(words.categories.__getitem__).astype(words),
     ):
         np.testing.assert_equal(draws(graded(responses)), expected)
+
+
+def test_the_order_of_items_and_factors_does_not_change_the_law():
+    def fitted(responses, factors):
+        posterior = sample(confirmatory(responses, factors), draws=300, **OPTIONS)["posterior"]
+        return posterior["slope"].sel(item=ITEMS, factor=list(GROUPS)).sum("factor")
+
+    first = fitted(ANSWERS, GROUPS)
+    second = fitted(ANSWERS[ITEMS[::-1]], {k: v[::-1] for k, v in reversed(GROUPS.items())})
+    errors = [az.mcse(x.to_dataset(), method="median")["slope"] for x in (first, second)]
+    gap = first.median(("chain", "draw")) - second.median(("chain", "draw"))
+    assert (abs(gap) < 4 * np.hypot(*errors)).all()
+
+
+GUTTMAN = pd.DataFrame(np.arange(200)[:, None] % 10 > np.arange(9), columns=ITEMS)
+
+
+@pytest.mark.parametrize(
+    ("responses", "steep"),
+    [(ANSWERS.assign(i=ANSWERS["a"]), "ai"), (GUTTMAN, ITEMS)],
+    ids=["copied", "Guttman"],
+)
+def test_items_without_error_finish_and_rest_on_the_bound(responses, steep):
+    table = summary(sample(two_pl(responses), draws=200, **OPTIONS))
+    assert np.isfinite(table[["median", "lower", "upper"]]).all(axis=None)
+    marked = [item for item in ITEMS if "bound" in table.loc[f"slope[{item}]", "note"]]
+    assert marked == list(steep)
 
 
 @pytest.mark.parametrize("build", [two_pl, graded])

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from exact_cases import CASES, exact_design
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.linalg import null_space
@@ -96,7 +96,8 @@ def test_known_patterns(free, structure, expected):
     assert np.flatnonzero(unidentified(patterned(free, **structure))).tolist() == list(expected)
 
 
-@given(arrays(bool, (12, 3), fill=st.nothing()), st.booleans())
+@settings(max_examples=100)
+@given(arrays(bool, st.tuples(st.integers(3, 24), st.just(3)), fill=st.nothing()), st.booleans())
 def test_any_pattern_agrees_with_the_plain_jacobian(free, correlated):
     free[0] = True, False, False
     design = patterned(free, lkj_eta=1.0 if correlated else None)

@@ -108,7 +108,23 @@ def test_a_file_without_a_header(read):
 
 
 def test_items_may_be_numbered_like_the_ratings(read):
-    assert list(read("1,2,3\n3,2,1\n2,3,3\n", items=[3, 1]).columns) == ["3", "1"]
+    assert list(read("1,2,3,4\n3,2,1,4\n2,3,3,1\n", items=[3, 1]).columns) == ["3", "1"]
+
+
+def test_names_that_could_be_answers_need_the_headers_line(read):
+    text = "A,B,C\nB,C,A\nA,A,B\n"
+    with pytest.raises(ValueError, match=r"header=False.*header_line=1"):
+        read(text, key="AAA")
+    assert read(text, key="AAA", header_line=1).sum().to_dict() == {"A": 1, "B": 1, "C": 1}
+    with pytest.raises(ValueError, match="count from 1"):
+        read(text, header_line=0)
+
+
+def test_a_row_of_headings_above_the_header(read):
+    text = ",Part 1,Part 1,Part 2\n" + CLEAN
+    with pytest.raises(ValueError, match="header_line="):
+        read(text, person="id")
+    pd.testing.assert_frame_equal(read(text, person="id", header_line=2), TABLE)
 
 
 def test_another_encoding_must_be_named(read):
@@ -123,7 +139,7 @@ def test_another_encoding_must_be_named(read):
     [
         ("", "empty"),
         ("id,a,b\n", "no rows"),
-        (CLEAN.replace("q3", "q 2"), "line 1 has the repeated name 'q 2'"),
+        (CLEAN.replace("q3", "q 2"), "repeated name 'q 2'.*line 1"),
         (CLEAN.replace("q 2", ""), "column after 'größe' has no name"),
         (CLEAN.replace("p2,0,,1", "p2,0,1"), "Line 3 has 3 cells"),
         (CLEAN.replace("p2,0,,1", "p2,0,,1,1"), "Line 3 has 5 cells"),

@@ -27,13 +27,20 @@ _LINES_SAMPLED = 200
 type Rows = dict[int, list[Any]]
 
 
-def read_cells(path: Path, header: bool, sheet: str | int | None, encoding: str) -> pd.DataFrame:
+def read_cells(
+    path: Path, header: bool, header_line: int | None, sheet: str | int | None, encoding: str
+) -> pd.DataFrame:
     """Return a file's cells as saved, indexed by line or row number. A blank one is "" or NaN."""
     suffix = path.suffix.lower()
     if suffix in _SPSS:
         return _read_spss(path)
     rows = _read_sheet(path, sheet) if suffix in _EXCEL else _read_text(path, encoding)
-    return _under_header(rows, header).rename_axis("row" if suffix in _EXCEL else "line")
+    top = _top_line(rows, header, header_line)
+    cells = _from_top(rows, top, header)
+    if header and header_line is None:
+        _refuse_responses_as_header(cells, top)
+    _check_names(list(cells.columns), top)
+    return cells.rename_axis("row" if suffix in _EXCEL else "line")
 
 
 def _require(package: str, path: Path) -> Any:
@@ -110,8 +117,12 @@ def _delimiter(text: str) -> str:
     return max(votes, key=votes.__getitem__)
 
 
-def _under_header(rows: Rows, header: bool) -> pd.DataFrame:
-    """Drop any title and any column with neither name nor content, and name the others."""
+def _top_line(rows: Rows, header: bool, header_line: int | None) -> int:
+    """Return the line of the header or, without one, of the first person."""
+    if header_line is not None:
+        if not header or not any(map(tidy, rows.get(header_line, []))):
+            raise ValueError(f"header_line={header_line!r} is no header. Lines count from 1.")
+        return header_line
     filled = {
         line: sum(map(bool, map(tidy, row))) for line, row in islice(rows.items(), _LINES_SAMPLED)
     }
@@ -119,7 +130,11 @@ def _under_header(rows: Rows, header: bool) -> pd.DataFrame:
     if most == 0:
         raise ValueError("It is empty.")
     # A title leaves most of the table's width blank.
-    top = next(line for line, n in filled.items() if (2 * n > most if header else n))
+    return next(line for line, n in filled.items() if (2 * n > most if header else n))
+
+
+def _from_top(rows: Rows, top: int, header: bool) -> pd.DataFrame:
+    """Name the columns, and drop those with neither name nor content."""
     body = {line: row for line, row in rows.items() if line > top or (line == top and not header)}
     if not body:
         raise ValueError("It has a header but no rows below it.")
@@ -138,33 +153,29 @@ def _under_header(rows: Rows, header: bool) -> pd.DataFrame:
                 f"{top} names {width} columns. Repair it, or remove it if it is a note."
             )
     cells = pd.DataFrame(table, list(body), names[:width], dtype=object, copy=False)
-    cells = cells.loc[
-        :, [bool(name) or any(map(tidy, column.unique())) for name, column in cells.items()]
-    ]
-    if header:
-        _check_header(cells, top)
-    return cells
+    used = [bool(name) or any(map(tidy, column.unique())) for name, column in cells.items()]
+    return cells.loc[:, used]
 
 
-def _check_header(cells: pd.DataFrame, line: int) -> None:
-    names = list(cells.columns)
-    values = [parse(name) for name in names[1:]]
-    numbered = len(values) > 1 and values in ([*range(k, len(values) + k)] for k in (0, 1, 2))
-    if values and not numbered and not any(isinstance(value, str) for value in values):
-        below = {parse(cell) for cell in pd.unique(cells.values[:, 1:].ravel())}
-        if below.issuperset(values):
-            raise ValueError(
-                f"Line {line} holds responses ({', '.join(names[:4])}, ...), not the items' names. "
-                "Add a header, or pass header=False."
-            )
-    if "" in names[1:]:
+def _refuse_responses_as_header(cells: pd.DataFrame, line: int) -> None:
+    """Refuse names that all recur as responses, unless they just number the columns."""
+    values = [parse(name) for name in cells.columns[1:]]
+    numbered = len(values) > 2 and values in ([*range(k, len(values) + k)] for k in (0, 1, 2))
+    below = set(map(parse, pd.unique(cells.values[:_LINES_SAMPLED, 1:].ravel())))
+    if values and not numbered and below.issuperset(values):
         raise ValueError(
-            f"The column after {names[names.index('', 1) - 1]!r} has no name on line {line}, "
-            "which was taken for the header. Name it, or remove it."
+            f"Line {line} holds responses ({', '.join(cells.columns[:4])}, ...), not the items' "
+            f"names. Pass header=False or, if they are names after all, header_line={line}."
         )
-    if cells.columns.has_duplicates:
-        repeated = listing(cells.columns[cells.columns.duplicated()].unique(), noun="name")
+
+
+def _check_names(names: list[str], line: int) -> None:
+    otherwise = f"If line {line} is not the header, pass header_line= or header=False."
+    if "" in names[1:]:
+        before = names[names.index("", 1) - 1]
+        raise ValueError(f"The column after {before!r} has no name. Give it one. {otherwise}")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(
-            f"The header on line {line} has the repeated {repeated}. Give each column its own "
-            "name, or pass header=False if this line holds responses."
+            f"The header has the repeated {listing(repeated, noun='name')}. Give each column its "
+            f"own. {otherwise}"
         )

@@ -32,6 +32,7 @@ def read_responses(
     key: Any = None,
     sheet: str | int | None = None,
     header: bool = True,
+    header_line: int | None = None,
     encoding: str = "utf-8-sig",
 ) -> pd.DataFrame:
     """Read a file with one row for each person and one column for each item.
@@ -56,6 +57,8 @@ def read_responses(
         The sheet of a workbook that has several.
     header : bool, default True
         With False, the file has no header and its columns are named ``item1``, ``item2``, ...
+    header_line : int, optional
+        The header's line or row, counted from 1, where it is not found by itself.
     encoding : str, default "utf-8-sig"
         The encoding of a text file. The default is UTF-8, with or without a byte-order mark.
 
@@ -70,7 +73,7 @@ def read_responses(
     """
     path = Path(path).expanduser()
     try:
-        cells = read_cells(path, header, sheet, encoding)
+        cells = read_cells(path, header, header_line, sheet, encoding)
         identifier = _find(cells, [person], "person")[0] if person is not None else None
         if identifier is None and "" in cells:
             identifier = ""

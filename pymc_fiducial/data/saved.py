@@ -74,7 +74,7 @@ def saved_design(idata: xr.DataTree) -> Design:
         )
     if "observed_data" not in idata.children:
         raise ValueError("This fit has lost its observed_data group, which holds the responses.")
-    response = idata["observed_data"]["response"]
+    response = idata["observed_data"].to_dataset()["response"]
     if "response_person" in data:
         person, item = data["response_person"].values, data["response_item"].values
         for index, count in ((person, "response_count"), (item, "category_count")):

@@ -95,7 +95,7 @@ def _main_run(columns: Sequence[Column], n_persons: int) -> tuple[int, ...]:
                 f"({listing(column.values[:3])} among them). Leave it out if it is not an item; "
                 f"a scale of more than {MOST_CATEGORIES} categories must be given as categories=."
             )
-        for value, count in zip(column.values, np.bincount(column.codes), strict=True):
+        for value, count in zip(column.values, np.bincount(column.codes).tolist(), strict=True):
             if isinstance(value, int):
                 totals[value] = totals.get(value, 0) + count
     runs: list[list[int]] = [[]]

@@ -15,7 +15,7 @@ from pymc.distributions.distribution import Continuous, SymbolicRandomVariable
 from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.pytensorf import normalize_rng_param
 from pytensor.graph.basic import Apply, Variable
-from pytensor.tensor import TensorVariable
+from pytensor.tensor import TensorConstant, TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
 from pymc_fiducial.design import Floats
@@ -64,7 +64,7 @@ class LKJRatios(Continuous):
         return pt.zeros_like(rv)
 
     @staticmethod
-    def logp(value: TensorVariable, n: TensorVariable, eta: TensorVariable) -> TensorVariable:
+    def logp(value: TensorVariable, n: TensorConstant, eta: TensorVariable) -> TensorVariable:
         """Return the sum of the rows' multivariate t log densities."""
         lengths, freedom = np.arange(int(n.data)), _freedom(n, eta)
         squares = value**2 @ (_rows(n)[:, None] == lengths).astype(float)
@@ -93,9 +93,9 @@ def ratios_from_root(root: Floats) -> Floats:
     return root[..., rows, columns] / root[..., rows, rows]
 
 
-def _rows(n: TensorVariable) -> np.ndarray:
+def _rows(n: TensorConstant) -> np.ndarray:
     return np.tril_indices(int(n.data), -1)[0]
 
 
-def _freedom(n: TensorVariable, eta: TensorVariable) -> TensorVariable:
+def _freedom(n: TensorConstant, eta: TensorVariable) -> TensorVariable:
     return 2 * eta + np.arange(int(n.data))[::-1]

@@ -7,6 +7,8 @@ from pymc_fiducial.design import Bools, Design, Floats, Ints
 from pymc_fiducial.numerics.naming import listing
 from pymc_fiducial.numerics.separation import check_predictors
 
+_ANCHORS_A_FACTOR = 6
+
 
 def check_design(design: Design) -> None:
     """Raise a ValueError, naming the cause, if the data cannot bound the design's parameters."""
@@ -96,7 +98,8 @@ def unidentified(design: Design) -> Bools:
         if _exploratory(design):
             marked[items] = design.n_factors > _most_factors(len(items))
         else:
-            marked[items] = _loose_items(design.free[items], design.loads[items], design.correlated)
+            pattern = design.free[items], design.loads[items], design.correlated
+            marked[items] = False if _has_anchors(*pattern) else _loose_items(*pattern)
     return marked
 
 
@@ -115,6 +118,15 @@ def _most_factors(n_items: int) -> int:
     return int((2 * n_items + 1 - np.sqrt(8 * n_items + 1)) / 2)
 
 
+def _has_anchors(free: Bools, loads: Bools, correlated: bool) -> bool:
+    """Whether a few items identify themselves and every factor, and so all other items."""
+    by_simplicity = np.argsort(loads.sum(axis=1), kind="stable")
+    taken = loads[by_simplicity] & (loads[by_simplicity].cumsum(axis=0) <= _ANCHORS_A_FACTOR)
+    anchors = by_simplicity[taken.any(axis=1)]
+    spanning = np.linalg.matrix_rank(loads[anchors].astype(float)) == loads.shape[1]
+    return spanning and not _loose_items(free[anchors], loads[anchors], correlated).any()
+
+
 def _loose_items(free: Bools, loads: Bools, correlated: bool) -> Bools:
     """Mark the items that the Jacobian's null space reaches, at a point in general position."""
     rows, kind, counts = np.unique(
@@ -126,7 +138,7 @@ def _loose_items(free: Bools, loads: Bools, correlated: bool) -> Bools:
     gram = _jacobian_gram(free[kept], loads[kept], correlated)
     loose = np.zeros(len(rows), bool)
     if gram.size:
-        null_space = linalg.eigh(gram, subset_by_value=(-np.inf, 1e-11 * max(gram.max(), 1)))[1]
+        null_space = linalg.eigh(gram, subset_by_value=(-np.inf, 1e-11 * gram.max(initial=1.0)))[1]
         owner = kept[np.nonzero(free[kept])[0]]
         loose[owner[np.linalg.norm(null_space[: len(owner)], axis=1) > 1e-5]] = True
     return loose[kind.ravel()]
