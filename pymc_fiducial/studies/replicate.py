@@ -1,9 +1,9 @@
 """One simulated data set of a coverage study, and every method's intervals for it."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from threadpoolctl import ThreadpoolController
 from pymc_fiducial.design import Design, Floats, Parameters
 from pymc_fiducial.numerics.identification import check_design
 from pymc_fiducial.numerics.maximize import maximize
-from pymc_fiducial.numerics.symmetry import align
+from pymc_fiducial.numerics.reference import reference_loadings
+from pymc_fiducial.numerics.symmetry import align, symmetric_groups
 from pymc_fiducial.results.metrics import metric_values
 from pymc_fiducial.sampling.chain import sample_design
 from pymc_fiducial.studies.methods import WALD
@@ -51,9 +52,18 @@ class Study:
             label: float(value) for table in tables for label, value in zip(*table, strict=True)
         }
 
-    def orient(self, parameters: Parameters) -> Parameters:
-        """Turn the factors toward the true ones, so that each row has one true value."""
-        return align(self.truth.design, parameters, self.truth.parameters.loadings())
+    def orientation(self, design: Design) -> Callable[[Parameters], Parameters]:
+        """Return what turns a data set's factors so that each row has one true value.
+
+        Factors that can rotate turn toward the true loadings. Any other is aligned as in a user's
+        fit, by the data alone, and the truth only gives it one sign for all draws.
+        """
+        true, reference = self.truth.parameters.loadings(), reference_loadings(design)
+        target = np.where(np.sum(true * reference, axis=0) < 0, -reference, reference)
+        for group in symmetric_groups(design):
+            if len(group) > 1:
+                target[:, group] = true[:, group]
+        return partial(align, design, reference=target)
 
 
 def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
@@ -99,17 +109,17 @@ def _thread_pools() -> ThreadpoolController:
 def _percentile_intervals(
     study: Study, design: Design, rows: dict[str, int], draws: Parameters
 ) -> Intervals:
-    draws, tails = study.orient(draws), [(1 - study.prob) / 2, (1 + study.prob) / 2]
+    draws, tails = study.orientation(design)(draws), [(1 - study.prob) / 2, (1 + study.prob) / 2]
     tables = [metric_values(design, draws, metric) for metric in study.metrics]
     limits = [(labels, np.quantile(values, tails, axis=(0, 1))) for labels, values in tables]
     return _intervals(rows, limits)
 
 
 def _wald_intervals(study: Study, design: Design, rows: dict[str, int]) -> dict[str, Intervals]:
-    maximum = maximize(design, study.max_slope)
+    maximum, orient = maximize(design, study.max_slope), study.orientation(design)
     found = {}
     for method in (method for method in study.methods if method in WALD):
-        tables = [wald(design, maximum, study.orient, m, WALD[method]) for m in study.metrics]
+        tables = [wald(design, maximum, orient, m, WALD[method]) for m in study.metrics]
         found[method] = _intervals(
             rows, [(t.labels, np.array(t.limits(study.prob))) for t in tables]
         )
