@@ -141,6 +141,10 @@ def sat12(data: Path, reference: Path) -> None:
     )
     inside = table["estimate"].between(table["lower"], table["upper"])
     print(f"\nmirt's estimate is inside {inside.sum()} of the {len(table)} intervals.")
+    slopes = table[~table["parameter"].isin(["d", "a1"])]
+    smaller = slopes["median"].abs() < slopes["estimate"].abs()
+    print(f"{smaller.sum()} of the {len(slopes)} specific slopes are nearer to zero than mirt's.")
+    print(f"Largest log-likelihood, by pf.fit_ml: {pf.fit_ml(model).log_likelihood:.2f}")
 
 
 def epi(data: Path, reference: Path) -> None:
