@@ -12,7 +12,6 @@ from collections.abc import Callable
 from functools import partial
 
 import designs
-import pandas as pd
 
 import pymc_fiducial as pf
 
@@ -59,7 +58,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the cases whose name contains this")
     only = parser.parse_args().only
-    rows = {}
     for name, (truth, build, n_persons, missing) in CASES.items():
         if only not in name:
             continue
@@ -67,15 +65,15 @@ def main() -> None:
         fit = pf.sample(model, draws=500, cores=1, random_seed=1, progressbar=False)
         new = pf.simulate(truth, n_persons, missing=missing, random_seed=2)
         pf.score(fit, new[:1])
-        rows[name] = {
-            "persons": n_persons,
+        row = {
             "score": seconds(pf.score, fit, new),
-            "score, MB": megabytes(pf.score, fit, new),
+            "MB": megabytes(pf.score, fit, new),
             "plausible values": seconds(pf.plausible_values, fit, new),
             "reliability": seconds(pf.reliability, fit),
             "check_fit": seconds(pf.check_fit, fit),
         }
-    print(pd.DataFrame.from_dict(rows, orient="index").round(1).to_string())
+        figures = ", ".join(f"{what} {value:.1f}" for what, value in row.items())
+        print(f"{name}; {n_persons:,} persons: {figures}", flush=True)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -17,10 +18,10 @@ def progress_bar(
 ) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with the number of units just finished, out of `total`.
 
-    The bar goes to standard error, in a terminal or a notebook only, and is cleared at the end.
+    The bar shows in a terminal, or in a notebook that has ipywidgets, and is cleared at the end.
     """
     console = Console(stderr=True)
-    show = show and (console.is_terminal or console.is_jupyter)
+    can_redraw = find_spec("ipywidgets") is not None if console.is_jupyter else console.is_terminal
     progress = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -36,7 +37,7 @@ def progress_bar(
 
     def advance(units: int) -> None:
         progress.advance(task, units)
-        if show and not progress.live.is_started and time.monotonic() >= due:
+        if show and can_redraw and not progress.live.is_started and time.monotonic() >= due:
             progress.start()
 
     try:

@@ -1,18 +1,20 @@
 """The result of the fit checks, and its verdict in words."""
 
+import textwrap
 from dataclasses import dataclass
 
 import pandas as pd
 
 from pymc_fiducial.numerics.naming import listing
 
+_WIDTH = 88
 _MISFITS = {
     "sum scores": "largest gap",
     "correlations": "root mean square residual",
     "missingness": "largest gap",
 }
 _SELECTION = (
-    "Who answered an item depends on ability, as in an adaptive test. The replicates ignore that,\n"
+    "Who answered an item depends on ability, as in an adaptive test. The replicates ignore that, "
     "so other flags need not mean that the model is wrong."
 )
 
@@ -74,8 +76,13 @@ class FitCheck:
             f"{source} predictive checks: {self.replicates:,} replicates, "
             f"flags at {100 * (1 - self.prob):.3g}% over all checks"
         )
-        notes = [_SELECTION] if self.test["flagged"].get("missingness") else []
-        return "\n".join([title, *(f"  {name:<13} {line}" for name, line in lines.items()), *notes])
+        paragraphs = [
+            textwrap.fill(f"  {name:<14}{line}", _WIDTH, subsequent_indent=" " * 16)
+            for name, line in lines.items()
+        ]
+        if self.test["flagged"].get("missingness"):
+            paragraphs.append(textwrap.fill(_SELECTION, _WIDTH))
+        return "\n".join([title, *paragraphs])
 
 
 def _worst(table: pd.DataFrame, size: pd.Series) -> str:
