@@ -92,7 +92,7 @@ def test_large_polytope_moves_keep_the_exact_law_of_a_proportion():
     start = design.unpack(np.zeros(1))._replace(abilities=np.zeros((n, 1)))
     sampler = PolytopeSampler(design, start, np.random.default_rng(0), 20.0)
     sampler.tune(100)
-    shares = stats.logistic.cdf(sampler.draw(1500, 20, False)[0][:, 0])
+    shares = stats.logistic.cdf(sampler.draw(1500, 10, False)[0][:, 0])
     ends = stats.beta([k, k + 1], [n - k + 1, n - k])
     assert stats.kstest(shares, lambda p: ends.cdf(p[:, None]).mean(axis=1)).pvalue > 1e-3
 

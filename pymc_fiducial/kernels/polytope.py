@@ -9,7 +9,7 @@ than ``q`` planes meet in a point, that point is listed more than once.
 A polygon, the commonest case, needs no graph: its vertices are kept in order round it.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from pymc_fiducial.kernels.compiled import by_reference, inline, kernel
 
 #: The vertex count more than doubles with each dimension, and can reach thousands at this one.
 MAX_DIMENSION = 8
-NO_PLANE: Any = np.int64(-1)  # for a plain literal, Numba would compile `build` a second time
+NO_PLANE = -1
 
 
 class HalfSpaces(NamedTuple):
