@@ -13,6 +13,7 @@ from pymc_fiducial.design import Bounds, Labels, design_from_table
 from pymc_fiducial.results.fit import Fit
 from pymc_fiducial.results.loading_table import loading_grid
 from pymc_fiducial.results.metrics import METRICS, metric_values
+from pymc_fiducial.results.notes import limit_notes
 from pymc_fiducial.results.summary import summarize, summary
 from pymc_fiducial.studies.truth import TrueModel
 
@@ -162,6 +163,29 @@ def test_unidentified_items_are_noted():
     slopes = np.column_stack([np.ones(6), [1, 1, 1, 1, 0, 0], [0, 0, 0, 0, 1, 1]])
     rows = noted(made_up_fit(TrueModel(np.zeros(6), slopes)), "not identified")
     assert {"slope[item5, factor3]", "slope[item6, factor3]"} <= set(rows)
+
+
+def test_a_specific_factor_on_which_the_draws_disagree_is_noted_alone():
+    fit = made_up_fit(MODELS["bifactor"])
+    # One item stands out in every draw, which says nothing about what the items share.
+    noise = np.random.default_rng(0).normal([2, 0, 0], 0.2, (*SHAPE, 3))
+    fit.draws.slopes[..., 6:, 3] = noise
+    expected = [f"slope[item{j}, factor4]" for j in (7, 8, 9)]
+    assert noted(fit, "factor4 not supported by the data") == expected
+
+
+def test_a_common_slope_that_may_be_zero_is_noted():
+    fit = made_up_fit(MODELS["Rasch"])
+    fit.draws.slopes[:] = np.abs(np.random.default_rng(0).normal(0, 0.2, (*SHAPE, 1, 1)))
+    assert noted(fit, "factor not supported by the data") == ["slope"]
+
+
+def test_conservative_limits_that_are_infinite_or_missing_say_why():
+    notes = limit_notes(
+        ["", "low ESS", ""], np.array([0, 0, np.nan]), np.array([1, np.inf, np.nan])
+    )
+    assert notes[:2] == ["", "low ESS; often unbounded on a polytope"]
+    assert notes[2].startswith("no conservative limits")
 
 
 def test_poor_mixing_is_noted():
