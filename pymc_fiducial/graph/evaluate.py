@@ -1,6 +1,7 @@
 """Running a PyTensor graph node by node in NumPy, so that nothing is compiled."""
 
 from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from pytensor.tensor.subtensor import (
     Subtensor,
 )
 
-from pymc_fiducial.graph.performing import perform
+from pymc_fiducial.graph.performing import implementation
 
 type Rule = Callable[[Apply, list[Any]], list[Any]]
 
@@ -34,39 +35,43 @@ _INDEXING = (Subtensor, AdvancedSubtensor)
 
 
 class Program:
-    """The nodes that lead from some given variables to `outputs`, in order."""
+    """The steps that lead from some given variables to `outputs`.
 
-    def __init__(self, outputs: Sequence[Variable], given: Collection[Any]) -> None:
+    A `rule` computes each node in place of NumPy, and so runs the graph on other things.
+    """
+
+    def __init__(
+        self, outputs: Sequence[Variable], given: Collection[Any], rule: Rule | None = None
+    ) -> None:
+        nodes = list(toposort(outputs, blockers=given))
+        last_use = {variable: node for node in nodes for variable in node.inputs}
         self._outputs = outputs
-        self._nodes = list(toposort(outputs, blockers=given))
-        last_use = {variable: node for node in self._nodes for variable in node.inputs}
-        self._spent = [
-            {x for x in node.inputs if last_use[x] is node}.difference(outputs)
-            for node in self._nodes
+        self._leaves = [
+            x for x in (*last_use, *outputs) if isinstance(x, Constant | SharedVariable)
+        ]
+        self._steps = [
+            (node, _step(node, rule), {x for x in node.inputs if last_use[x] is node} - {*outputs})
+            for node in nodes
         ]
 
-    def __call__(self, given: Mapping[Any, Any], rule: Rule = perform) -> list[Any]:
-        """Compute the outputs. Other rules than `perform` run on other things than numbers."""
-        values = dict(given)
+    def __call__(self, given: Mapping[Any, Any]) -> list[Any]:
+        """Compute the outputs, dropping each large intermediate once it is spent."""
+        values = {x: _stored(x) for x in self._leaves} | dict(given)
         with np.errstate(all="ignore"):
-            for node, spent in zip(self._nodes, self._spent, strict=True):
-                op, inputs = node.op, [_look_up(variable, values) for variable in node.inputs]
-                if isinstance(op, OpFromGraph):
-                    inner = dict(zip(op.inner_inputs, inputs, strict=True))
-                    results = evaluate(op.inner_outputs, inner, rule)
-                else:
-                    results = inputs[:1] if isinstance(op, TRANSPARENT) else rule(node, inputs)
-                values.update(zip(node.outputs, results, strict=True))
+            for node, step, spent in self._steps:
+                values.update(
+                    zip(node.outputs, step([values[x] for x in node.inputs]), strict=True)
+                )
                 for variable in spent:
-                    values.pop(variable, None)
-        return [_look_up(variable, values) for variable in self._outputs]
+                    del values[variable]
+        return [values[variable] for variable in self._outputs]
 
 
 def evaluate(
-    outputs: Sequence[Variable], given: Mapping[Any, Any], rule: Rule = perform
+    outputs: Sequence[Variable], given: Mapping[Any, Any], rule: Rule | None = None
 ) -> list[Any]:
     """Compute `outputs` from the `given` values of some variables."""
-    return Program(outputs, given)(given, rule)
+    return Program(outputs, given, rule)(given)
 
 
 def value_inputs(node: Apply) -> list[Variable]:
@@ -101,10 +106,15 @@ def moved_inputs(node: Apply) -> int:
     return int(isinstance(node.op, _REARRANGING + _INDEXING))
 
 
-def _look_up(variable: Variable, values: dict[Variable, Any]) -> Any:
-    if variable in values:
-        return values[variable]
-    if isinstance(variable, SharedVariable):
-        return variable.get_value(borrow=True)
-    assert isinstance(variable, Constant), f"{variable} has no value"
-    return variable.data
+def _step(node: Apply, rule: Rule | None) -> Callable[[list[Any]], list[Any]]:
+    op = node.op
+    if isinstance(op, OpFromGraph):
+        inner = Program(op.inner_outputs, op.inner_inputs, rule)
+        return lambda inputs: inner(dict(zip(op.inner_inputs, inputs, strict=True)))
+    if isinstance(op, TRANSPARENT):
+        return lambda inputs: inputs[:1]
+    return implementation(node) if rule is None else partial(rule, node)
+
+
+def _stored(variable: Constant | SharedVariable) -> Any:
+    return variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)

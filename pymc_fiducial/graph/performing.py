@@ -6,14 +6,14 @@ over elements, so those are replaced here.
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from pytensor import scalar as ps
 from pytensor.graph.basic import Apply
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.math import Dot
@@ -31,33 +31,47 @@ _UFUNCS: dict[type, Callable[..., Any]] = {
 
 def perform(node: Apply, inputs: list[Any]) -> list[Any]:
     """Compute a node's outputs from arrays."""
+    return implementation(node)(inputs)
+
+
+def implementation(node: Apply) -> Callable[[list[Any]], list[Any]]:
+    """Choose the function from a node's inputs to its outputs, once for many calls."""
     op = node.op
     if isinstance(op, Elemwise):
-        dtype = node.outputs[0].type.dtype
-        if dtype.startswith("float"):  # NumPy would compute the reciprocal of an integer as 0
-            inputs = [np.asarray(x, dtype) for x in inputs]
-        return [np.asarray(_elementwise(op.scalar_op, inputs), dtype)]
+        function, dtype = _elementwise(op.scalar_op, len(node.inputs)), node.outputs[0].type.dtype
+        if dtype.startswith("float") and any(x.type.dtype != dtype for x in node.inputs):
+            # NumPy would compute the reciprocal of an integer as 0.
+            return lambda xs: [np.asarray(function(*[np.asarray(x, dtype) for x in xs]), dtype)]
+        return lambda xs: [np.asarray(function(*xs), dtype)]
+    if isinstance(op, DimShuffle) and not op.drop:
+        order, index = op.shuffle, tuple(None if x == "x" else slice(None) for x in op.new_order)
+        return lambda xs: [np.asarray(xs[0]).transpose(order)[*index, ...]]
     if isinstance(op, Blockwise):
-        with suppress(np.linalg.LinAlgError):
-            if (result := _all_at_once(op.core_op, op.batch_ndim(node), inputs)) is not None:
-                return [result]
-        return _one_by_one(node, op, inputs)
+        return partial(_blockwise, node, op)
+    return partial(_own, node)
+
+
+def _own(node: Apply, inputs: list[Any]) -> list[Any]:
     storage: list[list[Any]] = [[None] for _ in node.outputs]
-    op.perform(node, inputs, storage)
+    node.op.perform(node, inputs, storage)
     return [cell[0] for cell in storage]
 
 
-def _elementwise(op: ps.ScalarOp, inputs: list[Any]) -> Any:
+def _elementwise(op: ps.ScalarOp, n_inputs: int) -> Callable[..., Any]:
     if type(op) in _UFUNCS:
-        return _UFUNCS[type(op)](*inputs)
+        return _UFUNCS[type(op)]
     name, arity, _ = getattr(op, "nfunc_spec", None) or ("", 0, 0)
     function = import_func_from_string(name) if name else None
     if function is None:
-        return np.vectorize(op.impl)(*inputs)
-    result = function(*inputs[:arity])
-    for further in inputs[arity:]:
-        result = function(result, further)
-    return result
+        return np.vectorize(op.impl)
+    return function if n_inputs == arity else lambda *xs: reduce(function, xs)
+
+
+def _blockwise(node: Apply, op: Blockwise, inputs: list[Any]) -> list[Any]:
+    with suppress(np.linalg.LinAlgError):
+        if (result := _all_at_once(op.core_op, op.batch_ndim(node), inputs)) is not None:
+            return [result]
+    return _one_by_one(node, op, inputs)
 
 
 def _all_at_once(op: Any, n_batch: int, inputs: list[Any]) -> Any:
