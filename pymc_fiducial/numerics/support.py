@@ -23,7 +23,7 @@ def unsupported_factors(design: Design, draws: Parameters) -> Bools:
     """
     marked = np.zeros(design.n_factors, bool)
     for group, values in agreements(design, draws):
-        n_items = design.loads[:, group[0]].sum()
+        n_items = int(design.loads[:, group[0]].sum())
         n_pairs = 1 if design.common_slope else max(1, n_items * (n_items - 1) // 2)
         # From the weakest up: noise fitted beside other noise is held more firmly, and so is a
         # chance pattern in few correlations.
@@ -40,10 +40,9 @@ def agreements(design: Design, draws: Parameters) -> list[tuple[list[int], Float
     """
     if not design.free.any():
         return []
-    size = np.prod(draws.slopes.shape[:2])
-    kept = np.unravel_index(
-        np.arange(0, size, max(1, size // _ENOUGH_DRAWS)), draws.slopes.shape[:2]
-    )
+    n_chains, n_draws = draws.slopes.shape[:2]
+    size = n_chains * n_draws
+    kept = np.divmod(np.arange(0, size, max(1, size // _ENOUGH_DRAWS)), n_draws)
     draws = draws._replace(abilities=None).apply(lambda values: values[kept])
     loadings = draws.loadings()
     if not design.correlated:
