@@ -47,7 +47,7 @@ def test_a_builders_model_is_read_back(kind, n_persons, n_items, ordinal, missin
         table[10:][rng.random(table[10:].shape) < 0.2] = np.nan
     frame = pd.DataFrame(table, columns=[f"q{n_items - j}" for j in range(n_items)])
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Nobody chose")
+        warnings.filterwarnings("ignore", "Nobody chose|The model is not identified")
         model, structure = build(kind, frame, ordinal)
     reading, expected = read_model(model), design_from_table(table, **structure)
     assert_same_design(reading.design, expected)

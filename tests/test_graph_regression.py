@@ -4,6 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 from model_forms import ITEM, PERSON, Form, Y, bambi_model
@@ -171,6 +172,14 @@ def test_missing_counts_are_drawn_from_their_binomial():
     law = stats.binom(5, special.expit(0.2 + 0.3 * 2))
     assert drawn.shape == (4000, 1)
     assert abs(drawn.mean() - law.mean()) < 4 * law.std() / np.sqrt(4000)
+
+
+def test_bambis_shift_of_the_intercept_is_noticed():
+    reading = read_model(bambi_model("y ~ person").backend.model)
+    assert reading.intercept_shifted(
+        xr.Dataset({"Intercept": 0}, attrs={"modeling_interface": "bambi"})
+    )
+    assert not reading.intercept_shifted(xr.Dataset({"Intercept": 0}))
 
 
 def test_bambi_names_its_coefficients():

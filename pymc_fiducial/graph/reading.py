@@ -1,6 +1,5 @@
 """A model that has been read: its design, and the way between parameters and its variables."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -89,12 +88,26 @@ class Reading:
                 f"The fit has no draws of {missing}. Is it a fit of this model, and did "
                 "`var_names` keep these variables?"
             )
-        self._refuse_recentred(posterior.attrs)
+        if self.abilities is not None and self.intercept_shifted(posterior):
+            raise ValueError(
+                "Bambi changes `Intercept` after sampling, so the items' intercepts cannot be "
+                "recovered from this fit. Leave it out of the formula: `y ~ 0 + item + (1|person)`."
+            )
         if self.abilities is not None and all(v.name in posterior for v in self.abilities.axes):
             needed += self.abilities.axes
         lead = posterior.sizes["chain"], posterior.sizes["draw"]
         point = {variable.rv: _flat_draws(posterior, variable) for variable in needed}
         return self.parameters_at(point).apply(lambda x: x.reshape(*lead, *x.shape[1:]))
+
+    def intercept_shifted(self, posterior: Any) -> bool:
+        """Say whether Bambi moved a fit's `Intercept` from the graph's centred predictors."""
+        predictors = self.design.predictors
+        if posterior.attrs.get("modeling_interface") != "bambi" or "Intercept" not in posterior:
+            return False
+        if predictors is None:
+            return True
+        centred = np.abs(predictors.mean(axis=0)) <= 1e-6 * predictors.std(axis=0)
+        return bool(centred.any() and np.sum(~centred) == 1)
 
     def parameters_at(self, point: Point) -> Parameters:
         """Return the parameters for (draw, ...) values of the model's random variables."""
@@ -151,15 +164,6 @@ class Reading:
         else:
             responses = rng.binomial(imputed.trials, 0.5 + 0.5 * np.tanh(0.5 * logits[..., 0]))
         return responses.reshape(len(logits), *imputed.shape).astype(imputed.dtype, copy=False)
-
-    def _refuse_recentred(self, attributes: Mapping[str, Any]) -> None:
-        """Bambi shifts `Intercept` after sampling, so that it no longer suits the model's graph."""
-        shifted = attributes.get("modeling_interface") == "bambi" and self.abilities is not None
-        if shifted and any(variable.name == "Intercept" for variable in self.elements):
-            raise ValueError(
-                "Bambi changes `Intercept` after sampling, so the items' intercepts cannot be "
-                "recovered from this fit. Leave it out of the formula: `y ~ 0 + item + (1|person)`."
-            )
 
 
 def _flat_draws(posterior: Any, variable: FreeVariable) -> Floats:
