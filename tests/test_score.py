@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from pymc_fiducial.design import design_from_table
+from pymc_fiducial.numerics import roster
 from pymc_fiducial.numerics.quantiles import grid_quantiles
 from pymc_fiducial.results.fit import read_fit
 from pymc_fiducial.results.reliability import reliability
@@ -158,6 +159,15 @@ def test_sparse_tables_score_like_dense_ones(n_factors):
     fit, table = constructed_fit(true_model(100, n_factors), 300, n_draws=4)
     few = table[:20].where(np.random.default_rng(0).random((20, 100)) < 0.03)
     np.testing.assert_allclose(score(fit, few), score(fit, pd.concat([few, table]))[:20], atol=3e-3)
+
+
+@pytest.mark.parametrize("n_factors", [1, 2])
+def test_scoring_in_groups_on_narrow_grids_changes_nothing(monkeypatch, n_factors):
+    fit, table = constructed_fit(true_model(40, n_factors, 4), 90, spread=0.3, missing=0.1)
+    table.iloc[::9, 2:] = np.nan
+    together = score(fit, table)
+    monkeypatch.setattr(roster, "PERSONS_AT_ONCE", 7)
+    np.testing.assert_allclose(score(fit, table), together, atol=2e-3)
 
 
 def test_a_fit_from_disk_gives_the_same_scores(binary, tmp_path):

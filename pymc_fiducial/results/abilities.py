@@ -8,38 +8,42 @@ from pymc_fiducial.design import Floats, Ints, Parameters
 from pymc_fiducial.numerics.marginal import ability_grid, ability_posteriors, grid_nodes
 from pymc_fiducial.numerics.patterns import Patterns
 from pymc_fiducial.numerics.quantiles import grid_quantiles, weighted_quantiles
+from pymc_fiducial.numerics.roster import Roster
+from pymc_fiducial.progress import progress_bar
 from pymc_fiducial.results.importance import Weighted, sample_over_draws, sample_under_draw
+from pymc_fiducial.results.item_draws import each_draw
 
 _POINTS_PER_DRAW = 32
 _MOST_POINTS = 512
 _WIDEST_SPACING = 0.25
+_PILOT_DRAWS = 6
+_NEGLIGIBLE = 1e-9
 
 
-def summaries(
-    patterns: Patterns, draws: Parameters, levels: Floats
-) -> Iterator[tuple[slice, Floats]]:
-    """Yield blocks of patterns: their rows, and (pattern, factor, 2 + level) summaries.
+def summaries(roster: Roster, draws: Parameters, levels: Floats) -> Iterator[tuple[Ints, Floats]]:
+    """Yield groups of persons, and their (person, factor, 2 + level) summaries.
 
     These are the mean, standard deviation and quantiles of the average of the posteriors under
     `draws`, which has one leading axis.
     """
-    n_factors = draws.slopes.shape[-1]
-    if n_factors == 1:
-        nodes = _grid(patterns, draws)
-        for rows, masses in ability_posteriors(patterns, draws, nodes):
-            quantiles = grid_quantiles(nodes[:, 0], masses, levels)
-            yield rows, np.hstack([*_moments(nodes.T[None], masses), quantiles])[:, None]
+    if draws.slopes.shape[-1] > 1:
+        for persons, patterns in roster.groups():
+            samples = sample_over_draws(patterns, draws, _POINTS_PER_DRAW)
+            blocks = [_summarize_sample(values, weights, levels) for _, values, weights in samples]
+            yield persons, np.concatenate(blocks)[patterns.of_person]
         return
-    for rows, values, weights in sample_over_draws(patterns, draws, _POINTS_PER_DRAW):
-        mean, sd = (moment[..., None] for moment in _moments(values, weights))
-        scores = ((values - mean) / sd).reshape(-1, values.shape[-1])
-        quantiles = weighted_quantiles(scores, weights.repeat(n_factors, axis=0), levels)
-        yield (
-            rows,
-            np.concatenate(
-                [mean, sd, mean + sd * quantiles.reshape(len(values), n_factors, -1)], axis=-1
-            ),
-        )
+    # A posterior fills a small part of the grid, so persons who share that part go together.
+    low, high = _supports(roster, draws)
+    for persons, patterns in roster.groups(np.lexsort([low + high, np.log2(high - low).round()])):
+        nodes = _grid(patterns, draws)
+        nodes = nodes[(nodes[:, 0] >= low[persons].min()) & (nodes[:, 0] <= high[persons].max())]
+        blocks = [
+            np.hstack(
+                [*_moments(nodes.T[None], masses), grid_quantiles(nodes[:, 0], masses, levels)]
+            )
+            for _, masses in ability_posteriors(patterns, draws, nodes)
+        ]
+        yield persons, np.concatenate(blocks)[patterns.of_person, None]
 
 
 def mean_variance(patterns: Patterns, draw: Parameters, rng: np.random.Generator) -> Floats:
@@ -51,22 +55,53 @@ def mean_variance(patterns: Patterns, draw: Parameters, rng: np.random.Generator
     return np.sum(totals, axis=0) / patterns.weights.sum()
 
 
-def draw_abilities(patterns: Patterns, draw: Parameters, rng: np.random.Generator) -> Floats:
-    """Draw (person, factor) abilities from their posteriors under one draw."""
-    n_factors = draw.slopes.shape[-1]
-    order = np.argsort(patterns.of_person, kind="stable")
-    starts = np.concatenate([[0], np.cumsum(patterns.weights)]).astype(np.intp)
-    abilities = np.empty((len(order), n_factors))
-    for rows, values, weights in _posteriors(patterns, draw, _MOST_POINTS, rng):
-        for persons in _pieces(order[starts[rows.start] : starts[rows.stop]]):
-            own = patterns.of_person[persons] - rows.start
-            levels = rng.random((len(persons), 1))
-            if n_factors == 1:
-                abilities[persons] = grid_quantiles(values[0, 0], weights[own], levels)
-            else:
-                chosen = np.sum(np.cumsum(weights[own, :-1], axis=1) < levels, axis=1)
-                abilities[persons] = values[own, :, chosen]
+def draw_abilities(
+    roster: Roster, draws: Parameters, n_sets: int, rng: np.random.Generator, progressbar: bool
+) -> Floats:
+    """Draw (person, set, factor) abilities from their posteriors, each set under its own draw."""
+    abilities = np.empty((len(roster), n_sets, draws.slopes.shape[-1]))
+    with progress_bar("Drawing abilities", len(roster) * n_sets, show=progressbar) as advance:
+        for persons, patterns in roster.groups():
+            for k, draw in enumerate(each_draw(draws, n_sets)):
+                abilities[persons, k] = _draw_set(patterns, draw, rng)
+                advance(len(persons))
     return abilities
+
+
+def _draw_set(patterns: Patterns, draw: Parameters, rng: np.random.Generator) -> Floats:
+    abilities = np.empty((len(patterns.of_person), draw.slopes.shape[-1]))
+    for rows, values, weights in _posteriors(patterns, draw, _MOST_POINTS, rng):
+        inside = (patterns.of_person >= rows.start) & (patterns.of_person < rows.stop)
+        own = patterns.of_person[inside] - rows.start
+        levels = rng.random((len(own), 1))
+        if abilities.shape[1] == 1:
+            abilities[inside] = grid_quantiles(values[0, 0], weights[own], levels)
+        else:
+            chosen = np.sum(np.cumsum(weights[own, :-1], axis=1) < levels, axis=1)
+            abilities[inside] = values[own, :, chosen]
+    return abilities
+
+
+def _summarize_sample(values: Floats, weights: Floats, levels: Floats) -> Floats:
+    size, n_factors, n_points = values.shape
+    mean, sd = (moment[..., None] for moment in _moments(values, weights))
+    scores = ((values - mean) / sd).reshape(-1, n_points)
+    quantiles = weighted_quantiles(scores, weights.repeat(n_factors, axis=0), levels)
+    return np.concatenate([mean, sd, mean + sd * quantiles.reshape(size, n_factors, -1)], axis=-1)
+
+
+def _supports(roster: Roster, draws: Parameters) -> Floats:
+    """Return (2, person) limits, with room to spare, of the posteriors under a few draws."""
+    few = draws.apply(lambda values: values[:: -(-len(values) // _PILOT_DRAWS)])
+    limits = np.empty((2, len(roster)))
+    for persons, patterns in roster.groups():
+        nodes = _grid(patterns, few)
+        blocks = ability_posteriors(patterns, few, nodes)
+        held = np.concatenate([masses > _NEGLIGIBLE for _, masses in blocks])[patterns.of_person]
+        margin = 2 * (nodes[1, 0] - nodes[0, 0])
+        limits[0, persons] = nodes[held.argmax(axis=1), 0] - margin
+        limits[1, persons] = nodes[-1 - held[:, ::-1].argmax(axis=1), 0] + margin
+    return limits
 
 
 def _posteriors(
@@ -92,8 +127,3 @@ def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return (pattern, factor) means and standard deviations of weighted points."""
     mean = values @ weights[..., None]
     return mean[..., 0], np.sqrt((values - mean) ** 2 @ weights[..., None])[..., 0]
-
-
-def _pieces(persons: Ints) -> list[Ints]:
-    """Split persons into groups small enough to hold a posterior for each."""
-    return np.array_split(persons, 1 + len(persons) // 2048)

@@ -7,11 +7,11 @@ import xarray as xr
 
 from pymc_fiducial.design import Design, Parameters
 from pymc_fiducial.numerics.bands import interval_levels
-from pymc_fiducial.numerics.patterns import Patterns
+from pymc_fiducial.numerics.roster import Roster
 from pymc_fiducial.results.abilities import draw_abilities
 from pymc_fiducial.results.curves import main_factors
 from pymc_fiducial.results.fit import Fit
-from pymc_fiducial.results.item_draws import each_draw, item_draws, item_positions, positions
+from pymc_fiducial.results.item_draws import item_draws, item_positions, positions
 from pymc_fiducial.results.metrics import general_factor
 
 _PLAUSIBLE_VALUES = 20_000
@@ -42,18 +42,15 @@ def item_person_map(
     order = np.argsort(np.nansum(limits[0], axis=1) / design.thresholds[chosen].sum(axis=1))
 
     sets = int(np.clip(_PLAUSIBLE_VALUES // design.n_persons, 1, _MOST_SETS))
-    patterns, rng = Patterns(design), np.random.default_rng(0)
-    values = [
-        draw_abilities(patterns, draw, rng) for draw in each_draw(item_draws(fit, sets), sets)
-    ]
-    answered = np.bincount(design.person, minlength=design.n_persons) > 0
+    roster, rng = Roster(design), np.random.default_rng(0)
+    values = draw_abilities(roster, item_draws(fit, sets), sets, rng, progressbar=False)
 
     names = ("median", "lower", "upper")
     return xr.Dataset(
         {name: (("item", "threshold"), limits[k, order]) for k, name in enumerate(names)}
         | {
             "doubtful": ("item", doubtful[order]),
-            "plausible_value": (("set", "person"), np.array(values)[:, answered, along]),
+            "plausible_value": (("set", "person"), values[roster.answered > 0, :, along].T),
         },
         {
             "item": [labels.items[j] for j in chosen[order]],

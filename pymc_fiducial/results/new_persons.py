@@ -11,13 +11,13 @@ from pymc_fiducial.data.labels import as_text
 from pymc_fiducial.data.responses import as_frame, check_responses
 from pymc_fiducial.design import Design
 from pymc_fiducial.numerics.naming import listing
-from pymc_fiducial.numerics.patterns import Patterns
+from pymc_fiducial.numerics.roster import Roster
 
 
-def scored_patterns(design: Design, responses: Any) -> tuple[Patterns, pd.Index]:
-    """Return the patterns and the index of `responses`, or of the fitted persons if it is None."""
+def scored_persons(design: Design, responses: Any) -> tuple[Roster, pd.Index]:
+    """Return the persons and the index of `responses`, or of the calibration if it is None."""
     if responses is None:
-        return Patterns(design), pd.Index(design.labels.persons)
+        return Roster(design), pd.Index(design.labels.persons)
     frame = _fitted_columns(design, responses)
     categories = design.labels.categories
     cells = check_responses(frame, ordinal=design.ordinal, categories=categories)
@@ -33,7 +33,7 @@ def scored_patterns(design: Design, responses: Any) -> tuple[Patterns, pd.Index]
             "is scored as the item's next lower category, or else as its lowest.",
             stacklevel=3,
         )
-    return Patterns(new, design.thresholds), frame.index
+    return Roster(new, design.thresholds), frame.index
 
 
 def _fitted_columns(design: Design, responses: Any) -> pd.DataFrame:

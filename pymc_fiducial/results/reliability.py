@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from scipy import sparse
 
 from pymc_fiducial.design import Design
 from pymc_fiducial.numerics.bands import interval_levels
 from pymc_fiducial.numerics.patterns import Patterns
+from pymc_fiducial.numerics.roster import Roster
 from pymc_fiducial.numerics.simulate import correlation_root, simulate_responses
 from pymc_fiducial.progress import track
 from pymc_fiducial.results.abilities import mean_variance
@@ -69,12 +69,8 @@ def reliability(
 
 def _like_sample(design: Design, n_persons: int) -> Design:
     """Return persons who are given the items that the design's respondents answered."""
-    answered = np.bincount(design.person)
-    ranked = np.argsort(answered, kind="stable")[np.sum(answered == 0) :]
-    picked = ranked[(2 * np.arange(n_persons) + 1) * len(ranked) // (2 * n_persons)]
-    given = sparse.csr_array((np.ones(len(design.item), int), (design.person, design.item)))
-    cells = given[picked].tocoo()
-    person, item = (index.astype(np.intp).repeat(cells.data) for index in cells.coords)
-    lowest = np.argmax(design.counts > 0, axis=1)
-    labels = design.labels._replace(persons=range(n_persons))
-    return replace(design, person=person, item=item, response=lowest[item], labels=labels)
+    roster = Roster(design)
+    ranked = np.argsort(roster.answered, kind="stable")[np.sum(roster.answered == 0) :]
+    chosen = roster.select(ranked[(2 * np.arange(n_persons) + 1) * len(ranked) // (2 * n_persons)])
+    # Simulation takes each item's lowest category from the responses.
+    return replace(chosen, response=np.argmax(design.counts > 0, axis=1)[chosen.item])

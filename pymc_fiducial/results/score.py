@@ -10,10 +10,10 @@ import xarray as xr
 
 from pymc_fiducial.design import Design, Floats
 from pymc_fiducial.numerics.bands import interval_levels
-from pymc_fiducial.progress import progress_bar, track
+from pymc_fiducial.progress import progress_bar
 from pymc_fiducial.results.abilities import draw_abilities, summaries
-from pymc_fiducial.results.item_draws import check_at_least, each_draw, item_draws, read_item_fit
-from pymc_fiducial.results.new_persons import scored_patterns
+from pymc_fiducial.results.item_draws import check_at_least, item_draws, read_item_fit
+from pymc_fiducial.results.new_persons import scored_persons
 from pymc_fiducial.results.summary import check_prob
 
 
@@ -56,16 +56,14 @@ def score(
     check_prob(prob)
     check_at_least("draws", draws, 1)
     fit = read_item_fit(idata, model)
-    patterns, index = scored_patterns(fit.design, responses)
-    values = np.empty((len(patterns), fit.design.n_factors, 4))
+    roster, index = scored_persons(fit.design, responses)
+    values = np.empty((len(roster), fit.design.n_factors, 4))
     levels = np.array(interval_levels(prob))
-    with progress_bar("Scoring response patterns", len(patterns), show=progressbar) as advance:
-        for rows, block in summaries(patterns, item_draws(fit, draws), levels):
-            values[rows] = block
+    with progress_bar("Scoring", len(roster), show=progressbar) as advance:
+        for persons, block in summaries(roster, item_draws(fit, draws), levels):
+            values[persons] = block
             advance(len(block))
-    return _table(
-        values[patterns.of_person].mT, index, ["mean", "sd", "lower", "upper"], fit.design
-    )
+    return _table(values.mT, index, ["mean", "sd", "lower", "upper"], fit.design)
 
 
 def plausible_values(
@@ -99,9 +97,8 @@ def plausible_values(
     check_at_least("n", n, 1)
     rng = np.random.default_rng(random_seed)
     fit = read_item_fit(idata, model)
-    patterns, index = scored_patterns(fit.design, responses)
-    draws = track(each_draw(item_draws(fit, n), n), "Drawing", total=n, show=progressbar)
-    values = np.stack([draw_abilities(patterns, draw, rng) for draw in draws], axis=1)
+    roster, index = scored_persons(fit.design, responses)
+    values = draw_abilities(roster, item_draws(fit, n), n, rng, progressbar)
     return _table(values, index, [f"pv{k + 1}" for k in range(n)], fit.design)
 
 
