@@ -12,6 +12,7 @@ from scipy import special, stats
 
 from pymc_fiducial.graph.evaluate import evaluate
 from pymc_fiducial.graph.lkj import LKJRatios, ratios_from_root, root_from_ratios
+from pymc_fiducial.graph.priors import without_item_priors
 from pymc_fiducial.graph.reader import read_model
 from pymc_fiducial.models import bifactor, confirmatory, exploratory, graded, rasch, two_pl
 from pymc_fiducial.models.descending import descending
@@ -95,6 +96,17 @@ def test_graphs_hold_no_constant_that_depends_on_the_data(name):
 
     first, second = with_gaps(responses), with_gaps(responses.iloc[:40, ::-1])
     assert constants(build(first)) == constants(clone_model(build(second)))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_design_is_the_same_without_item_priors(name):
+    build, responses, _ = CASES[name]
+    model = build(responses)
+    flat = without_item_priors(model)
+    assert model.logp().ndim == flat.logp().ndim == 0
+    first, second = read_model(model).design, read_model(flat).design
+    for field in ("response", "free", "thresholds", "lkj_eta", "bounds"):
+        np.testing.assert_equal(getattr(first, field), getattr(second, field))
 
 
 def test_a_builder_inside_another_model_stands_alone():
@@ -224,9 +236,9 @@ def test_a_bad_prior_is_named(build, priors, message):
 
 
 def test_descending_entries_are_order_statistics_with_an_exact_transform():
-    rank = pt.as_tensor(np.array([0, 1, 2, 0, 0, 1]))
     with pm.Model() as model:
-        variable = model.register_rv(descending(pm.Normal.dist(size=6), rank, 3), "x")
+        rank = pm.Data("rank", np.array([0, 1, 2, 0, 0, 1]))
+        variable = model.register_rv(descending(pm.Normal.dist(size=6), rank), "x")
     draws = pm.draw(variable, 400, random_seed=0, mode=UNCOMPILED)
     for column, law in [(0, (3, 1)), (1, (2, 2)), (2, (1, 3)), (3, (1, 1)), (5, (1, 2))]:
         assert stats.kstest(stats.norm.cdf(draws[:, column]), stats.beta(*law).cdf).pvalue > 1e-4

@@ -81,7 +81,7 @@ def test_without_identifiers_a_person_with_no_answers_keeps_their_row(read):
 
 def test_identifiers_keep_their_leading_zeros(read):
     assert read("id,a,b\n007,1,0\n7,0,1", person="id").index.tolist() == ["007", "7"]
-    assert read("ID,a,b\n12,1,0\n7,0,1", person="id").index.tolist() == [12, 7]
+    assert read("ID,a,b\n12.0,1,0\n7,0,1", person="id").index.tolist() == [12, 7]
 
 
 def test_items_are_chosen_and_ordered(read):

@@ -20,7 +20,7 @@ _log = logging.getLogger("pymc.fiducial")
 _SUMMARY_ROW = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _NOT_ITEMS = "Name an identifier column in person=, and choose the items with items=."
 _ENOUGH_TO_DOUBT_KEY = 30
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_PLAIN_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,17})(\.0)?")
 
 
 def read_responses(
@@ -131,6 +131,8 @@ def _identifiers(column: pd.Series) -> pd.Index:
             f"The last {unit}, {column.index[-1]}, is called {labels.iloc[-1]!r}, like a summary "
             "and unlike a person. Remove it."
         )
+    if all(map(_PLAIN_INTEGER.fullmatch, labels)):
+        labels = labels.str.removesuffix(".0").astype("int64")
     if labels.duplicated().any():
         repeated = labels[labels.duplicated()].unique()
         lines = listing(column.index, where=labels == repeated[0], noun=unit)
@@ -138,8 +140,7 @@ def _identifiers(column: pd.Series) -> pd.Index:
             f"Column {column.name!r} repeats {listing(repeated, noun='identifier')} (the first on "
             f"{lines}). Keep one row a person; for one row a response, use pf.from_long."
         )
-    numbers = all(map(_PLAIN_INTEGER.fullmatch, labels))
-    return pd.Index(labels.astype("int64" if numbers else str)).rename(column.name or None)
+    return pd.Index(labels.tolist()).rename(column.name or None)
 
 
 def _by_item(

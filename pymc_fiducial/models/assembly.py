@@ -128,7 +128,7 @@ def _descending_variable(
             "The intercepts of graded items need a prior on the whole real line, such as "
             "pm.Normal.dist(0, 3) or pm.StudentT.dist(4, sigma=3)."
         )
-    variable = descending(prior, pm.Data("intercept_rank", ranks, dims=dims), int(ranks.max()) + 1)
+    variable = descending(prior, pm.Data("intercept_rank", ranks, dims=dims))
     return pm.modelcontext(None).register_rv(variable, name, dims=dims)
 
 

@@ -27,7 +27,9 @@ class Fit:
     rotation: str | None = None  #: the method of `rotate`, after which factors may correlate
 
 
-def read_fit(idata: xr.DataTree, model: pm.Model | None = None) -> Fit:
+def read_fit(
+    idata: xr.DataTree, model: pm.Model | None = None, *, ability: str | None = None
+) -> Fit:
     """Read a fit, which is left as it is.
 
     Parameters
@@ -36,6 +38,8 @@ def read_fit(idata: xr.DataTree, model: pm.Model | None = None) -> Fit:
         The result of sampling or of `rotate`, perhaps loaded from disk.
     model : pymc.Model, optional
         The model, unless a builder made it.
+    ability : str, optional
+        The abilities' variable, where the model leaves that open and the fit is Bayesian.
 
     Returns
     -------
@@ -56,7 +60,7 @@ def read_fit(idata: xr.DataTree, model: pm.Model | None = None) -> Fit:
             "constant_data group. Pass its model as model=."
         )
     else:
-        reading = read_model(model, ability=_ability_name(stats, model))
+        reading = read_model(model, ability=ability or _ability_name(stats, model))
         design = reading.design
     if rotation:
         labels = design.labels._replace(factors=tuple(posterior["factor"].values.tolist()))
