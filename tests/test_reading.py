@@ -75,8 +75,12 @@ def test_row_names_from_r_become_the_index(read):
 
 
 def test_without_identifiers_a_person_with_no_answers_keeps_their_row(read):
-    text = TABLE.to_csv(index=False) + "\n,,\n,,\n"
-    pd.testing.assert_frame_equal(read(text), TABLE.reset_index(drop=True))
+    table = TABLE.iloc[[0, 2, 1, 3, 2]].reset_index(drop=True)
+    pd.testing.assert_frame_equal(read(table.to_csv(index=False)), table)
+
+
+def test_blank_rows_only_at_the_end_are_padding(read):
+    assert read("a,b,c\n1,0,1\nNA,NA,NA\n\n,,\n,,\n").shape == (2, 3)
 
 
 def test_identifiers_keep_their_leading_zeros(read):

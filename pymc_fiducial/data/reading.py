@@ -114,11 +114,15 @@ def _without_blank_rows(cells: pd.DataFrame, identifier: str | None) -> pd.DataF
         raise ValueError("It has no responses.")
     if identifier is not None:
         return cells[~blank]
-    end = np.flatnonzero(~blank)[-1] + 1
-    if blank[:end].any():
-        lines = listing(cells.index[:end], where=blank, noun=cells.index.name)
+    if not blank.any():
+        return cells
+    # Blank rows only at the end are a spreadsheet's padding. Among others, they are persons.
+    lines = listing(cells.index, where=blank, noun=cells.index.name)
+    if blank[: np.flatnonzero(~blank)[-1]].any():
         _log.info("Kept as persons with no answers: the blank %s.", lines)
-    return cells.iloc[:end]
+        return cells
+    _log.info("Dropped from the end of the table: the blank %s.", lines)
+    return cells[~blank]
 
 
 def _identifiers(column: pd.Series) -> pd.Index:
