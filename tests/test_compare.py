@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 
 from pymc_fiducial.models import builders
 from pymc_fiducial.plots.compare import plot_compare
@@ -101,6 +102,27 @@ def test_a_users_regression():
     assert sorted(table.index) == ["constant", "dose"]
     assert (np.ptp(estimates.to_numpy(), axis=1) < 0.05).all()
     plot_compare(table).viz["figure"].item().canvas.draw()
+
+
+def test_a_fit_whose_intercept_bambi_moved_is_refused():
+    with pm.Model() as model:
+        logit = pm.Normal("Intercept") + pm.Normal("dose") * np.arange(-2.0, 3.0)
+        pm.Binomial("y", 5, logit_p=logit, observed=[1, 3, 2, 4, 5])
+    draws = {name: (("chain", "draw"), np.ones((1, 4))) for name in ("Intercept", "dose")}
+    posterior = xr.Dataset(draws, attrs={"modeling_interface": "bambi"})
+    with pytest.raises(ValueError, match="center_predictors=False"):
+        compare(model, bayesian=xr.DataTree.from_dict({"posterior": posterior}))
+
+
+def test_the_named_ability_serves_the_bayesian_fit_too(responses):
+    with pm.Model() as model:
+        logit = pm.Normal("u", shape=(30, 1)) - pm.Normal("v", shape=8)
+        pm.Bernoulli("y", logit_p=logit, observed=responses[:30].to_numpy())
+    draws = np.random.default_rng(0).normal(size=(2, 50, 8))
+    posterior = xr.Dataset({"v": (("chain", "draw", "item"), draws)})
+    idata = xr.DataTree.from_dict({"posterior": posterior})
+    table = compare(model, bayesian=idata, methods=["bayesian", "wald-hessian"], ability="u")
+    np.testing.assert_allclose(table["bayesian"].estimate, -np.median(draws, axis=(0, 1)))
 
 
 def test_the_plot_draws_every_interval(table):

@@ -11,6 +11,7 @@ import xarray as xr
 
 from pymc_fiducial.design import Design
 from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.graph.reading import Reading
 from pymc_fiducial.numerics.identification import check_design
 from pymc_fiducial.numerics.maximize import check_feasible, maximize
 from pymc_fiducial.results.fit import Fit, read_fit
@@ -72,7 +73,7 @@ def compare(
     check_design(design)
     given = {"fiducial": fiducial, "bayesian": bayesian}
     fits = {
-        kind: _given_fit(kind, idata, model, design)
+        kind: _given_fit(kind, idata, read_fit(idata, model, ability=ability), reading)
         for kind, idata in given.items()
         if idata is not None
     }
@@ -87,13 +88,13 @@ def compare(
         tables = {m: ml.summary(WALD[m], metric=metric, prob=prob) for m in methods if m in WALD}
     if "fiducial" in methods and fiducial is None:
         fiducial = sample(model, max_slope=max_slope, ability=ability, **sample_kwargs)
-        fits["fiducial"] = read_fit(fiducial, model)
+        fits["fiducial"] = read_fit(fiducial, model, ability=ability)
     if "bayesian" in methods and bayesian is None:
         variables = [*model.free_RVs, *model.deterministics]
         names = [v.name for v in variables if v.name not in reading.ability_names]
         options = {"var_names": names, "compute_convergence_checks": False} | sample_kwargs
         bayesian = pm.sample(model=model, **options)
-        fits["bayesian"] = read_fit(bayesian, model)
+        fits["bayesian"] = read_fit(bayesian, model, ability=ability)
     for kind, fit in fits.items():
         tables[kind] = summarize(fit, metric, prob).rename(columns={"median": "estimate"})
     if bayesian is not None:
@@ -116,13 +117,18 @@ def _within_reach(design: Design, methods: tuple[str, ...]) -> bool:
     return True
 
 
-def _given_fit(kind: str, idata: xr.DataTree, model: pm.Model, design: Design) -> Fit:
-    fit = read_fit(idata, model)
+def _given_fit(kind: str, idata: xr.DataTree, fit: Fit, reading: Reading) -> Fit:
+    """Return the fit read from `idata`, unless it cannot stand beside the model's others."""
+    if reading.intercept_shifted(idata["posterior"].to_dataset()):
+        raise ValueError(
+            f"Bambi changed the Intercept of the fit given as {kind}= after sampling, so it is not "
+            "the model's. Build the Bambi model with center_predictors=False."
+        )
     if fit.kind != kind:
         raise ValueError(f"The fit given as {kind}= belongs in {fit.kind}=.")
     if fit.rotation is not None:
         raise ValueError(f"The fit given as {kind}= is rotated. Pass it as it came from sampling.")
-    _check_same(kind, fit.design, design)
+    _check_same(kind, fit.design, reading.design)
     return fit
 
 
