@@ -9,7 +9,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from coverage_study import RESULTS
+from coverage_study import RESULTS, conditions
 
 from pymc_fiducial.plots.compare import STYLES
 
@@ -20,11 +20,13 @@ KINDS = ["slope", "intercept", "loading", "difficulty", "correlation"]
 def read_results() -> pd.DataFrame:
     """Return all conditions' rows. A Bayesian condition joins the one whose data sets it shares."""
     tables = []
-    for path in sorted(RESULTS.glob("*.csv")):
-        table = pd.read_csv(path).assign(condition=path.stem)
+    for name in conditions():
+        if not (RESULTS / f"{name}.csv").exists():
+            continue
+        table = pd.read_csv(RESULTS / f"{name}.csv").assign(condition=name)
         table["name"] = [STYLES[method][0] for method in table.method]
         if (table.method == "bayesian").all():
-            table["condition"], prior = path.stem.rsplit("-", 1)
+            table["condition"], prior = name.rsplit("-", 1)
             table["name"] += f", {prior}"
         tables.append(table)
     results = pd.concat(tables, ignore_index=True)
@@ -37,12 +39,26 @@ def read_results() -> pd.DataFrame:
 
 def print_table(results: pd.DataFrame, cell: Callable[[pd.DataFrame], str]) -> None:
     """Print a Markdown table with a column for each kind of parameter."""
-    print("| Condition | Method |", " | ".join(KINDS), "|\n" + "|---" * (2 + len(KINDS)) + "|")
-    for (condition, name), rows in results.groupby(["condition", "name"], sort=False):
-        groups = dict(list(rows.groupby("kind")))
-        cells = [cell(groups[kind]) if kind in groups else "" for kind in KINDS]
-        print(f"| {condition} | {name} |", " | ".join(cells), "|")
+    header = ["Condition", "Method", "Data sets", *map(str.capitalize, KINDS)]
+    print("|", " | ".join(header), "|\n" + "|---" * len(header) + "|")
+    for condition, methods in results.groupby("condition", sort=False):
+        for number, (name, rows) in enumerate(methods.groupby("name", sort=False)):
+            groups = dict(list(rows.groupby("kind")))
+            cells = [cell(groups[kind]) if kind in groups else "" for kind in KINDS]
+            n_datasets = (rows.intervals + rows.no_interval).max()
+            print("|", " | ".join([condition * (not number), name, f"{n_datasets:,}", *cells]), "|")
     print()
+
+
+def coverage_cell(rows: pd.DataFrame) -> str:
+    """Give the mean coverage in percent, and the lowest if there are several parameters."""
+    mean, lowest = 100 * rows.coverage.mean(), 100 * rows.coverage.min()
+    return f"{mean:.1f} ({lowest:.1f})" if len(rows) > 1 else f"{mean:.1f}"
+
+
+def length_cell(rows: pd.DataFrame) -> str:
+    """Give the range of the median lengths, each over the fiducial one."""
+    return " to ".join(dict.fromkeys(f"{ratio:.2f}" for ratio in rows.ratio.agg(["min", "max"])))
 
 
 def draw_figure(results: pd.DataFrame) -> None:
@@ -74,11 +90,9 @@ def draw_figure(results: pd.DataFrame) -> None:
 if __name__ == "__main__":
     found = read_results()
     print("Coverage in percent: mean (lowest)\n")
-    print_table(found, lambda r: f"{100 * r.coverage.mean():.1f} ({100 * r.coverage.min():.1f})")
-    print("Median length over the fiducial one: least to greatest\n")
-    print_table(
-        found[found.method != "fiducial"], lambda r: f"{r.ratio.min():.2f} to {r.ratio.max():.2f}"
-    )
+    print_table(found, coverage_cell)
+    print("Median length over the fiducial one\n")
+    print_table(found[found.method != "fiducial"], length_cell)
     print("Data sets without an interval: most for any parameter\n")
     print_table(found, lambda r: f"{r.no_interval.max()}")
     draw_figure(found)

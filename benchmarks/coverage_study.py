@@ -23,7 +23,7 @@ SEED = 2016
 
 
 def rare_extremes() -> TrueModel:
-    """Nine graded items with five categories. The rarest is chosen by about 1 person in 80."""
+    """Nine graded items with five categories. The rarest is chosen by about 1 person in 70."""
     slopes = np.repeat([0.8, 1.5, 2.5], 3)
     shifts = np.tile([-0.4, 0.0, 0.4], 3)
     thresholds = shifts[:, None] + np.array([-1.85, -0.6, 0.6, 1.85])
@@ -46,14 +46,14 @@ def conditions() -> dict[str, dict[str, Any]]:
         "hard-500x9": (designs.hard(9), 500, 1000),
         "hard-100x18": (designs.hard(18), 100, 1000),
         "hard-500x18": (designs.hard(18), 500, 1000),
-        "graded-100": (rare_extremes(), 100, 300),
+        "graded-100": (rare_extremes(), 100, 200),
         "graded-500": (rare_extremes(), 500, 300),
         "correlated-100": (designs.correlated(12, 2), 100, 300),
         "correlated-500": (designs.correlated(12, 2), 500, 300),
-        "graded-correlated-100": (rare_correlated(), 100, 150),
-        "graded-correlated-500": (rare_correlated(), 500, 150),
+        "graded-correlated-100": (rare_correlated(), 100, 100),
+        "graded-correlated-500": (rare_correlated(), 500, 100),
         "bifactor-500": (designs.bifactor(18, 3), 500, 100),
-        "exploratory-300": (designs.exploratory(12, 2), 300, 300),
+        "exploratory-300": (designs.exploratory(12, 2), 300, 200),
     }
     found = {
         name: dict(zip(("truth", "n_persons", "n_datasets"), row, strict=True))
