@@ -5,11 +5,12 @@ import numpy as np
 from pymc_fiducial.design import Floats
 
 _DECAYED = 0.3  # an autocorrelation that a short run can still tell from noise
+_LAGS = 12
 
-# Two chains of 1,000 draws reliably give R-hat below 1.01 when neighbours correlate by 0.2 at most.
-# Where that would take minutes, 0.4 still gives 850 effective draws.
-_CHEAP, _DEAR = 0.2, 0.4
-_DEAR_DRAW = 5_000  # microseconds
+# (microseconds to decay, correlation left between draws). At 0.2, two chains of 1,000 draws give
+# R-hat below 1.01; where that takes minutes, 0.4 still gives 850 effective draws. Sweeps that cost
+# next to nothing insure against a heavy tail's slow excursions, which a short run misses.
+_LEVELS = ((100, 0.02), (5_000, 0.2), (np.inf, 0.4))
 _LONGEST_DRAW = 100_000  # past it, slow mixing shows in the diagnostics instead of the wait
 _STORING = 70  # microseconds that a draw costs in PyMC, with its share of the set-up
 
@@ -32,9 +33,9 @@ def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:
 def lag_of_decay(series: Floats) -> float:
     """Return the lag, interpolated, where every column's autocorrelation has decayed.
 
-    It is infinite if that takes more than an eighth of the series.
+    It is infinite if that takes more than a few draws.
     """
-    worst = np.concatenate([[1.0], worst_autocorrelation(series, len(series) // 8)])
+    worst = np.concatenate([[1.0], worst_autocorrelation(series, _LAGS)])
     below = np.flatnonzero(worst <= _DECAYED)
     if not len(below):
         return np.inf
@@ -51,6 +52,6 @@ def sweeps_per_draw(lag: float, cost: float) -> int:
     """Choose the sweeps that give the most effective draws a second, of those that give enough."""
     sweeps = np.arange(1, most_sweeps(cost) + 1)
     correlation = _DECAYED ** (sweeps / lag)
-    enough = correlation <= (_DEAR if lag * cost > _DEAR_DRAW else _CHEAP)
+    enough = correlation <= next(level for limit, level in _LEVELS if lag * cost <= limit)
     rate = (1 - correlation) / (1 + correlation) / (_STORING + sweeps * cost)
     return int(sweeps[np.argmax(rate * enough)] if enough.any() else sweeps[-1])

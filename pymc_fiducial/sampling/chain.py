@@ -22,6 +22,7 @@ METHODS = ("vertex", "polytope")
 
 _CALL = 50_000  # microseconds of work in one call of a kernel, so that Ctrl-C gets a turn
 _PILOT = 160  # draws from which warm-up judges the autocorrelation
+_CHEAP_PILOT = 5_000  # microseconds for which it takes more draws, if they are that cheap
 
 
 class Sampler(Protocol):
@@ -95,14 +96,15 @@ class Chain:
 
     def _pilot(self) -> float:
         """Run until the autocorrelation can be judged; return the sweeps in which it decays."""
-        spacing, series = 1, self._series(_PILOT, 1)
+        length = int(np.clip(_CHEAP_PILOT / self.sampler.cost, _PILOT, 4 * _PILOT)) // 2 * 2
+        spacing, series = 1, self._series(length, 1)
         while True:
             lag = lag_of_decay(series)
             if lag <= 3 or 4 * spacing > most_sweeps(self.sampler.cost):
                 return lag * spacing
             spacing *= 2
             self.sampler.tune(min(30 * spacing, max(30, self.batch_size(1))))
-            series = np.vstack([series[1::2], self._series(_PILOT // 2, spacing)])
+            series = np.vstack([series[1::2], self._series(length // 2, spacing)])
 
     def _series(self, n_draws: int, sweeps: int) -> Floats:
         return self.plan.design.pack(self.draw(n_draws, False, sweeps)[0])

@@ -49,10 +49,11 @@ class IntegratedSampler:
             phase=np.zeros((2, size)),
             probes=np.empty((0, 2 * size + 1)),
         )
-        self.flight.point[:size] = self._coordinates(self.state.values)
+        self.flight.point[:size] = self.coordinates(self.state.values)
         self._scale = 2 / np.sqrt(len(layout.positions))  # a coordinate's spread, roughly
 
-    def _coordinates(self, values: Floats) -> Floats:
+    def coordinates(self, values: Floats) -> Floats:
+        """Return the coordinates in which the Hamiltonian move sees these values."""
         intercepts, slopes = self.layout.term_value.reshape(-1, 2).T
         coordinates = np.arcsinh(values / BEND)
         coordinates[intercepts] = values[intercepts] / np.cosh(coordinates[slopes])
@@ -81,14 +82,14 @@ class IntegratedSampler:
 
     def is_sound(self) -> bool:
         """Say whether, after tuning, the chain moves and the grid holds every pattern."""
-        self._probe(self.flight.point[None, : self.numbering.n_free].copy())
+        self.probe(self.flight.point[None, : self.numbering.n_free].copy())
         n_columns, n_nodes = len(self.layout.column_item), self.grid.n_packs[0] * WIDTH
         expected = self.grid.expected[: (2 * n_columns + 1) * n_nodes].reshape(-1, n_nodes)
         at_the_ends = expected[:, [0, -1]].sum() / n_columns
         spilt = at_the_ends > 1e-6 * self.numbering.design.n_persons**0.5
         return self.acceptance > 0.4 and not spilt and self.grid.likelihoods.min() > 1e-14 * SCALE
 
-    def _probe(self, coordinates: Floats) -> tuple[Floats, Floats]:
+    def probe(self, coordinates: Floats) -> tuple[Floats, Floats]:
         """Return the log density and its gradient at (probe, value) points, given the bases."""
         probes = np.zeros((len(coordinates), len(self.flight.point)))
         probes[:, : coordinates.shape[1]] = coordinates
@@ -97,10 +98,10 @@ class IntegratedSampler:
 
     def _mode(self) -> Floats:
         start = self.flight.point[: self.numbering.n_free].copy()
-        height = self._probe(start[None])[0][0]
+        height = self.probe(start[None])[0][0]
 
         def objective(step: Floats) -> tuple[float, Floats]:
-            density, gradient = self._probe(start + self._scale * step[None])
+            density, gradient = self.probe(start + self._scale * step[None])
             return min(height - density[0], 1e3), -self._scale * gradient[0]
 
         options = {"gtol": 0.05, "maxfun": 60}
@@ -112,7 +113,7 @@ class IntegratedSampler:
     def _approximate(self, centre: Floats) -> None:
         """Centre the normal approximation, and take its curvature from finite differences."""
         step = 0.1 * self._scale
-        gradients = self._probe(centre + step * np.eye(len(centre) + 1, len(centre), -1))[1]
+        gradients = self.probe(centre + step * np.eye(len(centre) + 1, len(centre), -1))[1]
         curvature = (gradients[0] - gradients[1:]) / step
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         covariance = vectors / np.maximum(np.abs(values), 2.0) @ vectors.T

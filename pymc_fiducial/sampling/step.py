@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 from pymc.step_methods.compound import BlockedStep
+from pymc.step_methods.state import DataClassState, dataclass_state
 from rich.progress import TextColumn
 from rich.table import Column
 
@@ -21,9 +22,17 @@ _log = logging.getLogger("pymc.fiducial")
 
 _SHOWN = {"sweeps": "Sweeps", "ability_acceptance": "Persons", "item_acceptance": "Items"}
 _BATCH_VALUES = 2**18
+_LONG_WAIT = 15  # seconds
 
 type Point = dict[str, np.ndarray]
 type Draw = tuple[Point, list[dict[str, Any]]]
+
+
+@dataclass_state
+class _RunState(DataClassState):
+    """What PyMC saves before a run in one process, and restores before each of its chains."""
+
+    _chains_before: int
 
 
 class FiducialStep(BlockedStep):
@@ -65,6 +74,7 @@ class FiducialStep(BlockedStep):
 
     name = "fiducial"
     default_tune_steps = 10
+    _state_class = _RunState
     stats_dtypes_shapes: dict[str, tuple[Any, Any]] = {  # noqa: RUF012
         "sweeps": (int, []),
         "max_slope": (float, []),
@@ -102,6 +112,7 @@ class FiducialStep(BlockedStep):
         # Compile here, so that errors keep their type and worker processes inherit the code.
         self.plan.sampler(np.random.default_rng(0)).draw(0, 1, False)
         self._lengths = (0, 0)
+        self._chains_before = self._chains = self._draws_left = 0
         self._draws: Iterator[Draw] | None = None
 
     def _read(self) -> None:
@@ -111,6 +122,11 @@ class FiducialStep(BlockedStep):
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         """Forget the last chain, and read the model again if its data have changed."""
         super().setup_chain(rng, tune, draws)
+        if self._draws_left > 0 and self._chains > self._chains_before:
+            # PyMC answers Ctrl-C by starting the run's next chain; end that one too.
+            raise KeyboardInterrupt
+        self._chains = self._chains_before = self._chains + 1
+        self._draws_left = tune + draws
         if self.reading.stale():
             self._read()
         self._lengths, self._draws = (tune, draws), None
@@ -119,7 +135,9 @@ class FiducialStep(BlockedStep):
         """Return the chain's next draw, which does not depend on `point`."""
         if self._draws is None:
             self._draws = self._run_chain(point)
-        return next(self._draws)
+        draw = next(self._draws)
+        self._draws_left -= 1
+        return draw
 
     def _run_chain(self, start: Point) -> Iterator[Draw]:
         """Make draws in batches, which spreads Python's costs over many, and hand them out."""
@@ -129,6 +147,7 @@ class FiducialStep(BlockedStep):
             check_memory(point_size, tune + draws, with_abilities=True)
         sampling, writing = self.rng.spawn(2)
         chain = Chain(self.plan, sampling)
+        _announce_wait(chain, draws)
         constants = {
             "max_slope": self.plan.max_slope,
             "polytope": self.plan.method == "polytope",
@@ -169,3 +188,12 @@ class FiducialStep(BlockedStep):
     @staticmethod
     def _make_progressbar_update_functions() -> tuple[Callable[[Any], dict[str, Any]]]:
         return (lambda stats: {name: stats[name] for name in _SHOWN if name in stats},)
+
+
+def _announce_wait(chain: Chain, draws: int) -> None:
+    seconds = 1e-6 * draws * chain.sweeps * chain.sampler.cost
+    if seconds > _LONG_WAIT:
+        _log.info(
+            f"This chain needs {chain.sweeps} sweeps a draw, roughly {seconds:.0f} seconds in all. "
+            "Fewer draws shorten that."
+        )

@@ -95,7 +95,8 @@ def sweep_cost(layout: Layout) -> float:
     )
     per_tile = 0.05 + 0.06 * n_factors + 0.07 * (len(layout.run_start) - 1)
     columns = np.sum(np.diff(layout.column_start) * per_pack + 0.4 * n_terms)
-    return float(columns + per_tile * (len(layout.tile_start) - 1))
+    bases = 0.02 * np.sum(np.diff(layout.column_block[layout.group_columns[:, 0]]))
+    return float(columns + bases + per_tile * (len(layout.tile_start) - 1))
 
 
 def blank_draws(numbering: Numbering, n_draws: int, abilities: bool) -> Draws:

@@ -1,0 +1,185 @@
+"""Effective draws per CPU second, and seconds to a finished table, beside nutpie and mirt.
+
+    python benchmarks/speed.py nutpie [DESIGN ...]
+    python benchmarks/speed.py rates --data DIR --reference DIR [DESIGN ...]
+    python benchmarks/speed.py tables --data DIR --reference DIR [--rscript R] [--python PYTHON]
+
+The directories hold the real data sets and mirt's fits of them, as for agreement.py. ESS is the
+smallest over intercepts and slope lengths, except in `tables`, where it is over the table's rows.
+Tuning counts; compiling does not.
+"""
+
+import argparse
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import designs
+import ml
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+import pymc_fiducial as pf
+from pymc_fiducial.numerics.diagnostics import diagnose
+
+type Case = tuple[Callable[[pd.DataFrame], pm.Model], pd.DataFrame]
+
+QUIET = {"chains": 2, "cores": 1, "progressbar": False, "quiet": True}
+SIMULATED = {
+    "hard-100x9": (designs.hard(9), 100),
+    "hard-500x18": (designs.hard(18), 500),
+    "2pl-1000x20": (designs.ordinary(20), 1000),
+    "2pl-5000x40": (designs.ordinary(40), 5000),
+    "bifactor-1000x24": (designs.bifactor(24), 1000),
+    "graded-1000x20": (designs.ordinary(20, 5), 1000),
+    "correlated-1000x24": (designs.correlated(24), 1000),
+    "2pl-10000x50": (designs.ordinary(50), 10_000),
+    "exploratory-824x79": (designs.exploratory(79, 5), 824),
+}
+#: mirt's fits that take it over five seconds, by their data set and model in fits.csv.
+MIRT = {
+    "2pl-10000x50": ("simulated_10000x50", "2PL"),
+    "bifactor-1000x24": ("simulated_1000x24", "bifactor"),
+    "sat12-bifactor": ("sat12", "bifactor"),
+    "ability-correlated": ("ability", "4factor_correlated_mhrm"),
+    "epi-2": ("epi", "efa2"),
+    "epi-3": ("epi", "efa3"),
+}
+DEFAULTS = {
+    "nutpie": list(SIMULATED)[:7],
+    "rates": ["lsat6", "mobility", "2pl-1000x20", "sat12-bifactor", "exploratory-824x79", "epi-5"],
+    "tables": [*MIRT, "exploratory-824x79"],
+}
+
+
+def load(name: str, options: argparse.Namespace) -> Case:
+    """Return a design's builder and responses."""
+    kind, _, detail = name.partition("-")
+    if name in SIMULATED:
+        truth, n_persons = SIMULATED[name]
+        table = pf.simulate(truth, n_persons, random_seed=1)
+        if kind == "correlated":
+            return partial(pf.confirmatory, factors=designs.groups(truth)), table
+        return partial(ml.build, kind, truth), table
+    table = pd.read_csv(options.data / f"{kind}.csv")
+    if detail == "bifactor":
+        specific = pd.read_csv(options.reference / "sat12_bifactor_specific.csv")
+        groups = {f"S{k}": list(rows["item"]) for k, rows in specific.groupby("specific")}
+        return partial(pf.bifactor, groups=groups), table
+    if detail == "correlated":
+        factors = table.columns.groupby(table.columns.str.split(".").str[0])
+        return partial(pf.confirmatory, factors={k: list(v) for k, v in factors.items()}), table
+    return partial(pf.exploratory, n_factors=int(detail)) if detail else pf.two_pl, table
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    """Return a result and the CPU seconds that it took."""
+    started = time.process_time()
+    return work(), time.process_time() - started
+
+
+def rates(sample: Callable[..., xr.DataTree], budget: float = 3) -> np.ndarray:
+    """Return median bulk ESS a second, tail ESS a second and seconds, over up to five seeds."""
+    rows: list[tuple[float, float, float]] = []
+    while len(rows) < 5 and sum(row[2] for row in rows) < budget:
+        fit, seconds = timed(partial(sample, len(rows) + 1))
+        intercepts, slopes = fit.posterior["intercept"].values, fit.posterior["slope"].values
+        lengths = np.linalg.norm(slopes.reshape(*slopes.shape[:3], -1), axis=-1)
+        found = diagnose(np.dstack([intercepts.reshape(*slopes.shape[:2], -1), lengths]))
+        rows.append((found.ess_bulk.min() / seconds, found.ess_tail.min() / seconds, seconds))
+    return np.median(rows, axis=0)
+
+
+def pf_rates(model: pm.Model, draws: int = 1000) -> np.ndarray:
+    """Measure `pf.sample`, after a short run that compiles."""
+    pf.sample(model, draws=2, sweeps=1, **QUIET | {"chains": 1})
+    return rates(lambda seed: pf.sample(model, draws=draws, random_seed=seed, **QUIET))
+
+
+def beside_nutpie(name: str, options: argparse.Namespace) -> dict[str, float]:
+    """Default runs of pf.sample and pm.sample, and 400 + 1,000 draws of one nutpie chain."""
+    import nutpie
+
+    build, table = load(name, options)
+    model = build(table)
+    compiled = nutpie.compile_pymc_model(model, var_names=["intercept", "slope"])
+    settings = {"chains": 1, "tune": 400, "draws": 1000, "progress_bar": False}
+    theirs = rates(lambda seed: nutpie.sample(compiled, seed=seed, **settings), 10)[0]
+
+    def plain(seed: int, **more: Any) -> xr.DataTree:
+        step = pf.FiducialStep(model=model)
+        return pm.sample(model=model, step=step, random_seed=seed, **QUIET, **more)
+
+    ours = pf_rates(model)
+    plain(0, draws=10)
+    return {
+        "nutpie": theirs,
+        "pf.sample": ours[0],
+        "tail": ours[1],
+        "times": ours[0] / theirs,
+        "pm.sample times": rates(plain)[0] / theirs,
+        "unchecked times": rates(partial(plain, compute_convergence_checks=False))[0] / theirs,
+    }
+
+
+def with_missing(name: str, options: argparse.Namespace) -> dict[str, float]:
+    """Default runs of pf.sample; for one factor, also with a tenth of the responses removed."""
+    build, table = load(name, options)
+    row = dict(zip(("bulk", "tail", "seconds"), pf_rates(build(table)), strict=True))
+    if build(table)["slope"].ndim == 1:
+        gaps = np.random.default_rng(1).random(table.shape) < 0.1
+        row["missing: time ratio"] = pf_rates(build(table.mask(gaps)))[2] / row["seconds"]
+    return row
+
+
+def to_table(name: str, options: argparse.Namespace) -> dict[str, float]:
+    """Build, sample, rotate if exploratory, and summarize, with more draws until ESS is 400."""
+    build, table = load(name, options)
+    rotated = name.startswith(("epi", "exploratory"))
+
+    def finish(draws: int) -> pd.DataFrame:
+        fit = pf.sample(build(table), draws=draws, random_seed=1, **QUIET)
+        return pf.summary(pf.rotate(fit), metric="loadings") if rotated else pf.summary(fit)
+
+    pf.sample(build(table), draws=2, sweeps=1, **QUIET | {"chains": 1})
+    for draws in (400, 500, 650, 800, 1000, 1500):
+        result, seconds = timed(partial(finish, draws))
+        if result["ess_bulk"].min() >= 400:
+            break
+    row = {"draws": draws, "ESS": result["ess_bulk"].min(), "seconds": seconds}
+    if name in MIRT:
+        recorded = pd.read_csv(options.reference / "fits.csv", index_col=[0, 1])
+        row["mirt, recorded"] = recorded.loc[MIRT[name], "cpu_seconds"]
+    if name in MIRT and name in SIMULATED:
+        kind = name.split("-")[0]
+        if options.rscript:
+            row["mirt, now"] = ml.run_rival([options.rscript, kind], ml.R_SCRIPT, table)[0]
+        if options.python and kind == "2pl":
+            row["PyPI mirt"] = ml.run_rival([options.python, kind, "21"], ml.PYTHON_SCRIPT, table)[
+                0
+            ]
+    return row
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=DEFAULTS)
+    parser.add_argument("designs", nargs="*")
+    for flag, kind in {"data": Path, "reference": Path, "rscript": str, "python": str}.items():
+        parser.add_argument(f"--{flag}", type=kind)
+    arguments = parser.parse_intermixed_args()
+    logging.getLogger("pymc").setLevel(logging.ERROR)
+    measure = {"nutpie": beside_nutpie, "rates": with_missing, "tables": to_table}[arguments.part]
+    for design in arguments.designs or DEFAULTS[arguments.part]:
+        figures = measure(design, arguments)
+        print(
+            design,
+            *(f"{key}: {value:.4g}" for key, value in figures.items()),
+            sep=" | ",
+            flush=True,
+        )

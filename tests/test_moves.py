@@ -1,0 +1,85 @@
+"""Each move of the vertex sampler alone: it keeps the law, and it moves."""
+
+from functools import cache
+
+import arviz as az
+import numpy as np
+import pytest
+from exact_cases import TOLERANCE, exact_design
+from vertex_chains import tuned_sampler
+
+from pymc_fiducial.kernels import arrays
+
+#: Each move, and the part of the state that it must change.
+MOVES = {
+    "ABILITIES": "features",
+    "BASES": "slot_person",
+    "ITEMS": "values",
+    "SLICES": "values",
+    "FRAME": "features",
+}
+PARTS = ("values", "features", "correlation", "slot_column", "slot_person", "slot_sign")
+
+
+@cache
+def settled_states(name):
+    """A sampler, and states of its whole sweep, which other tests show to follow the law."""
+    sampler, states = tuned_sampler(exact_design(name)), {part: [] for part in PARTS}
+    for _ in range(4000):
+        sampler.draw(1, 20, False)
+        for part in PARTS:
+            states[part].append(getattr(sampler.state, part).copy())
+    return sampler, {part: np.array(values) for part, values in states.items()}
+
+
+def statistics(states, n_persons):
+    """Bounded functions of the state that do not depend on orientation."""
+    abilities = states["features"][:, 1:, :n_persons]
+    holders = np.take_along_axis(abilities, states["slot_person"][:, None], axis=2)
+    parts = [
+        np.abs(states["values"]),
+        abilities**2,
+        abilities.mean(axis=2) ** 2,
+        abilities[..., 1:] * abilities[..., :-1],
+        np.abs(np.diff(holders, axis=2)),
+        states["slot_sign"],
+        states["slot_person"] / n_persons,
+        states["correlation"] ** 2,
+    ]
+    return np.tanh(np.hstack([part.reshape(len(part), -1) / 2 for part in parts]))
+
+
+@pytest.mark.parametrize("move", MOVES)
+@pytest.mark.parametrize("name", ["two_pl", "two_factor", "graded", "common_slope", "correlated"])
+def test_a_move_alone_keeps_the_law_and_moves(name, move):
+    sampler, before = settled_states(name)
+    sampler.tuning.moves[0] = getattr(arrays, move)
+    sampler.tuning.slices[:] = sampler.tuning.exchanges[:] = 1
+    sampler.tuning.persistence[::2] = -0.5
+    after = {part: np.empty_like(values) for part, values in before.items()}
+    for k in range(len(before["values"])):
+        for part in PARTS:
+            getattr(sampler.state, part)[:] = before[part][k]
+        sampler.draw(1, 5, False)
+        for part in PARTS:
+            after[part][k] = getattr(sampler.state, part)
+
+    changed = after[MOVES[move]] != before[MOVES[move]]
+    assert changed.reshape(len(changed), -1).any(axis=1).mean() > 0.9
+    n_persons = len(sampler.layout.positions)
+    changes = statistics(after, n_persons) - statistics(before, n_persons)
+    changes = changes[None, :, changes.std(axis=0) > 1e-6]
+    errors = az.mcse(changes, chain_axis=0, draw_axis=1)
+    assert np.max(np.abs(changes[0].mean(axis=0)) / errors) < TOLERANCE
+
+
+@pytest.mark.parametrize("name", ["two_factor", "graded", "common_slope", "correlated"])
+def test_the_frame_move_keeps_every_logit(name):
+    design = exact_design(name)
+    sampler = tuned_sampler(design)
+    sampler.tuning.moves[0] = arrays.FRAME
+    vectors, abilities, _ = sampler.draw(5, 1, True)
+    draws = design.unpack(vectors)
+    logits = draws.intercepts[:, None, :, 0] + abilities @ draws.slopes.mT
+    assert np.ptp(abilities, axis=0).min() > 0.01
+    np.testing.assert_allclose(logits, logits[[0] * 5], atol=1e-4)
