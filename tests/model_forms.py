@@ -267,7 +267,7 @@ def rasch_with_random_items():
 @form(Y_MISSING, slopes=POSITIVE, common_slope=True)
 def learned_scale():
     theta = pm.Normal("theta", 0, pm.HalfNormal("sigma", 2), shape=N)
-    eta = theta[PERSON] - pm.Normal("b", shape=J)[ITEM]
+    eta = theta[PERSON] - pm.Normal("b", 0, 3, shape=J)[ITEM]
     pm.Bernoulli("y", logit_p=eta, observed=Y[PERSON, ITEM])
 
 

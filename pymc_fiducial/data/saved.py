@@ -4,6 +4,7 @@ A builder registers these arrays as the model's data, PyMC copies them into ever
 result functions rebuild the design from them. Any change of meaning needs a new `FORMAT_VERSION`.
 """
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,11 @@ def bounds(role: str, limits: Floats) -> Arrays:
 def is_saved(idata: xr.DataTree) -> bool:
     """Whether a fit comes from a builder's model."""
     return "constant_data" in idata.children and "fiducial_format" in idata["constant_data"]
+
+
+def is_built_rasch(names: Container[str]) -> bool:
+    """Whether a model with these variables is the Rasch builder's, whose persons are known."""
+    return "fiducial_format" in names and "common_slope" in names
 
 
 def saved_design(idata: xr.DataTree) -> Design:

@@ -19,6 +19,8 @@ from pymc_fiducial.graph.variables import FreeVariable
 type Axes = dict[FreeVariable, int]
 
 _SAMPLED_ITEMS = 20
+#: How the dimension of a Bambi group term, such as ``(1|person)``, ends.
+_BAMBI_GROUP = "__factor_dim"
 #: How much a variable's prior looks like a population of persons.
 _OTHER, _WIDE_NORMAL, _LEARNED_MEAN, _STANDARD_NORMAL, _LEARNED_SCALE = range(5)
 
@@ -159,28 +161,40 @@ def _signatures(logits: np.ndarray, positions: Ints) -> Ints:
 def _decide(layout: Layout, rivals: list[Layout]) -> Layout | None:
     """Choose the persons of a Rasch model, whose likelihood cannot tell them from the items.
 
-    They must both outnumber the items and have the prior more like a population's. The one
-    exception is a standard normal variable times a free slope, against a fixed wide prior.
+    They must outnumber the items, and their prior must set them apart.
     """
     ranks = {x: _rank(x) for x in (layout, *rivals)}
     best = max(ranks, key=ranks.__getitem__)
-    others = [rank for x, rank in ranks.items() if x is not best]
-    [variable, *_] = best.axes
-    scaled = ranks[best] == _LEARNED_SCALE and not variable.parents
-    if best.n_persons > len(best.examples):
-        decided = all(rank < ranks[best] for rank in others)
-    else:
-        decided = scaled and all(rank <= _WIDE_NORMAL for rank in others)
-    if decided or not rivals:
-        return best if decided else None
+    longer = best.n_persons > len(best.examples)
+    if not rivals:
+        [variable, *_] = best.axes
+        scaled = ranks[best] == _LEARNED_SCALE and not variable.parents
+        return best if longer or scaled else None
+    if longer and all(_stands_out(best, ranks[best], ranks[x]) for x in ranks if x is not best):
+        return best
     described = " or ".join(f"{x.names} ({x.n_persons} values)" for x in ranks)
+    choices = " or ".join(f'`ability="{next(iter(x.axes)).name}"`' for x in ranks)
     [first, *_] = layout.axes
     note = "" if is_normal(first) else f" Abilities must be normal; {layout.names} is not."
     raise UnsupportedModelError(
         "Persons and items are interchangeable in this model, and it does not say whether "
-        f"{described} holds the abilities. Name them, as in "
-        f'`ability="{first.name}"`.{note}'
+        f"{described} holds the abilities. Name them with {choices}.{note}"
     )
+
+
+def _stands_out(layout: Layout, rank: int, rival: int) -> bool:
+    """Say whether a prior of this `rank` marks the persons, beside one that ranks no higher."""
+    if rival <= _WIDE_NORMAL:
+        return rank > rival
+    if (rank, rival) == (_STANDARD_NORMAL, _LEARNED_MEAN):
+        # Hierarchical difficulties, unless a table's orientation speaks for the reverse.
+        shape = layout.likelihood.outcomes[0].link.shape
+        return shape != (len(layout.examples), layout.n_persons)
+    # A learned scale suits difficulties as well as abilities. Only Bambi's formula tells: it has
+    # one group term, beside common effects that are standard normal by default.
+    [variable, *_] = layout.axes
+    grouped = str(variable.dims[layout.axes[variable]]).endswith(_BAMBI_GROUP)
+    return grouped and rival == _STANDARD_NORMAL and rank == _LEARNED_SCALE
 
 
 def _rank(layout: Layout) -> int:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pymc as pm
@@ -12,6 +13,7 @@ from pymc.pytensorf import toposort_replace
 from pytensor.graph.basic import Variable
 
 from pymc_fiducial.graph.abilities import meets_abilities, read_abilities
+from pymc_fiducial.graph.errors import UnsupportedModelError
 from pymc_fiducial.graph.evaluate import sources
 from pymc_fiducial.graph.items import read_items
 from pymc_fiducial.graph.polynomial import Sum, unknowns_in
@@ -83,8 +85,11 @@ def _sort_variables(traced: TracedModel) -> tuple[list[FreeVariable], list[FreeV
     """Return the variables to make flat, and those to hold constant."""
     layout, tracer = traced.layout, traced.tracer
     regression = None
-    if layout is None or layout.n_persons <= MOST_LEVELS:
+    if layout is None:
         regression = read_regression(traced.model, traced.likelihood, tracer)
+    elif layout.n_persons <= MOST_LEVELS:
+        with suppress(UnsupportedModelError):  # a few persons are a random effect in a regression
+            regression = read_regression(traced.model, traced.likelihood, tracer)
     lkj = [variable for variable in traced.in_logits if variable.is_lkj]
     if layout is None or (regression and _has_full_rank(regression.design.predictors)):
         if regression is None:

@@ -19,6 +19,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorType
 
+from pymc_fiducial.data.saved import is_built_rasch
 from pymc_fiducial.graph.abilities import Abilities, read_abilities
 from pymc_fiducial.graph.bounds import read_bounds
 from pymc_fiducial.graph.check import check_reading
@@ -155,6 +156,8 @@ def trace_model(
     tracer = Tracer(variables.values(), held_correlations(variables.values()), rng)
     likelihood = trace_likelihood(outcomes, tracer)
     names = [ability] if isinstance(ability, str) else list(ability or ())
+    if not names and is_built_rasch(model.named_vars):
+        names = ["ability"]
     layout = find_layout(likelihood, [v for v in in_logits if not v.is_lkj], tracer, names)
     return TracedModel(model, variables, in_logits, tracer, likelihood, layout)
 
