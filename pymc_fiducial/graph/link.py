@@ -121,7 +121,7 @@ def _by_response(array: Any, shape: tuple[int, ...]) -> Any:
     return np.broadcast_to(array, (*shape, array.shape[-1])).reshape(-1, array.shape[-1])
 
 
-def _arguments(name: str, probabilities: Variable, free: Collection[Variable]) -> list[Variable]:
+def _arguments(name: str, probabilities: Variable, free: Point) -> list[Variable]:
     """Find the inputs of the outermost curves, such as `x` in ``1 / (1 + exp(x))``."""
 
     def is_curve(variable: Variable) -> bool:
@@ -141,6 +141,12 @@ def _arguments(name: str, probabilities: Variable, free: Collection[Variable]) -
         )
     inside = [set(sources([x], free)) for x in arguments]
     widest = max(inside, key=len)
+    if any(x != widest for x in inside) and _only_differences(probabilities, arguments, free):
+        raise UnsupportedModelError(
+            f"The probabilities of `{name}` are a ratio of separate exponentials, whose logit is "
+            "not read. Write `exp(u) / (exp(u) + exp(v))` as `logit_p=u - v`. Partial credit and "
+            "nominal models are not covered."
+        )
     outside = [x for x in reached if x in free]
     outside += [x for found in inside if not found & widest for x in found]
     if outside:
@@ -150,6 +156,16 @@ def _arguments(name: str, probabilities: Variable, free: Collection[Variable]) -
             "such parameter: remove it, or sample this model without the fiducial step."
         )
     return arguments
+
+
+def _only_differences(probabilities: Variable, arguments: list[Variable], point: Point) -> bool:
+    """Say whether adding one number to all arguments leaves the probabilities as they are."""
+    zeros = dict(zip(arguments, map(np.zeros_like, evaluate(arguments, point)), strict=True))
+    before, after = (
+        evaluate([probabilities], point | {x: zero + shift for x, zero in zeros.items()})[0]
+        for shift in (0, 1)
+    )
+    return np.allclose(before, after)
 
 
 def _bottlenecks(output: Variable, free: Collection[Variable]) -> Iterator[Variable]:
