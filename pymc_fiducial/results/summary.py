@@ -8,6 +8,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
+from pymc_fiducial.numerics.bands import interval_levels
 from pymc_fiducial.numerics.diagnostics import diagnose
 from pymc_fiducial.results.conservative import conservative_limits
 from pymc_fiducial.results.fit import Fit, read_fit
@@ -84,7 +85,7 @@ def tabulate(fit: Fit, blocks: list[Rows], prob: float) -> pd.DataFrame:
     """Summarize rows of draws."""
     values = np.concatenate([rows.values for rows in blocks], axis=-1)
     ordered = np.sort(np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T))
-    median, lower, upper = np.quantile(ordered, [0.5, (1 - prob) / 2, (1 + prob) / 2], axis=1)
+    median, lower, upper = np.quantile(ordered, [0.5, *interval_levels(prob)], axis=1)
     diagnostics = diagnose(values)
     table = pd.DataFrame(
         {
