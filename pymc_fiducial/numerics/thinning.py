@@ -12,7 +12,7 @@ _LAGS = 12
 # next to nothing insure against a heavy tail's slow excursions, which a short run misses.
 _LEVELS = ((100, 0.02), (5_000, 0.2), (np.inf, 0.4))
 _LONGEST_DRAW = 100_000  # past it, slow mixing shows in the diagnostics instead of the wait
-_STORING = 70  # microseconds that a draw costs in PyMC, with its share of the set-up
+_STORING = 150  # microseconds that PyMC spends on a draw: less without abilities, more with them
 
 
 def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:
