@@ -10,5 +10,6 @@ if __name__ == "__main__":
     fit = pf.sample(pf.two_pl(responses), random_seed=1)
     print(pf.summary(fit).round(2).to_string())
 
+    az.style.use("arviz-variat")
     az.plot_trace_dist(fit, var_names=["intercept", "slope"]).savefig("lsat_trace.png")
     print("Saved lsat_trace.png")
