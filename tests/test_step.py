@@ -15,6 +15,7 @@ from pytensor.link.c.type import generic
 import pymc_fiducial as pf
 from pymc_fiducial.design import design_from_table
 from pymc_fiducial.kernels.sweep import run_sweeps
+from pymc_fiducial.numerics.diagnostics import diagnose
 from pymc_fiducial.results.fit import read_fit
 from pymc_fiducial.sampling import op
 from pymc_fiducial.sampling.chain import Chain, Plan, sample_design
@@ -179,3 +180,10 @@ def test_the_cache_key_follows_every_kernel_that_a_sweep_calls(monkeypatch):
         keys.add(op.KernelOp(run_sweeps, 5).cache_key())
     op.kernel_sources.cache_clear()
     assert len(keys) == 6
+
+
+def test_chains_agree_where_a_copied_item_drives_its_slope_to_the_bound():
+    table = responses(np.linspace(0.7, 1.7, 5), 1000).to_numpy(float)
+    design = design_from_table(np.column_stack([table, table[:, 2]]))
+    draws = design.pack(sample_design(design, draws=500, chains=8, seed=0))
+    assert diagnose(draws).r_hat.max() < 1.05

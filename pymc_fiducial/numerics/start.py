@@ -6,6 +6,12 @@ from pymc_fiducial.design import LOGISTIC_SCALE, Design, Floats, Parameters
 from pymc_fiducial.numerics.reference import normal_thresholds
 
 
+def check_max_slope(max_slope: float) -> None:
+    """Refuse a bound on slopes that is not a positive finite number."""
+    if not isinstance(max_slope, int | float | np.number) or not 0 < max_slope < np.inf:
+        raise ValueError(f"`max_slope` must be a positive finite number, not {max_slope!r}.")
+
+
 def dispersed_start(
     design: Design, reference: Floats, max_slope: float, rng: np.random.Generator
 ) -> Parameters:

@@ -23,7 +23,8 @@ def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:
     """
     n = len(series)
     ranks = np.empty(series.T.shape, np.float32)
-    np.put_along_axis(ranks, np.argsort(series.T), np.arange(n) - (n - 1) / 2, axis=1)
+    order = np.argsort(series.T, kind="stable")  # ties stay in order, so that sticking shows
+    np.put_along_axis(ranks, order, np.arange(n) - (n - 1) / 2, axis=1)
     scores = np.vstack([ranks, np.abs(ranks) - np.abs(ranks[0]).mean()])
     scores /= np.linalg.norm(scores, axis=1, keepdims=True)
     products = [np.vecdot(scores[:, lag:], scores[:, :-lag]) for lag in range(1, max_lag + 1)]
@@ -48,10 +49,15 @@ def most_sweeps(cost: float) -> int:
     return int(np.clip(_LONGEST_DRAW / cost, 1, 1000))
 
 
-def sweeps_per_draw(lag: float, cost: float) -> int:
-    """Choose the sweeps that give the most effective draws a second, of those that give enough."""
+def sweeps_per_draw(lag: float, cost: float, cautious: bool = False) -> int:
+    """Choose the sweeps that give the most effective draws a second, of those that give enough.
+
+    With `cautious`, enough is what it is for the cheapest sweeps.
+    """
     sweeps = np.arange(1, most_sweeps(cost) + 1)
     correlation = _DECAYED ** (sweeps / lag)
-    enough = correlation <= next(level for limit, level in _LEVELS if lag * cost <= limit)
+    enough = correlation <= next(
+        level for limit, level in _LEVELS if cautious or lag * cost <= limit
+    )
     rate = (1 - correlation) / (1 + correlation) / (_STORING + sweeps * cost)
     return int(sweeps[np.argmax(rate * enough)] if enough.any() else sweeps[-1])

@@ -11,7 +11,7 @@ from pymc_fiducial.numerics.grid import PatternTree, can_integrate
 from pymc_fiducial.numerics.identification import check_design
 from pymc_fiducial.numerics.layout import Numbering, lay_out
 from pymc_fiducial.numerics.reference import reference_loadings
-from pymc_fiducial.numerics.start import dispersed_start
+from pymc_fiducial.numerics.start import check_max_slope, dispersed_start
 from pymc_fiducial.numerics.symmetry import align
 from pymc_fiducial.numerics.thinning import lag_of_decay, most_sweeps, sweeps_per_draw
 from pymc_fiducial.sampling.integrated import IntegratedSampler
@@ -22,7 +22,7 @@ METHODS = ("vertex", "polytope")
 
 _CALL = 50_000  # microseconds of work in one call of a kernel, so that Ctrl-C gets a turn
 _PILOT = 160  # draws from which warm-up judges the autocorrelation
-_CHEAP_PILOT = 5_000  # microseconds for which it takes more draws, if they are that cheap
+_SLOW_INTEGRATED = 8  # sweeps; the law is then far from normal, and explicit abilities do better
 
 
 class Sampler(Protocol):
@@ -45,8 +45,7 @@ class Plan:
     def __init__(self, design: Design, method: str, max_slope: float, sweeps: int | None) -> None:
         if method not in METHODS:
             raise ValueError(f"method must be 'vertex' or 'polytope', not {method!r}.")
-        if not (isinstance(max_slope, int | float | np.number) and 0 < max_slope < math.inf):
-            raise ValueError(f"max_slope must be a positive, finite number, not {max_slope!r}.")
+        check_max_slope(max_slope)
         if sweeps is not None and not (isinstance(sweeps, int | np.integer) and sweeps >= 1):
             raise ValueError(f"sweeps must be a positive integer or None, not {sweeps!r}.")
         check_design(design)
@@ -89,18 +88,29 @@ class Chain:
     def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
         self.plan = plan
         self.sampler = _settled(plan.sampler(rng))
-        if isinstance(self.sampler, IntegratedSampler) and not self.sampler.is_sound():
-            self.sampler = _settled(plan.sampler(rng, integrate=False))
-        lag = self._pilot()
-        self.sweeps = plan.sweeps or sweeps_per_draw(lag, self.sampler.cost)
+        lag = self._integrated_lag()
+        integrated = lag <= _SLOW_INTEGRATED
+        if not integrated:
+            if isinstance(self.sampler, IntegratedSampler):
+                self.sampler = _settled(plan.sampler(rng, integrate=False))
+            lag = self._pilot(_PILOT, most_sweeps(self.sampler.cost))
+        self.sweeps = plan.sweeps or sweeps_per_draw(lag, self.sampler.cost, cautious=integrated)
 
-    def _pilot(self) -> float:
+    def _integrated_lag(self) -> float:
+        """Pilot an integrated sampler; the lag is infinite for an unsound one, or any other."""
+        if not (isinstance(self.sampler, IntegratedSampler) and self.sampler.is_sound()):
+            return math.inf
+        # Its sweeps are cheap, and what slows it is rare excursions into a tail.
+        lag = self._pilot(3 * _PILOT, _SLOW_INTEGRATED)
+        self.sampler.tune(30)  # the chain may have reached harder ground since
+        return lag if self.sampler.is_sound() else math.inf
+
+    def _pilot(self, length: int, most: int) -> float:
         """Run until the autocorrelation can be judged; return the sweeps in which it decays."""
-        length = int(np.clip(_CHEAP_PILOT / self.sampler.cost, _PILOT, 4 * _PILOT)) // 2 * 2
         spacing, series = 1, self._series(length, 1)
         while True:
             lag = lag_of_decay(series)
-            if lag <= 3 or 4 * spacing > most_sweeps(self.sampler.cost):
+            if lag <= 3 or 4 * spacing > most:
                 return lag * spacing
             spacing *= 2
             self.sampler.tune(min(30 * spacing, max(30, self.batch_size(1))))

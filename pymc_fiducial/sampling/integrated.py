@@ -81,13 +81,16 @@ class IntegratedSampler:
         flight.steps[0] = _STEPS[np.argmax(rates / (2 - rates) / costs)]
 
     def is_sound(self) -> bool:
-        """Say whether, after tuning, the chain moves and the grid holds every pattern."""
+        """Say whether the tuned chain moves, clear of the bound, on a grid that suffices."""
         self.probe(self.flight.point[None, : self.numbering.n_free].copy())
         n_columns, n_nodes = len(self.layout.column_item), self.grid.n_packs[0] * WIDTH
         expected = self.grid.expected[: (2 * n_columns + 1) * n_nodes].reshape(-1, n_nodes)
         at_the_ends = expected[:, [0, -1]].sum() / n_columns
         spilt = at_the_ends > 1e-6 * self.numbering.design.n_persons**0.5
-        return self.acceptance > 0.4 and not spilt and self.grid.likelihoods.min() > 1e-14 * SCALE
+        faint = self.grid.likelihoods.min() < 1e-14 * SCALE
+        slopes = self.state.values[self.layout.term_value[1::2]]
+        cornered = np.abs(slopes).max() > 0.6 * self.layout.max_slope[0]
+        return self.acceptance > 0.5 and not (spilt or faint or cornered)
 
     def probe(self, coordinates: Floats) -> tuple[Floats, Floats]:
         """Return the log density and its gradient at (probe, value) points, given the bases."""

@@ -14,12 +14,13 @@ from pymc_fiducial.graph.reader import read_model
 from pymc_fiducial.graph.reading import Reading
 from pymc_fiducial.numerics.identification import check_design
 from pymc_fiducial.numerics.maximize import check_feasible, maximize
+from pymc_fiducial.numerics.start import check_max_slope
 from pymc_fiducial.results.fit import Fit, read_fit
 from pymc_fiducial.results.metrics import check_metric
 from pymc_fiducial.results.summary import check_prob, summarize
 from pymc_fiducial.sampling.sample import sample
 from pymc_fiducial.studies.methods import METHODS, WALD, checked_methods
-from pymc_fiducial.studies.ml import MLFit, check_max_slope, checked_model
+from pymc_fiducial.studies.ml import MLFit, checked_model
 
 _COLUMNS = ["estimate", "lower", "upper", "note"]
 

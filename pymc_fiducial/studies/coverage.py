@@ -13,6 +13,7 @@ import pymc as pm
 
 from pymc_fiducial.models.priors import Priors
 from pymc_fiducial.numerics.maximize import check_feasible
+from pymc_fiducial.numerics.start import check_max_slope
 from pymc_fiducial.progress import progress_bar
 from pymc_fiducial.results.item_draws import check_at_least
 from pymc_fiducial.results.metrics import check_metric
@@ -20,7 +21,6 @@ from pymc_fiducial.results.summary import check_prob
 from pymc_fiducial.studies.checkpoint import Checkpoint, Finished
 from pymc_fiducial.studies.coverage_table import coverage_table
 from pymc_fiducial.studies.methods import WALD, checked_methods
-from pymc_fiducial.studies.ml import check_max_slope
 from pymc_fiducial.studies.nuts import Nuts
 from pymc_fiducial.studies.replicate import Intervals, Study, replicate
 from pymc_fiducial.studies.simulation import as_truth

@@ -1,7 +1,6 @@
 """Marginal maximum likelihood for a PyMC model."""
 
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from pymc_fiducial.design import Design, Parameters
 from pymc_fiducial.graph.reader import read_model
 from pymc_fiducial.numerics.identification import check_design, unidentified
 from pymc_fiducial.numerics.maximize import Maximum, maximize
+from pymc_fiducial.numerics.start import check_max_slope
 from pymc_fiducial.numerics.symmetry import align
 from pymc_fiducial.results.metrics import metric_rows
 from pymc_fiducial.results.summary import check_prob
@@ -117,12 +117,6 @@ def fit_ml(
     design = read_model(checked_model(model), ability=ability).design
     check_design(design)
     return MLFit(design, maximize(design, max_slope))
-
-
-def check_max_slope(max_slope: float) -> None:
-    """Refuse a bound on slopes that is not a positive finite number."""
-    if not isinstance(max_slope, Real) or not 0 < max_slope < np.inf:
-        raise ValueError(f"`max_slope` must be a positive finite number, not {max_slope!r}.")
 
 
 def checked_model(model: pm.Model | None) -> pm.Model:
