@@ -12,6 +12,7 @@ _LAGS = 12
 # next to nothing insure against a heavy tail's slow excursions, which a short run misses.
 _LEVELS = ((100, 0.02), (5_000, 0.2), (np.inf, 0.4))
 _LONGEST_DRAW = 100_000  # past it, slow mixing shows in the diagnostics instead of the wait
+_FREE = 20  # microseconds of sweeps that nobody notices beside storing a draw
 _STORING = 150  # microseconds that PyMC spends on a draw: less without abilities, more with them
 
 
@@ -59,5 +60,6 @@ def sweeps_per_draw(lag: float, cost: float, cautious: bool = False) -> int:
     enough = correlation <= next(
         level for limit, level in _LEVELS if cautious or lag * cost <= limit
     )
+    enough &= sweeps * cost >= _FREE
     rate = (1 - correlation) / (1 + correlation) / (_STORING + sweeps * cost)
     return int(sweeps[np.argmax(rate * enough)] if enough.any() else sweeps[-1])

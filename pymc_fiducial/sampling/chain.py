@@ -103,7 +103,9 @@ class Chain:
         # Its sweeps are cheap, and what slows it is rare excursions into a tail.
         lag = self._pilot(3 * _PILOT, _SLOW_INTEGRATED)
         self.sampler.tune(30)  # the chain may have reached harder ground since
-        return lag if self.sampler.is_sound() else math.inf
+        # Each threshold adds a holder who pins the item there, which even this pilot can miss.
+        least = min(0.8 * self.plan.design.thresholds.sum(axis=1).max(), _SLOW_INTEGRATED)
+        return max(lag, least) if self.sampler.is_sound() else math.inf
 
     def _pilot(self, length: int, most: int) -> float:
         """Run until the autocorrelation can be judged; return the sweeps in which it decays."""
