@@ -1,6 +1,7 @@
 """The step as PyMC drives it."""
 
 import logging
+import signal
 import sys
 from importlib import import_module
 
@@ -133,6 +134,20 @@ def test_an_interrupt_keeps_the_draws_so_far(model):
     assert fit.posterior["slope"].shape == (1, 151, 5)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
+def test_an_interrupt_inside_the_kernel_is_an_ordinary_one():
+    plan = Plan(design_of(np.ones(30)), "vertex", 20.0, 1)
+    sampler = Chain(plan, np.random.default_rng(0)).sampler
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.02)
+        with pytest.raises(KeyboardInterrupt):
+            while True:
+                sampler.draw(1, 5000, False)
+    finally:
+        signal.signal(signal.SIGVTALRM, previous)
+
+
 def test_more_draws_than_memory_holds_are_refused(model):
     with pytest.raises(MemoryError, match=r"store_abilities=False"):
         pf.sample(model, draws=10**10, store_abilities=True, **QUICK)
@@ -160,7 +175,7 @@ def test_the_op_runs_alike_under_the_python_linker(tmp_path, monkeypatch, caplog
     group, variable = (np.ones(1),), generic()
     function = pytensor.function(
         [pytensor.In(variable, mutable=True)],
-        op.KernelOp(import_module("doubling").double, 1)(variable),
+        op.KernelOp(import_module("doubling").double, 1)(variable)[0],
         mode="FAST_COMPILE",
         accept_inplace=True,
     )

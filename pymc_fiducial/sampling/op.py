@@ -24,7 +24,9 @@ _log = logging.getLogger("pymc.fiducial")
 class KernelOp(Op):
     """Call a kernel on named tuples of arrays, and return them as the kernel has changed them.
 
-    Data are inputs too, so one compilation serves every data set.
+    Data are inputs too, so one compilation serves every data set. A last output, always True, is
+    the one to ask for: handing a named tuple back runs Python code inside Numba's wrapper, which
+    crashes if Ctrl-C is pending.
     """
 
     __props__ = ("kernel", "n_groups")
@@ -36,13 +38,13 @@ class KernelOp(Op):
 
     def make_node(self, *groups: Any) -> Apply:
         """Give each tuple an output of its own."""
-        return Apply(self, list(groups), [group.type() for group in groups])
+        return Apply(self, list(groups), [*(group.type() for group in groups), generic()])
 
     def perform(self, node: Apply, inputs: Any, output_storage: Any) -> None:
         """Run the same compiled kernel under PyTensor's Python linker."""
         _returning_groups(self, from_python=True)(*inputs)
-        for storage, group in zip(output_storage, inputs, strict=True):
-            storage[0] = group
+        for storage, output in zip(output_storage, [*inputs, True], strict=True):
+            storage[0] = output
 
     def cache_key(self) -> str:
         """Name the compiled code, so that editing a kernel compiles it anew."""
@@ -53,12 +55,12 @@ class KernelOp(Op):
 
 @cache
 def _returning_groups(op: KernelOp, from_python: bool) -> Callable[..., Any]:
-    kernel, several = op.kernel, op.n_groups > 1
+    kernel = op.kernel
     event.register("numba:compile", _Announcer(kernel))
 
     def run_kernel(*groups: Any) -> Any:
         kernel(*groups)
-        return groups if several else groups[0]
+        return (*groups, True)
 
     return numba_njit(run_kernel, final_function=from_python)
 
