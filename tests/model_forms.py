@@ -252,6 +252,12 @@ def rasch():
     pm.Bernoulli("y", logit_p=eta, observed=Y)
 
 
+@form(**fixed(1.0))
+def rasch_as_a_ratio():
+    skill = pt.exp(pm.Normal("theta", shape=(N, 1)))
+    pm.Bernoulli("y", skill / (skill + pt.exp(pm.Normal("b", 0, 3, shape=J))), observed=Y)
+
+
 @form(ability="u", **fixed(1.702))
 def rasch_with_equal_priors():
     eta = pm.Normal("v", shape=(J, 1)) + pm.Normal("u", shape=N)

@@ -103,15 +103,13 @@ REFUSED = {
     ),
     "fixed guessing": ("guessing", lambda: by_probability(0.2 + 0.8 * sigmoid(two_pl_logits()))),
     "slight guessing": ("link", lambda: by_probability(1e-4 + 0.9999 * sigmoid(two_pl_logits()))),
-    "ratio of exponentials": (
-        "^(?!.*guessing).*logit_p=u - v",
-        lambda: by_probability((x := pt.exp(theta())) / (x + pt.exp(item("b")))),
+    "ratio of exponentials with an asymptote": (
+        "logit_p=u - v.*asymptotes",
+        lambda: by_probability(0.1 + 0.9 * (x := pt.exp(theta())) / (x + pt.exp(item("b")))),
     ),
-    "ratio of exponentials with slopes": (
-        "^(?!.*guessing).*logit_p=u - v",
-        lambda: by_probability(
-            (x := pt.exp((a := item("a")) * theta())) / (x + pt.exp(a * item("b")))
-        ),
+    "slightly bent ratio of exponentials": (
+        "differs at random points|logit_p=u - v",
+        lambda: by_probability((x := pt.exp(theta())) / (x + pt.exp(item("b")) + 1e-9 * x**2)),
     ),
     "probit": ("probit", lambda: by_probability(pm.math.invprobit(two_pl_logits()))),
     "ordered probit": (

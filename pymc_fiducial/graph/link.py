@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from itertools import islice
+from itertools import islice, permutations
 from math import prod
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor import scalar as ps
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import ancestors, toposort, walk
@@ -79,7 +80,23 @@ def read_link(name: str, probabilities: Variable, shape: tuple[int, ...], point:
         for argument in islice(_bottlenecks(probabilities, point), _MOST_BOTTLENECKS):
             with suppress(ValueError):
                 return _verified(name, probabilities, shape, [argument], point)
+        for logit in _log_odds_of_exponentials(probabilities, point):
+            link = _verified(name, pt.sigmoid(logit), shape, [logit], point)
+            return replace(link, probabilities=probabilities)
         raise
+
+
+def _log_odds_of_exponentials(probabilities: Variable, point: Point) -> Iterator[Variable]:
+    """Yield ``u - v`` if the probabilities are ``exp(u) / (exp(u) + exp(v))`` at this point."""
+    curves = [x for x in ancestors([probabilities], point) if x.owner and x not in point]
+    powers = [x for x in curves if isinstance(scalar_op(x.owner), ps.Exp)]
+    last = [x for x in powers if not any(x in sources(y.owner.inputs, [x]) for y in powers)]
+    for top, other in permutations(last[:_MOST_BOTTLENECKS], 2):
+        with suppress(ValueError):
+            logit = top.owner.inputs[0] - other.owner.inputs[0]
+            own, found = evaluate([probabilities, logit], point)
+            if own.shape == found.shape and np.allclose(own, special.expit(found), atol=1e-12):
+                yield logit
 
 
 def _verified(
@@ -143,9 +160,9 @@ def _arguments(name: str, probabilities: Variable, free: Point) -> list[Variable
     widest = max(inside, key=len)
     if any(x != widest for x in inside) and _only_differences(probabilities, arguments, free):
         raise UnsupportedModelError(
-            f"The probabilities of `{name}` are a ratio of separate exponentials, whose logit is "
-            "not read. Write `exp(u) / (exp(u) + exp(v))` as `logit_p=u - v`. Partial credit and "
-            "nominal models are not covered."
+            f"The probabilities of `{name}` combine separate exponentials, but not as "
+            "`exp(u) / (exp(u) + exp(v))`. Write the logit, as in `logit_p=u - v`. Lower or upper "
+            "asymptotes, and partial credit and nominal models, are not covered."
         )
     outside = [x for x in reached if x in free]
     outside += [x for found in inside if not found & widest for x in found]

@@ -22,6 +22,7 @@ METHODS = ("vertex", "polytope")
 
 _CALL = 50_000  # microseconds of work in one call of a kernel, so that Ctrl-C gets a turn
 _PILOT = 160  # draws from which warm-up judges the autocorrelation
+_CHEAP_SWEEP = 60  # microseconds
 _SLOW_INTEGRATED = 8  # sweeps; the law is then far from normal, and explicit abilities do better
 
 
@@ -94,7 +95,9 @@ class Chain:
             if isinstance(self.sampler, IntegratedSampler):
                 self.sampler = _settled(plan.sampler(rng, integrate=False))
             lag = self._pilot(_PILOT, most_sweeps(self.sampler.cost))
-        self.sweeps = plan.sweeps or sweeps_per_draw(lag, self.sampler.cost, cautious=integrated)
+        cost = self.sampler.cost
+        cautious = integrated and cost < _CHEAP_SWEEP
+        self.sweeps = plan.sweeps or sweeps_per_draw(lag, cost, cautious)
 
     def _integrated_lag(self) -> float:
         """Pilot an integrated sampler; the lag is infinite for an unsound one, or any other."""
