@@ -84,8 +84,10 @@ def test_the_table_agrees_with_arviz(lsat_fit):
 def test_conservative_limits_enclose_the_ordinary_ones(lsat_fit):
     short = lsat_fit.isel(draw=slice(100))
     plain, wide = pf.summary(short), pf.summary(short, conservative=True, random_seed=0)
-    assert (wide["lower"] < plain["lower"]).all()
-    assert (wide["upper"] > plain["upper"]).all()
+    # A limit stays put where the draws beside it are already their polytopes' extremes.
+    assert (wide["lower"] <= plain["lower"]).all()
+    assert (wide["upper"] >= plain["upper"]).all()
+    assert (wide["upper"] - wide["lower"]).sum() > (plain["upper"] - plain["lower"]).sum()
     assert wide["median"].equals(plain["median"])
     assert wide.columns.name == "conservative"
 
