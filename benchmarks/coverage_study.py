@@ -76,6 +76,7 @@ def run(names: list[str], checkpoints: Path, cores: int, n_datasets: int | None)
         table = coverage_study(
             **arguments,
             metric=METRICS,
+            draws=1000,
             random_seed=SEED,
             checkpoint=checkpoints / f"{name}.jsonl",
             cores=cores,

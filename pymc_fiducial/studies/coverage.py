@@ -41,7 +41,7 @@ def coverage_study(
     prob: float = 0.95,
     missing: float = 0.0,
     priors: Priors | None = None,
-    draws: int = 1000,
+    draws: int = 700,
     chains: int = 1,
     max_slope: float = 20.0,
     random_seed: int | np.random.Generator | None = None,
