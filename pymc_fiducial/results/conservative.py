@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pymc_fiducial.design import Bounds, Design, Floats, Parameters
+from pymc_fiducial.numerics.bands import interval_levels
 from pymc_fiducial.numerics.item_planes import ItemPlanes, item_planes
 from pymc_fiducial.progress import progress_bar
 from pymc_fiducial.results.fit import Fit
@@ -60,10 +61,11 @@ def conservative_limits(
                     covered[row[label]] = True
             advance(len(batch.slopes))
 
+    lower_level, upper_level = interval_levels(prob)
     limits = np.stack(
         [
-            np.quantile(smallest, (1 - prob) / 2, axis=0),
-            np.quantile(largest, (1 + prob) / 2, axis=0),
+            np.quantile(smallest, lower_level, axis=0),
+            np.quantile(largest, upper_level, axis=0),
         ]
     )
     limits = np.where(np.abs(limits) > ENDLESS**0.5, np.copysign(np.inf, limits), limits)

@@ -10,6 +10,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from pymc_fiducial.design import Design, Floats, Parameters
+from pymc_fiducial.numerics.bands import interval_levels
 from pymc_fiducial.numerics.identification import check_design
 from pymc_fiducial.numerics.maximize import maximize
 from pymc_fiducial.numerics.reference import reference_loadings
@@ -109,7 +110,7 @@ def _thread_pools() -> ThreadpoolController:
 def _percentile_intervals(
     study: Study, design: Design, rows: dict[str, int], draws: Parameters
 ) -> Intervals:
-    draws, tails = study.orientation(design)(draws), [(1 - study.prob) / 2, (1 + study.prob) / 2]
+    draws, tails = study.orientation(design)(draws), interval_levels(study.prob)
     tables = [metric_values(design, draws, metric) for metric in study.metrics]
     limits = [(labels, np.quantile(values, tails, axis=(0, 1))) for labels, values in tables]
     return _intervals(rows, limits)
