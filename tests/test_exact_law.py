@@ -22,13 +22,15 @@ from pymc_fiducial.sampling.chain import sample_design
 
 ONE_FACTOR = ["two_pl", "common_slope", "graded"]
 LEMMA_1 = [*ONE_FACTOR, "two_factor", "correlated"]
-KINDS = ["dense", "sparse", "integrated"]
+KINDS = ["dense", "sparse", "integrated", "carried"]
+PATHS = {
+    **dict.fromkeys(["dense", "sparse"], LEMMA_1),
+    **dict.fromkeys(["integrated", "carried"], ONE_FACTOR),
+    "joint": ["two_pl", "two_factor"],
+}
 
 
-@pytest.mark.parametrize(
-    ("name", "kind"),
-    [(name, kind) for name in LEMMA_1 for kind in KINDS if kind != KINDS[2] or name in ONE_FACTOR],
-)
+@pytest.mark.parametrize(("name", "kind"), [(name, kind) for kind in PATHS for name in PATHS[kind]])
 def test_each_path_gives_the_exact_quantiles(name, kind):
     assert_exact(name, raw_draws(exact_design(name), kind))
 
@@ -106,7 +108,7 @@ def unbounded_draws():
     )
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, "joint"])
 def test_bounds_truncate_the_law(kind, unbounded_draws):
     design = exact_design("two_pl")
     free = unbounded_draws

@@ -8,13 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
-from vertex_chains import tuned_sampler
+from vertex_chains import random_design, tuned_sampler
 
-from pymc_fiducial.design import design_from_table
-from pymc_fiducial.kernels import random
+from pymc_fiducial.kernels import arrays, random
 from pymc_fiducial.kernels.compiled import kernel
-from pymc_fiducial.kernels.grid import SCALE
-from pymc_fiducial.kernels.lanes import as_lanes, exp, lane_zeros, log
+from pymc_fiducial.kernels.joint import PAIRS, STEP, centred_logistic
+from pymc_fiducial.kernels.lanes import as_lanes, exp, lane_zeros, log, transpose
 from pymc_fiducial.numerics.response import category_probabilities
 from pymc_fiducial.sampling.op import compile_kernel
 
@@ -34,6 +33,8 @@ def fill_leaves(leaves):
     for k in range(len(x)):
         out[0, k], out[1, k] = exp(-x[k]), log(x[k])
         out[3, k] = random.normal_lanes(out[2, k], out[3, k])
+        out[4, k], out[5, k] = centred_logistic(x[k]), x[k]
+    transpose(out[5])
     for k in range(leaves.scalars.shape[1]):
         leaves.scalars[0, k] = random.normal(leaves.state)
         leaves.scalars[1, k] = random.chi_square(leaves.state, 1.0)
@@ -43,7 +44,7 @@ def fill_leaves(leaves):
 @pytest.fixture(scope="module")
 def leaves():
     state = random.seed_state(np.random.default_rng(0))
-    leaves = Leaves(lane_zeros(20_000), lane_zeros(4, 20_000), np.zeros((3, 200_000)), state)
+    leaves = Leaves(lane_zeros(20_000), lane_zeros(6, 20_000), np.zeros((3, 200_000)), state)
     leaves.x[:] = np.geomspace(1e-9, 40, len(leaves.x))
     compile_kernel(fill_leaves, leaves)(leaves)
     return leaves
@@ -55,21 +56,18 @@ def test_lane_functions_have_single_precision(leaves):
     assert np.all(np.abs(leaves.lanes[1] - np.log(x)) < epsilon * (1 + np.abs(np.log(x))))
 
 
+def test_the_force_takes_the_logistic_function_to_its_stated_precision(leaves):
+    np.testing.assert_allclose(leaves.lanes[4] + 0.5, special.expit(leaves.x), rtol=0, atol=3e-5)
+
+
+def test_lanes_transpose(leaves):
+    np.testing.assert_array_equal(leaves.lanes[5, :256], leaves.x[:256].reshape(16, 16).T.ravel())
+
+
 def test_random_numbers_follow_their_laws(leaves):
     laws = [stats.uniform, stats.norm, stats.norm, stats.chi2(1), stats.chi2(7)]
-    for values, law in zip([*leaves.lanes[2:], *leaves.scalars], laws, strict=True):
+    for values, law in zip([*leaves.lanes[2:4], *leaves.scalars], laws, strict=True):
         assert stats.kstest(values, law.cdf).pvalue > 1e-4
-
-
-def random_design(seed, n_persons, n_items, n_categories, n_factors=1, missing=0.2):
-    rng = np.random.default_rng(seed)
-    latent = 2 * rng.normal(size=(n_persons, 1)) + rng.logistic(size=(n_persons, n_items))
-    table = np.digitize(latent, np.linspace(-1, 1, n_categories - 1)).astype(float)
-    table[rng.random(table.shape) < missing] = np.nan
-    table[:2] = [[0], [n_categories - 1]]
-    free = rng.random((n_items, n_factors)) < 0.7
-    free[:, 0] = free[:2] = True
-    return design_from_table(table, free)
 
 
 sizes = (st.integers(0, 999), st.integers(25, 2000), st.integers(3, 9), st.integers(2, 4))
@@ -79,8 +77,9 @@ sizes = (st.integers(0, 999), st.integers(25, 2000), st.integers(3, 9), st.integ
 def test_packed_cells_give_the_plain_gradient_and_curvature(seed, n, m, k, n_factors, kind):
     design = random_design(seed, n, m, k, n_factors)
     sampler = tuned_sampler(design, kind)
-    sampler.tuning.moves[0] = 0
-    vectors, abilities, _ = sampler.draw(1, 1, True)
+    sampler.tuning.moves[0], sampler.tuning.accepted[:] = arrays.ITEMS, 0
+    while not sampler.tuning.accepted[-1]:
+        vectors, abilities, _ = sampler.draw(1, 1, True)
     point, item = design.unpack(vectors[0]), sampler.numbering.order[-1]
     cells, exists = design.item == item, np.flatnonzero(design.thresholds[item])
     x = abilities[0, design.person[cells]][:, design.free[item]]
@@ -117,14 +116,18 @@ def test_the_grid_gives_the_marginal_likelihood_of_items_however_steep(seed, n, 
     chosen = np.zeros((design.n_persons, m, 2))
     chosen[design.person, design.item, design.response] = 1
     plain = np.exp(np.tensordot(chosen, table, ((1, 2), (1, 2)))) @ stats.norm.pdf(nodes) * 0.01
-    gridded = sampler.grid.likelihoods[sampler.grid.of_person] / SCALE / np.sqrt(2 * np.pi)
-    assert np.abs(gridded - plain) @ (1 / np.maximum(plain, 1e-3)) / n < 1e-4
+    free = sampler.holders.held == 0
+    constant = (
+        np.log(2) * len(design.item[free[design.person]]) + free.sum() * np.log(2 * np.pi) / 2
+    )
+    gridded = sampler.grid.sums[1, -1] - constant
+    assert gridded == pytest.approx(np.log(plain[free]).sum(), abs=1e-4 * n)
 
 
-@given(*sizes, st.booleans())
-def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, k, common):
+@given(*sizes, st.booleans(), st.sampled_from(["integrated", "carried"]))
+def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, k, common, kind):
     design = replace(random_design(seed, n, m, k), common_slope=common)
-    sampler = tuned_sampler(design, "integrated")
+    sampler = tuned_sampler(design, kind)
     rng, thresholds = np.random.default_rng(seed), design.thresholds
     intercepts = np.linspace(1, -1, k - 1) + rng.normal(size=(m, 1))
     slopes = rng.uniform(0.5, 3, 1 if common else m)
@@ -134,6 +137,24 @@ def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, k, common):
     density, gradient = sampler.probe(centre + np.outer([-1, 0, 1], step))
     simpson = (gradient[0] + 4 * gradient[1] + gradient[2]) @ step / 3
     assert density[2] - density[0] == pytest.approx(simpson, abs=5e-6 * n * m**0.5 + 1e-3)
+
+
+@given(*sizes)
+def test_sums_kept_through_exchanges_are_those_of_a_fresh_start(seed, n, m, k):
+    sampler = tuned_sampler(random_design(seed, n, m, k), "carried")
+    sampler.flight.steps[0] = 0
+    sampler.draw(1, 20, False)
+    sampler.probe(sampler.flight.point[None, : sampler.numbering.n_free].copy())
+    np.testing.assert_allclose(*sampler.grid.sums, atol=1e-3 + 1e-5 * n)
+
+
+@given(*sizes[:3], st.integers(1, 5))
+def test_short_joint_steps_keep_the_energy_so_the_force_is_the_gradient(seed, n, m, n_factors):
+    sampler = tuned_sampler(random_design(seed, n, m, 2, n_factors), "joint")
+    sampler.tuning.moves[0], sampler.layout.max_slope[0] = arrays.JOINT, np.inf
+    sampler.joint.settings[[STEP, PAIRS]] = 0.01, 25
+    vectors = sampler.draw(21, 1, False)[0]
+    assert np.diff(vectors, axis=0).any(axis=1).sum() >= 18
 
 
 def test_abilities_drawn_from_the_grid_follow_the_explicit_ones():

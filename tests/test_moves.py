@@ -6,7 +6,7 @@ import arviz as az
 import numpy as np
 import pytest
 from exact_cases import TOLERANCE, exact_design
-from vertex_chains import tuned_sampler
+from vertex_chains import random_design, tuned_sampler
 
 from pymc_fiducial.kernels import arrays
 
@@ -17,14 +17,23 @@ MOVES = {
     "ITEMS": "values",
     "SLICES": "values",
     "FRAME": "features",
+    "JOINT": "features",
 }
 PARTS = ("values", "features", "correlation", "slot_column", "slot_person", "slot_sign")
 
 
+#: In the exact cases nearly everyone is in a basis, so these give the joint move more to do.
+ROOMY = {"one_factor_30": (0, 30, 3, 2, 1), "four_factors_60": (1, 60, 4, 2, 4)}
+EXACT = ["two_pl", "two_factor", "graded", "common_slope", "correlated"]
+PAIRS = [(name, move) for name in EXACT for move in MOVES if move != "JOINT"]
+PAIRS += [(name, "JOINT") for name in ["two_pl", "two_factor", *ROOMY]]
+
+
 @cache
 def settled_states(name):
-    """A sampler, and states of its whole sweep, which other tests show to follow the law."""
-    sampler, states = tuned_sampler(exact_design(name)), {part: [] for part in PARTS}
+    """A sampler, and states of its basic sweep, which other tests show to follow the law."""
+    design = random_design(*ROOMY[name]) if name in ROOMY else exact_design(name)
+    sampler, states = tuned_sampler(design), {part: [] for part in PARTS}
     for _ in range(4000):
         sampler.draw(1, 20, False)
         for part in PARTS:
@@ -49,12 +58,13 @@ def statistics(states, n_persons):
     return np.tanh(np.hstack([part.reshape(len(part), -1) / 2 for part in parts]))
 
 
-@pytest.mark.parametrize("move", MOVES)
-@pytest.mark.parametrize("name", ["two_pl", "two_factor", "graded", "common_slope", "correlated"])
+@pytest.mark.parametrize(("name", "move"), PAIRS)
 def test_a_move_alone_keeps_the_law_and_moves(name, move):
     sampler, before = settled_states(name)
+    if move == "JOINT":
+        sampler.add_joint_move(sampler.draw(50, 1, False)[0])
     sampler.tuning.moves[0] = getattr(arrays, move)
-    sampler.tuning.slices[:] = sampler.tuning.exchanges[:] = 1
+    sampler.tuning.slices[:] = sampler.tuning.exchanges[:] = sampler.tuning.item_share[0] = 1
     sampler.tuning.persistence[::2] = -0.5
     after = {part: np.empty_like(values) for part, values in before.items()}
     for k in range(len(before["values"])):
@@ -78,8 +88,8 @@ def test_the_frame_move_keeps_every_logit(name):
     design = exact_design(name)
     sampler = tuned_sampler(design)
     sampler.tuning.moves[0] = arrays.FRAME
-    vectors, abilities, _ = sampler.draw(5, 1, True)
+    vectors, abilities, _ = sampler.draw(30, 1, True)
     draws = design.unpack(vectors)
     logits = draws.intercepts[:, None, :, 0] + abilities @ draws.slopes.mT
     assert np.ptp(abilities, axis=0).min() > 0.01
-    np.testing.assert_allclose(logits, logits[[0] * 5], atol=1e-4)
+    np.testing.assert_allclose(logits, logits[[0] * 30], atol=1e-4)

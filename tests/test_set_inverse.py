@@ -111,8 +111,10 @@ def test_planes_are_the_stored_abilities_and_responses():
 @pytest.mark.parametrize("method", ["vertex", "polytope"])
 def test_bounded_agrees_with_highs(method):
     seen = set()
-    for draw in range(30):
-        found = draw_set_inverse(fit_of("tiny", method), 0, 0, draw, draw)
+    for draw in range(500):  # about one in twenty is unbounded
+        if draw >= 30 and len(seen) == 2:
+            break
+        found = draw_set_inverse(fit_of("tiny", method), 0, 0, draw % 100, draw)
         finite = all(
             optimize.linprog(c, -found.normals, -found.offsets, bounds=(None, None)).success
             for c in np.vstack([np.eye(2), -np.eye(2)])

@@ -105,15 +105,17 @@ def test_alignment_keeps_every_logit(free):
     np.testing.assert_allclose(aligned.abilities @ aligned.slopes.mT, abilities @ raw.slopes.mT)
 
 
-def test_warm_up_spends_sweeps_and_integrates_only_where_that_pays():
+def test_warm_up_spends_sweeps_and_takes_each_path_only_where_that_pays():
     def chain(design):
         return Chain(Plan(design, "vertex", 20.0, None), np.random.default_rng(0))
 
-    easy = chain(design_of(np.full(40, 1.2), 2000))
-    steep = chain(design_of(np.r_[np.full(27, 0.5), 6, 6, 6], 200))
-    assert isinstance(easy.sampler, VertexSampler)
-    assert easy.sweeps <= 3 < steep.sweeps
-    assert isinstance(chain(design_of(np.ones(5), 2000)).sampler, IntegratedSampler)
+    long = chain(design_of(np.full(150, 1.2), 1000))
+    steep = chain(design_of(np.r_[np.full(6, 0.5), 6, 6, 6], 200))
+    assert not long.sampler.moves_jointly
+    assert steep.sampler.moves_jointly
+    assert long.sweeps <= 3 < steep.sweeps
+    for n_items in (5, 40):
+        assert isinstance(chain(design_of(np.ones(n_items), 2000)).sampler, IntegratedSampler)
 
 
 def test_a_person_beyond_the_grid_sends_the_chain_to_explicit_abilities():
@@ -192,7 +194,7 @@ def test_the_cache_key_follows_every_kernel_that_a_sweep_calls(monkeypatch):
             op.inspect, "getsource", lambda m, module=module: original(m) + "#" * (m is module)
         )
         op.kernel_sources.cache_clear()
-        keys.add(op.KernelOp(run_sweeps, 5).cache_key())
+        keys.add(op.KernelOp(run_sweeps, 6).cache_key())
     op.kernel_sources.cache_clear()
     assert len(keys) == 6
 

@@ -47,7 +47,6 @@ def update_abilities(layout: Layout, state: State, tuning: Tuning, work: Work) -
         for d in range(1, len(features)):
             features[d, tile] = where_positive(margin, proposals[d, tile], features[d, tile])
     tally(work, ABILITY_RATE, total(accepted), len(layout.positions))
-    tuning.learning_rate[0] /= 1.0 + tuning.learning_rate[0]
 
 
 @inline

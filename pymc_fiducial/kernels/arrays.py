@@ -77,16 +77,17 @@ class Tuning(NamedTuple):
     curvature: ndarray  # lanes (tile, factor, factor): of each person's log density, on average
     curvature_root: ndarray  # its Cholesky factor
     learning_rate: ndarray  # (1,): the weight of this sweep in `curvature`; 0 after warm-up
+    item_share: ndarray  # (1,): the chance that a group's values get their own moves in a sweep
     persistence: ndarray  # (group,): of the Newton proposal; below 0 it overshoots
     exchanges: ndarray  # (group,): the chance of a basis move in a sweep
     slices: ndarray  # (group,): mean number of slice moves in a sweep
     accepted: ndarray  # (group,): Newton proposals accepted so far
 
 
-ABILITIES, BASES, ITEMS, SLICES, FRAME = 1, 2, 4, 8, 16
-ALL_MOVES = ABILITIES | BASES | ITEMS | SLICES | FRAME
+ABILITIES, BASES, ITEMS, SLICES, FRAME, JOINT = 1, 2, 4, 8, 16, 32
+BASIC_MOVES = ABILITIES | BASES | ITEMS | SLICES | FRAME
 #: Also accept whatever raises the density. This finds the mode at the start of warm-up.
-GREEDY = 32
+GREEDY = 64
 
 
 class Work(NamedTuple):

@@ -1,7 +1,5 @@
 """The logistic likelihood of packs of cells, which ability and item moves both rest on."""
 
-from numpy import uint64
-
 from pymc_fiducial.kernels.arrays import Work
 from pymc_fiducial.kernels.compiled import compact
 from pymc_fiducial.kernels.lanes import Lanes, as_lanes, broadcast, exp, log, where_positive
@@ -23,7 +21,7 @@ def add_cells(
     """
     multipliers, logits = as_lanes(work.multipliers), as_lanes(work.weights)
     opposite, rows, last = as_lanes(work.opposite), work.rows, n_terms - 1
-    n, at, kept = uint64(len(signs)), uint64(offset), uint64(keep)  # unsigned: no check for < 0
+    n = len(signs)
 
     # The first two terms, which are often all, go straight to the link.
     for t in range(2, n_terms, 2):
@@ -31,21 +29,21 @@ def add_cells(
         a, b = multipliers[t], multipliers[t + 1] if t < last else broadcast(0.0)
         for k in range(n):
             earlier = logits[k] if t > 2 else broadcast(0.0)
-            logits[k] = earlier + a * x[row_a, at + k] + b * x[row_b, at + k]
+            logits[k] = earlier + a * x[row_a, offset + k] + b * x[row_b, offset + k]
 
     row_a, row_b = rows[0], rows[min(1, last)]
     a, b = multipliers[0], multipliers[1] if last else broadcast(0.0)
     result = score_a = score_b = broadcast(0.0)
-    for first in range(uint64(0), n, uint64(_PACKS_PER_LOGARITHM)):
+    for first in range(0, n, _PACKS_PER_LOGARITHM):
         product = broadcast(1.0)
-        for k in range(first, min(first + uint64(_PACKS_PER_LOGARITHM), n)):
-            x_a, x_b, sign = x[row_a, at + k], x[row_b, at + k], signs[k]
+        for k in range(first, min(first + _PACKS_PER_LOGARITHM, n)):
+            x_a, x_b, sign = x[row_a, offset + k], x[row_b, offset + k], signs[k]
             signed = sign * ((logits[k] if last > 1 else broadcast(0.0)) + a * x_a + b * x_b)
             odds = exp(-abs(signed)) * abs(sign)
             result += min(signed, 0.0)
             product *= 1.0 + odds
             other = where_positive(-signed, 1.0, odds) / (1.0 + odds)
-            opposite[kept + k] = other
+            opposite[keep + k] = other
             score_a += sign * other * x_a
             score_b += sign * other * x_b
         result -= log(product)
@@ -56,9 +54,9 @@ def add_cells(
             row_a, row_b = rows[t], rows[min(t + 1, last)]
             score_a = score_b = broadcast(0.0)
             for k in range(n):
-                residual = signs[k] * opposite[kept + k]
-                score_a += residual * x[row_a, at + k]
-                score_b += residual * x[row_b, at + k]
+                residual = signs[k] * opposite[keep + k]
+                score_a += residual * x[row_a, offset + k]
+                score_b += residual * x[row_b, offset + k]
         gradient[work.targets[t]] += score_a
         if t + 1 < n_free:
             gradient[work.targets[t + 1]] += score_b
@@ -69,17 +67,17 @@ def add_cells(
 def add_curvature(work: Work, n_packs: int, x: Lanes, offset: int, n_free: int, keep: int) -> None:
     """After `add_cells`, add minus the second derivatives to ``work.lane_hessian``'s lower half."""
     opposite, hessian = as_lanes(work.opposite), as_lanes(work.lane_hessian)
-    rows, targets, at, kept = work.rows, work.targets, uint64(offset), uint64(keep)
+    rows, targets = work.rows, work.targets
     for t in range(0, n_free, 2):
         t_next = min(t + 1, n_free - 1)
         for u in range(0, t + 1, 2):
             row_a, row_b, row_c, row_d = rows[t], rows[t_next], rows[u], rows[min(u + 1, t_next)]
             ac = ad = bc = bd = broadcast(0.0)
-            for k in range(uint64(n_packs)):
-                other = opposite[kept + k]
+            for k in range(n_packs):
+                other = opposite[keep + k]
                 weight = other - other * other
-                a, b = weight * x[row_a, at + k], weight * x[row_b, at + k]
-                c, d = x[row_c, at + k], x[row_d, at + k]
+                a, b = weight * x[row_a, offset + k], weight * x[row_b, offset + k]
+                c, d = x[row_c, offset + k], x[row_d, offset + k]
                 ac, ad, bc, bd = ac + a * c, ad + a * d, bc + b * c, bd + b * d
             hessian[targets[t], targets[u]] += ac
             if u < t:

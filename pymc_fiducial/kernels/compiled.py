@@ -25,8 +25,11 @@ _OPTIONS = {
 
 
 def kernel[F: Callable[..., Any]](function: F) -> F:
-    """Compile a function that only compiled code calls, and that allocates no array."""
-    return _compile(function, forceinline=False)
+    """Compile a function that only compiled code calls, and that allocates no array.
+
+    An index may be negative only if it is a constant, and the whole index, as in ``x[-1]``.
+    """
+    return _compile(function, forceinline=False, pipeline_class=_KernelCompiler)
 
 
 def compact[F: Callable[..., Any]](function: F) -> F:
@@ -36,10 +39,29 @@ def compact[F: Callable[..., Any]](function: F) -> F:
 
 def inline[F: Callable[..., Any]](function: F) -> F:
     """Compile a small `kernel` into its callers."""
-    return _compile(function, forceinline=True)
+    return _compile(function, forceinline=True, pipeline_class=_KernelCompiler)
 
 
-class _CompactLower(lowering.Lower):
+class _KernelLower(lowering.Lower):
+    """Read indices as unsigned, which spares each one the test for counting from the end."""
+
+    def lower_getitem(self, result: Any, expr: Any, value: Any, index: Any, signature: Any) -> Any:
+        return super().lower_getitem(result, expr, value, index, self._unsigned(index, signature))
+
+    def lower_setitem(self, target: Any, index: Any, value: Any, signature: Any) -> Any:
+        return super().lower_setitem(target, index, value, self._unsigned(index, signature))
+
+    def _unsigned(self, index: Any, signature: Any) -> Any:
+        array, kind, *rest = signature.args
+        if isinstance(array, types.Array):
+            if isinstance(kind, types.BaseTuple):
+                kind = types.Tuple([types.uintp if k == types.intp else k for k in kind])
+            elif kind == types.intp and getattr(self.typeof(index.name), "literal_value", 0) >= 0:
+                kind = types.uintp
+        return signature.replace(args=(array, kind, *rest))
+
+
+class _CompactLower(_KernelLower):
     """Ask LLVM for small code, which PyTensor's wrappers then optimise again in less time."""
 
     def setup_function(self, description: Any) -> None:
@@ -48,21 +70,27 @@ class _CompactLower(lowering.Lower):
         self.function.attributes.add("noinline")
 
 
-@register_pass(mutates_CFG=True, analysis_only=False)
-class _CompactLowering(NativeLowering):
-    _name = "compact_lowering"
-    lowering_class = _CompactLower
+def _compiler(lower: type[lowering.Lower]) -> type[Compiler]:
+    """Return Numba's usual compiler, with another class to write the instructions."""
+
+    @register_pass(mutates_CFG=True, analysis_only=False)
+    class Lowering(NativeLowering):
+        _name, lowering_class = f"fiducial{lower.__name__}", lower
+
+    class Custom(Compiler):
+        def define_pipelines(self) -> Any:
+            (pipeline,) = super().define_pipelines()
+            pipeline.passes = [
+                (Lowering if step is NativeLowering else step, title)
+                for step, title in pipeline.passes
+            ]
+            pipeline.finalize()
+            return [pipeline]
+
+    return Custom
 
 
-class _CompactCompiler(Compiler):
-    def define_pipelines(self) -> Any:
-        (pipeline,) = super().define_pipelines()
-        pipeline.passes = [
-            (_CompactLowering if step is NativeLowering else step, title)
-            for step, title in pipeline.passes
-        ]
-        pipeline.finalize()
-        return [pipeline]
+_KernelCompiler, _CompactCompiler = _compiler(_KernelLower), _compiler(_CompactLower)
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:

@@ -12,16 +12,25 @@ from typing import NamedTuple
 from numpy import ndarray
 
 from pymc_fiducial.kernels.arrays import ITEM_RATE, Draws, Layout, State, Work, tally
-from pymc_fiducial.kernels.bases import add_basis_terms
 from pymc_fiducial.kernels.compiled import by_reference, compact, inline
-from pymc_fiducial.kernels.grid import Grid, add_patterns, draw_ability, lay_grid
-from pymc_fiducial.kernels.holders import Holders, add_holders, exchange_holders, gather_holders
+from pymc_fiducial.kernels.grid import Grid, lay_grid
+from pymc_fiducial.kernels.grid_draws import draw_ability
+from pymc_fiducial.kernels.holders import (
+    Holders,
+    add_holders,
+    carry_holders,
+    exchange_holders,
+    gather_holders,
+    leads_slope,
+)
+from pymc_fiducial.kernels.joint import BEND
+from pymc_fiducial.kernels.lanes import WIDTH, as_lanes, broadcast
+from pymc_fiducial.kernels.marginal import add_patterns
 from pymc_fiducial.kernels.matrices import copy, inner, solve_lower
-from pymc_fiducial.kernels.random import normal, uniform
+from pymc_fiducial.kernels.random import chance_of, normal, uniform
 from pymc_fiducial.kernels.record import record
 from pymc_fiducial.kernels.support import in_support
 
-BEND = 1.7
 _CAREFUL = 0.15  # the share of trajectories with twice the steps, which get out of a tail
 
 
@@ -59,20 +68,23 @@ def _run(
 ) -> None:  # fmt: skip
     gather_holders(layout, state, work, holders)
     for probe in range(len(flight.probes)):
-        _complete(layout, state, work, grid, holders, flight.probes[probe], True)
+        _visit(layout, state, work, grid, holders, flight.probes[probe], grid.sums[1])
     if len(draws.values):
-        _place(layout, state, flight.point)
-        lay_grid(layout, state, work, grid)
+        _visit(layout, state, work, grid, holders, flight.point, grid.sums[0])
 
     for draw in range(len(draws.values)):
         for _ in range(flight.sweeps[0]):
+            # Only the patterns whose persons enter or leave the bases are integrated again.
+            for block in range(grid.counts.shape[1] // WIDTH):
+                as_lanes(grid.counts)[1, block] = broadcast(0.0)
             exchange_holders(layout, state, work, grid, holders)
-            _complete(layout, state, work, grid, holders, flight.point, True)
+            add_patterns(layout, grid, grid.counts[1], grid.sums[0])
+            _complete(layout, state, work, grid, holders, flight.point, grid.sums[0])
             if flight.steps[0]:
                 _fly(layout, state, work, grid, holders, flight)
         for person in range(len(holders.held) if len(draws.abilities) else 0):
             if holders.held[person] == 0:
-                state.features[1, person] = draw_ability(layout, work, grid, person, flight.random)
+                state.features[1, person] = draw_ability(grid, person, flight.random)
         record(layout, state, work, draws, draw)
 
 
@@ -86,12 +98,13 @@ def _fly(
     for a in range(size):
         position[a], momentum[a] = flight.point[a] - flight.centre[a], normal(state.random)
     solve_lower(flight.root, position, size)
-    threshold = flight.point[-1] - 0.5 * inner(momentum, momentum) + math.log(uniform(state.random))
+    start = flight.point[-1] - 0.5 * inner(momentum, momentum)
     steps = flight.steps[0] * (2 if uniform(state.random) < _CAREFUL else 1)
     angle = math.pi * (0.45 + 0.15 * uniform(state.random)) / steps
     cos, sin = math.cos(angle), math.sin(angle)
+    half = sin / (1.0 + cos)  # in place of angle / 2, it follows a constant force exactly
 
-    _kick(flight, flight.point, 0.5 * angle)
+    _kick(flight, flight.point, half)
     for step in range(1, steps + 1):
         copy(flight.centre, trial)
         for a in range(size):
@@ -99,18 +112,20 @@ def _fly(
             position[a], momentum[a] = cos * x + sin * p, cos * p - sin * x
             for b in range(a, size):
                 trial[b] += flight.root_t[a, b] * position[a]
-        _complete(layout, state, work, grid, holders, trial, step == steps)
+        _visit(layout, state, work, grid, holders, trial, grid.sums[1])
         if trial[-1] == -math.inf:
             break
-        _kick(flight, trial, angle if step < steps else 0.5 * angle)
+        _kick(flight, trial, 2.0 * half if step < steps else half)
 
-    accepted = trial[-1] - 0.5 * inner(momentum, momentum) > threshold
-    tally(work, ITEM_RATE, accepted, 1)
-    if accepted:
+    chance = chance_of(trial[-1] - 0.5 * inner(momentum, momentum) - start)
+    tally(work, ITEM_RATE, chance, 1)
+    if uniform(state.random) < chance:
         copy(trial, flight.point)
+        copy(grid.sums[1], grid.sums[0])
     else:
         _place(layout, state, flight.point)
-        lay_grid(layout, state, work, grid)
+        lay_grid(layout, state, grid)
+        carry_holders(state, grid, holders)
 
 
 @compact
@@ -141,32 +156,32 @@ def _stretch(slope: float) -> float:
 
 
 @compact
-def _complete(
+def _visit(
     layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, point: ndarray,
-    exact: bool,
+    sums: ndarray,
 ) -> None:  # fmt: skip
-    """Fill in a point's gradient and log density, which need only be finite unless `exact`."""
+    """Move to a point's coordinates, integrate every pattern into `sums`, and `_complete` it."""
     _place(layout, state, point)
     point[-1] = -math.inf
-    if not in_support(layout, state, 0, len(layout.column_item)):
-        return
+    if in_support(layout, state, 0, len(layout.column_item)):
+        for value in range(len(sums)):
+            sums[value] = 0.0
+        lay_grid(layout, state, grid)
+        add_patterns(layout, grid, grid.counts[0], sums)
+        _complete(layout, state, work, grid, holders, point, sums)
+
+
+@compact
+def _complete(
+    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, point: ndarray,
+    sums: ndarray,
+) -> None:  # fmt: skip
+    """Fill in a point's gradient and log density, adding the bases to the patterns' `sums`."""
     by_value, values, size = work.trial, state.values, len(state.slot_person)
-    for value in range(len(by_value)):
-        by_value[value] = 0.0
-    lay_grid(layout, state, work, grid)
-    add_patterns(layout, work, grid, by_value)
-    density = add_holders(layout, work, holders, by_value)
-    for pattern in range(len(grid.counts) if exact else 0):
-        density += grid.counts[pattern] * math.log(grid.likelihoods[pattern])
-    for group in range(len(layout.group_values)):
-        low, high = layout.group_values[group, 0], layout.group_values[group, 1]
-        for a in range(high - low):
-            work.gradient[a] = 0.0
-        terms = add_basis_terms(layout, state, work, group, True)
-        if group == 0 or layout.group_columns[group, 0]:  # a common slope's group repeats them
-            density += terms
-        for a in range(high - low):
-            by_value[low + a] += work.gradient[a]
+    carry_holders(state, grid, holders)
+    density = sums[-1] + add_holders(layout, state, work, grid, holders, by_value)
+    for value in range(size):
+        by_value[value] += sums[value]
 
     # The chain rule, and a Jacobian of cosh(u) for each free value.
     gradient = point[size:]
@@ -178,7 +193,7 @@ def _complete(
         gradient[intercept] = by_value[intercept] * stretch
         if slope < size:
             tanh = values[slope] / (BEND * stretch)
-            first = column == 0 or layout.term_value[2 * column - 1] != slope
+            first = leads_slope(layout, column)
             gradient[slope] += tanh * (by_value[intercept] * values[intercept] + 1.0 + first)
             gradient[slope] += first * by_value[slope] * BEND * stretch
             density += (1.0 + first) * math.log(stretch)

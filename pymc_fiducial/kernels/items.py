@@ -24,25 +24,29 @@ from pymc_fiducial.kernels.random import integer, normal, uniform
 from pymc_fiducial.kernels.support import in_support
 
 _RIDGE = 0.02  # keeps proposals finite where the likelihood is flat
+_SHORT_STEPS, _SHORT_PERSISTENCE = 0.12, 0.7  # these leave a tail where full steps stick
 _RAY = -1  # the direction that scales all of a group's values
 _WIDEST_SLICE = 16  # in steps
 
 
 @compact
-def update_group(layout: Layout, state: State, tuning: Tuning, work: Work, group: int) -> None:
-    """Update a group's basis slots and then its values."""
+def update_group(layout: Layout, state: State, tuning: Tuning, work: Work, group: int) -> float:
+    """Update a group's basis slots and then its values; return its `log_density`."""
     first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
     size = layout.group_values[group, 1] - layout.group_values[group, 0]
     moves = tuning.moves[0]
     if len(layout.column_persons):
         _gather_features(layout, state, work, first, end)
 
-    density = _log_likelihood(layout, state, work, group, True)
+    if not uniform(state.random) < tuning.item_share[0]:
+        moves &= BASES
+    newton = moves & ITEMS > 0
+    density = _log_likelihood(layout, state, work, group, newton)
     if moves & BASES and uniform(state.random) < tuning.exchanges[group]:
         update_basis(layout, state, work, first, end)
-    density += add_basis_terms(layout, state, work, group, True)
+    density += add_basis_terms(layout, state, work, group, newton)
 
-    if moves & ITEMS:
+    if newton:
         density, accepted = _newton(layout, state, tuning, work, group, density)
         tuning.accepted[group] += accepted
         tally(work, ITEM_RATE, accepted, 1)
@@ -51,6 +55,7 @@ def update_group(layout: Layout, state: State, tuning: Tuning, work: Work, group
             along_ray = size > 1 and uniform(state.random) < 1 / 3
             direction = _RAY if along_ray else integer(state.random, size)
             density = _slice(layout, state, work, group, direction, density)
+    return density
 
 
 @inline
@@ -107,7 +112,8 @@ def _log_likelihood(
 
 
 @compact
-def _log_density(layout: Layout, state: State, work: Work, group: int, derivatives: bool) -> float:
+def log_density(layout: Layout, state: State, work: Work, group: int, derivatives: bool) -> float:
+    """Return the log of all that a group's values enter, apart from determinants."""
     if not in_support(
         layout, state, layout.group_columns[group, 0], layout.group_columns[group, 1]
     ):
@@ -122,7 +128,8 @@ def _newton(
 ) -> tuple[float, bool]:
     """Take a Metropolis-Hastings step from the derivatives in `work`; return the new density."""
     values = state.values[layout.group_values[group, 0] : layout.group_values[group, 1]]
-    size, persistence = len(values), tuning.persistence[group]
+    size, short = len(values), uniform(state.random) < _SHORT_STEPS
+    persistence = _SHORT_PERSISTENCE if short else tuning.persistence[group]
     for a in range(size):
         work.step[a] = normal(state.random)
     forward = cholesky(work.hessian, size)
@@ -131,7 +138,7 @@ def _newton(
         work.saved[a] = values[a]
         values[a] += work.step[a]
 
-    proposed = _log_density(layout, state, work, group, True)
+    proposed = log_density(layout, state, work, group, True)
     if proposed > -math.inf:
         back = cholesky(work.hessian, size)
         back += newton_move(work.gradient, work.hessian, work.step, size, persistence, True)
@@ -190,7 +197,7 @@ def _along(
     low, high = layout.group_values[group, 0], layout.group_values[group, 1]
     if direction != _RAY:
         state.values[low + direction] = work.saved[direction] + distance
-        return _log_density(layout, state, work, group, False)
+        return log_density(layout, state, work, group, False)
     for a in range(high - low):
         state.values[low + a] = work.saved[a] * math.exp(distance)
-    return _log_density(layout, state, work, group, False) + distance * (high - low)
+    return log_density(layout, state, work, group, False) + distance * (high - low)

@@ -77,6 +77,25 @@ def as_lanes(typing_context: Any, array: Any) -> Any:
     return result(array), generate
 
 
+@intrinsic
+def transpose(typing_context: Any, rows: Any) -> Any:
+    """Transpose, in place, the square of numbers that the first sixteen of some lanes make."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data, half = context.make_array(rows)(context, builder, arguments[0]).data, WIDTH // 2
+        places = [builder.gep(data, [ir.IntType(32)(k)]) for k in range(WIDTH)]
+        square = [builder.load(place, align=1) for place in places]
+        zips = [_INTEGERS([i + k // 2 + k % 2 * WIDTH for k in range(WIDTH)]) for i in (0, half)]
+        for _ in range(half.bit_length()):
+            pairs = list(zip(square[:half], square[half:], strict=True))
+            square = [builder.shuffle_vector(*pair, order) for pair in pairs for order in zips]
+        for row, place in zip(square, places, strict=True):
+            builder.store(row, place, align=1)
+        return context.get_dummy_value()
+
+    return types.none(rows), generate
+
+
 def _widen(context: Any, builder: Any, value: Any, kind: Any) -> Any:
     if kind == _LANES:
         return value
@@ -150,6 +169,10 @@ def largest(value: Lanes) -> Any:
     """Return the largest lane."""
 
 
+def any_positive(value: Lanes) -> Any:
+    """Say whether any lane is positive."""
+
+
 def _nearest_integer(value: Lanes) -> Lanes: ...
 
 
@@ -173,6 +196,11 @@ def _emit_where(builder: Any, condition: Any, chosen: Any, otherwise: Any) -> An
     return builder.select(builder.fcmp_ordered(">", condition, _FLOATS(None)), chosen, otherwise)
 
 
+def _emit_any(builder: Any, value: Any) -> Any:
+    mask = builder.bitcast(builder.fcmp_ordered(">", value, _FLOATS(None)), ir.IntType(WIDTH))
+    return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define(getattr(operator, _name), 2, _arithmetic(_instruction))
     _define(getattr(operator, "i" + _name), 2, _arithmetic(_instruction))
@@ -185,6 +213,7 @@ _define(broadcast, 1, lambda builder, value: value)
 _define(where_positive, 3, _emit_where)
 _define(total, 1, _reduce(_arithmetic("fadd")), types.float64)
 _define(largest, 1, _reduce(_pick(">")), types.float64)
+_define(any_positive, 1, _emit_any, types.boolean)
 _define(_nearest_integer, 1, _llvm("rint"))
 _define(_power_of_two, 1, _emit_power_of_two)
 _define(_binary_exponent, 1, _emit_binary_exponent)

@@ -39,6 +39,12 @@ def integer(state: np.ndarray, size: int) -> int:
     return min(int(uniform(state) * size), size - 1)
 
 
+@inline
+def chance_of(log_ratio: float) -> float:
+    """Return Metropolis's chance of accepting, which is 0 for NaN."""
+    return math.exp(min(log_ratio, 0.0)) if log_ratio > -math.inf else 0.0
+
+
 @kernel
 def normal(state: np.ndarray) -> float:
     """Draw a standard normal number (Box and Muller)."""

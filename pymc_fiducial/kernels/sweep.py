@@ -1,18 +1,21 @@
 """The vertex sampler's sweep."""
 
 from pymc_fiducial.kernels.abilities import update_abilities
-from pymc_fiducial.kernels.arrays import ABILITIES, FRAME, Draws, Layout, State, Tuning, Work
+from pymc_fiducial.kernels.arrays import ABILITIES, FRAME, JOINT, Draws, Layout, State, Tuning, Work
 from pymc_fiducial.kernels.bases import invert_bases
 from pymc_fiducial.kernels.compiled import by_reference, compact
 from pymc_fiducial.kernels.frame import update_frame
 from pymc_fiducial.kernels.items import update_group
+from pymc_fiducial.kernels.joint import Joint, update_jointly
 from pymc_fiducial.kernels.record import record
 
 
 @compact
-def run_sweeps(layout: Layout, state: State, tuning: Tuning, work: Work, draws: Draws) -> None:
+def run_sweeps(
+    layout: Layout, state: State, tuning: Tuning, work: Work, joint: Joint, draws: Draws
+) -> None:
     """Fill `draws`, with ``tuning.sweeps`` sweeps before each."""
-    layout_, state_ = by_reference(layout), by_reference(state)
+    layout_, state_, joint_ = by_reference(layout), by_reference(state), by_reference(joint)
     tuning_, work_, draws_ = by_reference(tuning), by_reference(work), by_reference(draws)
     n_groups, sweeps, moves = len(layout.group_values), tuning.sweeps[0], tuning.moves[0]
     for draw in range(len(draws.values)):
@@ -20,8 +23,12 @@ def run_sweeps(layout: Layout, state: State, tuning: Tuning, work: Work, draws: 
             invert_bases(layout_, state_, work_)
             if len(state.correlation) and moves & ABILITIES:
                 update_abilities(layout_, state_, tuning_, work_)
+            density = 0.0
             for group in range(n_groups):
-                update_group(layout_, state_, tuning_, work_, group)
+                density += update_group(layout_, state_, tuning_, work_, group)
+            if moves & JOINT:
+                update_jointly(layout_, state_, tuning_, work_, joint_, density)
             if moves & FRAME:
                 update_frame(layout_, state_, work_)
+            tuning.learning_rate[0] /= 1.0 + tuning.learning_rate[0]
         record(layout_, state_, work_, draws_, draw)

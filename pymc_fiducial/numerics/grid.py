@@ -4,18 +4,19 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
-from pymc_fiducial.design import Design, Ints
+from pymc_fiducial.design import Design, Floats
 from pymc_fiducial.kernels import grid as rule
 from pymc_fiducial.kernels.arrays import Layout, State
 from pymc_fiducial.kernels.grid import Grid
 from pymc_fiducial.kernels.holders import Holders
 from pymc_fiducial.kernels.lanes import WIDTH, lane_zeros
-from pymc_fiducial.numerics.patterns import Patterns
+from pymc_fiducial.numerics.reference import normal_thresholds
 
-# On longer tests nearly every person has a pattern of their own, and integration saves nothing.
-_MOST_ITEMS, _MOST_COLUMNS = 24, 48
-_MOST_PACKS = 256
+_MOST_COLUMNS = 100  # the Hamiltonian move's work grows with their square
+_MOST_PACKS = 512
+_FEW = 4
 
 
 def _most_packs(layout: Layout) -> int:
@@ -29,77 +30,83 @@ def can_integrate(design: Design, layout: Layout) -> bool:
     """Say whether a design has one factor on all items, dense cells and a grid of modest size."""
     if design.n_factors != 1 or not design.loads.all() or len(layout.column_persons):
         return False
-    short = design.n_items <= _MOST_ITEMS and len(layout.column_item) <= _MOST_COLUMNS
-    return short and _most_packs(layout) <= _MOST_PACKS
+    return len(layout.column_item) <= _MOST_COLUMNS and _most_packs(layout) <= _MOST_PACKS
 
 
-class PatternTree:
-    """The distinct response patterns, split into parts that many of them share."""
+def has_heavy_tails(design: Design, reference: Floats) -> bool:
+    """Say whether some slope rests on so few persons that its law will be far from normal."""
+    near_threshold = design.counts.sum(axis=1) * stats.norm.pdf(normal_thresholds(design)).max(1)
+    informative = near_threshold * (1 - reference[:, 0] ** 2) ** 2
+    return bool((informative.sum() if design.common_slope else informative.min()) < _FEW)
 
-    def __init__(self, design: Design, layout: Layout) -> None:
+
+class PatternBlocks:
+    """The distinct response patterns, as the grid takes them."""
+
+    def __init__(self, design: Design, layout: Layout, reference: Floats) -> None:
         self._layout, n_columns = layout, len(layout.column_item)
         signs = layout.column_signs.reshape(n_columns, -1)[:, : design.n_persons]
-        self.of_person = np.ascontiguousarray(Patterns(design).of_person, np.intp)
-        example = np.zeros(self.of_person.max() + 1, np.intp)
-        example[self.of_person] = np.arange(design.n_persons)
+        bits = np.ascontiguousarray(np.packbits(np.vstack([signs > 0, signs < 0]), axis=0).T)
+        keys = bits.view(np.dtype((np.void, bits.shape[1])))[:, 0]
+        _, example, of_person = np.unique(keys, return_index=True, return_inverse=True)
+        # Patterns that share a block should have as many gaps, and need the same nodes.
+        n_gaps, scores = np.sum(signs == 0, axis=0), reference[layout.column_item, 0] @ signs
+        order = np.lexsort([scores[example], n_gaps[example]])
+        self.of_person = np.argsort(order)[of_person]
+        examples = np.pad(example[order], (0, -len(order) % WIDTH), "edge").reshape(-1, WIDTH)
 
-        self._merges: list[Ints] = [np.empty((0, 2), np.intp)]
-        self._n_rows = 2 * n_columns + 1
-        columns = [
-            ((1 - column[example]).astype(np.intp), np.array([2 * c, 2 * n_columns, 2 * c + 1]))
-            for c, column in enumerate(signs)
-        ]
-        parts = [rows[codes] for codes, rows in self._merge(columns)]
-        self.patterns = np.column_stack(parts).astype(np.uint32)
-        self.merges = np.vstack(self._merges).astype(np.uint32)
+        patterns = signs.T[examples]  # (block, pattern, column)
+        self.halves = lane_zeros(len(examples), n_columns)
+        self.halves[:] = patterns.mT.reshape(len(examples), -1) / 2
+        most = n_gaps[examples].max(axis=1, keepdims=True)
+        padding = np.arange(most.max()) < (most - n_gaps[examples])[..., None]
+        listed = np.nonzero(np.dstack([patterns == 0, padding]))[2]
+        self.gaps = np.minimum(listed, n_columns).astype(np.uint32)
+        self.gap_start = np.cumulative_sum(WIDTH * most[:, 0], include_initial=True)
 
         sides = [np.flatnonzero(column == sign) for column in signs for sign in (1, -1)]
         self.side_start = np.cumsum([0, *map(len, sides)])
         self.side_persons = np.concatenate(sides, dtype=np.int32)
 
-    def _merge(self, parts: list[tuple[Ints, Ints]]) -> list[tuple[Ints, Ints]]:
-        """Join parts, each (code by pattern, row by code), where few distinct products result."""
-        if len(parts) == 1:
-            return parts
-        parts = self._merge(parts[: len(parts) // 2]) + self._merge(parts[len(parts) // 2 :])
-        if len(parts) > 2:
-            return parts
-        (left, left_rows), (right, right_rows) = parts
-        pairs, codes = np.unique(left * len(right_rows) + right, return_inverse=True)
-        if len(pairs) > min(len(codes) / 3, 1024):  # beyond that the rows leave the cache
-            return parts
-        a, b = np.divmod(pairs, len(right_rows))
-        self._merges.append(np.column_stack([left_rows[a], right_rows[b]]))
-        self._n_rows += len(pairs)
-        return [(codes, np.arange(self._n_rows - len(pairs), self._n_rows))]
-
-    def cost(self, steps: Any, n_packs: int) -> Any:
+    def cost(self, steps: Any) -> Any:
         """Return the microseconds for a sweep with this many Hamiltonian steps, from counts."""
         n_columns, n_slots = len(self._layout.column_item), self._layout.column_block.max()
-        per_pack = 0.002 * (len(self.merges) + self.patterns.size) + 0.008 * n_columns
-        gradient = n_packs * per_pack + 0.005 * len(self.patterns) + 0.2 * n_columns
-        return (1 + 1.15 * steps) * gradient + n_slots * (0.15 + 0.005 * n_packs * (n_columns + 4))
+        gaps = np.diff(self.gap_start)
+        patterns = np.sum(0.11 + 0.0015 * n_columns + 0.2 * (gaps > 0) + 0.0018 * gaps)
+        bases = 0.2 * n_columns + 0.001 * n_slots**2
+        changed = min(1, 0.4 * n_slots / len(gaps))
+        return 1.15 * steps * (patterns + bases) + changed * patterns + 0.2 * n_slots
 
-    def allocate(self, state: State) -> tuple[Grid, Holders]:
+    def allocate(self, state: State, exchanges: Floats) -> tuple[Grid, Holders]:
         """Return one chain's arrays, for the basis in its state."""
         n_packs, n_columns = _most_packs(self._layout), len(self._layout.column_item)
         held = np.bincount(state.slot_person, minlength=len(self.of_person))
-        ramp = lane_zeros(n_packs)
-        ramp[:] = np.arange(len(ramp))
         grid = Grid(
-            merges=self.merges,
-            patterns=self.patterns,
+            halves=self.halves,
+            gap_start=self.gap_start,
+            gaps=self.gaps,
             of_person=self.of_person,
-            counts=np.bincount(self.of_person, held == 0),
-            likelihoods=np.zeros(len(self.patterns)),
-            spacing=np.zeros(1),
+            counts=lane_zeros(2, len(self.halves)),
+            sums=np.zeros((2, len(state.values) + 1)),
+            spacing=np.zeros(2),
             n_packs=np.zeros(1, np.intp),
-            ramp=ramp,
-            nodes=lane_zeros(2, n_packs),
-            rows=lane_zeros(self._n_rows * n_packs),
-            expected=lane_zeros(self._n_rows * n_packs),
-            signs=lane_zeros(n_columns),
+            nodes=lane_zeros(4, n_packs),
+            columns=lane_zeros(3, n_columns // WIDTH + 1),
+            tables=lane_zeros(3, n_packs, n_columns + 1),
+            heights=lane_zeros(2, WIDTH * n_packs),
+            scores=lane_zeros(2, n_columns),
         )
-        slot_packs = -(-len(state.slot_person) // WIDTH)
-        cells = lane_zeros(n_columns, slot_packs), lane_zeros(2, slot_packs)
-        return grid, Holders(self.side_start, self.side_persons, held, *cells)
+        grid.nodes[rule.RAMP] = np.arange(n_packs * WIDTH)
+        grid.counts[0] = np.bincount(self.of_person, held == 0, grid.counts.shape[1])
+        n_slots, slot_packs = len(state.slot_person), -(-len(state.slot_person) // WIDTH)
+        return grid, Holders(
+            side_start=self.side_start,
+            side_persons=self.side_persons,
+            exchanges=exchanges,
+            held=held,
+            signs=lane_zeros(n_columns, slot_packs),
+            features=lane_zeros(2, slot_packs),
+            weights=np.zeros(n_columns),
+            frame=np.zeros(2),
+            standings=np.zeros(n_slots),
+        )

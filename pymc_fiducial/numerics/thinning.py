@@ -10,10 +10,10 @@ _LAGS = 12
 # (microseconds to decay, correlation left between draws). At 0.2, two chains of 1,000 draws give
 # R-hat below 1.01; where that takes minutes, 0.4 still gives 850 effective draws. Sweeps that cost
 # next to nothing insure against a heavy tail's slow excursions, which a short run misses.
-_LEVELS = ((100, 0.02), (5_000, 0.2), (np.inf, 0.4))
+_LEVELS = ((25, 0.02), (5_000, 0.2), (np.inf, 0.4))
 _LONGEST_DRAW = 100_000  # past it, slow mixing shows in the diagnostics instead of the wait
-_FREE = 20  # microseconds of sweeps that nobody notices beside storing a draw
-_STORING = 150  # microseconds that PyMC spends on a draw: less without abilities, more with them
+_FREE = 24  # microseconds of sweeps that nobody notices beside storing a draw
+_STORING = 60  # microseconds for a draw besides its sweeps, with its share of a run's setting up
 
 
 def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:
@@ -28,8 +28,10 @@ def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:
     np.put_along_axis(ranks, order, np.arange(n) - (n - 1) / 2, axis=1)
     scores = np.vstack([ranks, np.abs(ranks) - np.abs(ranks[0]).mean()])
     scores /= np.linalg.norm(scores, axis=1, keepdims=True)
-    products = [np.vecdot(scores[:, lag:], scores[:, :-lag]) for lag in range(1, max_lag + 1)]
-    return np.max(products, axis=1)
+    found = np.array([np.vecdot(scores[:, k:], scores[:, :-k]) for k in range(1, max_lag + 1)])
+    # Noise lifts the largest of several near-equal estimates.
+    rivals = np.sum(found > found.max(axis=1, keepdims=True) - 2 / np.sqrt(n), axis=1)
+    return found.max(axis=1) - np.sqrt(0.5 * np.log(rivals) / n)
 
 
 def lag_of_decay(series: Floats) -> float:

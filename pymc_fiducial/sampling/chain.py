@@ -7,7 +7,7 @@ import numpy as np
 
 from pymc_fiducial.design import Design, Floats, Parameters
 from pymc_fiducial.kernels.arrays import Layout
-from pymc_fiducial.numerics.grid import PatternTree, can_integrate
+from pymc_fiducial.numerics.grid import PatternBlocks, can_integrate, has_heavy_tails
 from pymc_fiducial.numerics.identification import check_design
 from pymc_fiducial.numerics.layout import Numbering, lay_out
 from pymc_fiducial.numerics.reference import reference_loadings
@@ -22,7 +22,8 @@ METHODS = ("vertex", "polytope")
 
 _CALL = 50_000  # microseconds of work in one call of a kernel, so that Ctrl-C gets a turn
 _PILOT = 160  # draws from which warm-up judges the autocorrelation
-_CHEAP_SWEEP = 60  # microseconds
+_CHEAP_SWEEP, _CHEAP_PILOT = 50, 10_000  # microseconds
+_LEAST_JOINT_LAG = 1.4  # sweeps; the joint move seldom does better
 _SLOW_INTEGRATED = 8  # sweeps; the law is then far from normal, and explicit abilities do better
 
 
@@ -51,30 +52,38 @@ class Plan:
             raise ValueError(f"sweeps must be a positive integer or None, not {sweeps!r}.")
         check_design(design)
         self.design, self.method, self.max_slope, self.sweeps = design, method, max_slope, sweeps
+        self.reference = reference_loadings(design)
         if method == "polytope":
             PolytopeSampler.check(design)
         else:
             self._numbering = Numbering(design)
             self._layout = lay_out(self._numbering, max_slope)
-            self._tree = _tree_if_worthwhile(design, self._layout)
-        self.reference = reference_loadings(design)
+            self._patterns = _patterns_if_worthwhile(design, self._layout, self.reference)
 
     def sampler(self, rng: np.random.Generator, integrate: bool = True) -> Sampler:
         """Start a sampler at a dispersed point: the one that suits the design, if allowed."""
         start = dispersed_start(self.design, self.reference, self.max_slope, rng)
         if self.method == "polytope":
             return PolytopeSampler(self.design, start, rng, self.max_slope)
-        if integrate and self._tree is not None:
-            return IntegratedSampler(self._numbering, self._layout, self._tree, start, rng)
+        if integrate and self._patterns is not None:
+            return IntegratedSampler(self._numbering, self._layout, self._patterns, start, rng)
         return VertexSampler(self._numbering, self._layout, self.reference, start, rng)
 
 
-def _tree_if_worthwhile(design: Design, layout: Layout) -> PatternTree | None:
-    """Integrate abilities out where a sweep then costs about the same, since it goes further."""
-    if not can_integrate(design, layout):
+def _patterns_if_worthwhile(
+    design: Design, layout: Layout, reference: Floats
+) -> PatternBlocks | None:
+    """Integrate abilities out where that should mix sooner, as it does the shorter the test."""
+    if not can_integrate(design, layout) or has_heavy_tails(design, reference):
         return None
-    tree = PatternTree(design, layout)
-    return tree if tree.cost(steps=2, n_packs=3) < 1.5 * sweep_cost(layout) else None
+    patterns = PatternBlocks(design, layout, reference)
+    wait = max(_least_integrated_lag(design), 0.8) * patterns.cost(steps=2)
+    return patterns if wait < (1.2 + 25 / design.n_items) * sweep_cost(layout) else None
+
+
+def _least_integrated_lag(design: Design) -> float:
+    """Each threshold adds a holder who pins the item there, which even a long pilot can miss."""
+    return float(min(1.8 * (design.thresholds.sum(axis=1).max() - 1), _SLOW_INTEGRATED))
 
 
 class Chain:
@@ -90,29 +99,46 @@ class Chain:
         self.plan = plan
         self.sampler = _settled(plan.sampler(rng))
         lag = self._integrated_lag()
-        integrated = lag <= _SLOW_INTEGRATED
-        if not integrated:
+        if lag > _SLOW_INTEGRATED:
             if isinstance(self.sampler, IntegratedSampler):
                 self.sampler = _settled(plan.sampler(rng, integrate=False))
-            lag = self._pilot(_PILOT, most_sweeps(self.sampler.cost))
-        cost = self.sampler.cost
-        cautious = integrated and cost < _CHEAP_SWEEP
-        self.sweeps = plan.sweeps or sweeps_per_draw(lag, cost, cautious)
+            lag = self._explicit_lag()
+        self.sweeps = plan.sweeps or sweeps_per_draw(lag, self.sampler.cost, self._has_tails(lag))
+
+    def _has_tails(self, lag: float) -> bool:
+        """Say whether rare excursions, which a pilot misses, are likely and cheap to allow for."""
+        sampler = self.sampler
+        if isinstance(sampler, IntegratedSampler):
+            return sampler.short_test and sampler.cost < _CHEAP_SWEEP
+        jointly = isinstance(sampler, VertexSampler) and sampler.moves_jointly
+        return jointly and lag > 4 and 500 < lag * sampler.cost < 5000
 
     def _integrated_lag(self) -> float:
         """Pilot an integrated sampler; the lag is infinite for an unsound one, or any other."""
         if not (isinstance(self.sampler, IntegratedSampler) and self.sampler.is_sound()):
             return math.inf
-        # Its sweeps are cheap, and what slows it is rare excursions into a tail.
-        lag = self._pilot(3 * _PILOT, _SLOW_INTEGRATED)
+        # What slows it is rare excursions into a tail, which large data do not have.
+        length = int(np.clip(_CHEAP_PILOT / self.sampler.cost, 100, 3 * _PILOT))
+        lag = self._pilot(self._series(length, 1), _SLOW_INTEGRATED)
         self.sampler.tune(30)  # the chain may have reached harder ground since
-        # Each threshold adds a holder who pins the item there, which even this pilot can miss.
-        least = min(0.8 * self.plan.design.thresholds.sum(axis=1).max(), _SLOW_INTEGRATED)
+        least = _least_integrated_lag(self.plan.design)
         return max(lag, least) if self.sampler.is_sound() else math.inf
 
-    def _pilot(self, length: int, most: int) -> float:
-        """Run until the autocorrelation can be judged; return the sweeps in which it decays."""
-        spacing, series = 1, self._series(length, 1)
+    def _explicit_lag(self) -> float:
+        """Pilot a sampler with explicit abilities, and add the joint move where that pays."""
+        sampler, series = self.sampler, self._series(_PILOT, 1)
+        wait = lag_of_decay(series) * sampler.cost
+        if isinstance(sampler, VertexSampler) and _LEAST_JOINT_LAG * sampler.joint_cost() < wait:
+            sampler.add_joint_move(series)
+            lag = self._pilot(self._series(_PILOT, 1), most_sweeps(sampler.cost))
+            if lag * sampler.cost <= 1.5 * wait:  # the first, short pilot flatters
+                return lag
+            sampler.drop_joint_move()
+        return self._pilot(series, most_sweeps(sampler.cost))
+
+    def _pilot(self, series: Floats, most: int) -> float:
+        """Extend a series until it can be judged; return the sweeps in which it decorrelates."""
+        spacing, length = 1, len(series)
         while True:
             lag = lag_of_decay(series)
             if lag <= 3 or 4 * spacing > most:

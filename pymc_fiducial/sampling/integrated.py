@@ -1,21 +1,24 @@
 """Tuning and calling the vertex sampler that integrates one factor's abilities out."""
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize, special, stats
 
 from pymc_fiducial.design import Floats, Parameters
 from pymc_fiducial.kernels.arrays import ABILITY_RATE, ITEM_RATE, Draws, Layout
-from pymc_fiducial.kernels.grid import SCALE
-from pymc_fiducial.kernels.integrated import BEND, Flight, run_integrated
+from pymc_fiducial.kernels.grid import EXPECTED
+from pymc_fiducial.kernels.integrated import Flight, run_integrated
+from pymc_fiducial.kernels.joint import BEND
 from pymc_fiducial.kernels.lanes import WIDTH
 from pymc_fiducial.kernels.random import seed_state
-from pymc_fiducial.numerics.grid import PatternTree
+from pymc_fiducial.numerics.grid import PatternBlocks
 from pymc_fiducial.numerics.layout import Numbering
 from pymc_fiducial.numerics.state import first_state, scratch
 from pymc_fiducial.sampling.op import compile_kernel
-from pymc_fiducial.sampling.vertex import Batch, blank_draws, finished_batch
+from pymc_fiducial.sampling.vertex import Batch, blank_draws, exchange_rates, finished_batch
 
-_STEPS = np.arange(2, 6)
+_STEPS = np.arange(1, 6)
+_SHORT = 10  # items; with fewer, holders are cheap to exchange, and carrying them bends the tails
+_BESIDES = 30  # microseconds that a draw costs apart from its sweeps
 
 
 class IntegratedSampler:
@@ -25,17 +28,17 @@ class IntegratedSampler:
         self,
         numbering: Numbering,
         layout: Layout,
-        tree: PatternTree,
+        patterns: PatternBlocks,
         start: Parameters,
         rng: np.random.Generator,
     ) -> None:
         self.numbering, self.layout, size = numbering, layout, numbering.n_free
-        self.tree, self.acceptance = tree, 1.0
+        self.patterns, self.acceptance = patterns, 1.0
         self.state = first_state(numbering, layout, start, rng)
-        self.grid, self.holders = tree.allocate(self.state)
-        self.work = scratch(
-            layout, self.state, least_packs=max(self.grid.ramp.size, size) // WIDTH + 1
-        )
+        self.short_test = numbering.design.n_items < _SHORT
+        exchanges = exchange_rates(numbering.design, layout, 1 if self.short_test else 0.2)
+        self.grid, self.holders = patterns.allocate(self.state, exchanges)
+        self.work = scratch(layout, self.state, least_packs=size // WIDTH + 1)
         self.work.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly
         self.flight = Flight(
             sweeps=np.ones(1, np.intp),
@@ -62,7 +65,7 @@ class IntegratedSampler:
     @property
     def cost(self) -> float:
         """Microseconds for a sweep, roughly."""
-        return float(self.tree.cost(self.flight.steps[0], self.grid.n_packs[0]))
+        return float(self.patterns.cost(self.flight.steps[0]))
 
     def tune(self, n_sweeps: int) -> None:
         """Fit the normal approximation if there is none, then fit the moves to some sweeps."""
@@ -71,26 +74,28 @@ class IntegratedSampler:
             for _ in range(2):
                 self.draw(1, 3, False)
                 flight.point[:size] = self._mode()
+            if not self.short_test:
+                self._weigh_standings()
             self._approximate(flight.point[:size])
             flight.steps[0] = 2
         self.acceptance = self._run(1, n_sweeps, False).acceptance[0, ITEM_RATE]
-        # The spread of the energy's error falls with the square of the step size.
-        errors = -special.ndtri(np.clip(self.acceptance, 0.05, 0.97) / 2)
-        rates = 2 * special.ndtr(-errors * (flight.steps[0] / _STEPS) ** 2)
-        costs = self.tree.cost(_STEPS, self.grid.n_packs[0])
-        flight.steps[0] = _STEPS[np.argmax(rates / (2 - rates) / costs)]
+        # The spread of the energy's error falls with about the cube of so few steps. Rejections
+        # come in runs, so they cost more than their share.
+        errors = -special.ndtri(np.clip(self.acceptance, 0.05, 0.995) / 2)
+        rates = 2 * special.ndtr(-errors * (flight.steps[0] / _STEPS) ** 3)
+        costs = self.patterns.cost(_STEPS)
+        flight.steps[0] = _STEPS[np.argmax(rates**3 / (_BESIDES + costs))]
 
     def is_sound(self) -> bool:
         """Say whether the tuned chain moves, clear of the bound, on a grid that suffices."""
         self.probe(self.flight.point[None, : self.numbering.n_free].copy())
-        n_columns, n_nodes = len(self.layout.column_item), self.grid.n_packs[0] * WIDTH
-        expected = self.grid.expected[: (2 * n_columns + 1) * n_nodes].reshape(-1, n_nodes)
-        at_the_ends = expected[:, [0, -1]].sum() / n_columns
-        spilt = at_the_ends > 1e-6 * self.numbering.design.n_persons**0.5
-        faint = self.grid.likelihoods.min() < 1e-14 * SCALE
+        at_the_ends = self.grid.tables[EXPECTED, [0, self.grid.n_packs[0] - 1], [-WIDTH, -1]]
+        spilt = at_the_ends.sum() > 1e-3 + 2e-7 * len(
+            self.layout.positions
+        )  # a normal tail is less
         slopes = self.state.values[self.layout.term_value[1::2]]
         cornered = np.abs(slopes).max() > 0.6 * self.layout.max_slope[0]
-        return self.acceptance > 0.5 and not (spilt or faint or cornered)
+        return self.acceptance > 0.5 and not (spilt or cornered)
 
     def probe(self, coordinates: Floats) -> tuple[Floats, Floats]:
         """Return the log density and its gradient at (probe, value) points, given the bases."""
@@ -112,6 +117,16 @@ class IntegratedSampler:
             objective, 0 * start, jac=True, method="L-BFGS-B", options=options
         )
         return start + self._scale * found.x if found.fun < 0 else start
+
+    def _weigh_standings(self) -> None:
+        """Weigh each logit as it counts toward an ability, so that holders move as others do."""
+        self.probe(self.flight.point[None, : self.numbering.n_free].copy())
+        n_columns = len(self.layout.column_item)
+        intercepts, slopes = values = self.grid.columns[:2, :n_columns].astype(float)
+        answered = np.diff(self.holders.side_start[::2]) / len(self.layout.positions)
+        spread = np.hypot(BEND, slopes)
+        self.holders.weights[:] = answered * slopes * stats.norm.pdf(intercepts, scale=spread)
+        self.holders.frame[:] = values @ self.holders.weights
 
     def _approximate(self, centre: Floats) -> None:
         """Centre the normal approximation, and take its curvature from finite differences."""

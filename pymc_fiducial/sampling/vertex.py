@@ -5,13 +5,16 @@ import numpy as np
 from pymc_fiducial.design import Design, Floats, Parameters
 from pymc_fiducial.kernels import arrays
 from pymc_fiducial.kernels.arrays import Draws, Layout, Tuning
+from pymc_fiducial.kernels.joint import PAIRS, STEP
 from pymc_fiducial.kernels.lanes import lane_zeros
 from pymc_fiducial.kernels.sweep import run_sweeps
+from pymc_fiducial.numerics import joint
 from pymc_fiducial.numerics.layout import Numbering, lay_out
 from pymc_fiducial.numerics.state import first_state, scratch
 from pymc_fiducial.sampling.op import compile_kernel
 
 ACCEPTANCE_STATS = ("ability_acceptance", "basis_acceptance", "item_acceptance")
+_ITEM_SHARE = 0.2  # of sweeps in which an item has its own moves beside the joint one
 
 type Batch = tuple[Floats, Floats | None, dict[str, Floats]]
 
@@ -33,17 +36,19 @@ class VertexSampler:
         n_groups, n_tiles = len(layout.group_values), len(layout.tile_start) - 1
         n_factors = numbering.design.n_factors
         self.tuning = Tuning(
-            moves=np.array([arrays.ALL_MOVES]),
+            moves=np.array([arrays.BASIC_MOVES]),
             sweeps=np.array([1]),
             anchor=np.ascontiguousarray(reference[layout.column_item]),
             curvature=lane_zeros(n_tiles, n_factors, n_factors),
             curvature_root=lane_zeros(n_tiles, n_factors, n_factors),
             learning_rate=np.zeros(1),
             exchanges=np.ones(n_groups),
+            item_share=np.ones(1),
             persistence=np.zeros(n_groups),
             slices=np.full(n_groups, 0.1),
             accepted=np.zeros(n_groups),
         )
+        self.joint = joint.allocate(layout, wanted=False)
         self._climbed = False
         self.cost = sweep_cost(layout)
 
@@ -53,18 +58,46 @@ class VertexSampler:
         if not self._climbed:
             self.climb(n_sweeps)
             return
-        tuning.accepted[:] = 0
-        self._learn(n_sweeps, 0.5)
+        tuning.accepted[:], tuning.item_share[0] = 0, 1
+        self._learn(n_sweeps, 0.1 if self.moves_jointly else 0.5)
         rejected = 1 - tuning.accepted / n_sweeps
         tuning.slices[:] = np.clip(4 * rejected**2, 0.01, 2)
-        tuning.exchanges[:] = np.clip(2 * rejected + 40 / self._rarest(), 0.15, 1)
+        tuning.exchanges[:] = exchange_rates(self.numbering.design, self.layout, 2 * rejected)
         tuning.persistence[:] = np.where(rejected < 0.2, -0.5, 0.0)
+        if self.moves_jointly:
+            tuning.item_share[0] = _ITEM_SHARE
+            self._set_step(self.joint.settings[STEP])
 
-    def _rarest(self) -> Floats:
-        """Count each group's rarest response: the fewer, the more its basis matters."""
-        counts = self.numbering.design.counts
-        rarest = np.min(counts, axis=1, where=counts > 0, initial=counts.max())
-        return rarest[self.layout.column_item[self.layout.group_columns[:, 0]]]
+    @property
+    def moves_jointly(self) -> bool:
+        """Whether sweeps include the joint move."""
+        return bool(self.tuning.moves[0] & arrays.JOINT)
+
+    def joint_cost(self) -> float:
+        """Return the `cost` to expect with the joint move, which is infinite if there is none."""
+        design = self.numbering.design
+        if not joint.can_move_jointly(design, self.layout):
+            return np.inf
+        return sweep_cost(self.layout, 2 * joint.pairs_of_steps(design, joint.usual_step(design)))
+
+    def add_joint_move(self, vectors: Floats) -> None:
+        """Add a Hamiltonian trajectory to every sweep, with masses to suit these draws."""
+        design = self.numbering.design
+        self.joint = joint.allocate(self.layout, wanted=True)
+        joint.weigh(self.joint, design, self.layout, design.unpack(vectors).slopes)
+        self._set_step(joint.usual_step(design))
+        self.tuning.moves[0] |= arrays.JOINT
+        self.tune(int(np.clip(4000 / self.cost, 25, 300)))
+
+    def drop_joint_move(self) -> None:
+        """Undo `add_joint_move`."""
+        self.tuning.moves[0] &= ~arrays.JOINT
+        self.tuning.item_share[0], self.cost = 1, sweep_cost(self.layout)
+
+    def _set_step(self, step: float) -> None:
+        pairs = joint.pairs_of_steps(self.numbering.design, step)
+        self.joint.settings[[STEP, PAIRS]] = step, pairs
+        self.cost = sweep_cost(self.layout, 2 * pairs)
 
     def climb(self, n_sweeps: int) -> None:
         """Run some sweeps that also accept whatever raises the density."""
@@ -82,12 +115,18 @@ class VertexSampler:
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
         draws = blank_draws(self.numbering, n_draws, abilities)
         self.tuning.sweeps[0] = sweeps
-        groups = (self.layout, self.state, self.tuning, self.work, draws)
+        groups = (self.layout, self.state, self.tuning, self.work, self.joint, draws)
         compile_kernel(run_sweeps, *groups)(*groups)
         return finished_batch(self.numbering, draws)
 
 
-def sweep_cost(layout: Layout) -> float:
+def exchange_rates(design: Design, layout: Layout, extra: Floats | float) -> Floats:
+    """Return each group's chance of a basis move: the rarer a response, the more bases matter."""
+    rarest = np.min(design.counts, axis=1, where=design.counts > 0, initial=design.counts.max())
+    return np.clip(extra + 40 / rarest[layout.column_item[layout.group_columns[:, 0]]], 0.15, 1)
+
+
+def sweep_cost(layout: Layout, joint_steps: int = 0) -> float:
     """Return the microseconds for a sweep of `VertexSampler`, from counts."""
     n_terms, n_factors = np.diff(layout.term_start), len(layout.parents)
     per_pack = (0.012 + 0.004 * n_terms + 0.0012 * n_terms**2) * (
@@ -96,7 +135,8 @@ def sweep_cost(layout: Layout) -> float:
     per_tile = 0.05 + 0.06 * n_factors + 0.07 * (len(layout.run_start) - 1)
     columns = np.sum(np.diff(layout.column_start) * per_pack + 0.4 * n_terms)
     bases = 0.02 * np.sum(np.diff(layout.column_block[layout.group_columns[:, 0]]))
-    return float(columns + bases + per_tile * (len(layout.tile_start) - 1))
+    step = 0.15 + np.diff(layout.column_start) @ (0.0002 + 0.0011 * n_terms)
+    return float(columns + bases + per_tile * (len(layout.tile_start) - 1) + joint_steps * step)
 
 
 def blank_draws(numbering: Numbering, n_draws: int, abilities: bool) -> Draws:
