@@ -7,9 +7,10 @@ accepted more often than one with the curvature at each end, and needs no second
 import math
 
 from pymc_fiducial.kernels.arrays import ABILITY_RATE, GREEDY, Layout, State, Tuning, Work, tally
-from pymc_fiducial.kernels.bases import cell_weight, determinant_ratio, replace_row
+from pymc_fiducial.kernels.bases import cell_weight
 from pymc_fiducial.kernels.cells import add_cells, add_curvature
 from pymc_fiducial.kernels.compiled import compact, inline
+from pymc_fiducial.kernels.determinants import determinant_ratio, replace_row
 from pymc_fiducial.kernels.lanes import (
     WIDTH,
     Lanes,
@@ -212,10 +213,10 @@ def _settle_basis_persons(layout: Layout, state: State, work: Work) -> None:
             column, sign = state.slot_column[slot], state.slot_sign[slot]
             ratio *= cell_weight(layout, state, column, sign, new, person)
             ratio /= cell_weight(layout, state, column, sign, old, person)
-            ratio *= abs(determinant_ratio(layout, work, slot, column, new, person))
+            ratio *= abs(determinant_ratio(layout, state, work, slot, column, new, person))
             slot = work.next_slot[slot]
         work.margins[person] += math.log(ratio)
         slot = head if work.margins[person] > 0 else -1
         while slot >= 0:
-            replace_row(layout, work, slot, state.slot_column[slot], new, person)
+            replace_row(layout, state, work, slot, state.slot_column[slot], new, person)
             slot = work.next_slot[slot]

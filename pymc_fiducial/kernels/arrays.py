@@ -7,9 +7,9 @@ response is a 1 in the column below its category and a 0 in the column above, si
 
 A column's logit is a sum of **terms**, each a **value** times a **feature**. Feature 0 is the
 constant; the abilities, or a regression's predictors and offset, follow. Free values come first,
-in **blocks** (an item, as a rule). A block's basis has one cell for each of its values, so basis
-**slots** are numbered as the values are. A **group** is the values that one move updates: a
-block, except that a common slope and each intercept beside it move alone.
+in **blocks**, one for each item, and then any common slope. A basis has one cell for each free
+value, so its **slots** are numbered as the values are. A **group** is the values that one move
+updates: a block, or a common slope.
 
 Cells lie in **packs** of sixteen, twice over: column by column for the item moves, and by
 **tiles** of sixteen persons for the ability move. A sign of +1 or -1 is a response and 0 is
@@ -31,6 +31,7 @@ class Layout(NamedTuple):
     term_value: ndarray  # (term,)
     column_item: ndarray  # (column,)
     column_block: ndarray  # (column, 2): the range of its block's values
+    shared_slot: ndarray  # (1,): that of a common slope, which is in no block; -1 if none
     between: ndarray  # (column,): responses in the category between it and the next column
     group_columns: ndarray  # (group, 2)
     group_values: ndarray  # (group, 2)

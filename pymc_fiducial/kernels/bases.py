@@ -1,4 +1,4 @@
-"""Basis cells: their weights, their determinants, and the move that exchanges them.
+"""Basis cells: their weights, and the move that exchanges them.
 
 A basis multiplies the density by ``|det X| * prod(w)``, where ``X`` holds its cells' features and
 ``w`` is the logistic density at a cell's logit over the probability of its response.
@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from pymc_fiducial.kernels.arrays import BASIS_RATE, Layout, State, Work, tally
 from pymc_fiducial.kernels.compiled import compact, inline
+from pymc_fiducial.kernels.determinants import determinant_ratio, replace_row, slot_at, slots_of
 from pymc_fiducial.kernels.lanes import WIDTH, as_lanes, broadcast, total, where_positive
 from pymc_fiducial.kernels.random import uniform
 
@@ -55,75 +56,34 @@ def cell_weight(
     return opposite + narrowness(layout, state, category_column(column, sign))
 
 
-@inline
-def determinant_ratio(
-    layout: Layout, work: Work, slot: int, column: int, features: ndarray, person: int
-) -> float:
-    """Return the factor by which a cell would change the determinant, were it to take a slot."""
-    first, end = layout.column_block[column, 0], layout.column_block[column, 1]
-    ratio = 0.0
-    for t in range(layout.term_start[column], layout.term_start[column + 1]):
-        value = layout.term_value[t]
-        if value < end:
-            ratio += work.duals[slot, value - first] * features[layout.term_feature[t], person]
-    return ratio
-
-
-@compact
-def replace_row(
-    layout: Layout, work: Work, slot: int, column: int, features: ndarray, person: int
-) -> None:
-    """Update the inverse of a basis matrix for a new row in one slot."""
-    first, end = layout.column_block[column, 0], layout.column_block[column, 1]
-    dual = work.duals[slot]
-    scale = 1.0 / determinant_ratio(layout, work, slot, column, features, person)
-    for a in range(end - first):
-        dual[a] *= scale
-    for other in range(first, end):
-        overlap = determinant_ratio(layout, work, other, column, features, person)
-        if other != slot and overlap != 0.0:
-            for a in range(end - first):
-                work.duals[other, a] -= overlap * dual[a]
-
-
-@compact
-def invert_bases(layout: Layout, state: State, work: Work) -> None:
-    """Invert every basis matrix afresh, by elimination with pivoting."""
-    duals, features = work.duals, state.features
-    for slot in range(len(duals)):
-        first = layout.column_block[state.slot_column[slot], 0]
-        for a in range(duals.shape[1]):
-            duals[slot, a] = a == slot - first
-    for slot in range(len(duals)):
-        column, person = state.slot_column[slot], state.slot_person[slot]
-        pivot, best = slot, 0.0
-        for other in range(slot, layout.column_block[column, 1]):
-            size = abs(determinant_ratio(layout, work, other, column, features, person))
-            if size > best:
-                pivot, best = other, size
-        for a in range(duals.shape[1]):
-            duals[slot, a], duals[pivot, a] = duals[pivot, a], duals[slot, a]
-        replace_row(layout, work, slot, column, features, person)
-
-
 @compact
 def offer_slot(
     layout: Layout, state: State, work: Work, slot: int, column: int, sign: int, person: int,
     odds: float,
 ) -> bool:  # fmt: skip
     """Give a cell the slot with probability `odds` times the ratio of determinants."""
-    ratio = odds * abs(determinant_ratio(layout, work, slot, column, state.features, person))
+    ratio = odds * abs(determinant_ratio(layout, state, work, slot, column, state.features, person))
     tally(work, BASIS_RATE, 0, 1)
     if not uniform(state.random) < ratio:
         return False
-    for other in range(layout.column_block[column, 0], layout.column_block[column, 1]):
+    for count in slots_of(layout, column, column + 1):
+        other = slot_at(layout, column + 1, count)
         same_item = layout.column_item[state.slot_column[other]] == layout.column_item[column]
         if other != slot and same_item and state.slot_person[other] == person:
             return False
-    replace_row(layout, work, slot, column, state.features, person)
+    replace_row(layout, state, work, slot, column, state.features, person)
     state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot] = column, sign, person
     tally(work, BASIS_RATE, 1, 0)
     return True
+
+
+@inline
+def is_on_offer(layout: Layout, state: State, slot: int, first: int, end: int) -> bool:
+    """Say whether a group offers a slot: an item those in its columns, a common slope its own."""
+    one_item = layout.column_item[first] == layout.column_item[end - 1]
+    return bool(
+        first <= state.slot_column[slot] < end and (one_item or slot == layout.shared_slot[0])
+    )
 
 
 @compact
@@ -143,8 +103,9 @@ def update_basis(layout: Layout, state: State, work: Work, first: int, end: int)
             cumulative[pack - base] = running
 
     n_packs, whole = layout.column_start[end] - base, total(running)
-    for slot in range(layout.column_block[first, 0], layout.column_block[first, 1]):
-        if first <= state.slot_column[slot] < end:
+    for count in slots_of(layout, first, end):
+        slot = slot_at(layout, end, count)
+        if is_on_offer(layout, state, slot, first, end):
             pack, lane = search(work.weights, n_packs, whole * uniform(state.random))
             pack += base
             column = first
@@ -188,20 +149,21 @@ def add_basis_terms(
     gradient, hessian, features = work.gradient, work.hessian, state.features
     result = 0.0
     for column in range(first, end - 1):
-        count = layout.between[column]
-        if count:
+        n_between = layout.between[column]
+        if n_between:
             narrow = narrowness(layout, state, column)
-            result -= count * math.log1p(narrow)
+            result -= n_between * math.log1p(narrow)
             a = intercept(layout, column) - low
             if derivatives and a >= 0:
-                gradient[a] += count * narrow
-                gradient[a + 1] -= count * narrow
-                curvature = count * narrow * (1.0 + narrow)
+                gradient[a] += n_between * narrow
+                gradient[a + 1] -= n_between * narrow
+                curvature = n_between * narrow * (1.0 + narrow)
                 hessian[a, a] += curvature
                 hessian[a + 1, a + 1] += curvature
                 hessian[a + 1, a] -= curvature
 
-    for slot in range(layout.column_block[first, 0], layout.column_block[first, 1]):
+    for count in slots_of(layout, first, end):
+        slot = slot_at(layout, end, count)
         column, sign = state.slot_column[slot], state.slot_sign[slot]
         if not first <= column < end:
             continue

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from numpy import ndarray
 
 from pymc_fiducial.kernels.arrays import Layout, State, Work
-from pymc_fiducial.kernels.bases import add_basis_terms, cell_weight, invert_bases, offer_slot
+from pymc_fiducial.kernels.bases import add_basis_terms, cell_weight, is_on_offer, offer_slot
 from pymc_fiducial.kernels.cells import add_cells
 from pymc_fiducial.kernels.compiled import compact, inline
+from pymc_fiducial.kernels.determinants import invert_bases, slot_at, slots_of
 from pymc_fiducial.kernels.grid import Grid
 from pymc_fiducial.kernels.grid_draws import draw_ability
 from pymc_fiducial.kernels.lanes import WIDTH, as_lanes, broadcast, total
@@ -45,8 +46,9 @@ def exchange_holders(
     invert_bases(layout, state, work)
     for group in range(len(layout.group_columns)):
         first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
-        for slot in range(layout.column_block[first, 0], layout.column_block[first, 1]):
-            own = first <= state.slot_column[slot] < end
+        for count in slots_of(layout, first, end):
+            slot = slot_at(layout, end, count)
+            own = is_on_offer(layout, state, slot, first, end)
             if own and uniform(state.random) < holders.exchanges[group]:
                 side = 2 * first + integer(state.random, 2 * (end - first))
                 _offer(layout, state, work, grid, holders, slot, side)

@@ -2,8 +2,8 @@
 
 from pymc_fiducial.kernels.abilities import update_abilities
 from pymc_fiducial.kernels.arrays import ABILITIES, FRAME, JOINT, Draws, Layout, State, Tuning, Work
-from pymc_fiducial.kernels.bases import invert_bases
 from pymc_fiducial.kernels.compiled import by_reference, compact
+from pymc_fiducial.kernels.determinants import invert_bases
 from pymc_fiducial.kernels.frame import update_frame
 from pymc_fiducial.kernels.items import update_group
 from pymc_fiducial.kernels.joint import Joint, update_jointly

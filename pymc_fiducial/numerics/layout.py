@@ -85,7 +85,6 @@ def lay_out(numbering: Numbering, max_slope: float) -> Layout:
     group_columns, group_values = _ranges(per_item), _ranges(numbering.sizes)
     column_block = np.repeat(group_values, per_item, axis=0)
     if design.common_slope:
-        column_block[:] = 0, numbering.n_free
         group_columns = np.vstack([group_columns, [0, len(terms)]])
         group_values = np.vstack([group_values, [numbering.n_free - 1, numbering.n_free]])
 
@@ -103,6 +102,7 @@ def lay_out(numbering: Numbering, max_slope: float) -> Layout:
         term_value=terms[terms >= 0],
         column_item=column_item,
         column_block=column_block,
+        shared_slot=np.array([numbering.n_free - 1 if design.common_slope else -1]),
         between=between,
         group_columns=group_columns,
         group_values=group_values,
