@@ -147,7 +147,7 @@ def to_table(name: str, options: argparse.Namespace) -> dict[str, float]:
         return pf.summary(pf.rotate(fit), metric="loadings") if rotated else pf.summary(fit)
 
     pf.sample(build(table), draws=2, sweeps=1, **QUIET | {"chains": 1})
-    for draws in (400, 500, 650, 800, 1000, 1500):
+    for draws in (250, 320, 400, 500, 650, 800, 1000, 1500):
         result, seconds = timed(partial(finish, draws))
         if result["ess_bulk"].min() >= 400:
             break

@@ -118,11 +118,15 @@ class Design:
         return self.free | (self.fixed_slopes != 0)
 
     @cached_property
+    def codes(self) -> Ints:
+        """(cell,): its flat position in any (item, category) table."""
+        return self.item.astype(np.intp, copy=False) * len(self.labels.categories) + self.response
+
+    @cached_property
     def counts(self) -> Ints:
         """(item, category): how often each category was chosen."""
         width = len(self.labels.categories)
-        codes = self.item.astype(np.intp) * width + self.response
-        return np.bincount(codes, minlength=self.n_items * width).reshape(-1, width)
+        return np.bincount(self.codes, minlength=self.n_items * width).reshape(-1, width)
 
     @cached_property
     def thresholds(self) -> Bools:

@@ -26,7 +26,7 @@ from pymc_fiducial.kernels.holders import (
 from pymc_fiducial.kernels.joint import BEND
 from pymc_fiducial.kernels.lanes import WIDTH, as_lanes, broadcast
 from pymc_fiducial.kernels.marginal import add_patterns
-from pymc_fiducial.kernels.matrices import copy, inner, solve_lower
+from pymc_fiducial.kernels.matrices import add_multiple, copy, inner
 from pymc_fiducial.kernels.random import chance_of, normal, uniform
 from pymc_fiducial.kernels.record import record
 from pymc_fiducial.kernels.support import in_support
@@ -97,7 +97,9 @@ def _fly(
     size = len(position)
     for a in range(size):
         position[a], momentum[a] = flight.point[a] - flight.centre[a], normal(state.random)
-    solve_lower(flight.root, position, size)
+    for a in range(size):
+        position[a] /= flight.root[a, a]
+        add_multiple(position[a + 1 :], -position[a], flight.root_t[a, a + 1 :])
     start = flight.point[-1] - 0.5 * inner(momentum, momentum)
     steps = flight.steps[0] * (2 if uniform(state.random) < _CAREFUL else 1)
     angle = math.pi * (0.45 + 0.15 * uniform(state.random)) / steps
@@ -110,8 +112,7 @@ def _fly(
         for a in range(size):
             x, p = position[a], momentum[a]
             position[a], momentum[a] = cos * x + sin * p, cos * p - sin * x
-            for b in range(a, size):
-                trial[b] += flight.root_t[a, b] * position[a]
+            add_multiple(trial[a:], position[a], flight.root_t[a, a:])
         _visit(layout, state, work, grid, holders, trial, grid.sums[1])
         if trial[-1] == -math.inf:
             break
@@ -134,9 +135,7 @@ def _kick(flight: Flight, point: ndarray, time: float) -> None:
     position, momentum, size = flight.phase[0], flight.phase[1], len(flight.centre)
     for a in range(size):
         momentum[a] += time * position[a]
-        push = time * point[size + a]
-        for b in range(a + 1):
-            momentum[b] += push * flight.root[a, b]
+        add_multiple(momentum, time * point[size + a], flight.root[a, : a + 1])
 
 
 @compact

@@ -24,7 +24,8 @@ from pymc_fiducial.kernels.random import integer, normal, uniform
 from pymc_fiducial.kernels.support import in_support
 
 _RIDGE = 0.02  # keeps proposals finite where the likelihood is flat
-_SHORT_STEPS, _SHORT_PERSISTENCE = 0.12, 0.7  # these leave a tail where full steps stick
+# Short steps leave a tail where full ones stick, such as the wide side of a rare category.
+_SHORT_STEPS, _GRADED_SHORT_STEPS, _SHORT_PERSISTENCE = 0.1, 0.4, 0.6
 _RAY = -1  # the direction that scales all of a group's values
 _WIDEST_SLICE = 16  # in steps
 
@@ -128,7 +129,8 @@ def _newton(
 ) -> tuple[float, bool]:
     """Take a Metropolis-Hastings step from the derivatives in `work`; return the new density."""
     values = state.values[layout.group_values[group, 0] : layout.group_values[group, 1]]
-    size, short = len(values), uniform(state.random) < _SHORT_STEPS
+    size, graded = len(values), layout.between[layout.group_columns[group, 0]] > 0
+    short = uniform(state.random) < (_GRADED_SHORT_STEPS if graded else _SHORT_STEPS)
     persistence = _SHORT_PERSISTENCE if short else tuning.persistence[group]
     for a in range(size):
         work.step[a] = normal(state.random)

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from pymc_fiducial.kernels.compiled import compact
+from pymc_fiducial.kernels.compiled import compact, kernel
 
 
 @compact
@@ -52,6 +52,13 @@ def inner(a: ndarray, b: ndarray) -> float:
     for i in range(len(a)):
         result += a[i] * b[i]
     return result
+
+
+@kernel
+def add_multiple(target: ndarray, multiple: float, source: ndarray) -> None:
+    """Add a multiple of a vector to the start of another."""
+    for i in range(len(source)):
+        target[i] += multiple * source[i]
 
 
 @compact

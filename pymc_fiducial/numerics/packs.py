@@ -37,8 +37,7 @@ def pack_cells(design: Design, columns: Ints) -> Packs:
     n_columns, n_tiles = columns.max() + 1, -(-design.n_persons // WIDTH)
     below, above = category_columns(columns)
     n_cells = np.sum(design.counts * (1 * (below >= 0) + (above >= 0)))
-    category = design.item.astype(np.intp) * below.shape[1] + design.response
-    sides = [(side.ravel().astype(np.int32)[category], s) for side, s in ((below, 1), (above, -1))]
+    sides = [(side.astype(np.int32).take(design.codes), s) for side, s in ((below, 1), (above, -1))]
 
     if n_columns * design.n_persons < _COST_OF_LISTING * n_cells:
         signs = lane_zeros(n_columns + 1, n_tiles)  # the last row takes what has no column

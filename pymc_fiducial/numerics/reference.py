@@ -26,8 +26,8 @@ def item_correlations(design: Design) -> Floats:
         product = table.T @ table
         return product.toarray() if sparse.issparse(product) else product
 
-    together = cross_product(np.ones(len(design.item)))
-    correlations = cross_product(scores[design.item, design.response]) / (together + 5)
+    together = cross_product(np.ones(len(design.item), np.float32))
+    correlations = cross_product(scores.take(design.codes)) / (together + 5)
     np.fill_diagonal(correlations, 1.0)
     return correlations
 

@@ -70,9 +70,10 @@ def _abilities(design: Design, slopes: Floats, rng: np.random.Generator) -> Floa
     """Mix each person's weighted sum scores with noise."""
     abilities = rng.normal(0, 0.6, (design.n_persons, design.n_factors))
     means = design.counts @ np.arange(design.counts.shape[1]) / design.counts.sum(axis=1)
-    deviations = design.response - means[design.item]
+    deviations = np.arange(design.counts.shape[1]) - means[:, None]
     for factor, weights in enumerate(np.tanh(slopes).T):
-        scores = np.bincount(design.person, weights[design.item] * deviations, design.n_persons)
+        points = (weights[:, None] * deviations).take(design.codes)
+        scores = np.bincount(design.person, points, design.n_persons)
         abilities[:, factor] += 0.8 * scores / max(scores.std(), 1e-9)
     return abilities
 

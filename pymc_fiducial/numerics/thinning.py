@@ -31,7 +31,7 @@ def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:
     found = np.array([np.vecdot(scores[:, k:], scores[:, :-k]) for k in range(1, max_lag + 1)])
     # Noise lifts the largest of several near-equal estimates.
     rivals = np.sum(found > found.max(axis=1, keepdims=True) - 2 / np.sqrt(n), axis=1)
-    return found.max(axis=1) - np.sqrt(0.5 * np.log(rivals) / n)
+    return found.max(axis=1) - np.log(rivals) / (2 * np.sqrt(n))
 
 
 def lag_of_decay(series: Floats) -> float:

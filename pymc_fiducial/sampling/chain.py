@@ -22,7 +22,7 @@ METHODS = ("vertex", "polytope")
 
 _CALL = 50_000  # microseconds of work in one call of a kernel, so that Ctrl-C gets a turn
 _PILOT = 160  # draws from which warm-up judges the autocorrelation
-_CHEAP_SWEEP, _CHEAP_PILOT = 50, 10_000  # microseconds
+_CHEAP_SWEEP, _CHEAP_PILOT = 40, 10_000  # microseconds
 _LEAST_JOINT_LAG = 1.4  # sweeps; the joint move seldom does better
 _SLOW_INTEGRATED = 8  # sweeps; the law is then far from normal, and explicit abilities do better
 
@@ -82,8 +82,10 @@ def _patterns_if_worthwhile(
 
 
 def _least_integrated_lag(design: Design) -> float:
-    """Each threshold adds a holder who pins the item there, which even a long pilot can miss."""
-    return float(min(1.8 * (design.thresholds.sum(axis=1).max() - 1), _SLOW_INTEGRATED))
+    """Allow for the holders, who pin their items in a way that even a long pilot can miss."""
+    thresholds = design.thresholds.sum(axis=1)
+    share = np.sum(thresholds + 1) / design.n_persons
+    return float(min(max(1.8 * (thresholds.max() - 1), 12 * share), _SLOW_INTEGRATED))
 
 
 class Chain:
@@ -118,9 +120,10 @@ class Chain:
         if not (isinstance(self.sampler, IntegratedSampler) and self.sampler.is_sound()):
             return math.inf
         # What slows it is rare excursions into a tail, which large data do not have.
-        length = int(np.clip(_CHEAP_PILOT / self.sampler.cost, 100, 3 * _PILOT))
+        length = int(np.clip(_CHEAP_PILOT / self.sampler.cost, _PILOT / 2, 3 * _PILOT))
         lag = self._pilot(self._series(length, 1), _SLOW_INTEGRATED)
-        self.sampler.tune(30)  # the chain may have reached harder ground since
+        if length > _PILOT:
+            self.sampler.tune(30)  # the chain may have reached harder ground since
         least = _least_integrated_lag(self.plan.design)
         return max(lag, least) if self.sampler.is_sound() else math.inf
 

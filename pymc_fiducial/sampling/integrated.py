@@ -16,7 +16,6 @@ from pymc_fiducial.numerics.state import first_state, scratch
 from pymc_fiducial.sampling.op import compile_kernel
 from pymc_fiducial.sampling.vertex import Batch, blank_draws, exchange_rates, finished_batch
 
-_STEPS = np.arange(1, 6)
 _SHORT = 10  # items; with fewer, holders are cheap to exchange, and carrying them bends the tails
 _BESIDES = 30  # microseconds that a draw costs apart from its sweeps
 
@@ -82,9 +81,9 @@ class IntegratedSampler:
         # The spread of the energy's error falls with about the cube of so few steps. Rejections
         # come in runs, so they cost more than their share.
         errors = -special.ndtri(np.clip(self.acceptance, 0.05, 0.995) / 2)
-        rates = 2 * special.ndtr(-errors * (flight.steps[0] / _STEPS) ** 3)
-        costs = self.patterns.cost(_STEPS)
-        flight.steps[0] = _STEPS[np.argmax(rates**3 / (_BESIDES + costs))]
+        steps = np.arange(1 + self.short_test, 6)  # a single step sticks in a short test's tails
+        rates = 2 * special.ndtr(-errors * (flight.steps[0] / steps) ** 3)
+        flight.steps[0] = steps[np.argmax(rates**3 / (_BESIDES + self.patterns.cost(steps)))]
 
     def is_sound(self) -> bool:
         """Say whether the tuned chain moves, clear of the bound, on a grid that suffices."""
