@@ -17,7 +17,8 @@ from pymc_fiducial.design import Design, Floats, Parameters
 from pymc_fiducial.numerics.diagnostics import diagnose
 from pymc_fiducial.results.conservative import conservative_limits
 from pymc_fiducial.results.fit import Fit
-from pymc_fiducial.sampling.chain import METHODS, Chain, Plan, sample_design
+from pymc_fiducial.sampling.chain import Chain, sample_design
+from pymc_fiducial.sampling.plan import METHODS, Plan
 
 MAX_SLOPE = 20.0
 LIMITS = (0.025, 0.5, 0.975)

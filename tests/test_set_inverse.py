@@ -22,7 +22,8 @@ from pymc_fiducial.results.metrics import metric_values
 from pymc_fiducial.results.rotate import rotate
 from pymc_fiducial.results.set_inverse import draw_set_inverse, set_inverse
 from pymc_fiducial.results.summary import summary
-from pymc_fiducial.sampling.chain import Plan, sample_design
+from pymc_fiducial.sampling.chain import sample_design
+from pymc_fiducial.sampling.plan import Plan
 from pymc_fiducial.sampling.sample import sample
 
 

@@ -19,8 +19,9 @@ from pymc_fiducial.kernels.sweep import run_sweeps
 from pymc_fiducial.numerics.diagnostics import diagnose
 from pymc_fiducial.results.fit import read_fit
 from pymc_fiducial.sampling import op
-from pymc_fiducial.sampling.chain import Chain, Plan, sample_design
+from pymc_fiducial.sampling.chain import Chain, sample_design
 from pymc_fiducial.sampling.integrated import IntegratedSampler
+from pymc_fiducial.sampling.plan import Plan
 from pymc_fiducial.sampling.vertex import VertexSampler
 
 QUICK = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 1, "cores": 1}
@@ -116,6 +117,28 @@ def test_warm_up_spends_sweeps_and_takes_each_path_only_where_that_pays():
     assert long.sweeps <= 3 < steep.sweeps
     for n_items in (5, 40):
         assert isinstance(chain(design_of(np.ones(n_items), 2000)).sampler, IntegratedSampler)
+
+
+@pytest.mark.parametrize("n_items", [5, 150])
+def test_chains_of_one_seed_share_their_tuning_and_leave_it_unchanged(n_items):
+    design = design_of(np.ones(n_items))
+
+    def draws(order):
+        plan, streams = Plan(design, "vertex", 20.0, None), np.random.default_rng(0).spawn(3)
+        chains = {k: Chain(plan, streams[k]) for k in order}
+        assert len({(chain.sweeps, chain.sampler.cost) for chain in chains.values()}) == 1
+        return [chains[k].draw(5, False)[0].slopes for k in range(3)]
+
+    np.testing.assert_array_equal(draws([0, 1, 2]), draws([2, 0, 1]))
+
+
+def test_a_chain_at_another_mode_fits_its_own_approximation():
+    plan = Plan(design_of(np.ones(12), 2000), "vertex", 20.0, None)
+    pilot, sampler = (plan.sampler(np.random.default_rng(seed)) for seed in range(2))
+    pilot.tune(30)
+    pilot.flight.centre[1::2] *= -1
+    sampler.follow(pilot)
+    assert sampler.draw(50, 1, False)[2]["item_acceptance"].mean() > 0.7
 
 
 def test_a_person_beyond_the_grid_sends_the_chain_to_explicit_abilities():

@@ -1,7 +1,7 @@
 """Tuning and calling the vertex sampler that integrates one factor's abilities out."""
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import linalg, optimize, special, stats
 
 from pymc_fiducial.design import Floats, Parameters
 from pymc_fiducial.kernels.arrays import ABILITY_RATE, ITEM_RATE, Draws, Layout
@@ -17,6 +17,7 @@ from pymc_fiducial.sampling.op import compile_kernel
 from pymc_fiducial.sampling.vertex import Batch, blank_draws, exchange_rates, finished_batch
 
 _SHORT = 10  # items; with fewer, holders are cheap to exchange, and carrying them bends the tails
+_FAR = 1.5  # standard deviations, on average over all directions
 _BESIDES = 30  # microseconds that a draw costs apart from its sweeps
 
 
@@ -68,14 +69,10 @@ class IntegratedSampler:
 
     def tune(self, n_sweeps: int) -> None:
         """Fit the normal approximation if there is none, then fit the moves to some sweeps."""
-        flight, size = self.flight, self.numbering.n_free
+        flight = self.flight
         if flight.steps[0] == 0:
-            for _ in range(2):
-                self.draw(1, 3, False)
-                flight.point[:size] = self._mode()
-            if not self.short_test:
-                self._weigh_standings()
-            self._approximate(flight.point[:size])
+            self._climb()
+            self._approximate()
             flight.steps[0] = 2
         self.acceptance = self._run(1, n_sweeps, False).acceptance[0, ITEM_RATE]
         # The spread of the energy's error falls with about the cube of so few steps. Rejections
@@ -84,6 +81,18 @@ class IntegratedSampler:
         steps = np.arange(1 + self.short_test, 6)  # a single step sticks in a short test's tails
         rates = 2 * special.ndtr(-errors * (flight.steps[0] / steps) ** 3)
         flight.steps[0] = steps[np.argmax(rates**3 / (_BESIDES + self.patterns.cost(steps)))]
+
+    def follow(self, pilot: "IntegratedSampler") -> None:
+        """Come in from the start, and take over a pilot's tuning unless it is for another mode."""
+        self._climb()
+        flight, tuned = self.flight, pilot.flight
+        offset = flight.point[: len(flight.centre)] - tuned.centre
+        if np.mean(linalg.solve_triangular(tuned.root, offset, lower=True) ** 2) > _FAR**2:
+            self._approximate()
+        else:
+            self._carry(pilot.holders.weights)
+            self.flight = flight._replace(centre=tuned.centre, root=tuned.root, root_t=tuned.root_t)
+        flight.steps[:] = tuned.steps
 
     def is_sound(self) -> bool:
         """Say whether the tuned chain moves, clear of the bound, on a grid that suffices."""
@@ -103,6 +112,12 @@ class IntegratedSampler:
         self._run(0, 0, False, probes)
         return probes[:, -1], probes[:, coordinates.shape[1] : -1]
 
+    def _climb(self) -> None:
+        """Go to the items' mode, given a basis that suits them."""
+        for _ in range(2):
+            self.draw(1, 3, False)
+            self.flight.point[: self.numbering.n_free] = self._mode()
+
     def _mode(self) -> Floats:
         start = self.flight.point[: self.numbering.n_free].copy()
         height = self.probe(start[None])[0][0]
@@ -117,18 +132,20 @@ class IntegratedSampler:
         )
         return start + self._scale * found.x if found.fun < 0 else start
 
-    def _weigh_standings(self) -> None:
-        """Weigh each logit as it counts toward an ability, so that holders move as others do."""
+    def _carry(self, weights: Floats | None = None) -> None:
+        """Weigh the holders' standings: by default, each logit as it counts toward an ability."""
         self.probe(self.flight.point[None, : self.numbering.n_free].copy())
-        n_columns = len(self.layout.column_item)
-        intercepts, slopes = values = self.grid.columns[:2, :n_columns].astype(float)
-        answered = np.diff(self.holders.side_start[::2]) / len(self.layout.positions)
-        spread = np.hypot(BEND, slopes)
-        self.holders.weights[:] = answered * slopes * stats.norm.pdf(intercepts, scale=spread)
-        self.holders.frame[:] = values @ self.holders.weights
+        intercepts, slopes = values = self.grid.columns[:2, : len(self.layout.column_item)]
+        if weights is None:
+            answered = np.diff(self.holders.side_start[::2]) / len(self.layout.positions)
+            weights = answered * slopes * stats.norm.pdf(intercepts, scale=np.hypot(BEND, slopes))
+        self.holders.weights[:], self.holders.frame[:] = weights, values @ weights
 
-    def _approximate(self, centre: Floats) -> None:
-        """Centre the normal approximation, and take its curvature from finite differences."""
+    def _approximate(self) -> None:
+        """Centre the normal approximation here, with its curvature from finite differences."""
+        if not self.short_test:
+            self._carry()
+        centre = self.flight.point[: self.numbering.n_free]
         step = 0.1 * self._scale
         gradients = self.probe(centre + step * np.eye(len(centre) + 1, len(centre), -1))[1]
         curvature = (gradients[0] - gradients[1:]) / step

@@ -74,6 +74,10 @@ class PolytopeSampler:
         """Pass over all persons `n_sweeps` times."""
         self._run(0, n_sweeps, abilities=False)
 
+    def follow(self, pilot: "PolytopeSampler") -> None:
+        """Come in from the start; there is no tuning to take over."""
+        self.tune(40)
+
     def draw(
         self, n_draws: int, sweeps: int, abilities: bool
     ) -> tuple[Floats, Floats | None, dict[str, Floats]]:

@@ -14,8 +14,9 @@ from rich.table import Column
 
 from pymc_fiducial.graph.reader import read_model
 from pymc_fiducial.graph.signs import sign_warning
-from pymc_fiducial.sampling.chain import Chain, Plan
+from pymc_fiducial.sampling.chain import Chain
 from pymc_fiducial.sampling.memory import check_memory
+from pymc_fiducial.sampling.plan import Plan
 from pymc_fiducial.sampling.vertex import ACCEPTANCE_STATS
 
 _log = logging.getLogger("pymc.fiducial")

@@ -68,6 +68,14 @@ class VertexSampler:
             tuning.item_share[0] = _ITEM_SHARE
             self._set_step(self.joint.settings[STEP])
 
+    def follow(self, pilot: "VertexSampler") -> None:
+        """Come in from the start, and take over another sampler's tuning."""
+        self.climb(10)
+        self._learn(20, 0.5)
+        self.joint, self.cost = joint.allocate(self.layout, pilot.joint.items.size > 0), pilot.cost
+        for own, tuned in zip(self.tuning + self.joint, pilot.tuning + pilot.joint, strict=True):
+            own[...] = tuned
+
     @property
     def moves_jointly(self) -> bool:
         """Whether sweeps include the joint move."""

@@ -1,0 +1,87 @@
+"""The trial run that chooses a fit's moves, tunes them, and measures how fast they mix."""
+
+import math
+
+import numpy as np
+
+from pymc_fiducial.design import Floats
+from pymc_fiducial.numerics.thinning import lag_of_decay, most_sweeps, sweeps_per_draw
+from pymc_fiducial.sampling.integrated import IntegratedSampler
+from pymc_fiducial.sampling.plan import SLOW_INTEGRATED, Plan, Sampler, least_integrated_lag
+from pymc_fiducial.sampling.run import Run
+from pymc_fiducial.sampling.vertex import VertexSampler
+
+# (microseconds, fewest, most) for the draws that judge the autocorrelation. What slows an
+# integrated sampler is rare excursions into a tail, which large data do not have.
+_EXPLICIT, _INTEGRATED = (50_000, 150, 240), (15_000, 100, 960)
+_CHEAP_SWEEP = 40  # microseconds
+_LEAST_JOINT_LAG = 1.4  # sweeps; the joint move seldom does better
+
+
+class Pilot(Run):
+    """A run that lasts as long as its own mixing calls for, and then has set `sweeps`."""
+
+    def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
+        super().__init__(plan, _settled(plan.sampler(rng)))
+        lag = self._integrated_lag()
+        if lag > SLOW_INTEGRATED:
+            if isinstance(self.sampler, IntegratedSampler):
+                self.sampler = _settled(plan.sampler(rng, integrate=False))
+            lag = self._explicit_lag()
+        cautious = self._has_tails(lag)
+        near_normal = isinstance(self.sampler, IntegratedSampler) and lag <= 1 and not cautious
+        self.sweeps = 1 if near_normal else sweeps_per_draw(lag, self.sampler.cost, cautious)
+
+    def _has_tails(self, lag: float) -> bool:
+        """Say whether rare excursions, which a pilot misses, are likely and cheap to allow for."""
+        sampler = self.sampler
+        if isinstance(sampler, IntegratedSampler):
+            return sampler.short_test and sampler.cost < _CHEAP_SWEEP
+        jointly = isinstance(sampler, VertexSampler) and sampler.moves_jointly
+        return jointly and lag > 4 and 500 < lag * sampler.cost < 5000
+
+    def _integrated_lag(self) -> float:
+        """Pilot an integrated sampler; the lag is infinite for an unsound one, or any other."""
+        if not (isinstance(self.sampler, IntegratedSampler) and self.sampler.is_sound()):
+            return math.inf
+        length = self._length(*_INTEGRATED)
+        lag = self._lag(self._series(length, 1), SLOW_INTEGRATED)
+        if length > 200:
+            self.sampler.tune(30)  # the chain may have reached harder ground since
+        least = least_integrated_lag(self.plan.design)
+        return max(lag, least) if self.sampler.is_sound() else math.inf
+
+    def _explicit_lag(self) -> float:
+        """Pilot a sampler with explicit abilities, and add the joint move where that pays."""
+        sampler, series = self.sampler, self._series(self._length(*_EXPLICIT), 1)
+        wait = lag_of_decay(series) * sampler.cost
+        if isinstance(sampler, VertexSampler) and _LEAST_JOINT_LAG * sampler.joint_cost() < wait:
+            sampler.add_joint_move(series)
+            lag = self._lag(self._series(self._length(*_EXPLICIT), 1), most_sweeps(sampler.cost))
+            if lag * sampler.cost <= 1.5 * wait:  # the first, short pilot flatters
+                return lag
+            sampler.drop_joint_move()
+        return self._lag(series, most_sweeps(sampler.cost))
+
+    def _lag(self, series: Floats, most: int) -> float:
+        """Extend a series until it can be judged; return the sweeps in which it decorrelates."""
+        spacing, length = 1, len(series)
+        while True:
+            lag = lag_of_decay(series)
+            if lag <= 3 or 4 * spacing > most:
+                return lag * spacing
+            spacing *= 2
+            self.sampler.tune(min(30 * spacing, max(30, self.batch_size(1))))
+            series = np.vstack([series[1::2], self._series(length // 2, spacing)])
+
+    def _length(self, time: float, fewest: int, most: int) -> int:
+        return int(np.clip(time / self.sampler.cost, fewest, most))
+
+    def _series(self, n_draws: int, sweeps: int) -> Floats:
+        return self.plan.design.pack(self.draw(n_draws, False, sweeps)[0])
+
+
+def _settled(sampler: Sampler) -> Sampler:
+    for n_sweeps in (10, 30):
+        sampler.tune(n_sweeps)
+    return sampler
