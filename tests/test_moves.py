@@ -17,7 +17,7 @@ MOVES = {
     "ITEMS": "values",
     "SLICES": "values",
     "FRAME": "features",
-    "JOINT": "features",
+    "JOINT": "values",
 }
 PARTS = ("values", "features", "correlation", "slot_column", "slot_person", "slot_sign")
 
@@ -74,7 +74,8 @@ def test_a_move_alone_keeps_the_law_and_moves(name, move):
         for part in PARTS:
             after[part][k] = getattr(sampler.state, part)
 
-    changed = after[MOVES[move]] != before[MOVES[move]]
+    part = "features" if name in ROOMY else MOVES[move]
+    changed = after[part] != before[part]
     assert changed.reshape(len(changed), -1).any(axis=1).mean() > 0.9
     n_persons = len(sampler.layout.positions)
     changes = statistics(after, n_persons) - statistics(before, n_persons)

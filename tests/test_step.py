@@ -141,6 +141,14 @@ def test_a_chain_at_another_mode_fits_its_own_approximation():
     assert sampler.draw(50, 1, False)[2]["item_acceptance"].mean() > 0.7
 
 
+def test_many_correlated_factors_leave_their_uncorrelated_start():
+    free = np.repeat(np.eye(12), 8, axis=0)
+    truth = pf.TrueModel(np.zeros(96), 2 * free, correlation=0.5 + 0.5 * np.eye(12))
+    design = truth.draw(600, np.random.default_rng(0))
+    draws = sample_design(design, draws=10, chains=3, seed=0)
+    assert draws.correlation[..., *np.triu_indices(12, 1)].mean(axis=-1).min() > 0.4
+
+
 def test_a_person_beyond_the_grid_sends_the_chain_to_explicit_abilities():
     table = responses(np.ones(12), 20_000, intercepts=np.full(12, 6.0))
     table.iloc[0] = 0

@@ -20,7 +20,7 @@ from pymc_fiducial.kernels.lanes import (
     total,
     where_positive,
 )
-from pymc_fiducial.kernels.matrices import cholesky, inner, solve_lower, solve_upper
+from pymc_fiducial.kernels.matrices import cholesky, inner, invert
 from pymc_fiducial.kernels.newton import newton_move
 from pymc_fiducial.kernels.random import fill_uniform, normal_lanes
 
@@ -60,15 +60,7 @@ def _tabulate(layout: Layout, state: State, work: Work) -> None:
             work.table[column, feature] = value
             if dense:
                 as_lanes(work.coefficients)[feature, column] = broadcast(value)
-
-    n_factors = len(state.correlation)
-    for d in range(n_factors):
-        for e in range(n_factors):
-            work.hessian[d, e], work.precision[d, e] = state.correlation[d, e], d == e
-    cholesky(work.hessian, n_factors)
-    for d in range(n_factors):
-        solve_lower(work.hessian, work.precision[d], n_factors)
-        solve_upper(work.hessian, work.precision[d], n_factors)
+    invert(state.correlation, work.hessian, work.precision)
 
 
 @inline

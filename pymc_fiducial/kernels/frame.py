@@ -11,7 +11,7 @@ from numpy import ndarray
 from pymc_fiducial.kernels.arrays import Layout, State, Work
 from pymc_fiducial.kernels.compiled import compact, inline
 from pymc_fiducial.kernels.lanes import as_lanes, broadcast, total
-from pymc_fiducial.kernels.matrices import cholesky, copy, inner, solve_lower, solve_upper
+from pymc_fiducial.kernels.matrices import cholesky, copy, inner, invert, solve_lower, solve_upper
 from pymc_fiducial.kernels.random import chi_square, normal, uniform
 from pymc_fiducial.kernels.support import in_support
 
@@ -76,28 +76,58 @@ def _redraw_means(layout: Layout, state: State, work: Work) -> None:
 
 @inline
 def _redraw_covariance(layout: Layout, state: State, work: Work) -> None:
-    """Propose an inverse-Wishart covariance; keep its correlations and absorb its scales."""
-    n_factors, root, bartlett = len(state.correlation), work.matrices[0], work.matrices[1]
+    """Redraw the factors' covariance row by row; keep its correlations and absorb its scales."""
+    n_factors, gram, covariance = len(state.correlation), work.matrices[0], work.matrices[1]
     for d in range(n_factors):
-        copy(state.correlation[d], work.hessian[d])
-        for e in range(n_factors):
-            root[d, e] = _dot(state, d + 1, e + 1) if e <= d else 0.0
-            bartlett[d, e] = normal(state.random) if e < d else 0.0
-        bartlett[d, d] = math.sqrt(chi_square(state.random, float(len(layout.positions) - d)))
-    log_ratio = cholesky(root, n_factors) - cholesky(work.hessian, n_factors)
+        copy(state.correlation[d], covariance[d])
+        for e in range(d + 1):
+            gram[d, e] = _dot(state, d + 1, e + 1)
+    cholesky(gram, n_factors)
+    invert(covariance, work.hessian, work.precision)
+    for k in range(2 * n_factors):  # there and back, so that the whole can be refused as one move
+        _redraw_row(layout, state, work, min(k, 2 * n_factors - 1 - k))
 
     for d in range(n_factors):
-        solve_lower(bartlett, root[d], n_factors)
-        work.step[d] = 1.0 / math.sqrt(inner(root[d], root[d]))
-        log_ratio += math.log(work.step[d] / bartlett[d, d])
-    power = 2.0 * layout.lkj_eta[0] + n_factors - 1.0
-    if math.log(uniform(state.random)) < power * log_ratio and _move_factors(
-        layout, state, work, work.step, True
-    ):
+        work.step[d] = 1.0 / math.sqrt(covariance[d, d])
+    if _move_factors(layout, state, work, work.step, True):
         for d in range(n_factors):
             for e in range(d):
-                correlation = inner(root[d], root[e]) * work.step[d] * work.step[e]
+                correlation = covariance[d, e] * work.step[d] * work.step[e]
                 state.correlation[d, e] = state.correlation[e, d] = correlation
+
+
+@compact
+def _redraw_row(layout: Layout, state: State, work: Work, d: int) -> None:
+    """Propose a factor's regression on the others from the inverse-Wishart law of the abilities.
+
+    The LKJ law adds a power of the correlations' determinant. For a whole matrix of many factors
+    that ratio would refuse nearly every proposal; for a row it is mild.
+    """
+    root, covariance, precision = work.matrices[0], work.matrices[1], work.precision
+    size, residual, row = len(precision), work.gradient, work.step
+    for e in range(size):
+        residual[e], row[e] = e == d, normal(state.random)
+    solve_lower(root, residual, size)
+    solve_upper(root, residual, size)
+    solve_upper(root, row, size)
+    pivot = residual[d]
+    spread = 1.0 / math.sqrt(pivot * chi_square(state.random, float(len(layout.positions))))
+    for e in range(size):  # the weights of the factors in the new residual; 1 for this factor
+        residual[e] = residual[e] / pivot * (1.0 + spread * row[d]) - spread * row[e]
+    variance = spread**2
+    for e in range(size):
+        row[e] = covariance[e, d] - inner(covariance[e], residual)
+        variance -= residual[e] * row[e] * (e != d)
+    row[d] = variance
+
+    ratio = spread**2 / variance * covariance[d, d] * precision[d, d]
+    if uniform(state.random) < ratio ** (layout.lkj_eta[0] + 0.5 * (size - 1)):
+        for e in range(size):
+            covariance[d, e] = covariance[e, d] = row[e]
+        copy(precision[d], row)
+        for e in range(size):
+            for f in range(size):
+                precision[e, f] += residual[e] * residual[f] / spread**2 - row[e] * row[f] / row[d]
 
 
 @compact

@@ -46,6 +46,19 @@ def solve_upper(factor: ndarray, vector: ndarray, size: int) -> None:
 
 
 @compact
+def invert(matrix: ndarray, scratch: ndarray, inverse: ndarray) -> None:
+    """Invert a positive definite matrix."""
+    size = len(matrix)
+    for a in range(size):
+        for b in range(size):
+            scratch[a, b], inverse[a, b] = matrix[a, b], a == b
+    cholesky(scratch, size)
+    for a in range(size):
+        solve_lower(scratch, inverse[a], size)
+        solve_upper(scratch, inverse[a], size)
+
+
+@compact
 def inner(a: ndarray, b: ndarray) -> float:
     """Return the inner product of two vectors."""
     result = 0.0
