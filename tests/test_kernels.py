@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 from vertex_chains import random_design, tuned_sampler
 
+from pymc_fiducial.design import design_from_table
 from pymc_fiducial.kernels import arrays, random
 from pymc_fiducial.kernels.compiled import kernel
 from pymc_fiducial.kernels.joint import PAIRS, STEP, centred_logistic
@@ -155,6 +156,24 @@ def test_short_joint_steps_keep_the_energy_so_the_force_is_the_gradient(seed, n,
     sampler.joint.settings[[STEP, PAIRS]] = 0.01, 25
     vectors = sampler.draw(21, 1, False)[0]
     assert np.diff(vectors, axis=0).any(axis=1).sum() >= 18
+
+
+@pytest.mark.parametrize("slopes", [[0.3, 0.5, 1, 1], [15, 1, -2, 8], [4, 4, 4, 4]])
+def test_abilities_drawn_from_the_grid_follow_quadrature(slopes):
+    table = np.array([[1, 1, 0, 1], [0, np.nan, 1, 0], [1, 0, 1, 0], [np.nan, 0, 0, 1]] * 8)
+    design = design_from_table(table, np.zeros((4, 1)), fixed=np.c_[slopes] * 1.0)
+    sampler = tuned_sampler(design, "integrated")
+    vectors, abilities, _ = sampler.draw(20_000, 0, True)
+    nodes = np.linspace(-8, 8, 16_001)
+    logits = design.unpack(vectors[0]).intercepts + np.outer(slopes, nodes)
+    for pattern, responses in enumerate(table[:4, :, None]):
+        density = np.nanprod(special.expit((2 * responses - 1) * logits), axis=0)
+        density *= stats.norm.pdf(nodes)
+        free = (np.arange(32) % 4 == pattern) & (sampler.holders.held == 0)
+        levels = np.interp(
+            abilities[:, free].ravel(), nodes + 5e-4, density.cumsum() / density.sum()
+        )
+        assert stats.kstest(levels, "uniform").pvalue > 1e-4
 
 
 def test_abilities_drawn_from_the_grid_follow_the_explicit_ones():

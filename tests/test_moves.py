@@ -1,5 +1,6 @@
 """Each move of the vertex sampler alone: it keeps the law, and it moves."""
 
+from dataclasses import replace
 from functools import cache
 
 import arviz as az
@@ -18,22 +19,26 @@ MOVES = {
     "SLICES": "values",
     "FRAME": "features",
     "JOINT": "values",
+    "TILTS": "correlation",
 }
 PARTS = ("values", "features", "correlation", "slot_column", "slot_person", "slot_sign")
 
 
 #: In the exact cases nearly everyone is in a basis, so these give the joint move more to do.
-ROOMY = {"one_factor_30": (0, 30, 3, 2, 1), "four_factors_60": (1, 60, 4, 2, 4)}
+ROOMY = {"one_factor": random_design(0, 30, 3, 2, 1), "four_factors": random_design(1, 60, 4, 2, 4)}
+DESIGNS = ROOMY | {"three_correlated": replace(random_design(2, 12, 6, 3, 3), lkj_eta=2.0)}
 EXACT = ["two_pl", "two_factor", "graded", "common_slope", "correlated"]
-PAIRS = [(name, move) for name in EXACT for move in MOVES if move != "JOINT"]
+PAIRS = [(name, move) for name in EXACT for move in MOVES if move not in ("JOINT", "TILTS")]
+PAIRS += [("correlated", "TILTS"), ("three_correlated", "TILTS"), ("three_correlated", "FRAME")]
 PAIRS += [(name, "JOINT") for name in ["two_pl", "two_factor", *ROOMY]]
 
 
 @cache
 def settled_states(name):
     """A sampler, and states of its basic sweep, which other tests show to follow the law."""
-    design = random_design(*ROOMY[name]) if name in ROOMY else exact_design(name)
+    design = DESIGNS[name] if name in DESIGNS else exact_design(name)
     sampler, states = tuned_sampler(design), {part: [] for part in PARTS}
+    sampler.tuning.tilts[:] = 0
     for _ in range(4000):
         sampler.draw(1, 20, False)
         for part in PARTS:
@@ -65,6 +70,7 @@ def test_a_move_alone_keeps_the_law_and_moves(name, move):
         sampler.add_joint_move(sampler.draw(50, 1, False)[0])
     sampler.tuning.moves[0] = getattr(arrays, move)
     sampler.tuning.slices[:] = sampler.tuning.exchanges[:] = sampler.tuning.item_share[0] = 1
+    sampler.tuning.tilts[:] = 4
     sampler.tuning.persistence[::2] = -0.5
     after = {part: np.empty_like(values) for part, values in before.items()}
     for k in range(len(before["values"])):

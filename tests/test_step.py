@@ -3,6 +3,7 @@
 import logging
 import signal
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 
 import numpy as np
@@ -18,7 +19,7 @@ from pymc_fiducial.design import design_from_table
 from pymc_fiducial.kernels.sweep import run_sweeps
 from pymc_fiducial.numerics.diagnostics import diagnose
 from pymc_fiducial.results.fit import read_fit
-from pymc_fiducial.sampling import op
+from pymc_fiducial.sampling import memory, op
 from pymc_fiducial.sampling.chain import Chain, sample_design
 from pymc_fiducial.sampling.integrated import IntegratedSampler
 from pymc_fiducial.sampling.plan import Plan
@@ -188,6 +189,14 @@ def test_more_draws_than_memory_holds_are_refused(model):
     step.setup_chain(np.random.default_rng(0), 0, 10**10)
     with pytest.raises(MemoryError, match=r"pf\.sample"):
         step.step(model.initial_point())
+
+
+@pytest.mark.parametrize(("limit", "refused"), [("1000000\n", True), ("max\n", False)])
+def test_a_container_s_memory_limit_counts(tmp_path, monkeypatch, limit, refused):
+    monkeypatch.setattr(memory, "_CONTAINER_LIMIT", tmp_path / "memory.max")
+    memory._CONTAINER_LIMIT.write_text(limit)
+    with pytest.raises(MemoryError, match="fewer draws") if refused else nullcontext():
+        memory.check_memory(1000, 1000, with_abilities=False)
 
 
 @pytest.mark.parametrize(

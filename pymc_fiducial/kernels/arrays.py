@@ -82,13 +82,15 @@ class Tuning(NamedTuple):
     persistence: ndarray  # (group,): of the Newton proposal; below 0 it overshoots
     exchanges: ndarray  # (group,): the chance of a basis move in a sweep
     slices: ndarray  # (group,): mean number of slice moves in a sweep
+    tilts: ndarray  # (factor,): how many in a sweep; none for uncorrelated factors
+    tilt_steps: ndarray  # (factor,)
     accepted: ndarray  # (group,): Newton proposals accepted so far
 
 
-ABILITIES, BASES, ITEMS, SLICES, FRAME, JOINT = 1, 2, 4, 8, 16, 32
-BASIC_MOVES = ABILITIES | BASES | ITEMS | SLICES | FRAME
+ABILITIES, BASES, ITEMS, SLICES, FRAME, JOINT, TILTS = 1, 2, 4, 8, 16, 32, 64
+BASIC_MOVES = ABILITIES | BASES | ITEMS | SLICES | FRAME | TILTS
 #: Also accept whatever raises the density. This finds the mode at the start of warm-up.
-GREEDY = 64
+GREEDY = 128
 
 
 class Work(NamedTuple):

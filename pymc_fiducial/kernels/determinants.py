@@ -84,23 +84,32 @@ def replace_row(
 
 @compact
 def invert_bases(layout: Layout, state: State, work: Work) -> None:
-    """Invert every basis matrix afresh, by elimination with pivoting."""
-    duals, features = work.duals, state.features
+    """Set ``work.duals`` afresh."""
     if has_shared_slot(layout):
         for slot, person in enumerate(state.slot_person):
-            duals[slot, 0] = features[1, person]
-        return
-    for slot in range(len(duals)):
-        first = layout.column_block[state.slot_column[slot], 0]
-        for a in range(duals.shape[1]):
+            work.duals[slot, 0] = state.features[1, person]
+    else:
+        for group in range(len(layout.group_columns)):
+            invert_basis(layout, state, work, layout.group_columns[group, 0])
+
+
+@compact
+def invert_basis(layout: Layout, state: State, work: Work, column: int) -> float:
+    """Invert the basis of a column's block, by elimination with pivoting; return ``|det|``."""
+    first, end = layout.column_block[column, 0], layout.column_block[column, 1]
+    duals, features, determinant = work.duals, state.features, 1.0
+    for slot in range(first, end):
+        for a in range(end - first):
             duals[slot, a] = a == slot - first
-    for slot in range(len(duals)):
+    for slot in range(first, end):
         column, person = state.slot_column[slot], state.slot_person[slot]
         pivot, best = slot, 0.0
-        for other in range(slot, layout.column_block[column, 1]):
+        for other in range(slot, end):
             size = abs(determinant_ratio(layout, state, work, other, column, features, person))
             if size > best:
                 pivot, best = other, size
-        for a in range(duals.shape[1]):
+        for a in range(end - first):
             duals[slot, a], duals[pivot, a] = duals[pivot, a], duals[slot, a]
         replace_row(layout, state, work, slot, column, features, person)
+        determinant *= best
+    return determinant

@@ -55,7 +55,7 @@ def _redraw_regression(layout: Layout, state: State, work: Work, factor: int) ->
     copy(state.values, work.saved)
     _compensate(layout, state, work, factor, scale, mix)
     if _keep_values(layout, state, work):
-        _transform(state, factor, scale, mix)
+        transform(state, factor, scale, mix)
 
 
 @inline
@@ -146,7 +146,7 @@ def _move_factors(
         return False
     for factor in range(len(state.correlation)):
         scale, mix[0] = (amounts[factor], 0.0) if stretch else (1.0, amounts[factor])
-        _transform(state, factor, scale, mix)
+        transform(state, factor, scale, mix)
     return True
 
 
@@ -154,7 +154,7 @@ def _move_factors(
 def _compensate(
     layout: Layout, state: State, work: Work, factor: int, scale: float, mix: ndarray
 ) -> None:
-    """Change the values so that `_transform` with the same arguments will keep every logit."""
+    """Change the values so that `transform` with the same arguments will keep every logit."""
     before = work.trial
     copy(state.values, before)
     for column in range(len(layout.column_item)):
@@ -170,7 +170,7 @@ def _compensate(
 
 
 @compact
-def _transform(state: State, factor: int, scale: float, mix: ndarray) -> None:
+def transform(state: State, factor: int, scale: float, mix: ndarray) -> None:
     """Scale a factor's abilities, and add the other features to them in proportions `mix`."""
     features = as_lanes(state.features)
     abilities = features[factor + 1]

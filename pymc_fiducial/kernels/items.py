@@ -36,8 +36,7 @@ def update_group(layout: Layout, state: State, tuning: Tuning, work: Work, group
     first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
     size = layout.group_values[group, 1] - layout.group_values[group, 0]
     moves = tuning.moves[0]
-    if len(layout.column_persons):
-        _gather_features(layout, state, work, first, end)
+    gather_features(layout, state, work, first, end)
 
     if not uniform(state.random) < tuning.item_share[0]:
         moves &= BASES
@@ -59,9 +58,11 @@ def update_group(layout: Layout, state: State, tuning: Tuning, work: Work, group
     return density
 
 
-@inline
-def _gather_features(layout: Layout, state: State, work: Work, first: int, end: int) -> None:
-    """Copy the features of a sparse group's cells into their order."""
+@compact
+def gather_features(layout: Layout, state: State, work: Work, first: int, end: int) -> None:
+    """Copy the features of a group's cells into their order, if the layout is sparse."""
+    if len(layout.column_persons) == 0:
+        return
     base = layout.column_start[first] * WIDTH
     persons = layout.column_persons[base : layout.column_start[end] * WIDTH]
     for t in range(layout.term_start[first], layout.term_start[first + 1]):

@@ -1,13 +1,24 @@
 """The vertex sampler's sweep."""
 
 from pymc_fiducial.kernels.abilities import update_abilities
-from pymc_fiducial.kernels.arrays import ABILITIES, FRAME, JOINT, Draws, Layout, State, Tuning, Work
+from pymc_fiducial.kernels.arrays import (
+    ABILITIES,
+    FRAME,
+    JOINT,
+    TILTS,
+    Draws,
+    Layout,
+    State,
+    Tuning,
+    Work,
+)
 from pymc_fiducial.kernels.compiled import by_reference, compact
 from pymc_fiducial.kernels.determinants import invert_bases
 from pymc_fiducial.kernels.frame import update_frame
 from pymc_fiducial.kernels.items import update_group
 from pymc_fiducial.kernels.joint import Joint, update_jointly
 from pymc_fiducial.kernels.record import record
+from pymc_fiducial.kernels.tilt import tilt_factors
 
 
 @compact
@@ -28,6 +39,8 @@ def run_sweeps(
                 density += update_group(layout_, state_, tuning_, work_, group)
             if moves & JOINT:
                 update_jointly(layout_, state_, tuning_, work_, joint_, density)
+            if moves & TILTS:
+                tilt_factors(layout_, state_, tuning_, work_)
             if moves & FRAME:
                 update_frame(layout_, state_, work_)
             tuning.learning_rate[0] /= 1.0 + tuning.learning_rate[0]

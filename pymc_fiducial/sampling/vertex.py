@@ -46,6 +46,8 @@ class VertexSampler:
             item_share=np.ones(1),
             persistence=np.zeros(n_groups),
             slices=np.full(n_groups, 0.1),
+            tilts=np.full(n_factors, 2 * numbering.design.correlated),
+            tilt_steps=np.full(n_factors, 2 / np.sqrt(max(n_factors, 1) * len(layout.positions))),
             accepted=np.zeros(n_groups),
         )
         self.joint = joint.allocate(layout, wanted=False)
@@ -59,14 +61,24 @@ class VertexSampler:
             self.climb(n_sweeps)
             return
         tuning.accepted[:], tuning.item_share[0] = 0, 1
-        self._learn(n_sweeps, 0.1 if self.moves_jointly else 0.5)
+        vectors = self._learn(n_sweeps, 0.1 if self.moves_jointly else 0.5)
         rejected = 1 - tuning.accepted / n_sweeps
         tuning.slices[:] = np.clip(4 * rejected**2, 0.01, 2)
         tuning.exchanges[:] = exchange_rates(self.numbering.design, self.layout, 2 * rejected)
         tuning.persistence[:] = np.where(rejected < 0.2, -0.5, 0.0)
+        if self.numbering.design.correlated:
+            self._count_tilts(self.numbering.design.unpack(vectors).correlation)
         if self.moves_jointly:
             tuning.item_share[0] = _ITEM_SHARE
             self._set_step(self.joint.settings[STEP])
+
+    def _count_tilts(self, correlations: Floats) -> None:
+        """Tilt a factor more often, the further that goes than a move given the abilities."""
+        precision = np.diag(np.linalg.inv(correlations).mean(axis=0))
+        gain = 0.15 * self.tuning.tilt_steps**2 * len(self.layout.positions) * precision
+        self.tuning.tilts[:] = np.clip(7 * gain, 2, 5) * (gain > 0.25)
+        passes = np.mean(self.tuning.tilts + (self.tuning.tilts > 0))
+        self.cost = sweep_cost(self.layout) * (1 + 0.15 * passes)
 
     def follow(self, pilot: "VertexSampler") -> None:
         """Come in from the start, and take over another sampler's tuning."""
@@ -114,10 +126,11 @@ class VertexSampler:
         self.tuning.moves[0] -= arrays.GREEDY
         self._climbed = True
 
-    def _learn(self, n_sweeps: int, rate: float) -> None:
+    def _learn(self, n_sweeps: int, rate: float) -> Floats:
         self.tuning.learning_rate[0] = rate
-        self.draw(1, n_sweeps, False)
+        vectors = self.draw(n_sweeps, 1, False)[0]
         self.tuning.learning_rate[0] = 0
+        return vectors
 
     def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
