@@ -52,7 +52,10 @@ MIRT = {
 }
 DEFAULTS = {
     "nutpie": list(SIMULATED)[:7],
-    "rates": ["lsat6", "mobility", "2pl-1000x20", "sat12-bifactor", "exploratory-824x79", "epi-5"],
+    "rates": [
+        *("lsat6", "mobility", "2pl-1000x20", "2pl-10000x50", "ability-correlated"),
+        *("sat12-bifactor", "exploratory-824x79", "epi-5"),
+    ],
     "tables": [*MIRT, "exploratory-824x79"],
 }
 
@@ -128,12 +131,13 @@ def beside_nutpie(name: str, options: argparse.Namespace) -> dict[str, float]:
 
 
 def with_missing(name: str, options: argparse.Namespace) -> dict[str, float]:
-    """Default runs of pf.sample; for one factor, also with a tenth of the responses removed."""
+    """Default runs of pf.sample; quick ones also with a tenth of the responses removed."""
     build, table = load(name, options)
     row = dict(zip(("bulk", "tail", "seconds"), pf_rates(build(table)), strict=True))
-    if build(table)["slope"].ndim == 1:
+    if not name.startswith(("sat12", "epi")):
         gaps = np.random.default_rng(1).random(table.shape) < 0.1
-        row["missing: time ratio"] = pf_rates(build(table.mask(gaps)))[2] / row["seconds"]
+        row["missing: bulk"], _, seconds = pf_rates(build(table.mask(gaps)))
+        row["time ratio"] = seconds / row["seconds"]
     return row
 
 

@@ -22,20 +22,30 @@ for _ in range(2):
     started = time.perf_counter()
 """
 
-LONG = """
-import sys, time, designs, pymc_fiducial as pf
-model = pf.two_pl(pf.simulate(designs.ordinary(40), 20_000, random_seed=1))
-pf.sample(model, draws=2, cores=1, quiet=True)
-"""
-
 CORES = """
-for cores in (1, 2):
-    started = time.perf_counter()
-    pf.sample(model, draws=2000, chains=2, cores=cores, random_seed=1, quiet=True)
-    print(round(time.perf_counter() - started, 2), end=" ")
+import time, designs, pymc_fiducial as pf
+def table(truth, n_persons):
+    return pf.simulate(truth, n_persons, random_seed=1)
+bifactor = designs.bifactor(30, 5)
+for name, model in {
+    "2PL 100,000 x 40": pf.two_pl(table(designs.ordinary(40), 100_000)),
+    "graded 20,000 x 40": pf.graded(table(designs.ordinary(40, 5), 20_000)),
+    "bifactor 10,000 x 30": pf.bifactor(table(bifactor, 10_000), designs.groups(bifactor)),
+    "exploratory 2,000 x 300": pf.exploratory(table(designs.exploratory(300, 10), 2000), 10),
+}.items():
+    pf.sample(model, draws=2, chains=1, quiet=True)
+    seconds = []
+    for cores in (1, 2):
+        started = time.perf_counter()
+        pf.sample(model, chains=2, cores=cores, random_seed=1, quiet=True)
+        seconds.append(time.perf_counter() - started)
+    print(f"  {name}: {seconds[0]:.1f}, {seconds[1]:.1f}; {seconds[0] / seconds[1]:.2f} times")
 """
 
 INTERRUPTED = """
+import sys, designs, pymc_fiducial as pf
+model = pf.two_pl(pf.simulate(designs.ordinary(40), 20_000, random_seed=1))
+pf.sample(model, draws=2, cores=1, quiet=True)
 print("started", flush=True)
 fit = pf.sample(model, draws=100_000, cores=int(sys.argv[1]), quiet=True)
 print(dict(fit.posterior.sizes), flush=True)
@@ -62,9 +72,13 @@ if __name__ == "__main__":
         for process in [start(LSAT, PYTENSOR_FLAGS=flags) for _ in range(2)]:
             print("  empty cache, two processes at once:", process.communicate()[0], flush=True)
         print("  warm cache:", start(LSAT, PYTENSOR_FLAGS=flags).communicate()[0])
-    print("Two chains on one core, then on two:", start(LONG + CORES).communicate()[0])
+    with tempfile.TemporaryDirectory() as cache:
+        script = LSAT.replace("pf.two_pl(responses)", "pf.exploratory(responses, 2)")
+        cold = start(script, PYTENSOR_FLAGS=f"base_compiledir={cache}").communicate()[0]
+        print("  two factors, empty cache:", cold, flush=True)
+    print("Two chains on one core, then on two:", start(CORES).communicate()[0], sep="\n")
     for cores in "12":
-        process = start(LONG + INTERRUPTED, cores)
+        process = start(INTERRUPTED, cores)
         process.stdout.readline()
         time.sleep(3)
         os.killpg(process.pid, signal.SIGINT)

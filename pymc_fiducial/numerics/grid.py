@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from pymc_fiducial.design import Design, Floats
 from pymc_fiducial.kernels import grid as rule
@@ -12,11 +11,9 @@ from pymc_fiducial.kernels.arrays import Layout, State
 from pymc_fiducial.kernels.grid import Grid
 from pymc_fiducial.kernels.holders import Holders
 from pymc_fiducial.kernels.lanes import WIDTH, lane_zeros
-from pymc_fiducial.numerics.reference import normal_thresholds
 
 _MOST_COLUMNS = 100  # the Hamiltonian move's work grows with their square
 _MOST_PACKS = 512
-_FEW_AT_AN_ITEM, _FEW_IN_ALL = 4, 60  # persons, each counted by what they tell
 
 
 def _most_packs(layout: Layout) -> int:
@@ -31,19 +28,6 @@ def can_integrate(design: Design, layout: Layout) -> bool:
     if design.n_factors != 1 or not design.loads.all() or len(layout.column_persons):
         return False
     return len(layout.column_item) <= _MOST_COLUMNS and _most_packs(layout) <= _MOST_PACKS
-
-
-def has_heavy_tails(design: Design, reference: Floats) -> bool:
-    """Say whether a steep slope or a weak factor rests on too few persons to be near normal."""
-    if not design.free.any():
-        return False
-    near_threshold = design.counts.sum(axis=1) * stats.norm.pdf(normal_thresholds(design)).max(1)
-    unique = 1 - reference[:, 0] ** 2
-    informative = near_threshold * unique**2
-    steep = (informative.sum() if design.common_slope else informative.min()) < _FEW_AT_AN_ITEM
-    by_chance = 4 * np.sqrt(design.n_items / design.n_persons)
-    reliability = 1 - 1 / (1 + max(np.sum(1 / unique - 1) - by_chance, 0))
-    return bool(steep or design.n_persons * reliability**2 < _FEW_IN_ALL)
 
 
 class PatternBlocks:

@@ -10,11 +10,12 @@ from pymc_fiducial.kernels.integrated import Flight, run_integrated
 from pymc_fiducial.kernels.joint import BEND
 from pymc_fiducial.kernels.lanes import WIDTH
 from pymc_fiducial.kernels.random import seed_state
+from pymc_fiducial.numerics.effort import exchange_rates
 from pymc_fiducial.numerics.grid import PatternBlocks
 from pymc_fiducial.numerics.layout import Numbering
 from pymc_fiducial.numerics.state import first_state, scratch
 from pymc_fiducial.sampling.op import compile_kernel
-from pymc_fiducial.sampling.vertex import Batch, blank_draws, exchange_rates, finished_batch
+from pymc_fiducial.sampling.vertex import Batch, blank_draws, finished_batch
 
 _SHORT = 10  # items; with fewer, holders are cheap to exchange, and carrying them bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions
@@ -98,9 +99,8 @@ class IntegratedSampler:
         """Say whether the tuned chain moves, clear of the bound, on a grid that suffices."""
         self.probe(self.flight.point[None, : self.numbering.n_free].copy())
         at_the_ends = self.grid.tables[EXPECTED, [0, self.grid.n_packs[0] - 1], [-WIDTH, -1]]
-        spilt = at_the_ends.sum() > 1e-3 + 2e-7 * len(
-            self.layout.positions
-        )  # a normal tail is less
+        normal_tails = 2e-7 * len(self.layout.positions)  # at most
+        spilt = at_the_ends.sum() > 1e-3 + normal_tails
         slopes = self.state.values[self.layout.term_value[1::2]]
         cornered = np.abs(slopes).max() > 0.6 * self.layout.max_slope[0]
         return self.acceptance > 0.5 and not (spilt or cornered)

@@ -5,15 +5,17 @@ import math
 import numpy as np
 
 from pymc_fiducial.design import Floats
+from pymc_fiducial.numerics.choice import SLOW_INTEGRATED, least_integrated_lag
 from pymc_fiducial.numerics.thinning import lag_of_decay, most_sweeps, sweeps_per_draw
 from pymc_fiducial.sampling.integrated import IntegratedSampler
-from pymc_fiducial.sampling.plan import SLOW_INTEGRATED, Plan, Sampler, least_integrated_lag
+from pymc_fiducial.sampling.plan import Plan, Sampler
 from pymc_fiducial.sampling.run import Run
 from pymc_fiducial.sampling.vertex import VertexSampler
 
-# (microseconds, fewest, most) for the draws that judge the autocorrelation. What slows an
-# integrated sampler is rare excursions into a tail, which large data do not have.
-_EXPLICIT, _INTEGRATED = (50_000, 150, 240), (15_000, 100, 960)
+# Draws that judge the autocorrelation, by microseconds a sweep. Long pilots are for rare
+# excursions into a tail, which large data do not have.
+_EXPLICIT = {200: 240, 700: 150, 4000: 90}
+_INTEGRATED = {15: 960, 40: 380, 150: 100}
 _CHEAP_SWEEP = 40  # microseconds
 _LEAST_JOINT_LAG = 1.4  # sweeps; the joint move seldom does better
 
@@ -44,7 +46,7 @@ class Pilot(Run):
         """Pilot an integrated sampler; the lag is infinite for an unsound one, or any other."""
         if not (isinstance(self.sampler, IntegratedSampler) and self.sampler.is_sound()):
             return math.inf
-        length = self._length(*_INTEGRATED)
+        length = self._length(_INTEGRATED)
         lag = self._lag(self._series(length, 1), SLOW_INTEGRATED)
         if length > 200:
             self.sampler.tune(30)  # the chain may have reached harder ground since
@@ -53,11 +55,11 @@ class Pilot(Run):
 
     def _explicit_lag(self) -> float:
         """Pilot a sampler with explicit abilities, and add the joint move where that pays."""
-        sampler, series = self.sampler, self._series(self._length(*_EXPLICIT), 1)
+        sampler, series = self.sampler, self._series(self._length(_EXPLICIT), 1)
         wait = lag_of_decay(series) * sampler.cost
         if isinstance(sampler, VertexSampler) and _LEAST_JOINT_LAG * sampler.joint_cost() < wait:
             sampler.add_joint_move(series)
-            lag = self._lag(self._series(self._length(*_EXPLICIT), 1), most_sweeps(sampler.cost))
+            lag = self._lag(self._series(self._length(_EXPLICIT), 1), most_sweeps(sampler.cost))
             if lag * sampler.cost <= 1.5 * wait:  # the first, short pilot flatters
                 return lag
             sampler.drop_joint_move()
@@ -74,8 +76,8 @@ class Pilot(Run):
             self.sampler.tune(min(30 * spacing, max(30, self.batch_size(1))))
             series = np.vstack([series[1::2], self._series(length // 2, spacing)])
 
-    def _length(self, time: float, fewest: int, most: int) -> int:
-        return int(np.clip(time / self.sampler.cost, fewest, most))
+    def _length(self, lengths: dict[int, int]) -> int:
+        return int(np.interp(self.sampler.cost, list(lengths), list(lengths.values())))
 
     def _series(self, n_draws: int, sweeps: int) -> Floats:
         return self.plan.design.pack(self.draw(n_draws, False, sweeps)[0])

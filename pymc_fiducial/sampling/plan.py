@@ -4,20 +4,17 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from pymc_fiducial.design import Design, Floats
-from pymc_fiducial.kernels.arrays import Layout
-from pymc_fiducial.numerics.grid import PatternBlocks, can_integrate, has_heavy_tails
+from pymc_fiducial.design import Design
+from pymc_fiducial.numerics.choice import patterns_if_worthwhile
 from pymc_fiducial.numerics.identification import check_design
 from pymc_fiducial.numerics.layout import Numbering, lay_out
 from pymc_fiducial.numerics.reference import reference_loadings
 from pymc_fiducial.numerics.start import check_max_slope, dispersed_start
 from pymc_fiducial.sampling.integrated import IntegratedSampler
 from pymc_fiducial.sampling.polytope import PolytopeSampler
-from pymc_fiducial.sampling.vertex import Batch, VertexSampler, sweep_cost
+from pymc_fiducial.sampling.vertex import Batch, VertexSampler
 
 METHODS = ("vertex", "polytope")
-#: A lag in sweeps past which the law is far from normal, and explicit abilities do better.
-SLOW_INTEGRATED = 8
 
 
 class Sampler(Protocol):
@@ -54,7 +51,7 @@ class Plan:
         else:
             self._numbering = Numbering(design)
             self._layout = lay_out(self._numbering, max_slope)
-            self._patterns = _patterns_if_worthwhile(design, self._layout, self.reference)
+            self._patterns = patterns_if_worthwhile(design, self._layout, self.reference)
 
     def sampler(self, rng: np.random.Generator, integrate: bool = True) -> Sampler:
         """Start a sampler at a dispersed point: the one that suits the design, if allowed."""
@@ -64,21 +61,3 @@ class Plan:
         if integrate and self._patterns is not None:
             return IntegratedSampler(self._numbering, self._layout, self._patterns, start, rng)
         return VertexSampler(self._numbering, self._layout, self.reference, start, rng)
-
-
-def _patterns_if_worthwhile(
-    design: Design, layout: Layout, reference: Floats
-) -> PatternBlocks | None:
-    """Integrate abilities out where that should mix sooner, as it does the shorter the test."""
-    if not can_integrate(design, layout) or has_heavy_tails(design, reference):
-        return None
-    patterns = PatternBlocks(design, layout, reference)
-    wait = max(least_integrated_lag(design), 0.8) * patterns.cost(steps=2)
-    return patterns if wait < (1.2 + 25 / design.n_items) * sweep_cost(layout) else None
-
-
-def least_integrated_lag(design: Design) -> float:
-    """Allow for the holders, who pin their items in a way that even a long pilot can miss."""
-    thresholds = design.thresholds.sum(axis=1)
-    share = np.sum(thresholds + 1) / design.n_persons
-    return float(min(max(1.8 * (thresholds.max() - 1), 12 * share), SLOW_INTEGRATED))

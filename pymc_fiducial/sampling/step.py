@@ -40,8 +40,8 @@ class FiducialStep(BlockedStep):
     """Draw every free variable of an item response model from its fiducial distribution.
 
     The step reads the model from its graph and refuses one that it does not cover. Priors on
-    item parameters are ignored, apart from their supports. Each chain scatters its own start
-    and warms up for as long as its mixing calls for, so ``initvals`` have no effect and ``tune``
+    item parameters are ignored, apart from their supports. A pilot run tunes the moves, and each
+    chain then warms up from its own scattered start, so ``initvals`` have no effect and ``tune``
     only adds sweeps to that.
 
     Parameters
@@ -51,7 +51,7 @@ class FiducialStep(BlockedStep):
     max_slope : float
         The greatest length of an item's slopes; for ``"polytope"``, half the side of the box.
     sweeps : int, optional
-        Sweeps for each stored draw. By default each chain chooses during warm-up.
+        Sweeps for each stored draw. By default the pilot run chooses.
     ability : str, optional
         The name of the persons' variable, where the model leaves that open.
     draw_abilities : bool

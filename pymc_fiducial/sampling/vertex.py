@@ -9,6 +9,7 @@ from pymc_fiducial.kernels.joint import PAIRS, STEP
 from pymc_fiducial.kernels.lanes import lane_zeros
 from pymc_fiducial.kernels.sweep import run_sweeps
 from pymc_fiducial.numerics import joint
+from pymc_fiducial.numerics.effort import exchange_rates, sweep_cost
 from pymc_fiducial.numerics.layout import Numbering, lay_out
 from pymc_fiducial.numerics.state import first_state, scratch
 from pymc_fiducial.sampling.op import compile_kernel
@@ -75,6 +76,7 @@ class VertexSampler:
     def _count_tilts(self, correlations: Floats) -> None:
         """Tilt a factor more often, the further that goes than a move given the abilities."""
         precision = np.diag(np.linalg.inv(correlations).mean(axis=0))
+        # Mean squared jumps: 0.3 step**2 for a tilt, and 2 / (n precision) given the abilities.
         gain = 0.15 * self.tuning.tilt_steps**2 * len(self.layout.positions) * precision
         self.tuning.tilts[:] = np.clip(7 * gain, 2, 5) * (gain > 0.25)
         passes = np.mean(self.tuning.tilts + (self.tuning.tilts > 0))
@@ -139,25 +141,6 @@ class VertexSampler:
         groups = (self.layout, self.state, self.tuning, self.work, self.joint, draws)
         compile_kernel(run_sweeps, *groups)(*groups)
         return finished_batch(self.numbering, draws)
-
-
-def exchange_rates(design: Design, layout: Layout, extra: Floats | float) -> Floats:
-    """Return each group's chance of a basis move: the rarer a response, the more bases matter."""
-    rarest = np.min(design.counts, axis=1, where=design.counts > 0, initial=design.counts.max())
-    return np.clip(extra + 40 / rarest[layout.column_item[layout.group_columns[:, 0]]], 0.15, 1)
-
-
-def sweep_cost(layout: Layout, joint_steps: int = 0) -> float:
-    """Return the microseconds for a sweep of `VertexSampler`, from counts."""
-    n_terms, n_factors = np.diff(layout.term_start), len(layout.parents)
-    per_pack = (0.012 + 0.004 * n_terms + 0.0012 * n_terms**2) * (
-        1 + bool(len(layout.tile_columns))
-    )
-    per_tile = 0.05 + 0.06 * n_factors + 0.07 * (len(layout.run_start) - 1)
-    columns = np.sum(np.diff(layout.column_start) * per_pack + 0.4 * n_terms)
-    bases = 0.02 * np.sum(np.diff(layout.column_block[layout.group_columns[:, 0]]))
-    step = 0.15 + np.diff(layout.column_start) @ (0.0002 + 0.0011 * n_terms)
-    return float(columns + bases + per_tile * (len(layout.tile_start) - 1) + joint_steps * step)
 
 
 def blank_draws(numbering: Numbering, n_draws: int, abilities: bool) -> Draws:

@@ -1,0 +1,24 @@
+"""How often a vertex sweep exchanges bases, and how long it takes."""
+
+import numpy as np
+
+from pymc_fiducial.design import Design, Floats
+from pymc_fiducial.kernels.arrays import Layout
+
+
+def exchange_rates(design: Design, layout: Layout, extra: Floats | float) -> Floats:
+    """Return each group's chance of a basis move: the rarer a response, the more bases matter."""
+    rarest = np.min(design.counts, axis=1, where=design.counts > 0, initial=design.counts.max())
+    return np.clip(extra + 40 / rarest[layout.column_item[layout.group_columns[:, 0]]], 0.15, 1)
+
+
+def sweep_cost(layout: Layout, joint_steps: int = 0) -> float:
+    """Return the microseconds for a sweep with explicit abilities, from counts."""
+    n_terms, n_factors = np.diff(layout.term_start), len(layout.parents)
+    per_pack = 0.012 + 0.004 * n_terms + 0.0012 * n_terms**2
+    per_pack *= 2 if len(layout.tile_columns) else 1
+    per_tile = 0.05 + 0.06 * n_factors + 0.07 * (len(layout.run_start) - 1)
+    columns = np.sum(np.diff(layout.column_start) * per_pack + 0.4 * n_terms)
+    bases = 0.02 * np.sum(np.diff(layout.column_block[layout.group_columns[:, 0]]))
+    step = 0.15 + np.diff(layout.column_start) @ (0.0002 + 0.0011 * n_terms)
+    return float(columns + bases + per_tile * (len(layout.tile_start) - 1) + joint_steps * step)
