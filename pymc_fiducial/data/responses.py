@@ -55,14 +55,13 @@ def check_responses(
         _observed(name, series) for name, (_, series) in zip(items, frame.items(), strict=True)
     ]
     scale = find_scale(columns, len(frame), ordinal, categories)
-    positions = [
-        np.array([position(scale, value) for value in column.values], np.int32)[column.codes]
-        for column in columns
-    ]
-    starts = np.cumsum([0] + [len(column.rows) for column in columns])
-    rows = np.concatenate([column.rows for column in columns])
-    cells = sparse.csc_array((np.concatenate(positions), rows, starts), frame.shape).tocsr().tocoo()
-    person, item, response = (part.astype(np.intp) for part in (cells.row, cells.col, cells.data))
+    table = np.full(frame.shape[::-1], -1, np.min_scalar_type(-len(scale)))
+    for row, column in zip(table, columns, strict=True):
+        positions = np.array([position(scale, value) for value in column.values], table.dtype)
+        row[column.rows] = positions[column.codes]
+    table = table.T.ravel()
+    cells = np.flatnonzero(table >= 0)
+    (person, item), response = np.divmod(cells, len(items)), table[cells].astype(np.intp)
     return Responses(person, item, response, distinct(frame.index), tuple(items), scale)
 
 

@@ -49,7 +49,7 @@ def _check_outcome(
     precision = 1e-4 if link.probabilities.type.dtype == "float32" else 1e-9
     largest = np.max(np.abs(own), initial=1.0, where=np.isfinite(own))
     same = ((np.abs(own - read) <= precision * largest) | (own == read)).all()
-    if not (same and link.agrees(own, link.exceedance(arguments, point))):
+    if not (same and (link.is_plain or link.agrees(own, link.exceedance(arguments, point)))):
         correlated = (
             f" If it has factor correlations: {USE_LKJ}" if reading.design.correlated else ""
         )

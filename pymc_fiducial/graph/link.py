@@ -45,6 +45,13 @@ class Link:
     positions: Ints  #: (response, threshold), flat in the concatenated arguments
     scale: float = 1.0
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the probabilities are written as the sigmoid of the logits, and need no test."""
+        node = self.probabilities.owner
+        binary = self.probabilities.type.ndim <= len(self.shape)
+        return binary and isinstance(scalar_op(node), ps.Sigmoid) and node.inputs == self.arguments
+
     def logits(self, arguments: list[Floats]) -> Floats:
         """Return (response, threshold) logits, given the arguments' values."""
         flat = [x.ravel() for x in arguments]
@@ -127,6 +134,8 @@ def _verified(
                 f"The logit of `{name}` is nan in row {np.argmax(undefined.any(axis=1))} of its "
                 "responses. Drop the rows whose predictors are missing."
             )
+        if link.is_plain:
+            return link
         exceedances = [link.exceedance(trial, point) for trial in trials]
         scale = _scale(logits[0], exceedances[0])
         if all(link.agrees(scale * x, p) for x, p in zip(logits, exceedances, strict=True)):

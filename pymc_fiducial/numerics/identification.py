@@ -69,8 +69,10 @@ def linked_sets(design: Design) -> list[Ints]:
     from scipy.sparse.csgraph import connected_components
 
     answered = _answered(design)
-    # Joining each person's first item to their others links as much as joining all pairs.
     lengths = np.diff(answered.indptr)
+    if lengths.max() == design.n_items:
+        return [np.arange(design.n_items)]
+    # Joining each person's first item to their others links as much as joining all pairs.
     first = np.repeat(answered.indices[answered.indptr[:-1][lengths > 0]], lengths[lengths > 0])
     links = np.zeros((design.n_items, design.n_items), bool)
     links[first, answered.indices] = True
