@@ -151,11 +151,13 @@ def to_table(name: str, options: argparse.Namespace) -> dict[str, float]:
         return pf.summary(pf.rotate(fit), metric="loadings") if rotated else pf.summary(fit)
 
     pf.sample(build(table), draws=2, sweeps=1, **QUIET | {"chains": 1})
-    for draws in (250, 320, 400, 500, 650, 800, 1000, 1500):
+    for draws in (250, 300, 350, 400, 500, 650, 800, 1000, 1500):
         result, seconds = timed(partial(finish, draws))
         if result["ess_bulk"].min() >= 400:
             break
-    row = {"draws": draws, "ESS": result["ess_bulk"].min(), "seconds": seconds}
+    # As for the rivals, the best of up to ten runs in three seconds.
+    times = [timed(partial(finish, draws))[1] for _ in range(min(9, int(3 / seconds)))]
+    row = {"draws": draws, "ESS": result["ess_bulk"].min(), "seconds": min([seconds, *times])}
     if name in MIRT:
         recorded = pd.read_csv(options.reference / "fits.csv", index_col=[0, 1])
         row["mirt, recorded"] = recorded.loc[MIRT[name], "cpu_seconds"]

@@ -9,7 +9,7 @@ import pytest
 from exact_cases import TOLERANCE, exact_design
 from vertex_chains import random_design, tuned_sampler
 
-from pymc_fiducial.kernels import arrays
+from pymc_fiducial.kernels import arrays, joint
 
 #: Each move, and the part of the state that it must change.
 MOVES = {
@@ -68,6 +68,7 @@ def test_a_move_alone_keeps_the_law_and_moves(name, move):
     sampler, before = settled_states(name)
     if move == "JOINT":
         sampler.add_joint_move(sampler.draw(50, 1, False)[0])
+        sampler.joint.settings[[joint.STEP, joint.PAIRS]] = 0.12, 8  # short enough for the tails
     sampler.tuning.moves[0] = getattr(arrays, move)
     sampler.tuning.slices[:] = sampler.tuning.exchanges[:] = sampler.tuning.item_share[0] = 1
     sampler.tuning.tilts[:] = 4
