@@ -78,7 +78,7 @@ class VertexSampler:
         precision = np.diag(np.linalg.inv(correlations).mean(axis=0))
         # Mean squared jumps: 0.3 step**2 for a tilt, and 2 / (n precision) given the abilities.
         gain = 0.15 * self.tuning.tilt_steps**2 * len(self.layout.positions) * precision
-        self.tuning.tilts[:] = np.clip(7 * gain, 2, 5) * (gain > 0.25)
+        self.tuning.tilts[:] = np.minimum(7 * gain, 5) * (gain > 0.45)
         passes = np.mean(self.tuning.tilts + (self.tuning.tilts > 0))
         self.cost = sweep_cost(self.layout) * (1 + 0.15 * passes)
 
