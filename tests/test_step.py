@@ -142,6 +142,19 @@ def test_a_chain_at_another_mode_fits_its_own_approximation():
     assert sampler.draw(50, 1, False)[2]["item_acceptance"].mean() > 0.7
 
 
+def test_a_chain_burns_in_until_it_has_come_from_afar(monkeypatch):
+    def stay_far_away(sampler, pilot):
+        follow(sampler, pilot)
+        sampler.state.values[0] += 1.5
+        sampler.tuning.item_share[0] = 0.1  # so that 20 draws seldom bring it back
+
+    follow = VertexSampler.follow
+    monkeypatch.setattr(VertexSampler, "follow", stay_far_away)
+    design = design_of(np.ones(120), 2000)
+    first = sample_design(design, draws=1, chains=4, seed=0).intercepts[:, 0, 0, 0]
+    assert np.abs(first + 1).max() < 0.3  # five standard errors from the truth
+
+
 def test_many_correlated_factors_leave_their_uncorrelated_start():
     free = np.repeat(np.eye(12), 8, axis=0)
     truth = pf.TrueModel(np.zeros(96), 2 * free, correlation=0.5 + 0.5 * np.eye(12))

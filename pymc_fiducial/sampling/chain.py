@@ -6,14 +6,14 @@ import numpy as np
 
 from pymc_fiducial.design import Design, Parameters
 from pymc_fiducial.sampling.integrated import IntegratedSampler
-from pymc_fiducial.sampling.pilot import Pilot
-from pymc_fiducial.sampling.plan import Plan, Sampler
+from pymc_fiducial.sampling.pilot import Findings, Pilot
+from pymc_fiducial.sampling.plan import Plan
 from pymc_fiducial.sampling.run import Run
 
-_BURN_IN = 20  # draws, each of which forgets at least half of the last
+_ROUND, _MOST_ROUNDS = 10, 30  # draws in a round of burning in
 _PILOT_STREAM = (2**32 - 1,)  # a spawn key that no chain has
-#: Each plan's latest pilot: its seed, its tuned sampler and its sweeps.
-_PILOTS: WeakKeyDictionary[Plan, tuple[list[int], Sampler, int]] = WeakKeyDictionary()
+#: Each plan's latest pilot, with its seed.
+_PILOTS: WeakKeyDictionary[Plan, tuple[list[int], Findings]] = WeakKeyDictionary()
 
 
 class Chain(Run):
@@ -29,22 +29,28 @@ class Chain(Run):
     """
 
     def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
-        tuned, sweeps = _pilot(plan, rng)
-        sampler = plan.sampler(rng, integrate=isinstance(tuned, IntegratedSampler))
-        sampler.follow(tuned)
-        super().__init__(plan, sampler, plan.sweeps or sweeps)
-        self.draw(_BURN_IN, False, sweeps)
+        pilot = _pilot(plan, rng)
+        sampler = plan.sampler(rng, integrate=isinstance(pilot.sampler, IntegratedSampler))
+        sampler.follow(pilot.sampler)
+        super().__init__(plan, sampler, plan.sweeps or pilot.sweeps)
+        # Coming in from afar can take much longer than the autocorrelation suggests. A chain
+        # that never arrives is at another mode, which R-hat will show.
+        for _ in range(_MOST_ROUNDS):
+            middle = np.median(self.series(_ROUND, pilot.sweeps), axis=0)
+            distances = np.abs(middle - pilot.centre) / (pilot.spread + 1e-12)
+            if distances.max() < 3 and np.mean(distances**2) < 0.8:
+                break
+        self.series(_ROUND, pilot.sweeps)
 
 
-def _pilot(plan: Plan, rng: np.random.Generator) -> tuple[Sampler, int]:
+def _pilot(plan: Plan, rng: np.random.Generator) -> Findings:
     sequence = rng.bit_generator.seed_seq
     assert isinstance(sequence, np.random.SeedSequence)
     stream = np.random.SeedSequence(sequence.entropy, spawn_key=_PILOT_STREAM)
     seed, known = stream.generate_state(4).tolist(), _PILOTS.get(plan)
     if known is None or known[0] != seed:
-        pilot = Pilot(plan, np.random.default_rng(stream))
-        known = _PILOTS[plan] = seed, pilot.sampler, pilot.sweeps
-    return known[1:]
+        known = _PILOTS[plan] = seed, Pilot(plan, np.random.default_rng(stream)).findings
+    return known[1]
 
 
 def sample_design(

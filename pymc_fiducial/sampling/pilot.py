@@ -1,6 +1,7 @@
 """The trial run that chooses a fit's moves, tunes them, and measures how fast they mix."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +21,17 @@ _CHEAP_SWEEP = 40  # microseconds
 _LEAST_JOINT_LAG = 1.4  # sweeps; the joint move seldom does better
 
 
+class Findings(NamedTuple):
+    """What a pilot leaves to the chains."""
+
+    sampler: Sampler  #: tuned
+    sweeps: int  #: for each draw
+    centre: Floats  #: of each parameter's draws, as `Design.pack` orders them
+    spread: Floats
+
+
 class Pilot(Run):
-    """A run that lasts as long as its own mixing calls for, and then has set `sweeps`."""
+    """A run that lasts as long as its own mixing calls for."""
 
     def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
         super().__init__(plan, _settled(plan.sampler(rng)))
@@ -32,7 +42,9 @@ class Pilot(Run):
             lag = self._explicit_lag()
         cautious = self._has_tails(lag)
         near_normal = isinstance(self.sampler, IntegratedSampler) and lag <= 1 and not cautious
-        self.sweeps = 1 if near_normal else sweeps_per_draw(lag, self.sampler.cost, cautious)
+        sweeps = 1 if near_normal else sweeps_per_draw(lag, self.sampler.cost, cautious)
+        centre, spread = np.median(self._latest, axis=0), self._latest.std(axis=0)
+        self.findings = Findings(self.sampler, sweeps, centre, spread)
 
     def _has_tails(self, lag: float) -> bool:
         """Say whether rare excursions, which a pilot misses, are likely and cheap to allow for."""
@@ -47,7 +59,7 @@ class Pilot(Run):
         if not (isinstance(self.sampler, IntegratedSampler) and self.sampler.is_sound()):
             return math.inf
         length = self._length(_INTEGRATED)
-        lag = self._lag(self._series(length, 1), SLOW_INTEGRATED)
+        lag = self._lag(self.series(length, 1), SLOW_INTEGRATED)
         if length > 200:
             self.sampler.tune(30)  # the chain may have reached harder ground since
         least = least_integrated_lag(self.plan.design)
@@ -55,11 +67,11 @@ class Pilot(Run):
 
     def _explicit_lag(self) -> float:
         """Pilot a sampler with explicit abilities, and add the joint move where that pays."""
-        sampler, series = self.sampler, self._series(self._length(_EXPLICIT), 1)
+        sampler, series = self.sampler, self.series(self._length(_EXPLICIT), 1)
         wait = lag_of_decay(series) * sampler.cost
         if isinstance(sampler, VertexSampler) and _LEAST_JOINT_LAG * sampler.joint_cost() < wait:
             sampler.add_joint_move(series)
-            lag = self._lag(self._series(self._length(_EXPLICIT), 1), most_sweeps(sampler.cost))
+            lag = self._lag(self.series(self._length(_EXPLICIT), 1), most_sweeps(sampler.cost))
             if lag * sampler.cost <= 1.5 * wait:  # the first, short pilot flatters
                 return lag
             sampler.drop_joint_move()
@@ -71,16 +83,14 @@ class Pilot(Run):
         while True:
             lag = lag_of_decay(series)
             if lag <= 3 or 4 * spacing > most:
+                self._latest = series[len(series) // 2 :]
                 return lag * spacing
             spacing *= 2
             self.sampler.tune(min(30 * spacing, max(30, self.batch_size(1))))
-            series = np.vstack([series[1::2], self._series(length // 2, spacing)])
+            series = np.vstack([series[1::2], self.series(length // 2, spacing)])
 
     def _length(self, lengths: dict[int, int]) -> int:
         return int(np.interp(self.sampler.cost, list(lengths), list(lengths.values())))
-
-    def _series(self, n_draws: int, sweeps: int) -> Floats:
-        return self.plan.design.pack(self.draw(n_draws, False, sweeps)[0])
 
 
 def _settled(sampler: Sampler) -> Sampler:

@@ -38,6 +38,10 @@ class Run:
             {name: np.concatenate([batch[name] for batch in stats]) for name in stats[0]},
         )
 
+    def series(self, n_draws: int, sweeps: int) -> Floats:
+        """Return (draw, parameter) aligned draws."""
+        return self.plan.design.pack(self.draw(n_draws, False, sweeps)[0])
+
     def _batch(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Make some draws, or one long draw in several calls."""
         most = self.batch_size(1)
