@@ -143,13 +143,14 @@ def test_a_chain_at_another_mode_fits_its_own_approximation():
 
 
 def test_a_chain_burns_in_until_it_has_come_from_afar(monkeypatch):
-    def stay_far_away(sampler, pilot):
+    def fall_short_once(sampler, pilot):
         follow(sampler, pilot)
-        sampler.state.values[0] += 1.5
-        sampler.tuning.item_share[0] = 0.1  # so that 20 draws seldom bring it back
+        if sampler not in seen:
+            sampler.state.values[0] += 1.5
+            seen.append(sampler)
 
-    follow = VertexSampler.follow
-    monkeypatch.setattr(VertexSampler, "follow", stay_far_away)
+    follow, seen = VertexSampler.follow, []
+    monkeypatch.setattr(VertexSampler, "follow", fall_short_once)
     design = design_of(np.ones(120), 2000)
     first = sample_design(design, draws=1, chains=4, seed=0).intercepts[:, 0, 0, 0]
     assert np.abs(first + 1).max() < 0.3  # five standard errors from the truth

@@ -31,11 +31,11 @@ class Chain(Run):
     def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
         pilot = _pilot(plan, rng)
         sampler = plan.sampler(rng, integrate=isinstance(pilot.sampler, IntegratedSampler))
-        sampler.follow(pilot.sampler)
         super().__init__(plan, sampler, plan.sweeps or pilot.sweeps)
         # Coming in from afar can take much longer than the autocorrelation suggests. A chain
         # that never arrives is at another mode, which R-hat will show.
         for _ in range(_MOST_ROUNDS):
+            sampler.follow(pilot.sampler)
             middle = np.median(self.series(_ROUND, pilot.sweeps), axis=0)
             distances = np.abs(middle - pilot.centre) / (pilot.spread + 1e-12)
             if distances.max() < 3 and np.mean(distances**2) < 0.8:
