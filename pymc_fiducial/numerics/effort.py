@@ -1,4 +1,4 @@
-"""How often a vertex sweep exchanges bases, and how long it takes."""
+"""How often a vertex sweep makes its optional moves, and how long it takes."""
 
 import numpy as np
 
@@ -8,8 +8,17 @@ from pymc_fiducial.kernels.arrays import Layout
 
 def exchange_rates(design: Design, layout: Layout, extra: Floats | float) -> Floats:
     """Return each group's chance of a basis move: the rarer a response, the more bases matter."""
+    return np.clip(extra + 40 / _rarest(design, layout), 0.15, 1)
+
+
+def slice_rates(design: Design, layout: Layout, rejected: Floats) -> Floats:
+    """Return each group's mean number of slice moves, given its share of failed Newton moves."""
+    return np.clip(4 * rejected**2 + 8 / _rarest(design, layout), 0.01, 2)
+
+
+def _rarest(design: Design, layout: Layout) -> Floats:
     rarest = np.min(design.counts, axis=1, where=design.counts > 0, initial=design.counts.max())
-    return np.clip(extra + 40 / rarest[layout.column_item[layout.group_columns[:, 0]]], 0.15, 1)
+    return rarest[layout.column_item[layout.group_columns[:, 0]]]
 
 
 def sweep_cost(layout: Layout, joint_steps: int = 0) -> float:

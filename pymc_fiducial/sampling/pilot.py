@@ -18,6 +18,7 @@ from pymc_fiducial.sampling.vertex import VertexSampler
 _EXPLICIT = {200: 240, 700: 150, 4000: 90}
 _INTEGRATED = {15: 960, 40: 380, 150: 100}
 _CHEAP_SWEEP = 40  # microseconds
+_LEAST_PLAIN_LAG = 1.4  # sweeps; among many parameters, a pilot can miss the slowest
 _LEAST_JOINT_LAG = 1.4  # sweeps; the joint move seldom does better
 
 
@@ -52,7 +53,7 @@ class Pilot(Run):
         if isinstance(sampler, IntegratedSampler):
             return sampler.short_test and sampler.cost < _CHEAP_SWEEP
         jointly = isinstance(sampler, VertexSampler) and sampler.moves_jointly
-        return jointly and lag > 4 and 500 < lag * sampler.cost < 5000
+        return jointly and lag > 2 and 130 < lag * sampler.cost < 5000
 
     def _integrated_lag(self) -> float:
         """Pilot an integrated sampler; the lag is infinite for an unsound one, or any other."""
@@ -75,7 +76,8 @@ class Pilot(Run):
             if lag * sampler.cost <= 1.5 * wait:  # the first, short pilot flatters
                 return lag
             sampler.drop_joint_move()
-        return self._lag(series, most_sweeps(sampler.cost))
+        least = _LEAST_PLAIN_LAG if self.plan.design.n_factors else 0
+        return max(self._lag(series, most_sweeps(sampler.cost)), least)
 
     def _lag(self, series: Floats, most: int) -> float:
         """Extend a series until it can be judged; return the sweeps in which it decorrelates."""

@@ -9,7 +9,7 @@ from pymc_fiducial.kernels.joint import PAIRS, STEP
 from pymc_fiducial.kernels.lanes import lane_zeros
 from pymc_fiducial.kernels.sweep import run_sweeps
 from pymc_fiducial.numerics import joint
-from pymc_fiducial.numerics.effort import exchange_rates, sweep_cost
+from pymc_fiducial.numerics.effort import exchange_rates, slice_rates, sweep_cost
 from pymc_fiducial.numerics.layout import Numbering, lay_out
 from pymc_fiducial.numerics.state import first_state, scratch
 from pymc_fiducial.sampling.op import compile_kernel
@@ -64,9 +64,9 @@ class VertexSampler:
         tuning.accepted[:], tuning.item_share[0] = 0, 1
         vectors = self._learn(n_sweeps, 0.1 if self.moves_jointly else 0.5)
         rejected = 1 - tuning.accepted / n_sweeps
-        tuning.slices[:] = np.clip(4 * rejected**2, 0.01, 2)
+        tuning.slices[:] = slice_rates(self.numbering.design, self.layout, rejected)
         tuning.exchanges[:] = exchange_rates(self.numbering.design, self.layout, 2 * rejected)
-        tuning.persistence[:] = np.where(rejected < 0.2, -0.5, 0.0)
+        tuning.persistence[:] = np.interp(rejected, [0.04, 0.25], [-0.5, 0.0])
         if self.numbering.design.correlated:
             self._count_tilts(self.numbering.design.unpack(vectors).correlation)
         if self.moves_jointly:
