@@ -19,6 +19,7 @@ _EXPLICIT = {200: 240, 700: 150, 4000: 90}
 _INTEGRATED = {15: 960, 40: 380, 150: 100}
 _CHEAP_SWEEP = 40  # microseconds
 _LEAST_PLAIN_LAG = 1.4  # sweeps; among many parameters, a pilot can miss the slowest
+_TAIL_LAG = 10  # sweeps; usual in a weak factor's tails, which a pilot may not have visited
 _LEAST_JOINT_LAG = 1.4  # sweeps; the joint move seldom does better
 
 
@@ -41,19 +42,22 @@ class Pilot(Run):
             if isinstance(self.sampler, IntegratedSampler):
                 self.sampler = _settled(plan.sampler(rng, integrate=False))
             lag = self._explicit_lag()
-        cautious = self._has_tails(lag)
-        near_normal = isinstance(self.sampler, IntegratedSampler) and lag <= 1 and not cautious
-        sweeps = 1 if near_normal else sweeps_per_draw(lag, self.sampler.cost, cautious)
+        sweeps = self._sweeps(lag)
         centre, spread = np.median(self._latest, axis=0), self._latest.std(axis=0)
         self.findings = Findings(self.sampler, sweeps, centre, spread)
 
-    def _has_tails(self, lag: float) -> bool:
-        """Say whether rare excursions, which a pilot misses, are likely and cheap to allow for."""
-        sampler = self.sampler
+    def _sweeps(self, lag: float) -> int:
+        """Choose the sweeps for a draw, allowing for rare excursions where that costs little."""
+        sampler, cost = self.sampler, self.sampler.cost
         if isinstance(sampler, IntegratedSampler):
-            return sampler.short_test and sampler.cost < _CHEAP_SWEEP
+            cautious = sampler.short_test and cost < _CHEAP_SWEEP
+            near_normal = lag <= 1.3 and least_integrated_lag(self.plan.design) <= 1
+            return 1 if near_normal and not cautious else sweeps_per_draw(lag, cost, cautious)
         jointly = isinstance(sampler, VertexSampler) and sampler.moves_jointly
-        return jointly and lag > 2 and 130 < lag * sampler.cost < 5000
+        cautious = jointly and lag > 2 and 130 < lag * cost < 5000
+        if cautious and lag > 3:
+            lag = max(lag, math.sqrt(lag * _TAIL_LAG))
+        return sweeps_per_draw(lag, cost, cautious)
 
     def _integrated_lag(self) -> float:
         """Pilot an integrated sampler; the lag is infinite for an unsound one, or any other."""
