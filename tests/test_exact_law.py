@@ -38,7 +38,7 @@ def test_each_path_gives_the_exact_quantiles(name, kind):
 
 @pytest.mark.parametrize("name", LEMMA_1)
 def test_default_chains_give_the_exact_quantiles(name):
-    assert_exact(name, sample_design(exact_design(name), draws=2000, seed=0))
+    assert_exact(name, sample_design(exact_design(name), draws=10_000, seed=0))
 
 
 def plain_metropolis(determinants, opposites, n_chains=1000, n_steps=1500):
