@@ -2,7 +2,7 @@
 
 Given the abilities, a correlation near 1 can move only by tiny steps, though the responses say
 far less about it. This move holds each person's residual on the factor instead, so that only the
-responses resist (interweaving: Yu and Meng, 2011).
+responses resist.
 """
 
 import math
