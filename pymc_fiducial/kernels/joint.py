@@ -46,10 +46,8 @@ def update_jointly(
     layout: Layout, state: State, tuning: Tuning, work: Work, joint: Joint, density: float
 ) -> None:
     """Follow a trajectory, and keep its end or go back. `density` is the sum over groups."""
-    features, before = as_lanes(state.features), as_lanes(work.proposals)
-    for d in range(1, len(features)):
-        for tile in range(features.shape[1]):
-            before[d, tile] = features[d, tile]
+    for d in range(1, len(state.features)):
+        copy(state.features[d], work.proposals[d])
     copy(state.values, work.saved)
     _start(layout, state, joint)
 
@@ -76,9 +74,8 @@ def update_jointly(
     joint.settings[STEP] *= 1.0 + 0.5 * math.sqrt(tuning.learning_rate[0]) * (chance - _ACCEPTANCE)
     if not uniform(state.random) < chance:
         copy(work.saved, state.values)
-        for d in range(1, len(features)):
-            for tile in range(features.shape[1]):
-                features[d, tile] = before[d, tile]
+        for d in range(1, len(state.features)):
+            copy(work.proposals[d], state.features[d])
 
 
 @inline
@@ -167,7 +164,7 @@ def _bend(joint: Joint) -> None:
 
 @inline
 def centred_logistic(x: Lanes) -> Lanes:
-    """Return ``F(x) - 1/2`` to 3e-5, which is enough for a force, in a third of the time."""
+    """Return ``F(x) - 1/2`` to 3e-5, which is enough for a force, without an exponential."""
     x = min(max(x, -10.0), 10.0)
     t = x * x
     return x * (314.8049 + t * (8.02517 + t * 0.01300774)) / (1259.431 + t * (136.8945 + t))

@@ -11,6 +11,7 @@ from pymc_fiducial.kernels.arrays import Layout, State
 from pymc_fiducial.kernels.grid import Grid
 from pymc_fiducial.kernels.holders import Holders
 from pymc_fiducial.kernels.lanes import WIDTH, lane_zeros
+from pymc_fiducial.numerics.patterns import distinct_persons
 
 _MOST_COLUMNS = 100  # the Hamiltonian move's work grows with their square
 _MOST_PACKS = 512
@@ -36,9 +37,7 @@ class PatternBlocks:
     def __init__(self, design: Design, layout: Layout, reference: Floats) -> None:
         self._layout, n_columns = layout, len(layout.column_item)
         signs = layout.column_signs.reshape(n_columns, -1)[:, : design.n_persons]
-        bits = np.ascontiguousarray(np.packbits(np.vstack([signs > 0, signs < 0]), axis=0).T)
-        keys = bits.view(np.dtype((np.void, bits.shape[1])))[:, 0]
-        _, example, of_person = np.unique(keys, return_index=True, return_inverse=True)
+        example, of_person, _ = distinct_persons(design)
         # Patterns that share a block should have as many gaps, and need the same nodes.
         n_gaps, scores = np.sum(signs == 0, axis=0), reference[layout.column_item, 0] @ signs
         order = np.lexsort([scores[example], n_gaps[example]])

@@ -60,9 +60,8 @@ class Patterns:
         self.thresholds = design.thresholds if thresholds is None else thresholds
         self.item = np.nonzero(self.thresholds)[0]
         below, above = _boundary_tables(self.thresholds)
-        codes = design.item.astype(np.intp) * (self.thresholds.shape[1] + 1) + design.response
-        first, inverse, counts = _distinct(design, codes, below.shape[0])
-        chosen = _count_table(design, codes, first, below.shape[0])
+        first, inverse, counts = distinct_persons(design)
+        chosen = _count_table(design, first)
         successes, trials = chosen @ below, chosen @ (below + above)
         complete = np.zeros(len(first), bool)
         if not sparse.issparse(trials):
@@ -109,21 +108,24 @@ def _boundary_tables(thresholds: Bools) -> tuple[Table, Table]:
     return table(passed > 0, following - 1), table(passed < total, following)
 
 
-def _distinct(design: Design, codes: Ints, n_codes: int) -> tuple[Ints, Ints, Ints]:
-    """Group persons by a 64-bit fingerprint of their responses, whatever the order of cells."""
-    keys = np.random.default_rng(0).integers(2**64, size=n_codes, dtype=np.uint64)
+def distinct_persons(design: Design) -> tuple[Ints, Ints, Ints]:
+    """Return a person with each pattern, each person's pattern, and how many persons have each.
+
+    Persons are grouped by a 64-bit fingerprint of their responses, whatever the order of cells.
+    """
+    keys = np.random.default_rng(0).integers(2**64, size=design.counts.size, dtype=np.uint64)
     fingerprints = np.zeros(design.n_persons, np.uint64)
-    np.add.at(fingerprints, design.person, keys[codes])
+    np.add.at(fingerprints, design.person, keys[design.codes])
     return np.unique(fingerprints, return_index=True, return_inverse=True, return_counts=True)[1:]
 
 
-def _count_table(design: Design, codes: Ints, persons: Ints, n_codes: int) -> Table:
+def _count_table(design: Design, persons: Ints) -> Table:
     """Count how often each of `persons` gave each (item, category)."""
     row = np.full(design.n_persons, -1)
     row[persons] = np.arange(len(persons))
     rows = row[design.person]
     kept = rows >= 0
-    shape = (len(persons), n_codes)
-    table = sparse.coo_array((np.ones(kept.sum()), (rows[kept], codes[kept])), shape=shape)
+    shape = (len(persons), design.counts.size)
+    table = sparse.coo_array((np.ones(kept.sum()), (rows[kept], design.codes[kept])), shape=shape)
     dense = table.nnz >= _SPARSE_BELOW * len(persons) * design.n_items
     return table.toarray() if dense else table.tocsr()
