@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from coverage_study import RESULTS, conditions
 
-from pymc_fiducial.plots.compare import STYLES
+from pymc_fiducial.plots.comparison import STYLES
 
 FIGURE = Path(__file__).parents[1] / "docs" / "figures" / "coverage.png"
 KINDS = ["slope", "intercept", "loading", "difficulty", "correlation"]

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_fiducial.design import Design
-from pymc_fiducial.numerics.support import unsupported_factors
+from pymc_fiducial.factors.evidence import unsupported_factors
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.progress import track
-from pymc_fiducial.sampling.chain import sample_design
+from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.studies.truth import TrueModel
 
 

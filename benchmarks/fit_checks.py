@@ -14,10 +14,10 @@ import designs
 import numpy as np
 import pandas as pd
 
-from pymc_fiducial.design import Design
-from pymc_fiducial.results.check_fit import run_checks
-from pymc_fiducial.results.fit import Fit
-from pymc_fiducial.sampling.chain import sample_design
+from pymc_fiducial.checks.check_fit import run_checks
+from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.studies.truth import TrueModel
 
 type Scenario = Callable[[np.random.Generator], Design]

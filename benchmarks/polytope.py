@@ -13,12 +13,14 @@ import designs
 import numpy as np
 import pandas as pd
 
-from pymc_fiducial.design import Design, Floats, Parameters
-from pymc_fiducial.numerics.diagnostics import diagnose
-from pymc_fiducial.results.conservative import conservative_limits
-from pymc_fiducial.results.fit import Fit
-from pymc_fiducial.sampling.chain import Chain, sample_design
-from pymc_fiducial.sampling.plan import METHODS, Plan
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.fits.diagnostics import diagnose
+from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.geometry.conservative import conservative_limits
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.samplers.chain import Chain, sample_design
+from pymc_fiducial.samplers.plan import METHODS, Plan
 
 MAX_SLOPE = 20.0
 LIMITS = (0.025, 0.5, 0.975)

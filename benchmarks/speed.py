@@ -25,7 +25,7 @@ import pymc as pm
 import xarray as xr
 
 import pymc_fiducial as pf
-from pymc_fiducial.numerics.diagnostics import diagnose
+from pymc_fiducial.fits.diagnostics import diagnose
 
 type Case = tuple[Callable[[pd.DataFrame], pm.Model], pd.DataFrame]
 

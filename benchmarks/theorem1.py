@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pymc_fiducial.design import Design, Floats
-from pymc_fiducial.numerics.maximize import maximize
-from pymc_fiducial.sampling.chain import sample_design
-from pymc_fiducial.studies.ml import MLFit
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.ml.fit_ml import MLFit
+from pymc_fiducial.ml.maximize import maximize
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.samplers.chain import sample_design
 
 SIZES = (100, 200, 400, 1600)
 N_DATASETS = 9

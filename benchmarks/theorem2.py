@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pymc_fiducial.design import Design, Floats
-from pymc_fiducial.numerics.item_planes import item_planes
-from pymc_fiducial.numerics.polytopes import diameter
-from pymc_fiducial.results.fit import Fit
-from pymc_fiducial.results.half_spaces import draw_inequalities
-from pymc_fiducial.sampling.chain import sample_design
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.geometry.half_spaces import draw_inequalities
+from pymc_fiducial.geometry.item_planes import item_planes
+from pymc_fiducial.geometry.polyhedra import diameter
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.samplers.chain import sample_design
 
 SIZES = (100, 300, 1000, 3000, 10_000)
 N_ITEMS, N_DATASETS, DRAWS = 15, 4, 50

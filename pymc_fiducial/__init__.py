@@ -2,32 +2,32 @@
 
 from importlib.metadata import version
 
+from pymc_fiducial.builders.named import bifactor, confirmatory, exploratory, graded, rasch, two_pl
+from pymc_fiducial.checks.check_fit import check_fit
+from pymc_fiducial.checks.report import FitCheck
 from pymc_fiducial.data.long import from_long
-from pymc_fiducial.data.reading import read_responses
-from pymc_fiducial.graph.priors import without_item_priors
-from pymc_fiducial.models import bifactor, confirmatory, exploratory, graded, rasch, two_pl
-from pymc_fiducial.plots.compare import plot_compare
-from pymc_fiducial.plots.curves import plot_curves
+from pymc_fiducial.data.read_responses import read_responses
+from pymc_fiducial.geometry.set_inverse import SetInverse, set_inverse
+from pymc_fiducial.graph.flat_priors import without_item_priors
+from pymc_fiducial.ml.fit_ml import MLFit, fit_ml
+from pymc_fiducial.plots.comparison import plot_compare
+from pymc_fiducial.plots.curve_plots import plot_curves
 from pymc_fiducial.plots.fit_checks import plot_fit
-from pymc_fiducial.plots.item_map import plot_item_person_map
+from pymc_fiducial.plots.item_person_map import plot_item_person_map
 from pymc_fiducial.plots.loadings import plot_loadings
-from pymc_fiducial.plots.set_inverse import plot_set_inverse
-from pymc_fiducial.results.check_fit import check_fit
-from pymc_fiducial.results.curves import curves
-from pymc_fiducial.results.fit_report import FitCheck
-from pymc_fiducial.results.loading_table import loading_table
-from pymc_fiducial.results.reliability import reliability
-from pymc_fiducial.results.rotate import rotate
-from pymc_fiducial.results.score import plausible_values, score
-from pymc_fiducial.results.set_inverse import SetInverse, set_inverse
-from pymc_fiducial.results.summary import summary
-from pymc_fiducial.sampling.sample import sample
-from pymc_fiducial.sampling.step import FiducialStep
+from pymc_fiducial.plots.polytopes import plot_set_inverse
+from pymc_fiducial.scoring.curves import curves
+from pymc_fiducial.scoring.reliability import reliability
+from pymc_fiducial.scoring.score import plausible_values, score
+from pymc_fiducial.step.fiducial_step import FiducialStep
+from pymc_fiducial.step.sample import sample
 from pymc_fiducial.studies.compare import compare
 from pymc_fiducial.studies.coverage import coverage_study
-from pymc_fiducial.studies.ml import MLFit, fit_ml
 from pymc_fiducial.studies.simulation import simulate
 from pymc_fiducial.studies.truth import TrueModel
+from pymc_fiducial.tables.loading_table import loading_table
+from pymc_fiducial.tables.rotate import rotate
+from pymc_fiducial.tables.summary import summary
 
 __version__ = version("pymc-fiducial")
 

@@ -8,15 +8,25 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "pymc_fiducial"
 #: Each layer may import those before it.
 LAYERS = [
-    "design",
+    "array_types",
+    "messages",
+    "arguments",
     "progress",
-    "kernels",
-    "numerics",
+    "compiled",
+    "model",
+    "factors",
     "data",
+    "marginal",
+    "samplers",
     "graph",
-    "models",
-    "sampling",
-    "results",
+    "builders",
+    "step",
+    "fits",
+    "geometry",
+    "tables",
+    "scoring",
+    "checks",
+    "ml",
     "studies",
     "plots",
 ]
@@ -47,4 +57,5 @@ def test_a_layer_imports_none_above_it(layer):
 
 @pytest.mark.parametrize("layer", LAYERS[: LAYERS.index("graph")])
 def test_the_lower_layers_do_not_import_pymc(layer):
-    assert [(file, name) for file, name in imports(layer) if name[0] in ("pymc", "pytensor")] == []
+    found = {(file, name[0]) for file, name in imports(layer) if name[0] in ("pymc", "pytensor")}
+    assert found <= {("op.py", "pytensor")}

@@ -14,8 +14,8 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from pymc_fiducial.data.cells import parse, tidy
-from pymc_fiducial.numerics.naming import listing
+from pymc_fiducial.data.cell_values import parse, tidy
+from pymc_fiducial.messages import listing
 
 _EXCEL = {".xlsx", ".xlsm", ".xls", ".ods"}
 _SPSS = {".sav", ".zsav"}

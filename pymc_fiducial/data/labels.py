@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pymc_fiducial.numerics.naming import listing
+from pymc_fiducial.messages import listing
 
 
 def storable(labels: Any) -> pd.Index:

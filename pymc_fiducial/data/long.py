@@ -5,10 +5,10 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
+from pymc_fiducial.array_types import Ints
 from pymc_fiducial.data.labels import suggestion
-from pymc_fiducial.data.responses import as_frame
-from pymc_fiducial.design import Ints
-from pymc_fiducial.numerics.naming import listing
+from pymc_fiducial.data.validation import as_frame
+from pymc_fiducial.messages import listing
 
 
 def from_long(

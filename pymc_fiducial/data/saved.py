@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_fiducial.design import Bounds, Design, Floats, Labels
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.model.design import Design, Labels
+from pymc_fiducial.model.parameters import Bounds
 
 FORMAT_VERSION = 1
 #: The label of the only factor, in models that have no factor dimension.

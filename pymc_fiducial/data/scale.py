@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pymc_fiducial.array_types import Ints
 from pymc_fiducial.data.labels import as_text
-from pymc_fiducial.design import Ints
-from pymc_fiducial.numerics.naming import listing
+from pymc_fiducial.messages import listing
 
 #: An item with more distinct values than this is taken for something else, unless declared.
 MOST_CATEGORIES = 21

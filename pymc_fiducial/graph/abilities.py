@@ -7,11 +7,11 @@ import numpy as np
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import MvNormalRV
 
-from pymc_fiducial.design import Floats
+from pymc_fiducial.array_types import Floats
 from pymc_fiducial.graph.correlation import USE_LKJ, Correlation
+from pymc_fiducial.graph.crossing import Axes, Layout, is_normal
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import evaluate, sources
-from pymc_fiducial.graph.layout import Axes, Layout, is_normal
 from pymc_fiducial.graph.polynomial import Polynomial, Sum
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.graph.variables import FreeVariable, Point

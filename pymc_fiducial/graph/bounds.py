@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pymc_fiducial.design import Bools, Bounds, Design, Floats
+from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.graph.equations import Equations
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.tracing import Tracer
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Bounds
 
 _POINTS = 48
 

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pymc.distributions.multivariate import LKJCorrRV
 from pytensor.tensor import TensorVariable
 
-from pymc_fiducial.design import Floats
+from pymc_fiducial.array_types import Floats
 from pymc_fiducial.graph.evaluate import evaluate
 from pymc_fiducial.graph.lkj import LKJRatiosRV, ratios_from_root, root_from_ratios
 from pymc_fiducial.graph.variables import FreeVariable, Point

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from pymc_fiducial.design import Design
 from pymc_fiducial.graph.abilities import Abilities
 from pymc_fiducial.graph.errors import quoted
 from pymc_fiducial.graph.variables import FreeVariable
+from pymc_fiducial.model.design import Design
 
 
 def describe(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pymc_fiducial.design import Floats, Ints
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.polynomial import ONE, Sum, unknowns_in
 from pymc_fiducial.graph.tracing import IDENTITY, Definition, Function, Tracer

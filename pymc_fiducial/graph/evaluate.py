@@ -24,7 +24,7 @@ from pytensor.tensor.subtensor import (
     Subtensor,
 )
 
-from pymc_fiducial.graph.performing import implementation
+from pymc_fiducial.graph.numpy_ops import implementation
 
 type Rule = Callable[[Apply, list[Any]], list[Any]]
 

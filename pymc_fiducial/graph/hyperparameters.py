@@ -15,7 +15,7 @@ from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 
-from pymc_fiducial.design import Floats, Ints
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import Program, evaluate, sources, value_inputs
 from pymc_fiducial.graph.variables import FreeVariable, Point

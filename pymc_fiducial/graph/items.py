@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from pymc_fiducial.design import Bools, Design, Floats, Ints, Parameters
+from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.graph.abilities import Abilities
+from pymc_fiducial.graph.coords import read_labels
+from pymc_fiducial.graph.crossing import Layout
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
-from pymc_fiducial.graph.labels import read_labels
-from pymc_fiducial.graph.layout import Layout
 from pymc_fiducial.graph.polynomial import Sum, multiply, unknowns_in
 from pymc_fiducial.graph.tracing import Tracer
-from pymc_fiducial.numerics.response import filled_intercepts
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.probabilities import filled_intercepts
 
 
 @dataclass(frozen=True)

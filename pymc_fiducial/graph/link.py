@@ -16,7 +16,7 @@ from pytensor.graph.traversal import ancestors, toposort, walk
 from pytensor.tensor.elemwise import DimShuffle
 from scipy import special
 
-from pymc_fiducial.design import Floats, Ints
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import (
     TRANSPARENT,
@@ -26,7 +26,7 @@ from pymc_fiducial.graph.evaluate import (
     sources,
     value_inputs,
 )
-from pymc_fiducial.graph.performing import perform
+from pymc_fiducial.graph.numpy_ops import perform
 from pymc_fiducial.graph.variables import Point
 
 _CURVES = (ps.Sigmoid, ps.Exp, ps.Expm1, ps.Tanh, ps.Softplus, ps.Erf, ps.Erfc, ps.Erfcx, ps.ArcTan)

@@ -18,7 +18,7 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor import TensorConstant, TensorVariable
 from pytensor.tensor.random.utils import normalize_size_param
 
-from pymc_fiducial.design import Floats
+from pymc_fiducial.array_types import Floats
 
 
 class LKJRatiosRV(SymbolicRandomVariable):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_fiducial.design import Floats, Ints
+from pymc_fiducial.array_types import Floats, Ints
 
 #: One polynomial: the coefficient of each product of unknowns, listed in order.
 type Sum = dict[tuple[int, ...], float]

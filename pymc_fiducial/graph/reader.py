@@ -22,28 +22,28 @@ from pytensor.tensor import TensorType
 from pymc_fiducial.data.saved import is_built_rasch
 from pymc_fiducial.graph.abilities import Abilities, read_abilities
 from pymc_fiducial.graph.bounds import read_bounds
-from pymc_fiducial.graph.check import check_reading
+from pymc_fiducial.graph.coords import element_label
 from pymc_fiducial.graph.correlation import held_correlations
+from pymc_fiducial.graph.crossing import Layout, find_layout
 from pymc_fiducial.graph.description import describe
 from pymc_fiducial.graph.equations import Equations, Sums
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import sources
 from pymc_fiducial.graph.hyperparameters import Hyperparameters
 from pymc_fiducial.graph.items import ItemModel, read_items
-from pymc_fiducial.graph.labels import element_label
-from pymc_fiducial.graph.layout import Layout, find_layout
-from pymc_fiducial.graph.likelihood import (
+from pymc_fiducial.graph.outcomes import (
     Likelihood,
     read_outcomes,
     response_variables,
     trace_likelihood,
 )
 from pymc_fiducial.graph.polynomial import unknowns_in
-from pymc_fiducial.graph.reading import Imputed, Placement, Reading
 from pymc_fiducial.graph.regression import MOST_LEVELS, Regression, read_regression
 from pymc_fiducial.graph.tracing import Tracer
+from pymc_fiducial.graph.translation import Imputed, Placement, Reading
 from pymc_fiducial.graph.variables import FreeVariable, ancestry, free_variables, random_point
-from pymc_fiducial.numerics.identification import check_design
+from pymc_fiducial.graph.verification import check_reading
+from pymc_fiducial.model.identification import check_design
 
 
 @dataclass(frozen=True)

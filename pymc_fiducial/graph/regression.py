@@ -6,13 +6,15 @@ import numpy as np
 import pymc as pm
 from pymc.distributions.transforms import ZeroSumTransform
 
-from pymc_fiducial.design import Bools, Design, Floats, Labels, Parameters
+from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.graph.coords import element_label
+from pymc_fiducial.graph.crossing import is_standard
 from pymc_fiducial.graph.errors import UnsupportedModelError
-from pymc_fiducial.graph.labels import element_label
-from pymc_fiducial.graph.layout import is_standard
-from pymc_fiducial.graph.likelihood import Likelihood
+from pymc_fiducial.graph.outcomes import Likelihood
 from pymc_fiducial.graph.polynomial import ONE, Sum, unknowns_in
 from pymc_fiducial.graph.tracing import IDENTITY, Tracer, distinct
+from pymc_fiducial.model.design import Design, Labels
+from pymc_fiducial.model.parameters import Parameters
 
 _MOST_COEFFICIENTS = 2000
 #: A normal variable with more levels than this is taken for a population of persons.

@@ -20,10 +20,10 @@ from pytensor.tensor.math import Sum as SumOp
 from pytensor.tensor.subtensor import AdvancedIncSubtensor, IncSubtensor, unflatten_index_variables
 from scipy import sparse, special
 
-from pymc_fiducial.design import Floats, Ints
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import evaluate, moved_inputs, scalar_op, value_inputs
-from pymc_fiducial.graph.performing import perform
+from pymc_fiducial.graph.numpy_ops import perform
 from pymc_fiducial.graph.polynomial import Polynomial, Sum, TooManyTermsError, unknowns_in
 from pymc_fiducial.graph.variables import FreeVariable, Point
 

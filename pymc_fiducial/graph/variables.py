@@ -17,7 +17,7 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.random.op import RandomVariable
 
-from pymc_fiducial.design import Floats
+from pymc_fiducial.array_types import Floats
 from pymc_fiducial.graph.evaluate import evaluate, sources
 from pymc_fiducial.graph.lkj import LKJRatiosRV
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_fiducial.checks.report import FitCheck
+from pymc_fiducial.fits.item_draws import positions
 from pymc_fiducial.plots.panels import LEGEND, check_size, label_figure, panel_title, wrap_panels
 from pymc_fiducial.plots.text import literal
-from pymc_fiducial.results.fit_report import FitCheck
-from pymc_fiducial.results.item_draws import positions
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection

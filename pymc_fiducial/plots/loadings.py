@@ -7,13 +7,14 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_fiducial.design import Ints
+from pymc_fiducial.arguments import check_prob
+from pymc_fiducial.array_types import Ints
+from pymc_fiducial.fits.fit import read_fit
+from pymc_fiducial.fits.item_draws import item_positions
 from pymc_fiducial.plots.panels import LEGEND, check_size, wrap_panels
 from pymc_fiducial.plots.text import literal
-from pymc_fiducial.results.fit import read_fit
-from pymc_fiducial.results.item_draws import item_positions
-from pymc_fiducial.results.loading_table import LoadingGrid, loading_grid
-from pymc_fiducial.results.summary import check_prob, kind_name
+from pymc_fiducial.tables.loading_table import LoadingGrid, loading_grid
+from pymc_fiducial.tables.summary import kind_name
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection

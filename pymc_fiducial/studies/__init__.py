@@ -1,1 +1,1 @@
-"""Maximum likelihood, comparisons of methods and coverage studies."""
+"""Comparisons of methods, simulation and coverage studies."""

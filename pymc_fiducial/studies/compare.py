@@ -9,18 +9,18 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from pymc_fiducial.design import Design
+from pymc_fiducial.arguments import check_max_slope, check_prob
+from pymc_fiducial.fits.fit import Fit, read_fit
+from pymc_fiducial.fits.metrics import check_metric
 from pymc_fiducial.graph.reader import read_model
-from pymc_fiducial.graph.reading import Reading
-from pymc_fiducial.numerics.identification import check_design
-from pymc_fiducial.numerics.maximize import check_feasible, maximize
-from pymc_fiducial.numerics.start import check_max_slope
-from pymc_fiducial.results.fit import Fit, read_fit
-from pymc_fiducial.results.metrics import check_metric
-from pymc_fiducial.results.summary import check_prob, summarize
-from pymc_fiducial.sampling.sample import sample
+from pymc_fiducial.graph.translation import Reading
+from pymc_fiducial.ml.fit_ml import MLFit, checked_model
+from pymc_fiducial.ml.maximize import check_feasible, maximize
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.identification import check_design
+from pymc_fiducial.step.sample import sample
 from pymc_fiducial.studies.methods import METHODS, WALD, checked_methods
-from pymc_fiducial.studies.ml import MLFit, checked_model
+from pymc_fiducial.tables.summary import summarize
 
 _COLUMNS = ["estimate", "lower", "upper", "note"]
 

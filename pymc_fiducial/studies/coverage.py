@@ -11,13 +11,11 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from pymc_fiducial.models.priors import Priors
-from pymc_fiducial.numerics.maximize import check_feasible
-from pymc_fiducial.numerics.start import check_max_slope
+from pymc_fiducial.arguments import check_at_least, check_max_slope, check_prob
+from pymc_fiducial.builders.priors import Priors
+from pymc_fiducial.fits.metrics import check_metric
+from pymc_fiducial.ml.maximize import check_feasible
 from pymc_fiducial.progress import progress_bar
-from pymc_fiducial.results.item_draws import check_at_least
-from pymc_fiducial.results.metrics import check_metric
-from pymc_fiducial.results.summary import check_prob
 from pymc_fiducial.studies.checkpoint import Checkpoint, Finished
 from pymc_fiducial.studies.coverage_table import coverage_table
 from pymc_fiducial.studies.methods import WALD, checked_methods

@@ -6,10 +6,11 @@ from typing import Any
 import cloudpickle
 import pymc as pm
 
-from pymc_fiducial.design import Design, Parameters
-from pymc_fiducial.models.assembly import assemble
-from pymc_fiducial.models.priors import Priors, check_priors
-from pymc_fiducial.results.fit import named_draws
+from pymc_fiducial.builders.assembly import assemble
+from pymc_fiducial.builders.priors import Priors, check_priors
+from pymc_fiducial.fits.fit import named_draws
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
 
 _KEPT_MODELS = 16
 _compiled: dict[Any, Any] = {}

@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from pymc_fiducial.design import Design, Floats, Parameters
-from pymc_fiducial.numerics.bands import interval_levels
-from pymc_fiducial.numerics.identification import check_design
-from pymc_fiducial.numerics.maximize import maximize
-from pymc_fiducial.numerics.reference import reference_loadings
-from pymc_fiducial.numerics.symmetry import align, symmetric_groups
-from pymc_fiducial.results.metrics import metric_values
-from pymc_fiducial.sampling.chain import sample_design
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.factors.reference import reference_loadings
+from pymc_fiducial.factors.symmetry import align, symmetric_groups
+from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.metrics import metric_values
+from pymc_fiducial.ml.maximize import maximize
+from pymc_fiducial.ml.wald import wald
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.identification import check_design
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.studies.methods import WALD
 from pymc_fiducial.studies.nuts import Nuts
 from pymc_fiducial.studies.truth import TrueModel
-from pymc_fiducial.studies.wald import wald
 
 #: One method's ``"lower"`` and ``"upper"`` limits for each row of the study (NaN where it has
 #: none), and ``"notes"`` that map a text to the positions of its rows. It holds only JSON types.

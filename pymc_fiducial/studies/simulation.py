@@ -7,8 +7,8 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from pymc_fiducial.results.fit import read_fit
-from pymc_fiducial.studies.ml import MLFit
+from pymc_fiducial.fits.fit import read_fit
+from pymc_fiducial.ml.fit_ml import MLFit
 from pymc_fiducial.studies.truth import TrueModel
 
 

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pymc_fiducial.design import Design, Floats, Labels, Parameters
-from pymc_fiducial.numerics.simulate import simulate_responses
-from pymc_fiducial.results.item_draws import check_at_least
+from pymc_fiducial.arguments import check_at_least
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.model.design import Design, Labels
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.simulate import simulate_responses
 
 
 class TrueModel:

@@ -1,0 +1,1 @@
+"""What all compiled kernels share: compile options, vector lanes, small matrices and the Op."""

@@ -1,0 +1,81 @@
+"""Linear algebra on the first rows of small scratch arrays, of scalars or of lanes.
+
+At these sizes a call of LAPACK costs more than the work, and it has no lanes.
+"""
+
+import math
+from typing import Any
+
+from numpy import ndarray
+
+from pymc_fiducial.compiled.options import compact, kernel
+
+
+@compact
+def cholesky(matrix: ndarray, size: int) -> Any:
+    """Factor the lower triangle in place, and return the factor's log determinant."""
+    log_determinant = 0.0 * matrix[0, 0]
+    for a in range(size):
+        for b in range(a + 1):
+            rest = matrix[a, b]
+            for c in range(b):
+                rest -= matrix[a, c] * matrix[b, c]
+            matrix[a, b] = rest / matrix[b, b] if b < a else math.sqrt(max(rest, 1e-30))
+        log_determinant += math.log(matrix[a, a])
+    return log_determinant
+
+
+@compact
+def solve_lower(factor: ndarray, vector: ndarray, size: int) -> None:
+    """Divide a vector by a lower triangular factor, in place."""
+    for a in range(size):
+        rest = vector[a]
+        for b in range(a):
+            rest -= factor[a, b] * vector[b]
+        vector[a] = rest / factor[a, a]
+
+
+@compact
+def solve_upper(factor: ndarray, vector: ndarray, size: int) -> None:
+    """Divide a vector by the transpose of a lower triangular factor, in place."""
+    for a in range(size - 1, -1, -1):
+        rest = vector[a]
+        for b in range(a + 1, size):
+            rest -= factor[b, a] * vector[b]
+        vector[a] = rest / factor[a, a]
+
+
+@compact
+def invert(matrix: ndarray, scratch: ndarray, inverse: ndarray) -> None:
+    """Invert a positive definite matrix."""
+    size = len(matrix)
+    for a in range(size):
+        for b in range(size):
+            scratch[a, b], inverse[a, b] = matrix[a, b], a == b
+    cholesky(scratch, size)
+    for a in range(size):
+        solve_lower(scratch, inverse[a], size)
+        solve_upper(scratch, inverse[a], size)
+
+
+@compact
+def inner(a: ndarray, b: ndarray) -> float:
+    """Return the inner product of two vectors."""
+    result = 0.0
+    for i in range(len(a)):
+        result += a[i] * b[i]
+    return result
+
+
+@kernel
+def add_multiple(target: ndarray, multiple: float, source: ndarray) -> None:
+    """Add a multiple of a vector to the start of another."""
+    for i in range(len(source)):
+        target[i] += multiple * source[i]
+
+
+@compact
+def copy(source: ndarray, target: ndarray) -> None:
+    """Copy a vector to the start of another."""
+    for i in range(len(source)):
+        target[i] = source[i]

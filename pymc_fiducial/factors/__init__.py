@@ -1,0 +1,1 @@
+"""The orientation of factors: references, symmetries, rotations, and evidence for each."""

@@ -1,0 +1,60 @@
+"""The reflections and rotations that leave a design's law unchanged, and undoing them."""
+
+import numpy as np
+
+from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
+
+
+def bounded_slopes(design: Design) -> Bools:
+    """(item, factor): which free slopes have a restricted support."""
+    if design.bounds.slopes is None:
+        return np.zeros_like(design.free)
+    return design.free & np.isfinite(design.bounds.slopes).any(axis=-1)
+
+
+def symmetric_groups(design: Design) -> list[Ints]:
+    """List the sets of factors that any orthogonal matrix may turn without changing the law.
+
+    A set of one can be reflected. A factor pinned by a fixed slope or a lopsided support is in
+    no set.
+    """
+    pinned = (design.fixed_slopes != 0).any(axis=0)
+    if design.bounds.slopes is not None:
+        lower, upper = np.moveaxis(design.bounds.slopes, -1, 0)
+        pinned |= (design.free & (lower != -upper)).any(axis=0)
+    if design.bounds.difficulties is not None:
+        lower, upper = design.bounds.difficulties[design.thresholds].T
+        pinned |= (lower != -upper).any()
+    alone = bounded_slopes(design).any(axis=0) | design.correlated
+    groups: dict[object, list[int]] = {}
+    for factor in np.flatnonzero(~pinned):
+        key = factor if alone[factor] else design.free[:, factor].tobytes()
+        groups.setdefault(key, []).append(int(factor))
+    return [np.array(group) for group in groups.values()]
+
+
+def turn(parameters: Parameters, matrix: Floats) -> Parameters:
+    """Turn slopes, correlations and abilities by orthogonal matrices, keeping every logit."""
+    abilities = parameters.abilities
+    return parameters._replace(
+        slopes=parameters.slopes @ matrix,
+        correlation=matrix.mT @ parameters.correlation @ matrix,
+        abilities=None if abilities is None else abilities @ matrix,
+    )
+
+
+def align(design: Design, parameters: Parameters, reference: Floats) -> Parameters:
+    """Turn each draw so that its loadings come nearest to the `reference` loadings."""
+    overlap = parameters.loadings().mT @ reference
+    matrix = np.broadcast_to(np.eye(design.n_factors), overlap.shape).copy()
+    for group in symmetric_groups(design):
+        block = (..., group[:, None], group)
+        if len(group) == 1:
+            matrix[block] = np.where(overlap[block] < 0, -1.0, 1.0)
+        else:
+            left, _, right = np.linalg.svd(overlap[block])
+            matrix[block] = left @ right
+    turned = turn(parameters, matrix)
+    return turned if design.correlated else turned._replace(correlation=parameters.correlation)

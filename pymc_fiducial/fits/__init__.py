@@ -1,0 +1,1 @@
+"""Reading a fit, and the quantities, intervals and diagnostics of its draws."""

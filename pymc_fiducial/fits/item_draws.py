@@ -1,0 +1,63 @@
+"""The draws of item parameters that scores, curves and fit checks work from."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.data.labels import as_text
+from pymc_fiducial.fits.fit import Fit, read_fit
+from pymc_fiducial.messages import listing
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
+
+
+def read_item_fit(idata: xr.DataTree, model: pm.Model | None) -> Fit:
+    """Read a fit, and refuse one without items and abilities."""
+    fit = read_fit(idata, model)
+    if fit.design.n_factors == 0:
+        raise ValueError(
+            "This is a logistic regression, which has no abilities or item curves. "
+            "For its predictions and checks, use pm.sample_posterior_predictive."
+        )
+    return fit
+
+
+def item_draws(fit: Fit, most: int) -> Parameters:
+    """Return at most `most` draws, evenly spaced over all chains, on one axis."""
+    n_chains, length = fit.draws.slopes.shape[:2]
+    count = min(most, n_chains * length)
+    chain, draw = np.divmod((2 * np.arange(count) + 1) * n_chains * length // (2 * count), length)
+    return fit.draws._replace(abilities=None).apply(lambda values: values[chain, draw])
+
+
+def each_draw(draws: Parameters, count: int) -> Iterable[Parameters]:
+    """Yield `count` single draws, starting over if there are fewer."""
+    for index in np.arange(count) % len(draws.slopes):
+        yield Parameters(*(values[index] for values in draws[:4]))
+
+
+def typical_loadings(draws: Parameters) -> Floats:
+    """Return the (item, factor) median standardized loadings."""
+    return np.median(draws.loadings(), axis=0)
+
+
+def positions(
+    names: Hashable | Iterable[Hashable], labels: tuple[Hashable, ...], noun: str
+) -> list[int]:
+    """Find one name or several among the fit's `labels`, each once."""
+    wanted = list(names) if np.iterable(names) and not isinstance(names, str) else [names]
+    known = {as_text(label): position for position, label in enumerate(labels)}
+    unknown = [name for name in wanted if as_text(name) not in known]
+    if unknown or not wanted:
+        problem = f"The fit has no {listing(unknown, noun=noun)}" if unknown else f"No {noun} given"
+        raise ValueError(f"{problem}. Choose among {listing(labels)}.")
+    return list(dict.fromkeys(known[as_text(name)] for name in wanted))
+
+
+def item_positions(design: Design, items: Iterable[Hashable] | None) -> list[int]:
+    """Find the named items, or else all."""
+    names = design.labels.items
+    return list(range(len(names))) if items is None else positions(items, names, "item")

@@ -1,0 +1,1 @@
+"""The set inverse behind a draw: half-spaces, polytopes and conservative limits."""

@@ -1,1 +1,0 @@
-"""Compiled samplers over plain arrays. They know nothing of PyMC."""

@@ -1,0 +1,1 @@
+"""Integrating over abilities: response patterns, quadrature and importance sampling."""

@@ -1,0 +1,147 @@
+"""Weighted samples of persons' abilities, for any number of factors."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse, special
+
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
+from pymc_fiducial.compiled.op import compile_kernel
+from pymc_fiducial.marginal.importance_kernel import (
+    Answers,
+    Batches,
+    Sample,
+    Workspace,
+    sample_abilities,
+)
+from pymc_fiducial.marginal.patterns import Block, Patterns
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.simulate import correlation_root
+
+#: Some patterns' rows, their (pattern, factor, point) abilities and (pattern, point) weights.
+type Weighted = tuple[slice, Floats, Floats]
+
+_FEWEST_DRAWS = 128
+_POOL = 2**16
+_VALUES_AT_ONCE = 2**19
+
+
+def proposal_points(
+    n_draws: int, n_points: int, n_factors: int, seed: int | np.random.Generator = 0
+) -> Floats:
+    """Return (draw, point, factor) evenly spread normal points, in opposite pairs.
+
+    `n_points` is a power of two. Each draw's points are spread evenly, and so are all together.
+    """
+    from scipy.stats import qmc
+
+    needed = n_draws * n_points // 2
+    sobol = qmc.Sobol(n_factors, rng=seed).random_base2(int(np.ceil(np.log2(needed))))
+    half = special.ndtri(sobol[:needed] + 2.0**-31).reshape(n_draws, -1, n_factors)
+    return np.concatenate([half, -half], axis=1)
+
+
+def sample_over_draws(patterns: Patterns, draws: Parameters, n_points: int) -> Iterator[Weighted]:
+    """Sample the average of the posteriors under `draws`, with `n_points` for each of them.
+
+    `draws` has one leading axis. Each lane holds a draw, and too few are repeated.
+    """
+    n_draws, _, n_factors = draws.slopes.shape
+    filled = np.arange(_whole_lanes(max(n_draws, _FEWEST_DRAWS))) % n_draws
+    terms, roots = _terms(patterns, draws.apply(lambda values: values[filled]))
+    points = proposal_points(len(filled), n_points, n_factors)
+    batches = Batches(_in_lanes(terms), _in_lanes(roots), _in_lanes(points))
+    for block in patterns.blocks(points.size + len(patterns.item), _VALUES_AT_ONCE):
+        abilities, weights = _sample(_answers(block), batches)
+        size = len(weights)
+        yield (
+            block.rows,
+            abilities.reshape(size, n_factors, -1),
+            weights.reshape(size, -1) / len(filled),
+        )
+
+
+def sample_under_draw(
+    patterns: Patterns, draw: Parameters, n_points: int, rng: np.random.Generator
+) -> Iterator[Weighted]:
+    """Sample the posteriors under one draw, with `n_points` each. Each lane holds a pattern."""
+    n_factors = draw.slopes.shape[-1]
+    terms, root = _terms(patterns, draw)
+    # Shorter patterns are padded with a term that has no slopes, and so says nothing.
+    terms = np.vstack([terms, np.zeros(n_factors + 1)]).astype(np.float32)
+    roots = _in_lanes(np.tile(root, (WIDTH, 1, 1)))
+    points = _point_sets(n_points, n_factors)
+    longest = int(patterns.most_trials(np.ones(len(patterns.item))))
+    for block in patterns.blocks((n_points + longest) * n_factors, _VALUES_AT_ONCE):
+        answers, size = _answers(block), len(block.weights)
+        lengths = np.diff(answers.starts)
+        padded = np.full((_whole_lanes(size), max(lengths.max(), 1)), -1)
+        padded[:size][np.arange(padded.shape[1]) < lengths[:, None]] = answers.terms
+        table = _in_lanes(terms.take(padded, axis=0))
+        sets = (rng.integers(len(points)) + np.arange(len(table))) % len(points)
+        in_order = np.arange(padded.size // WIDTH + 1)
+        abilities, weights = _sample(
+            Answers(in_order[:: padded.shape[1]].copy(), in_order, sets),
+            Batches(table.reshape(1, -1, table.shape[-1]), roots, points),
+        )
+        abilities = np.moveaxis(abilities, -1, 1).reshape(-1, n_factors, n_points)
+        yield block.rows, abilities[:size], np.moveaxis(weights, -1, 1).reshape(-1, n_points)[:size]
+
+
+def _sample(answers: Answers, batches: Batches) -> tuple[Floats, Floats]:
+    """Return (pattern, factor, batch, point, lane) abilities, and weights summing to 1 by point."""
+    size = len(answers.starts) - 1
+    n_batches, n_factors, n_points = (
+        len(batches.terms),
+        batches.roots.shape[1],
+        batches.points.shape[1],
+    )
+    work = Workspace(lane_zeros(3, n_factors), lane_zeros(2, n_factors, n_factors))
+    sample = Sample(
+        lane_zeros(size, n_factors, n_batches, n_points), lane_zeros(size, n_batches, n_points)
+    )
+    compile_kernel(sample_abilities, answers, batches, work, sample)(answers, batches, work, sample)
+    shape = (n_batches, n_points, WIDTH)
+    weights = special.softmax(sample.log_weights.reshape(size, *shape), axis=2)
+    return sample.abilities.reshape(size, n_factors, *shape), weights
+
+
+@lru_cache(maxsize=2)
+def _point_sets(n_points: int, n_factors: int) -> Floats:
+    """Return many sets of points, so that the errors of different patterns cancel."""
+    return _in_lanes(proposal_points(_POOL // n_points, n_points, n_factors))
+
+
+def _terms(patterns: Patterns, draws: Parameters) -> tuple[Floats, Floats]:
+    """Return the terms of all successes and then all failures, and the correlations' roots."""
+    roots = correlation_root(draws.correlation)
+    slopes = (draws.slopes @ roots)[..., patterns.item, :]
+    terms = np.concatenate([slopes, draws.intercepts[..., patterns.thresholds, None]], axis=-1)
+    return np.concatenate([terms, -terms], axis=-2), roots
+
+
+def _whole_lanes(count: int) -> int:
+    return -(-count // WIDTH) * WIDTH
+
+
+def _answers(block: Block) -> Answers:
+    """List each pattern's terms."""
+    successes, failures = block.successes, block.trials - block.successes
+    if sparse.issparse(successes):
+        counts = sparse.hstack([successes, failures], format="csr")
+    else:
+        counts = sparse.csr_array(np.hstack([successes, failures]))
+    repeats = counts.data.astype(np.intp)
+    starts = np.concatenate([[0], np.cumsum(repeats)])[counts.indptr]
+    terms = np.repeat(counts.indices.astype(np.intp), repeats)
+    return Answers(starts, terms, np.zeros(len(block.weights), np.intp))
+
+
+def _in_lanes(values: Floats) -> Floats:
+    """Spread the first axis of `values` over batches and lanes."""
+    batched = np.moveaxis(values.reshape(-1, WIDTH, *values.shape[1:]), 1, -1)
+    lanes = lane_zeros(*batched.shape[:-1])
+    lanes.reshape(batched.shape)[:] = batched
+    return lanes

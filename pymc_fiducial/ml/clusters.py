@@ -1,0 +1,56 @@
+"""Dimension reduction: sets of items that are independent once some shared factors are known."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csgraph
+
+from pymc_fiducial.array_types import Ints
+from pymc_fiducial.marginal.quadrature import MAX_DIMENSIONS
+from pymc_fiducial.model.design import Design
+
+
+class Clusters(NamedTuple):
+    """A split of a design's items. Each cluster needs a grid over the shared factors and its own.
+
+    A bifactor model shares the general factor. Other patterns are mostly a single cluster.
+    """
+
+    shared: Ints  #: the shared factors
+    items: list[Ints]  #: each cluster's items
+    factors: list[Ints]  #: each cluster's own factors
+
+    @property
+    def dimensions(self) -> int:
+        """The dimension of the largest grid."""
+        return len(self.shared) + max(map(len, self.factors))
+
+
+def find_clusters(design: Design) -> Clusters:
+    """Split the items so that the largest grid is smallest; refuse if it is still too large."""
+    factors = np.arange(design.n_factors)
+    best = Clusters(factors[:0], [np.arange(design.n_items)], [factors])
+    if not design.correlated and design.n_factors > 1:
+        broadest = np.argsort(-design.loads.sum(axis=0), kind="stable")
+        splits = [_split(design, broadest[:count]) for count in range(MAX_DIMENSIONS)]
+        best = min([best, *splits], key=lambda clusters: clusters.dimensions)
+    if best.dimensions > MAX_DIMENSIONS:
+        raise ValueError(
+            f"Maximum likelihood would need a {best.dimensions}-dimensional integral for this "
+            f"model, and the limit is {MAX_DIMENSIONS}. It serves any pattern of up to "
+            f"{MAX_DIMENSIONS} factors, and bifactor models with any number of specific ones. "
+            "Fiducial and Bayesian sampling have no such limit."
+        )
+    return best
+
+
+def _split(design: Design, shared: Ints) -> Clusters:
+    others = np.setdiff1d(np.arange(design.n_factors), shared)
+    loads = design.loads[:, others]
+    count, component = csgraph.connected_components(loads.T @ loads, directed=False)
+    items: list[Ints] = [np.flatnonzero(loads[:, component == c].any(axis=1)) for c in range(count)]
+    factors = [others[component == c] for c in range(count)]
+    if not loads.any(axis=1).all():
+        items.append(np.flatnonzero(~loads.any(axis=1)))
+        factors.append(others[:0])
+    return Clusters(shared, items, factors)

@@ -1,0 +1,128 @@
+"""Marginal maximum likelihood for a PyMC model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from pymc_fiducial.arguments import check_max_slope, check_prob
+from pymc_fiducial.factors.symmetry import align
+from pymc_fiducial.fits.metrics import metric_rows
+from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.ml.maximize import Maximum, maximize
+from pymc_fiducial.ml.wald import wald
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.identification import check_design, unidentified
+from pymc_fiducial.model.parameters import Parameters
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MLFit:
+    """The result of `fit_ml`."""
+
+    design: Design
+    maximum: Maximum
+
+    @property
+    def log_likelihood(self) -> float:
+        """The marginal log likelihood of the responses, without binomial coefficients."""
+        return self.maximum.derivatives.value
+
+    @property
+    def converged(self) -> bool:
+        """Whether the search reached a maximum that lies on no bound."""
+        maximum = self.maximum
+        return bool(maximum.converged and not maximum.coordinates.on_limit(maximum.point).any())
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters, less those that a rotation takes up."""
+        return len(self.maximum.point)
+
+    @property
+    def estimates(self) -> Parameters:
+        """The estimates as arrays, with the factors turned as in a sampled fit."""
+        return self._orient(self.maximum.coordinates.parameters(self.maximum.point))
+
+    def __repr__(self) -> str:
+        return (
+            f"MLFit(log_likelihood={self.log_likelihood:.3f}, n_parameters={self.n_parameters}, "
+            f"converged={self.converged})"
+        )
+
+    def summary(
+        self, se: str = "hessian", *, metric: str = "slope-intercept", prob: float = 0.95
+    ) -> pd.DataFrame:
+        """Tabulate the estimates and their Wald intervals.
+
+        Parameters
+        ----------
+        se : {"hessian", "cross-product"}
+            Take the information from the log likelihood's second derivatives, or from the outer
+            products of the persons' scores.
+        metric : {"slope-intercept", "difficulty", "loadings"}
+            As in `summary`. The delta method carries standard errors into the metric.
+        prob : float
+            The nominal probability of each interval.
+
+        Returns
+        -------
+        DataFrame
+            The rows of `summary`, with the columns ``estimate``, ``se``, ``lower``, ``upper`` and
+            ``note``. A standard error that does not exist is NaN, and the note says why.
+        """
+        check_prob(prob)
+        design = self.design
+        result = wald(design, self.maximum, self._orient, metric, se)
+        notes = result.notes
+        if design.predictors is None and (loose := unidentified(design)).any():
+            items = np.concatenate([r.items for r in metric_rows(design, self.estimates, metric)])
+            notes = [("not identified", items[:, loose].any(axis=1)), *notes]
+        lower, upper = result.limits(prob)
+        columns = {"estimate": result.estimate, "se": result.se, "lower": lower, "upper": upper}
+        texts = ["; ".join(t for t, marked in notes if marked[row]) for row in range(len(lower))]
+        table = pd.DataFrame(columns | {"note": texts}, index=result.labels)
+        table.columns.name = f"Wald ({se})"
+        table.attrs.update(kind=se, prob=prob)
+        return table
+
+    def _orient(self, parameters: Parameters) -> Parameters:
+        return align(self.design, parameters, self.maximum.reference)
+
+
+def fit_ml(
+    model: pm.Model | None = None, *, max_slope: float = 20.0, ability: str | None = None
+) -> MLFit:
+    """Fit a model by marginal maximum likelihood.
+
+    Priors are ignored, but their supports bound the estimates.
+
+    Parameters
+    ----------
+    model : pymc.Model, optional
+        Any model that `FiducialStep` reads, with up to three factors or a bifactor pattern. By
+        default, the model of the enclosing ``with`` block.
+    max_slope : float
+        The largest size of any slope. In small samples the likelihood may rise without end as a
+        slope grows; the search then stops here, and the table says so.
+    ability : str, optional
+        The name of the ability variable, where the model leaves that open.
+
+    Returns
+    -------
+    MLFit
+    """
+    check_max_slope(max_slope)
+    design = read_model(checked_model(model), ability=ability).design
+    check_design(design)
+    return MLFit(design, maximize(design, max_slope))
+
+
+def checked_model(model: pm.Model | None) -> pm.Model:
+    """Return the given model, or the one of the enclosing ``with`` block."""
+    if model is not None and not isinstance(model, pm.Model):
+        raise TypeError(
+            f"Expected a PyMC model, such as pf.two_pl(responses); got {type(model).__name__}."
+        )
+    return pm.modelcontext(model)

@@ -1,0 +1,191 @@
+"""Maximum likelihood by SciPy's trust-region Newton method, with exact derivatives."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize, sparse
+
+from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.factors.reference import reference_loadings
+from pymc_fiducial.ml.clusters import find_clusters
+from pymc_fiducial.ml.coordinates import Coordinates
+from pymc_fiducial.ml.likelihood import Derivatives, MarginalLikelihood, RegressionLikelihood
+from pymc_fiducial.model.design import Design
+
+MAX_PARAMETERS = 4000
+#: By the dimension of the grid: its tolerance in each stage. Coarse stages save time.
+_TOLERANCES = ((0.0,), (1e-8,), (3e-3, 1e-5), (1e-2, 1e-5))
+#: A stage ends when a Newton step would add less than this to the log likelihood.
+_COARSE_GAIN, _FINAL_GAIN = 0.05, 1e-9
+#: Within this gain, no estimate is a hundredth of its standard error from the maximum.
+_CONVERGED_GAIN = 5e-5
+_STEP = 1e-4
+
+
+class Maximum(NamedTuple):
+    """Where the search for the maximum ended."""
+
+    coordinates: Coordinates
+    point: Floats
+    derivatives: Derivatives  #: at `point`, in its coordinates
+    converged: bool
+    reference: Floats  #: (item, factor) loadings that orient the factors, as in a sampled fit
+
+
+def central_differences(function: Callable[[Floats], Floats], point: Floats) -> Floats:
+    """Return the (coordinate, value) derivatives of a function that keeps leading axes."""
+    batches = np.array_split(_STEP * np.eye(len(point)), 1 + len(point) // 200)
+    changes = [function(point + steps) - function(point - steps) for steps in batches]
+    return np.concatenate(changes) / (2 * _STEP)
+
+
+def check_feasible(design: Design) -> None:
+    """Refuse a design whose integral or information matrix would be too large."""
+    find_clusters(design)
+    size = design.thresholds.sum() + design.free.sum() + len(design.labels.predictors)
+    if size > MAX_PARAMETERS:
+        raise ValueError(
+            f"Maximum likelihood serves up to {MAX_PARAMETERS:,} intercepts and slopes, and this "
+            f"model has {size:,}. Fiducial and Bayesian sampling have no such limit."
+        )
+
+
+def maximize(design: Design, max_slope: float = 20.0, max_iterations: int = 200) -> Maximum:
+    """Maximize the marginal likelihood, with every slope between ``-max_slope`` and `max_slope`."""
+    check_feasible(design)
+    likelihood = (
+        RegressionLikelihood(design) if design.n_factors == 0 else MarginalLikelihood(design)
+    )
+    reference = reference_loadings(design)
+    coordinates = Coordinates(design, reference, max_slope)
+    surface = _Surface(likelihood, coordinates)
+    point, held = coordinates.start, np.zeros(len(coordinates.start), bool)
+    tolerances = _TOLERANCES[likelihood.dimensions]
+    if not np.isfinite(surface.at(point, tolerances[0]).value):
+        raise ValueError("The model's bounds leave no room for a graded item's ordered intercepts.")
+    for tolerance in tolerances:
+        gain = _FINAL_GAIN if tolerance == tolerances[-1] else _COARSE_GAIN
+        point, held = _search(surface, point, held, tolerance, gain, max_iterations)
+    derivatives = surface.at(point, tolerances[-1])
+    converged = _newton_gain(derivatives, ~held, ridge=1e-5) < _CONVERGED_GAIN
+    return Maximum(coordinates, point, derivatives, converged, reference)
+
+
+class _Surface:
+    """A log likelihood as a function of coordinates, which remembers its latest values."""
+
+    def __init__(
+        self, likelihood: MarginalLikelihood | RegressionLikelihood, coordinates: Coordinates
+    ) -> None:
+        self._likelihood, self.coordinates = likelihood, coordinates
+        self._start_jacobian = sparse.csr_array(self._jacobian(coordinates.start))
+        self._latest: dict[tuple[bytes, float], Derivatives] = {}
+
+    def at(self, point: Floats, tolerance: float) -> Derivatives:
+        """Return the log likelihood at a point, with derivatives in its coordinates."""
+        key = (point.tobytes(), tolerance)
+        found = self._latest.pop(key, None) or self._evaluate(point, tolerance)
+        self._latest = dict([*self._latest.items(), (key, found)][-2:])
+        return found
+
+    def _evaluate(self, point: Floats, tolerance: float) -> Derivatives:
+        inner = self._likelihood.derivatives(self._coefficients(point), tolerance)
+        curved = np.flatnonzero(self.coordinates.curved)
+        jacobian = self._jacobian(point) if len(curved) else self._start_jacobian
+        bend = np.zeros((len(point), len(point)))
+        for k in curved:
+            step = _STEP * (np.arange(len(point)) == k)
+            change = self._jacobian(point + step) - self._jacobian(point - step)
+            bend[k] = bend[:, k] = change @ inner.gradient / (2 * _STEP)
+        return inner._replace(
+            gradient=jacobian @ inner.gradient,
+            hessian=jacobian @ (jacobian @ inner.hessian).T + bend,
+            cross_product=jacobian @ (jacobian @ inner.cross_product).T,
+        )
+
+    def _coefficients(self, points: Floats) -> Floats:
+        return self._likelihood.coefficients(self.coordinates.independent(points))
+
+    def _jacobian(self, point: Floats) -> Floats:
+        return central_differences(self._coefficients, point)
+
+
+def _search(
+    surface: _Surface, point: Floats, held: Bools, tolerance: float, gain: float, budget: int
+) -> tuple[Floats, Bools]:
+    """Climb, holding each coordinate that meets a limit for as long as it presses against it."""
+    lower, upper = surface.coordinates.lower, surface.coordinates.upper
+    while budget > 0:
+        path = _climb(surface, point, ~held, tolerance, gain, budget)
+        point, budget = path[-1], budget - len(path)
+        beyond = point - np.clip(point, lower, upper)
+        if beyond.any():
+            step = point - path[-2]
+            excess = np.divide(beyond, step, out=np.zeros_like(step), where=beyond != 0)
+            point = np.clip(point - excess.max() * step, lower, upper)
+            held = held | (excess == excess.max())
+            budget += len(path)  # Meeting a limit is progress, however many there are.
+            continue
+        outward = np.where(upper - point < point - lower, 1, -1)
+        released = held & (outward * surface.at(point, tolerance).gradient < -1e-6)
+        if not released.any():
+            break
+        held = held & ~released
+    return point, held
+
+
+def _climb(
+    surface: _Surface, start: Floats, moving: Bools, tolerance: float, gain: float, budget: int
+) -> list[Floats]:
+    """Return the points of a climb that ends near the top, or just after it passes a limit."""
+    path = [start]
+    if not moving.any():
+        return path
+    # The surface has tiny steps where the grid changes, so some failures in a row end the climb.
+    patience = 2 if gain == _COARSE_GAIN else 8
+
+    def whole(values: Floats) -> Floats:
+        point = start.copy()
+        point[moving] = values
+        return point
+
+    def at(values: Floats) -> Derivatives:
+        return surface.at(whole(values), tolerance)
+
+    def check(values: Floats) -> None:
+        point, here = whole(values), at(values)
+        stuck = len(path) >= patience and np.array_equal(point, path[-patience])
+        path.append(point)
+        outside = (point < surface.coordinates.lower) | (point > surface.coordinates.upper)
+        # The last term is the rounding error of the log likelihood itself.
+        if stuck or outside.any() or _newton_gain(here, moving) < gain + 1e-13 * abs(here.value):
+            raise StopIteration
+
+    optimize.minimize(
+        lambda values: -at(values).value,
+        start[moving],
+        jac=lambda values: -at(values).gradient[moving],
+        hess=lambda values: -at(values).hessian[np.ix_(moving, moving)],
+        method="trust-exact",
+        callback=check,
+        options={
+            "initial_trust_radius": np.sqrt(moving.sum()) / 2,
+            "gtol": 1e-9,
+            "maxiter": budget,
+        },
+    )
+    return path
+
+
+def _newton_gain(derivatives: Derivatives, moving: Bools, ridge: float = 1e-7) -> float:
+    """Return what a Newton step would gain; infinity if the point is near no maximum.
+
+    The ridge lets a model that is not identified, and so has flat directions, converge.
+    """
+    information, gradient = -derivatives.hessian[moving][:, moving], derivatives.gradient[moving]
+    try:
+        factor = linalg.cho_factor(information + ridge * np.diag(1 + np.abs(np.diag(information))))
+    except linalg.LinAlgError:
+        return np.inf
+    return float(gradient @ linalg.cho_solve(factor, gradient)) / 2

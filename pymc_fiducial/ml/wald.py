@@ -1,0 +1,106 @@
+"""Wald intervals by the delta method, and the notes on those that cannot be trusted."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.fits.metrics import metric_rows, metric_values
+from pymc_fiducial.ml.maximize import Maximum, central_differences
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
+
+STANDARD_ERRORS = ("hessian", "cross-product")
+#: An information matrix with a unit diagonal is singular below this eigenvalue.
+_SINGULAR = 1e-7
+_COARSE = 0.01
+
+
+class Wald(NamedTuple):
+    """The rows of a table of Wald intervals. A standard error that does not exist is NaN."""
+
+    labels: list[str]
+    estimate: Floats
+    se: Floats
+    notes: list[tuple[str, Bools]]  #: each note's text, and the rows that get it
+
+    def limits(self, prob: float) -> tuple[Floats, Floats]:
+        """Return the lower and upper limits of the intervals."""
+        reach = special.ndtri((1 + prob) / 2) * self.se
+        return self.estimate - reach, self.estimate + reach
+
+
+def check_se(se: str) -> None:
+    """Refuse an unknown kind of standard error."""
+    if not isinstance(se, str) or se not in STANDARD_ERRORS:
+        raise ValueError(f"Unknown standard error {se!r}. Choose one of {list(STANDARD_ERRORS)}.")
+
+
+def wald(
+    design: Design,
+    maximum: Maximum,
+    orient: Callable[[Parameters], Parameters],
+    metric: str,
+    se: str,
+) -> Wald:
+    """Return estimates and standard errors in `metric`, of parameters that `orient` has turned."""
+    check_se(se)
+    coordinates, point, derivatives = maximum.coordinates, maximum.point, maximum.derivatives
+
+    def values(points: Floats) -> Floats:
+        return metric_values(design, orient(coordinates.parameters(points)), metric)[1]
+
+    labels, estimate = metric_values(design, orient(coordinates.parameters(point)), metric)
+    with np.errstate(invalid="ignore"):
+        jacobian = central_differences(values, point)
+    information = -derivatives.hessian if se == "hessian" else derivatives.cross_product
+    on_limit = coordinates.on_limit(point)
+    # An angle has no information where the correlations are singular, so it is held there. So is
+    # anything else on a limit, unless the information is regular without holding it.
+    for held in (on_limit & coordinates.angles, on_limit):
+        errors, singular = _delta_method(information[np.ix_(~held, ~held)], jacobian[~held])
+        if not singular.any() or not (on_limit & ~held).any():
+            break
+    errors[singular] = np.nan
+    everywhere, bounded = np.ones(len(labels), bool), np.zeros(len(labels), bool)
+    if on_limit.any():
+        bounded = _rows_moved(design, maximum, metric, on_limit)
+        errors[_rows_moved(design, maximum, metric, held)] = np.nan
+    notes = [
+        ("did not converge", everywhere & (not maximum.converged)),
+        ("ran to a bound", bounded),
+        ("singular information", singular),
+        ("quadrature too coarse for these slopes", everywhere & (derivatives.accuracy > _COARSE)),
+    ]
+    return Wald(labels, estimate, errors, notes)
+
+
+def _delta_method(information: Floats, jacobian: Floats) -> tuple[Floats, Bools]:
+    """Return (row,) standard errors, and which rows depend on a direction without information."""
+    scale = np.sqrt(np.maximum(np.abs(np.diag(information)), 1e-12))
+    strength, directions = np.linalg.eigh(information / scale / scale[:, None])
+    squares = (directions.T @ (jacobian / scale[:, None])) ** 2
+    regular = strength > _SINGULAR
+    errors = np.sqrt((1 / strength[regular]) @ squares[regular])
+    return errors, ~(squares[~regular].sum(axis=0) <= 1e-4 * squares.sum(axis=0))
+
+
+def _rows_moved(design: Design, maximum: Maximum, metric: str, marked: Bools) -> Bools:
+    """(row,): the rows of the items, correlations or coefficients that have marked coordinates."""
+    here = maximum.coordinates.parameters(maximum.point)
+    there = maximum.coordinates.parameters(maximum.point + 0.1 * marked)
+    if design.predictors is not None:
+        return here.coefficients != there.coefficients
+    items = (here.slopes != there.slopes).any(axis=1)
+    items |= (design.thresholds & (here.intercepts != there.intercepts)).any(axis=1)
+    correlations = bool((marked & maximum.coordinates.angles).any())
+    return np.concatenate(
+        [
+            np.full(len(rows.labels), correlations)
+            if rows.name == "correlation"
+            else rows.items[:, items].any(axis=1)
+            for rows in metric_rows(design, here, metric)
+        ]
+    )

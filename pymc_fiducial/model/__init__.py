@@ -1,0 +1,1 @@
+"""What a model is, apart from PyMC: its items, parameters and population, and its responses."""

@@ -1,0 +1,163 @@
+"""Designs that have no fiducial distribution, and patterns that do not identify their items."""
+
+import numpy as np
+from scipy import linalg, sparse
+
+from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.messages import listing
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.separation import check_predictors
+
+_ANCHORS_A_FACTOR = 6
+
+
+def check_design(design: Design) -> None:
+    """Raise a ValueError, naming the cause, if the data cannot bound the design's parameters."""
+    if design.predictors is not None:
+        check_predictors(design)
+    else:
+        _check_factors(design)
+        _check_items(design)
+
+
+def _check_factors(design: Design) -> None:
+    empty = ~design.loads.any(axis=0)
+    if empty.any():
+        names = listing(design.labels.factors, where=empty, noun="factor")
+        raise ValueError(f"No item loads on {names}. Give each factor items, or leave it out.")
+    most = max(_most_factors(design.n_items), 1) if _exploratory(design) else design.n_items
+    if design.n_factors > most:
+        raise ValueError(
+            f"{design.n_factors} factors are more than {design.n_items} items can identify. "
+            f"Fit at most {most}."
+        )
+
+
+def _check_items(design: Design) -> None:
+    items, categories = design.labels.items, design.labels.categories
+    answers = design.counts.sum(axis=1)
+    if (answers == 0).any():
+        names = listing(items, where=answers == 0, noun="item")
+        raise ValueError(f"There are no responses to {names}. Leave such items out.")
+    needed = np.maximum(design.thresholds.sum(axis=1), 1)
+    if not design.common_slope:
+        needed += design.free.sum(axis=1)
+    respondents = np.bincount(_answered(design).indices, minlength=design.n_items)
+    few = (answers <= needed) | (respondents < needed)
+    if few.any():
+        details = [
+            f"{items[j]!r} ({respondents[j]} for {needed[j]} parameters)"
+            for j in np.flatnonzero(few)
+        ]
+        raise ValueError(
+            f"Too few persons answered {listing(details, noun='item', show=str)}. An item needs "
+            "more respondents than it has parameters. Leave such items out."
+        )
+    constant = ~design.thresholds.any(axis=1)
+    if constant.any():
+        details = [
+            f"{items[j]!r} (always {categories[design.counts[j].argmax()]!r})"
+            for j in np.flatnonzero(constant)
+        ]
+        raise ValueError(
+            f"Responses are constant on {listing(details, noun='item', show=str)}, so the data "
+            "put no limit on the intercept. Leave such items out."
+        )
+
+
+def linked_sets(design: Design) -> list[Ints]:
+    """Split the items into sets that have no respondent in common, the largest first."""
+    from scipy.sparse.csgraph import connected_components
+
+    answered = _answered(design)
+    lengths = np.diff(answered.indptr)
+    if lengths.max() == design.n_items:
+        return [np.arange(design.n_items)]
+    # Joining each person's first item to their others links as much as joining all pairs.
+    first = np.repeat(answered.indices[answered.indptr[:-1][lengths > 0]], lengths[lengths > 0])
+    links = np.zeros((design.n_items, design.n_items), bool)
+    links[first, answered.indices] = True
+    count, membership = connected_components(sparse.csr_array(links), directed=False)
+    return sorted((np.flatnonzero(membership == k) for k in range(count)), key=len, reverse=True)
+
+
+def unidentified(design: Design) -> Bools:
+    """Mark the items whose parameters the loading pattern does not identify.
+
+    The parameters of such an item can change without changing any covariance between the latent
+    responses to two items. Rotating an exploratory model does not count as a change.
+
+    Returns
+    -------
+    ndarray of bool, (item,)
+    """
+    marked = np.zeros(design.n_items, bool)
+    if not design.free.any():
+        return marked
+    sets = linked_sets(design)
+    if design.common_slope:
+        return marked | (len(sets[0]) < 2)
+    for items in sets:
+        if _exploratory(design):
+            marked[items] = design.n_factors > _most_factors(len(items))
+        else:
+            pattern = design.free[items], design.loads[items], design.correlated
+            marked[items] = False if _has_anchors(*pattern) else _loose_items(*pattern)
+    return marked
+
+
+def _answered(design: Design) -> sparse.csr_array:
+    """Return (person, item): who answered what."""
+    cells = (np.ones(len(design.item), bool), (design.person, design.item))
+    return sparse.csr_array(cells, shape=(design.n_persons, design.n_items))
+
+
+def _exploratory(design: Design) -> bool:
+    return bool(design.free.all()) and not design.correlated
+
+
+def _most_factors(n_items: int) -> int:
+    """Return Ledermann's bound, at which there are as many covariances as free loadings."""
+    return int((2 * n_items + 1 - np.sqrt(8 * n_items + 1)) / 2)
+
+
+def _has_anchors(free: Bools, loads: Bools, correlated: bool) -> bool:
+    """Whether a few items identify themselves and every factor, and so all other items."""
+    by_simplicity = np.argsort(loads.sum(axis=1), kind="stable")
+    taken = loads[by_simplicity] & (loads[by_simplicity].cumsum(axis=0) <= _ANCHORS_A_FACTOR)
+    anchors = by_simplicity[taken.any(axis=1)]
+    spanning = np.linalg.matrix_rank(loads[anchors].astype(float)) == loads.shape[1]
+    return spanning and not _loose_items(free[anchors], loads[anchors], correlated).any()
+
+
+def _loose_items(free: Bools, loads: Bools, correlated: bool) -> Bools:
+    """Mark the items that the Jacobian's null space reaches, at a point in general position."""
+    rows, kind, counts = np.unique(
+        np.hstack([free, loads]), axis=0, return_inverse=True, return_counts=True
+    )
+    free, loads = np.hsplit(rows, 2)
+    # Among items with the same q loadings, 2q + 1 determine all that any number of them does.
+    kept = np.repeat(np.arange(len(rows)), np.minimum(counts, 2 * loads.sum(axis=1) + 1))
+    gram = _jacobian_gram(free[kept], loads[kept], correlated)
+    loose = np.zeros(len(rows), bool)
+    if gram.size:
+        null_space = linalg.eigh(gram, subset_by_value=(-np.inf, 1e-11 * gram.max(initial=1.0)))[1]
+        owner = kept[np.nonzero(free[kept])[0]]
+        loose[owner[np.linalg.norm(null_space[: len(owner)], axis=1) > 1e-5]] = True
+    return loose[kind.ravel()]
+
+
+def _jacobian_gram(free: Bools, loads: Bools, correlated: bool) -> Floats:
+    """Return J'J, for the Jacobian J of the covariances in the slopes, then the correlations."""
+    rng = np.random.default_rng(0)
+    n_items, n_factors = free.shape
+    slopes = loads * rng.uniform(0.5, 1.5, free.shape) * rng.choice([-1, 1], free.shape)
+    first, second = np.triu_indices(n_factors if correlated else 0, 1)
+    correlation = np.eye(n_factors)
+    correlation[first, second] = correlation[second, first] = rng.uniform(0.2, 0.6, len(first))
+    # Each parameter moves the covariance matrix by u v' + v u', of which the diagonal is unseen.
+    item, factor = np.nonzero(free)
+    u = np.hstack([np.eye(n_items)[:, item], slopes[:, first]])
+    v = np.hstack([(slopes @ correlation)[:, factor], slopes[:, second]])
+    cross, diagonal = u.T @ v, u * v
+    return (u.T @ u) * (v.T @ v) + cross * cross.T - 2 * diagonal.T @ diagonal

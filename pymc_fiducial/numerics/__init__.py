@@ -1,1 +1,0 @@
-"""Array functions of a design and its parameters."""

@@ -1,0 +1,132 @@
+"""Plots of item and test curves with their bands."""
+
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from pymc_fiducial.fits.item_draws import item_positions, read_item_fit
+from pymc_fiducial.plots.panels import (
+    LEGEND,
+    category_colours,
+    check_size,
+    label_figure,
+    panel_title,
+    wrap_panels,
+)
+from pymc_fiducial.plots.text import literal
+from pymc_fiducial.scoring.curves import TEST_KINDS, fit_curves
+from pymc_fiducial.tables.summary import kind_name
+
+if TYPE_CHECKING:
+    from arviz_plots import PlotCollection
+    from matplotlib.axes import Axes
+
+_QUANTITIES = {
+    "item": "Expected category, counted from 0",
+    "category": "Probability of the category",
+    "item-information": "Item information",
+    "expected-score": "Expected sum score",
+    "test-information": "Test information",
+}
+
+
+def plot_curves(
+    idata: xr.DataTree,
+    kind: str = "item",
+    *,
+    items: Iterable[Hashable] | None = None,
+    factor: Hashable | None = None,
+    ability: ArrayLike | None = None,
+    prob: float = 0.95,
+    model: pm.Model | None = None,
+    progressbar: bool = True,
+    **pc_kwargs: Any,
+) -> "PlotCollection":
+    """Plot curves along an ability: the median, a dark pointwise and a light simultaneous band.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fiducial or Bayesian fit, or the result of `rotate`.
+    kind : {"item", "category", "item-information", "expected-score", "test-information"}
+        The first three have a panel for each item, 120 at most, and the others for each factor.
+    items, factor, ability, prob, model, progressbar
+        As in `curves`.
+    **pc_kwargs
+        Passed to `arviz_plots.PlotCollection.wrap`, such as ``col_wrap`` and ``figure_kwargs``.
+
+    Returns
+    -------
+    arviz_plots.PlotCollection
+        Drawn with Matplotlib. Its ``data`` is the result of `curves`.
+    """
+    fit = read_item_fit(idata, model)
+    design, chosen = fit.design, item_positions(fit.design, items)
+    if kind not in TEST_KINDS:
+        check_size(len(chosen))
+    data = fit_curves(fit, kind, chosen, factor, ability, prob, progressbar)
+    dim = "factor" if kind in TEST_KINDS else "item"
+    collection, panels = wrap_panels(data, dim, pc_kwargs)
+    colours = category_colours(data.sizes.get("category", 1))
+    several = design.n_factors > 1
+
+    for position, axes in enumerate(panels):
+        panel = data.isel({dim: position})
+        for k, colour in enumerate(colours):
+            _draw_curve(axes, panel.isel(category=k, missing_dims="ignore"), colour)
+        if dim == "item" or several:
+            axes.set_title(panel_title(panel[dim].item()), fontsize=9)
+        if dim == "item" and several:
+            axes.set_xlabel(literal(panel["factor"].item(), 28), fontsize=8, labelpad=1)
+    _set_heights(panels, data, kind, len(design.labels.categories) - 1, len(chosen))
+
+    quantity = _QUANTITIES[kind]
+    if kind == "item" and not design.ordinal:
+        quantity = f"Probability of {literal(design.labels.categories[1], 20)}"
+    label_figure(collection, "Ability", quantity)
+    _add_legend(collection, colours, f"{100 * prob:g}% {kind_name(fit)}")
+    return collection
+
+
+def _draw_curve(axes: "Axes", curve: xr.Dataset, colour: Any) -> None:
+    curve = curve.sortby("ability")
+    ability = curve["ability"].values
+    for prefix, alpha in (("simultaneous_", 0.15), ("", 0.25)):
+        lower, upper = curve[f"{prefix}lower"].values, curve[f"{prefix}upper"].values
+        axes.fill_between(ability, lower, upper, color=colour, alpha=alpha, linewidth=0)
+    axes.plot(ability, curve["median"].values, color=colour, linewidth=1.3)
+    axes.margins(x=0)
+
+
+def _set_heights(panels: list["Axes"], data: xr.Dataset, kind: str, top: int, n_items: int) -> None:
+    """Give the panels one range, but for those whose information would flatten the others."""
+    if kind.endswith("information"):
+        # The band of a very steep item reaches far beyond its curve, and is cut off.
+        peaks = data["median"].values.max(axis=1)
+        needed = np.minimum(data["simultaneous_upper"].values.max(axis=1), 4 * peaks)
+        usual = needed[needed <= 3 * np.median(needed)].max()
+        heights = np.maximum(needed, usual).clip(1e-3)
+    else:
+        height = {"item": top, "category": 1, "expected-score": top * n_items}[kind]
+        heights = np.full(len(panels), height)
+    for axes, height in zip(panels, heights, strict=True):
+        axes.set_ylim(-0.02 * height, 1.02 * height)
+
+
+def _add_legend(collection: "PlotCollection", colours: list[Any], level: str) -> None:
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+
+    shade = colours[0] if len(colours) == 1 else "0.2"
+    handles: list[Any] = [Line2D([], [], color=colour) for colour in colours]
+    handles += [Patch(color=shade, alpha=alpha, linewidth=0) for alpha in (0.36, 0.15)]
+    names = collection.data["category"].values if len(colours) > 1 else ["median"]
+    labels = [*(literal(name, 20) for name in names), f"pointwise {level}", "simultaneous"]
+    figure = collection.viz["figure"].item()
+    inches = 0.6 + 0.06 * np.mean([len(label) for label in labels])
+    fitting = max(1, int(0.85 * figure.get_figwidth() / inches))
+    figure.legend(handles, labels, ncols=min(len(labels), fitting), **LEGEND)

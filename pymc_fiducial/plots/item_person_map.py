@@ -1,0 +1,130 @@
+"""The item-person map."""
+
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from pymc_fiducial.arguments import check_prob
+from pymc_fiducial.fits.item_draws import read_item_fit
+from pymc_fiducial.plots.panels import LEGEND, category_colours, check_size, wrap_panels
+from pymc_fiducial.plots.text import literal
+from pymc_fiducial.scoring.item_map import item_person_map
+from pymc_fiducial.tables.summary import kind_name
+
+if TYPE_CHECKING:
+    from arviz_plots import PlotCollection
+    from matplotlib.axes import Axes
+
+_MOST_ITEMS = 400
+_NARROWEST, _WIDEST = 3.5, 6.0
+_PERSONS_INCHES = 1.1
+
+
+def plot_item_person_map(
+    idata: xr.DataTree,
+    *,
+    items: Iterable[Hashable] | None = None,
+    factor: Hashable | None = None,
+    prob: float = 0.95,
+    model: pm.Model | None = None,
+    **pc_kwargs: Any,
+) -> "PlotCollection":
+    """Plot the persons' abilities above the items' difficulties, on one scale (a Wright map).
+
+    The persons are shown by their plausible values, which unlike scores are not shrunken. An
+    arrowhead is a difficulty beyond the axis, and a grey item may have a slope of zero.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fiducial or Bayesian fit, or the result of `rotate`.
+    items : list, optional
+        The items to show, 400 at most. By default those that belong to the factor.
+    factor : optional
+        By default the general factor, or else the first.
+    prob : float
+        The probability of each difficulty's interval.
+    model : pymc.Model, optional
+        The model that was sampled, if it is not from one of this package's builders.
+    **pc_kwargs
+        Passed to `arviz_plots.PlotCollection.wrap`, such as ``figure_kwargs``.
+
+    Returns
+    -------
+    arviz_plots.PlotCollection
+        Drawn with Matplotlib. Its ``data`` holds the plotted values.
+    """
+    check_prob(prob)
+    fit = read_item_fit(idata, model)
+    data = item_person_map(fit, items, factor, prob)
+    n_items, n_thresholds = data["median"].shape
+    check_size(n_items, _MOST_ITEMS)
+    names = [literal(name, 36) for name in data["item"].values]
+    height = max(1.2, n_items * (0.15 if n_thresholds == 1 else 0.2))
+    collection, (above, below) = wrap_panels(
+        xr.Dataset({"empty": ("panel", [0, 0])}, {"panel": ["persons", "items"]}),
+        "panel",
+        pc_kwargs | {"col_wrap": 1},
+        figsize=(5.8 + 0.06 * max(map(len, names)), 1.1 + _PERSONS_INCHES + height),
+        height_ratios=[_PERSONS_INCHES, height],
+        sharex=True,
+    )
+    collection.data = data
+    reach = np.clip(float(abs(data["median"]).fillna(0).max()) + 0.5, _NARROWEST, _WIDEST)
+
+    values = data["plausible_value"].values
+    weights = np.full(values.size, 1 / len(values))
+    above.hist(
+        values.ravel(),
+        bins=48,
+        range=(-_WIDEST, _WIDEST),
+        weights=weights,
+        color="0.6",
+        rwidth=0.92,
+    )
+    above.set_ylabel("Persons", fontsize=9)
+
+    handles = _draw_items(below, data, reach)
+    below.set_yticks(range(n_items), names, fontsize=8)
+    below.set(xlim=(-reach, reach), ylim=(-0.7, n_items - 0.3))
+    scale = literal(data["factor"].item(), 40) if fit.design.n_factors > 1 else "Ability"
+    below.set_xlabel(
+        f"{scale}, and difficulty with its {100 * prob:g}% {kind_name(fit)} interval", fontsize=9
+    )
+    if n_thresholds > 1:
+        labels = [
+            f"\N{GREATER-THAN OR EQUAL TO} {literal(k, 16)}" for k in data["threshold"].values
+        ]
+        collection.viz["figure"].item().legend(
+            handles, labels, ncols=min(n_thresholds, 5), **LEGEND
+        )
+    return collection
+
+
+def _draw_items(axes: "Axes", data: xr.Dataset, reach: float) -> list[Any]:
+    """Draw a row for each item, and return a legend handle for each threshold."""
+    from matplotlib.lines import Line2D
+
+    n_items, n_thresholds = data["median"].shape
+    rows, doubtful = np.arange(n_items), data["doubtful"].values
+    axes.hlines(rows, -reach, reach, color="0.93", linewidth=0.6, zorder=0)
+    colours = category_colours(n_thresholds)
+    for k, colour in enumerate(colours):
+        median, lower, upper = (data[name].values[:, k] for name in ("median", "lower", "upper"))
+        heights = rows + 0.5 * ((k + 0.5) / n_thresholds - 0.5)
+        for some, shade in ((~doubtful, colour), (doubtful, "0.65")):
+            axes.hlines(heights[some], lower[some], upper[some], color=shade, linewidth=1.2)
+            places = {"o": abs(median) <= reach, "<": median < -reach, ">": median > reach}
+            for marker, placed in places.items():
+                shown = median[some & placed].clip(-reach, reach), heights[some & placed]
+                axes.plot(
+                    *shown,
+                    marker,
+                    color=shade,
+                    markersize=3.5 if marker == "o" else 6,
+                    clip_on=False,
+                )
+    return [Line2D([], [], color=colour, marker="o", markersize=3.5) for colour in colours]

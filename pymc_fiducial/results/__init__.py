@@ -1,1 +1,0 @@
-"""Tables, rotations, scores and checks computed from a fit."""

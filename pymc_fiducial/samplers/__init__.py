@@ -1,0 +1,1 @@
+"""Chains on the fiducial law. Each subpackage holds a sampler beside its kernels."""

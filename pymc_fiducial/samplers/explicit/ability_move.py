@@ -1,0 +1,222 @@
+"""The move of every person's abilities, given the items.
+
+The proposal is a Newton step with the person's average curvature, learnt in warm-up. That is
+accepted more often than one with the curvature at each end, and needs no second derivatives.
+"""
+
+import math
+
+from pymc_fiducial.compiled.lanes import (
+    WIDTH,
+    Lanes,
+    as_lanes,
+    broadcast,
+    log,
+    total,
+    where_positive,
+)
+from pymc_fiducial.compiled.matrices import cholesky, inner, invert
+from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.random import fill_uniform, normal_lanes
+from pymc_fiducial.samplers.explicit.arrays import (
+    ABILITY_RATE,
+    GREEDY,
+    Layout,
+    State,
+    Tuning,
+    Work,
+    tally,
+)
+from pymc_fiducial.samplers.explicit.bases import cell_weight
+from pymc_fiducial.samplers.explicit.cells import add_cells, add_curvature
+from pymc_fiducial.samplers.explicit.determinants import determinant_ratio, replace_row
+from pymc_fiducial.samplers.explicit.newton import newton_move
+
+# A share of the proposals are short steps, which still work where the curvature has grown.
+_SHORT_STEPS, _SHORT_PERSISTENCE = 0.05, 0.95
+
+
+@compact
+def update_abilities(layout: Layout, state: State, tuning: Tuning, work: Work) -> None:
+    """Take one Metropolis-Hastings step for each person."""
+    _tabulate(layout, state, work)
+    _find_axes(tuning, work)
+    features, proposals = as_lanes(state.features), as_lanes(work.proposals)
+    margins = as_lanes(work.margins)
+    for tile in range(len(margins)):
+        if len(layout.tile_columns):
+            _gather_coefficients(layout, work, tile)
+        margins[tile] = _propose(layout, state, tuning, work, tile)
+    _settle_basis_persons(layout, state, work)
+
+    accepted = broadcast(0.0)
+    for tile in range(len(margins)):
+        margin = margins[tile] * features[0, tile]
+        accepted += where_positive(margin, 1.0, 0.0)
+        for d in range(1, len(features)):
+            features[d, tile] = where_positive(margin, proposals[d, tile], features[d, tile])
+    tally(work, ABILITY_RATE, total(accepted), len(layout.positions))
+
+
+@inline
+def _tabulate(layout: Layout, state: State, work: Work) -> None:
+    """Arrange the values by column and feature, and invert the factors' correlations."""
+    dense = len(layout.tile_columns) == 0
+    for column in range(len(layout.column_item)):
+        for t in range(layout.term_start[column], layout.term_start[column + 1]):
+            feature, value = layout.term_feature[t], state.values[layout.term_value[t]]
+            work.table[column, feature] = value
+            if dense:
+                as_lanes(work.coefficients)[feature, column] = broadcast(value)
+    invert(state.correlation, work.hessian, work.precision)
+
+
+@inline
+def _gather_coefficients(layout: Layout, work: Work, tile: int) -> None:
+    """Copy the values of a sparse tile's cells into their order."""
+    table, coefficients = work.table, work.coefficients
+    start, end = layout.tile_start[tile] * WIDTH, layout.tile_start[tile + 1] * WIDTH
+    columns = layout.tile_columns[start:end]
+    for feature in range(table.shape[1]):
+        for cell in range(len(columns)):
+            coefficients[feature, cell] = table[columns[cell], feature]
+
+
+@inline
+def _find_axes(tuning: Tuning, work: Work) -> None:
+    """Find orthonormal axes, the rows of ``work.axes``, that turn with the factors.
+
+    The chain wanders through reflections and rotations; on these axes a person's curvature
+    stays put. They depend on the items alone, so the proposal may use them.
+    """
+    axes, slopes, n_factors = work.axes, work.table, len(work.axes)
+    for d in range(n_factors):
+        for e in range(n_factors):
+            axes[d, e] = 1e-6 * (d == e)
+    for column in range(len(slopes) if n_factors > 1 else 0):
+        size = 3.0  # as in a loading, so that no steep item decides
+        for e in range(n_factors):
+            size += slopes[column, e + 1] ** 2
+        for d in range(n_factors):
+            weight = tuning.anchor[column, d] / math.sqrt(size)
+            for e in range(n_factors):
+                axes[d, e] += weight * slopes[column, e + 1]
+    for d in range(n_factors):
+        for earlier in range(d + 1):
+            overlap = inner(axes[d], axes[earlier])
+            share = overlap if earlier < d else 1.0 - 1.0 / math.sqrt(overlap)
+            for e in range(n_factors):
+                axes[d, e] -= share * axes[earlier, e]
+
+
+@inline
+def _propose(layout: Layout, state: State, tuning: Tuning, work: Work, tile: int) -> Lanes:
+    """Fill a tile's proposals; return log ratios less log uniforms, leaving out the bases."""
+    features, proposals = as_lanes(state.features), as_lanes(work.proposals)
+    gradient, root = as_lanes(work.turned), as_lanes(tuning.curvature_root)[tile]
+    noise, step, n_factors = as_lanes(work.noise), as_lanes(work.lane_step), len(work.axes)
+    fill_uniform(state.random, work.noise)
+    for d in range(n_factors):
+        step[d] = normal_lanes(noise[2 * d + 2], noise[2 * d + 3])
+    persistence = where_positive(_SHORT_STEPS - noise[0], _SHORT_PERSISTENCE, 0.0)
+
+    learning = tuning.learning_rate[0] > 0
+    current = _log_density(layout, work, features, tile, learning)
+    if learning:
+        _learn_curvature(tuning, work, tile)
+    forward = newton_move(gradient, root, step, n_factors, persistence, False)
+    for e in range(n_factors):
+        ability = features[e + 1, tile]
+        for d in range(n_factors):
+            ability += work.axes[d, e] * step[d]
+        proposals[e + 1, tile] = ability
+    gain = _log_density(layout, work, proposals, tile, False) - current
+    back = newton_move(gradient, root, step, n_factors, persistence, True)
+    margin = gain + back - forward - log(noise[1])
+    return max(gain, margin) if tuning.moves[0] & GREEDY else margin
+
+
+@compact
+def _learn_curvature(tuning: Tuning, work: Work, tile: int) -> None:
+    """Move a tile's average curvature toward the one in `work`, and factor it."""
+    hessian, row, axes = as_lanes(work.lane_hessian), as_lanes(work.lane_gradient), work.axes
+    mean, root = as_lanes(tuning.curvature)[tile], as_lanes(tuning.curvature_root)[tile]
+    for d in range(len(axes)):
+        for b in range(len(axes)):
+            row[b] = broadcast(0.0)
+            for a in range(len(axes)):
+                row[b] += axes[d, a] * hessian[max(a, b), min(a, b)]
+        for e in range(d + 1):
+            change = -mean[d, e]
+            for b in range(len(axes)):
+                change += row[b] * axes[e, b]
+            mean[d, e] = root[d, e] = mean[d, e] + tuning.learning_rate[0] * change
+    cholesky(root, len(axes))
+
+
+@compact
+def _log_density(layout: Layout, work: Work, features: Lanes, tile: int, curvature: bool) -> Lanes:
+    """Return a tile's log density, leaving its gradient on the axes in ``work.turned``."""
+    gradient, hessian = as_lanes(work.lane_gradient), as_lanes(work.lane_hessian)
+    n_factors, result = len(work.precision), broadcast(0.0)
+    for d in range(n_factors):
+        pull = broadcast(0.0)
+        for e in range(n_factors):
+            pull -= work.precision[d, e] * features[e + 1, tile]
+            if curvature:
+                hessian[d, e] = broadcast(work.precision[d, e])
+        gradient[d] = pull
+        result += 0.5 * pull * features[d + 1, tile]
+
+    signs = as_lanes(layout.tile_signs)[layout.tile_start[tile] : layout.tile_start[tile + 1]]
+    multipliers, coefficients = as_lanes(work.multipliers), as_lanes(work.coefficients)
+    for run in range(len(layout.run_start) - 1):
+        first, end = layout.run_start[run], layout.run_start[run + 1]
+        # A sparse tile mixes columns, so it is one run over all factors.
+        sparse, term = len(layout.tile_columns) > 0, layout.term_start[first] + 1
+        n_free = n_factors if sparse else layout.term_start[first + 1] - term
+        for t in range(n_free):
+            feature = t + 1 if sparse else layout.term_feature[term + t]
+            work.rows[t], work.targets[t] = feature, feature - 1
+            multipliers[t] = features[feature, tile]
+        work.rows[n_free], multipliers[n_free] = 0, broadcast(1.0)
+        cells = signs[first:end]
+        result += add_cells(work, cells, coefficients, first, n_free + 1, n_free, 0)
+        if curvature:
+            add_curvature(work, len(cells), coefficients, first, n_free, 0)
+
+    for d in range(n_factors):
+        turned = broadcast(0.0)
+        for e in range(n_factors):
+            turned += work.axes[d, e] * gradient[e]
+        as_lanes(work.turned)[d] = turned
+    return result
+
+
+@inline
+def _settle_basis_persons(layout: Layout, state: State, work: Work) -> None:
+    """Add the bases' share to the margins, one person after another as they share determinants."""
+    old, new, n_slots = state.features, work.proposals, len(state.slot_person)
+    for slot in range(n_slots):
+        person = state.slot_person[slot]
+        work.next_slot[slot], work.first_slot[person] = work.first_slot[person], slot
+
+    for head in range(n_slots):
+        person = state.slot_person[head]
+        if work.first_slot[person] != head:
+            continue
+        work.first_slot[person] = -1
+        # A common slope's block can hold a person twice, but only one of those rows then enters
+        # the determinant, so the ratios multiply without updates between them.
+        ratio, slot = 1.0, head
+        while slot >= 0:
+            column, sign = state.slot_column[slot], state.slot_sign[slot]
+            ratio *= cell_weight(layout, state, column, sign, new, person)
+            ratio /= cell_weight(layout, state, column, sign, old, person)
+            ratio *= abs(determinant_ratio(layout, state, work, slot, column, new, person))
+            slot = work.next_slot[slot]
+        work.margins[person] += math.log(ratio)
+        slot = head if work.margins[person] > 0 else -1
+        while slot >= 0:
+            replace_row(layout, state, work, slot, state.slot_column[slot], new, person)
+            slot = work.next_slot[slot]

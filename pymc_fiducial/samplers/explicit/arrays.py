@@ -1,0 +1,147 @@
+"""The arrays of the vertex sampler.
+
+Every model is a set of binary **columns**, one for each threshold of each item. A graded
+response is a 1 in the column below its category and a 0 in the column above, since
+
+    F(a) - F(b) = F(a) F(-b) (1 - exp(b - a)).
+
+A column's logit is a sum of **terms**, each a **value** times a **feature**. Feature 0 is the
+constant; the abilities, or a regression's predictors and offset, follow. Free values come first,
+in **blocks**, one for each item, and then any common slope. A basis has one cell for each free
+value, so its **slots** are numbered as the values are. A **group** is the values that one move
+updates: a block, or a common slope.
+
+Cells lie in **packs** of sixteen, twice over: column by column for the item moves, and by
+**tiles** of sixteen persons for the ability move. A sign of +1 or -1 is a response and 0 is
+padding. A dense layout gives every person a place in every column; a sparse one lists the cells.
+"""
+
+from typing import NamedTuple
+
+from numpy import ndarray
+
+from pymc_fiducial.compiled.options import inline
+
+
+class Layout(NamedTuple):
+    """The model and data, which no move changes. ``*_start`` arrays delimit ranges."""
+
+    term_start: ndarray  # (column + 1,)
+    term_feature: ndarray  # (term,); an intercept is its column's first term
+    term_value: ndarray  # (term,)
+    column_item: ndarray  # (column,)
+    column_block: ndarray  # (column, 2): the range of its block's values
+    shared_slot: ndarray  # (1,): that of a common slope, which is in no block; -1 if none
+    between: ndarray  # (column,): responses in the category between it and the next column
+    group_columns: ndarray  # (group, 2)
+    group_values: ndarray  # (group, 2)
+
+    column_start: ndarray  # (column + 1,), in packs
+    column_signs: ndarray  # lanes (pack,)
+    column_persons: ndarray  # like column_signs; empty if dense
+    tile_start: ndarray  # (tile + 1,), in packs
+    tile_signs: ndarray  # lanes (pack,)
+    tile_columns: ndarray  # like tile_signs; empty if dense
+    run_start: ndarray  # (run + 1,): neighbouring columns that share their features
+    positions: ndarray  # (person,): where each of the user's persons is kept
+
+    max_slope: ndarray  # (1,)
+    limit_start: ndarray  # (column + 1,): limits on a weighted sum of values, over a divisor
+    limit_values: ndarray  # (limit, summand)
+    limit_weights: ndarray  # (limit, summand)
+    limit_divisor: ndarray  # (limit,): a value, or -1 for none
+    limit_range: ndarray  # (limit, 2)
+
+    parents: ndarray  # (factor, factor + 1): features that the frame move may add to a factor
+    scalable: ndarray  # (factor,): whether the frame move may stretch it
+    lkj_eta: ndarray  # (1,); 0 for uncorrelated factors
+
+
+class State(NamedTuple):
+    """What a chain carries from one sweep to the next."""
+
+    values: ndarray  # (value,)
+    features: ndarray  # lanes (feature, tile); zero past the last person
+    correlation: ndarray  # (factor, factor)
+    slot_column: ndarray  # (slot,)
+    slot_person: ndarray  # (slot,)
+    slot_sign: ndarray  # (slot,)
+    random: ndarray  # (1,)
+
+
+class Tuning(NamedTuple):
+    """What warm-up sets, and the tallies that it goes by."""
+
+    moves: ndarray  # (1,): a sum of the flags below
+    sweeps: ndarray  # (1,): for each draw
+    anchor: ndarray  # (column, factor): loadings that fix the axes of the next two
+    curvature: ndarray  # lanes (tile, factor, factor): of each person's log density, on average
+    curvature_root: ndarray  # its Cholesky factor
+    learning_rate: ndarray  # (1,): the weight of this sweep in `curvature`; 0 after warm-up
+    item_share: ndarray  # (1,): the chance that a group's values get their own moves in a sweep
+    persistence: ndarray  # (group,): of the Newton proposal; below 0 it overshoots
+    exchanges: ndarray  # (group,): the chance of a basis move in a sweep
+    slices: ndarray  # (group,): mean number of slice moves in a sweep
+    tilts: ndarray  # (factor,): how many in a sweep; none for uncorrelated factors
+    tilt_steps: ndarray  # (factor,)
+    accepted: ndarray  # (group,): Newton proposals accepted so far
+
+
+ABILITIES, BASES, ITEMS, SLICES, FRAME, JOINT, TILTS = 1, 2, 4, 8, 16, 32, 64
+BASIC_MOVES = ABILITIES | BASES | ITEMS | SLICES | FRAME | TILTS
+#: Also accept whatever raises the density. This finds the mode at the start of warm-up.
+GREEDY = 128
+
+
+class Work(NamedTuple):
+    """Scratch space. Only the tallies outlive a sweep."""
+
+    rows: ndarray  # (feature,)
+    targets: ndarray  # (feature,)
+    multipliers: ndarray  # lanes (feature,)
+    gathered: ndarray  # lanes (feature, pack)
+    weights: ndarray  # lanes (pack,)
+    opposite: ndarray  # lanes (pack,)
+    lane_gradient: ndarray  # lanes (feature,)
+    lane_hessian: ndarray  # lanes (feature, feature)
+
+    table: ndarray  # (column, feature): the values by feature
+    coefficients: ndarray  # lanes (feature, pack)
+    noise: ndarray  # lanes (2 * factor + 2,)
+    lane_step: ndarray  # lanes (factor,)
+    proposals: ndarray  # like State.features
+    margins: ndarray  # lanes (tile,)
+    precision: ndarray  # (factor, factor)
+    axes: ndarray  # (factor, factor)
+    turned: ndarray  # lanes (factor,)
+
+    gradient: ndarray  # (size,), for the largest group or the frame
+    hessian: ndarray  # (size, size)
+    step: ndarray  # (size,)
+    saved: ndarray  # (value,)
+    trial: ndarray  # (value,)
+    matrices: ndarray  # (2, factor, factor)
+
+    duals: ndarray  # (slot, block size): the inverse of each basis matrix, transposed
+    first_slot: ndarray  # (person,); -1 between uses
+    next_slot: ndarray  # (slot,)
+    tallies: ndarray  # (rate, 3): proposals accepted and made, and the latest rate
+
+
+ABILITY_RATE, BASIS_RATE, ITEM_RATE = range(3)
+
+
+@inline
+def tally(work: Work, rate: int, accepted: float, made: float) -> None:
+    """Count proposals toward an acceptance rate."""
+    work.tallies[rate, 0] += accepted
+    work.tallies[rate, 1] += made
+
+
+class Draws(NamedTuple):
+    """Where a call records its draws."""
+
+    values: ndarray  # (draw, value)
+    correlation: ndarray  # (draw, factor, factor)
+    abilities: ndarray  # (draw, person, factor), or no draws if they are not wanted
+    acceptance: ndarray  # (draw, rate)

@@ -1,0 +1,199 @@
+"""Moves of the abilities' origin, scale and shear, which leave every logit as it was.
+
+The items make up for each change, and the bases' determinants cancel the Jacobian of that, so
+only the abilities' normal density and the support have a say.
+"""
+
+import math
+
+from numpy import ndarray
+
+from pymc_fiducial.compiled.lanes import as_lanes, broadcast, total
+from pymc_fiducial.compiled.matrices import cholesky, copy, inner, invert, solve_lower, solve_upper
+from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.random import chi_square, normal, uniform
+from pymc_fiducial.samplers.explicit.arrays import Layout, State, Work
+from pymc_fiducial.samplers.explicit.support import in_support
+
+
+@compact
+def update_frame(layout: Layout, state: State, work: Work) -> None:
+    """Redraw the frame, and with it the correlations where they are free."""
+    if layout.lkj_eta[0] > 0:
+        _redraw_means(layout, state, work)
+        _redraw_covariance(layout, state, work)
+    else:
+        for factor in range(len(state.correlation)):
+            _redraw_regression(layout, state, work, factor)
+
+
+@inline
+def _redraw_regression(layout: Layout, state: State, work: Work, factor: int) -> None:
+    """Redraw a factor's regression on its parents, and the length of its residual."""
+    rows, gram, shift, k = work.rows, work.hessian, work.step, 0
+    for feature in range(layout.parents.shape[1]):
+        rows[k] = feature
+        k += layout.parents[factor, feature]
+    rows[k] = factor + 1
+    for a in range(k + 1):
+        for b in range(a + 1):
+            gram[a, b] = _dot(state, rows[a], rows[b])
+    cholesky(gram, k + 1)
+
+    scale = 1.0
+    if layout.scalable[factor]:
+        scale = math.sqrt(chi_square(state.random, float(len(layout.positions) - k))) / gram[k, k]
+    for a in range(k):
+        shift[a] = normal(state.random) - scale * gram[k, a]
+    solve_upper(gram, shift, k)
+
+    mix = work.gradient
+    for feature in range(len(state.features)):
+        mix[feature] = 0.0
+    for a in range(k):
+        mix[rows[a]] = shift[a]
+    copy(state.values, work.saved)
+    _compensate(layout, state, work, factor, scale, mix)
+    if _keep_values(layout, state, work):
+        transform(state, factor, scale, mix)
+
+
+@inline
+def _redraw_means(layout: Layout, state: State, work: Work) -> None:
+    """Redraw the mean of correlated abilities from ``N(0, R / n)``."""
+    n, n_factors, root = len(layout.positions), len(state.correlation), work.matrices[0]
+    for d in range(n_factors):
+        copy(state.correlation[d], root[d])
+        work.step[d] = normal(state.random) / math.sqrt(n)
+    cholesky(root, n_factors)
+    for d in range(n_factors - 1, -1, -1):
+        mean = 0.0
+        for e in range(d + 1):
+            mean += root[d, e] * work.step[e]
+        work.step[d] = mean - _dot(state, 0, d + 1) / n
+    _move_factors(layout, state, work, work.step, False)
+
+
+@inline
+def _redraw_covariance(layout: Layout, state: State, work: Work) -> None:
+    """Redraw the factors' covariance row by row; keep its correlations and absorb its scales."""
+    n_factors, gram, covariance = len(state.correlation), work.matrices[0], work.matrices[1]
+    for d in range(n_factors):
+        copy(state.correlation[d], covariance[d])
+        for e in range(d + 1):
+            gram[d, e] = _dot(state, d + 1, e + 1)
+    cholesky(gram, n_factors)
+    invert(covariance, work.hessian, work.precision)
+    for k in range(2 * n_factors):  # there and back, so that the whole can be refused as one move
+        _redraw_row(layout, state, work, min(k, 2 * n_factors - 1 - k))
+
+    for d in range(n_factors):
+        work.step[d] = 1.0 / math.sqrt(covariance[d, d])
+    if _move_factors(layout, state, work, work.step, True):
+        for d in range(n_factors):
+            for e in range(d):
+                correlation = covariance[d, e] * work.step[d] * work.step[e]
+                state.correlation[d, e] = state.correlation[e, d] = correlation
+
+
+@compact
+def _redraw_row(layout: Layout, state: State, work: Work, d: int) -> None:
+    """Propose a factor's regression on the others from the inverse-Wishart law of the abilities.
+
+    The LKJ law adds a power of the correlations' determinant. For a whole matrix of many factors
+    that ratio would refuse nearly every proposal; for a row it is mild.
+    """
+    root, covariance, precision = work.matrices[0], work.matrices[1], work.precision
+    size, residual, row = len(precision), work.gradient, work.step
+    for e in range(size):
+        residual[e], row[e] = e == d, normal(state.random)
+    solve_lower(root, residual, size)
+    solve_upper(root, residual, size)
+    solve_upper(root, row, size)
+    pivot = residual[d]
+    spread = 1.0 / math.sqrt(pivot * chi_square(state.random, float(len(layout.positions))))
+    for e in range(size):  # the weights of the factors in the new residual; 1 for this factor
+        residual[e] = residual[e] / pivot * (1.0 + spread * row[d]) - spread * row[e]
+    variance = spread**2
+    for e in range(size):
+        row[e] = covariance[e, d] - inner(covariance[e], residual)
+        variance -= residual[e] * row[e] * (e != d)
+    row[d] = variance
+
+    ratio = spread**2 / variance * covariance[d, d] * precision[d, d]
+    if uniform(state.random) < ratio ** (layout.lkj_eta[0] + 0.5 * (size - 1)):
+        for e in range(size):
+            covariance[d, e] = covariance[e, d] = row[e]
+        copy(precision[d], row)
+        for e in range(size):
+            for f in range(size):
+                precision[e, f] += residual[e] * residual[f] / spread**2 - row[e] * row[f] / row[d]
+
+
+@compact
+def _move_factors(
+    layout: Layout, state: State, work: Work, amounts: ndarray, stretch: bool
+) -> bool:
+    """Shift or `stretch` all factors by these amounts, unless that leaves the support."""
+    mix = work.gradient
+    for feature in range(len(state.features)):
+        mix[feature] = 0.0
+    copy(state.values, work.saved)
+    for factor in range(len(state.correlation)):
+        scale, mix[0] = (amounts[factor], 0.0) if stretch else (1.0, amounts[factor])
+        _compensate(layout, state, work, factor, scale, mix)
+    if not _keep_values(layout, state, work):
+        return False
+    for factor in range(len(state.correlation)):
+        scale, mix[0] = (amounts[factor], 0.0) if stretch else (1.0, amounts[factor])
+        transform(state, factor, scale, mix)
+    return True
+
+
+@compact
+def _compensate(
+    layout: Layout, state: State, work: Work, factor: int, scale: float, mix: ndarray
+) -> None:
+    """Change the values so that `transform` with the same arguments will keep every logit."""
+    before = work.trial
+    copy(state.values, before)
+    for column in range(len(layout.column_item)):
+        terms = range(layout.term_start[column], layout.term_start[column + 1])
+        slope = 0.0
+        for t in terms:
+            if layout.term_feature[t] == factor + 1:
+                slope = state.values[layout.term_value[t]] = before[layout.term_value[t]] / scale
+        for t in terms:
+            value, share = layout.term_value[t], mix[layout.term_feature[t]]
+            if share != 0.0:
+                state.values[value] = before[value] - slope * share
+
+
+@compact
+def transform(state: State, factor: int, scale: float, mix: ndarray) -> None:
+    """Scale a factor's abilities, and add the other features to them in proportions `mix`."""
+    features = as_lanes(state.features)
+    abilities = features[factor + 1]
+    for tile in range(len(abilities)):
+        abilities[tile] *= scale
+    for feature in range(len(features)):
+        if mix[feature] != 0.0:
+            for tile in range(len(abilities)):
+                abilities[tile] += mix[feature] * features[feature, tile]
+
+
+@compact
+def _keep_values(layout: Layout, state: State, work: Work) -> bool:
+    """Go back to the saved values unless the present ones are in the support."""
+    if in_support(layout, state, 0, len(layout.column_item)):
+        return True
+    copy(work.saved, state.values)
+    return False
+
+
+@compact
+def _dot(state: State, a: int, b: int) -> float:
+    features, result = as_lanes(state.features), broadcast(0.0)
+    for tile in range(features.shape[1]):
+        result += features[a, tile] * features[b, tile]
+    return total(result)

@@ -1,0 +1,161 @@
+"""Translating a design into the vertex sampler's columns, terms and values, and back."""
+
+from typing import Any
+
+import numpy as np
+
+from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.samplers.explicit.arrays import Layout
+from pymc_fiducial.samplers.explicit.packs import category_columns, pack_cells
+from pymc_fiducial.samplers.start import whitening
+
+
+class Numbering:
+    """Where each of a design's parameters is among the sampler's values.
+
+    A regression's predictors are made orthogonal, which leaves its law as it was and makes the
+    sampler indifferent to their scales.
+    """
+
+    def __init__(self, design: Design) -> None:
+        self.design = design
+        self.whitening = None if design.predictors is None else whitening(design)
+        if design.predictors is None:
+            has_column, intercept = design.thresholds, design.thresholds
+            free, fixed = design.free, design.fixed_slopes
+        else:
+            has_column, intercept = np.ones((1, 1), bool), np.zeros((1, 1), bool)
+            free = np.arange(design.predictors.shape[1] + 1)[None] < design.predictors.shape[1]
+            fixed = ~free * float(design.offset is not None)
+
+        #: Items with the same pattern become neighbours, so that the ability move joins them.
+        self.order = np.lexsort((free | (fixed != 0)).T)
+        own = np.hstack([intercept, free & (not design.common_slope)])
+        numbers = self._count(own)
+        #: (item, threshold) and (item, feature - 1): indices of values, or -1.
+        self.intercepts, self.slopes = np.hsplit(numbers, [intercept.shape[1]])
+        self.columns = self._count(has_column)
+        self.sizes = own.sum(axis=1)[self.order]
+        self.n_free = int(own.sum()) + design.common_slope
+        if design.common_slope:
+            self.slopes[:] = self.n_free - 1
+        self.fixed = fixed[fixed != 0]
+        self.slopes[fixed != 0] = self.n_free + np.arange(len(self.fixed))
+
+    def _count(self, present: Bools) -> Ints:
+        """Number the true entries row by row, in the items' inner order."""
+        numbers = np.empty(present.shape, np.intp)
+        numbers[self.order] = np.cumsum(present[self.order]).reshape(present.shape) - 1
+        return np.where(present, numbers, -1)
+
+    def values(self, parameters: Parameters) -> Floats:
+        """Return the sampler's values for one set of parameters."""
+        values = np.concatenate([np.empty(self.n_free), self.fixed])
+        if self.whitening is None:
+            values[self.intercepts[self.design.thresholds]] = parameters.intercepts[
+                self.design.thresholds
+            ]
+            values[self.slopes[self.design.free]] = parameters.slopes[self.design.free]
+        else:
+            values[: self.n_free] = np.linalg.solve(self.whitening, parameters.coefficients)
+        return values
+
+    def vectors(self, values: Floats, correlation: Floats) -> Floats:
+        """Turn (draw, value) draws into the vectors of `Design.pack`."""
+        if self.whitening is not None:
+            return np.einsum("dv,pv->dp", values, self.whitening)
+        values = np.hstack([values, np.zeros((len(values), len(self.fixed) + 1))])
+        return self.design.pack(
+            Parameters(
+                values[:, self.intercepts], values[:, self.slopes], correlation, values[:, :0]
+            )
+        )
+
+
+def lay_out(numbering: Numbering, max_slope: float) -> Layout:
+    """Describe a design to the vertex sampler."""
+    design, columns, order = numbering.design, numbering.columns, numbering.order
+    if design.correlated and design.fixed_slopes.any():
+        raise ValueError("Correlated factors need every slope to be either free or zero.")
+    per_item = np.sum(columns >= 0, axis=1)[order]
+    column_item = np.repeat(order, per_item)
+    intercepts = numbering.intercepts[order][columns[order] >= 0]
+    terms = np.column_stack([intercepts, numbering.slopes[column_item]])
+
+    group_columns, group_values = _ranges(per_item), _ranges(numbering.sizes)
+    column_block = np.repeat(group_values, per_item, axis=0)
+    if design.common_slope:
+        group_columns = np.vstack([group_columns, [0, len(terms)]])
+        group_values = np.vstack([group_values, [numbering.n_free - 1, numbering.n_free]])
+
+    below, above = category_columns(columns)
+    inner = (below >= 0) & (above >= 0)
+    between = np.zeros(len(terms), np.intp)
+    between[below[inner]] = design.counts[inner]
+
+    packs = pack_cells(design, columns)
+    changes = np.flatnonzero(np.diff(terms >= 0, axis=0).any(axis=1)) + 1
+    runs = [0, len(packs.tile_signs)] if len(packs.tile_columns) else [0, *changes, len(terms)]
+    return Layout(
+        term_start=np.cumulative_sum(np.sum(terms >= 0, axis=1), include_initial=True),
+        term_feature=np.nonzero(terms >= 0)[1].copy(),
+        term_value=terms[terms >= 0],
+        column_item=column_item,
+        column_block=column_block,
+        shared_slot=np.array([numbering.n_free - 1 if design.common_slope else -1]),
+        between=between,
+        group_columns=group_columns,
+        group_values=group_values,
+        run_start=np.array(runs),
+        max_slope=np.array([max_slope], float),
+        parents=_parents(design),
+        scalable=~design.fixed_slopes.any(axis=0),
+        lkj_eta=np.array([design.lkj_eta or 0.0], float),
+        **packs._asdict(),
+        **_limits(numbering, len(terms)),
+    )
+
+
+def _ranges(sizes: Ints) -> Ints:
+    return np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)])
+
+
+def _parents(design: Design) -> Bools:
+    """Mark the constant, and every other factor that is free wherever a factor loads."""
+    covered = design.loads.T.astype(int) @ ~design.free == 0
+    np.fill_diagonal(covered, False)
+    return np.ascontiguousarray(np.column_stack([np.ones(design.n_factors, bool), covered]))
+
+
+def _limits(numbering: Numbering, n_columns: int) -> dict[str, Any]:
+    """List the design's finite bounds as (column, values, weights, divisor, range)."""
+    design, columns, slopes = numbering.design, numbering.columns, numbering.slopes
+    rows: list[tuple[Any, ...]] = []
+
+    def bounded(bounds: Floats | None, exists: Any) -> Any:
+        if bounds is None:
+            return []
+        where = exists & np.isfinite(bounds).any(axis=-1)
+        return zip(*np.nonzero(where), bounds[where], strict=True)
+
+    for j, k, limits in bounded(design.bounds.intercepts, design.thresholds):
+        rows.append((columns[j, k], [numbering.intercepts[j, k]], [1.0], -1, limits))
+    for j, d, limits in bounded(design.bounds.slopes, design.free):
+        rows.append((columns[j].max(), [slopes[j, d]], [1.0], -1, limits))
+    for j, k, limits in bounded(design.bounds.difficulties, design.thresholds):
+        rows.append((columns[j, k], [numbering.intercepts[j, k]], [-1.0], slopes[j, 0], limits))
+    if numbering.whitening is not None:
+        for p, limits in bounded(design.bounds.coefficients, True):
+            rows.append((0, range(numbering.n_free), numbering.whitening[p], -1, limits))
+
+    rows.sort(key=lambda row: row[0])
+    column, values, weights, divisor, ranges = zip(*rows, strict=True) if rows else [()] * 5
+    return {
+        "limit_start": np.searchsorted(column, np.arange(n_columns + 1)),
+        "limit_values": np.array(values, np.intp, ndmin=2),
+        "limit_weights": np.array(weights, float, ndmin=2),
+        "limit_divisor": np.array(divisor, np.intp),
+        "limit_range": np.array(ranges, float, ndmin=2),
+    }

@@ -1,0 +1,23 @@
+"""Copying a chain's state into its draws."""
+
+from pymc_fiducial.compiled.options import compact
+from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, State, Work
+
+
+@compact
+def record(layout: Layout, state: State, work: Work, draws: Draws, draw: int) -> None:
+    """Record one draw, with the acceptance rates since the last."""
+    for rate in range(len(work.tallies)):
+        accepted, made = work.tallies[rate, 0], work.tallies[rate, 1]
+        if made:
+            work.tallies[rate, 2] = accepted / made
+        draws.acceptance[draw, rate] = work.tallies[rate, 2]
+        work.tallies[rate, 0] = work.tallies[rate, 1] = 0.0
+    for value in range(draws.values.shape[1]):
+        draws.values[draw, value] = state.values[value]
+    for d in range(len(state.correlation)):
+        for e in range(len(state.correlation)):
+            draws.correlation[draw, d, e] = state.correlation[d, e]
+        if len(draws.abilities):
+            for person, position in enumerate(layout.positions):
+                draws.abilities[draw, person, d] = state.features[d + 1, position]

@@ -1,0 +1,81 @@
+"""One factor's abilities on a grid, and the tables that integrating over it needs.
+
+A cell with sign ``s`` and logit ``x`` has probability ``exp(s x / 2) / (2 cosh(x / 2))``. So a
+person's log density at ability ``z`` is their weighted **score** times ``z``, plus one curve that
+everyone shares, plus a **row** ``log cosh(x / 2)`` given back for each **gap**: a column in which
+they have no cell. The work on the grid thus follows the gaps, not the length of the test.
+
+The trapezoid rule errs by about ``exp(-2 pi**2 / (slope * spacing))`` near a steep item and by
+``exp(-2 (pi * sd / spacing)**2)`` on a narrow peak, so the spacing follows the slopes.
+"""
+
+import math
+from typing import NamedTuple
+
+from numpy import ndarray
+
+from pymc_fiducial.compiled.lanes import WIDTH, Lanes, as_lanes, broadcast, exp, log, where_positive
+from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.samplers.explicit.arrays import Layout, State
+
+REACH = 6.0  # of the grid on each side, at least
+STEEP, NARROW = 1.4, 1.2  # the spacing over 1 / slope and over sd: both errors are near 1e-6
+
+
+class Grid(NamedTuple):
+    """The distinct response patterns, in blocks of sixteen, and tables for the present values."""
+
+    halves: ndarray  # lanes (block, column): half of each sign
+    gap_start: ndarray  # (block + 1,)
+    gaps: ndarray  # (gap,): columns, pattern by pattern; one past the last pads a block evenly
+    of_person: ndarray  # (person,)
+    counts: ndarray  # (2, pattern): its persons outside the bases, and the change since `sums`
+    sums: ndarray  # (2, value + 1): gradient and log-likelihood, where the chain is and on trial
+
+    spacing: ndarray  # (2,): and a bound on the curvature of anyone's log density
+    n_packs: ndarray  # (1,), of nodes
+    nodes: ndarray  # lanes (4, pack)
+    columns: ndarray  # lanes (3, pack of columns): intercepts, slopes and scratch space
+    tables: ndarray  # lanes (3, pack, column + 1)
+    heights: ndarray  # lanes (2, node): a block's log densities, then densities; and their sum
+    scores: ndarray  # lanes (2, column)
+
+
+RAMP, ABILITY, SHARED, ROUNDING = range(4)  # of `nodes`
+ROW, TANH, EXPECTED = range(3)  # of `tables`; the last is the persons at each node with that gap
+
+
+@inline
+def log_cosh(logit: Lanes) -> tuple[Lanes, Lanes]:
+    """Return ``log cosh(logit / 2)`` and its derivative."""
+    odds = exp(-abs(logit))
+    slope = (0.5 - 0.5 * odds) / (1.0 + odds)
+    return 0.5 * abs(logit) + log(0.5 + 0.5 * odds), where_positive(logit, slope, -slope)
+
+
+@compact
+def lay_grid(layout: Layout, state: State, grid: Grid) -> None:
+    """Space the nodes for the present values, and fill the tables."""
+    columns, n_columns, steepest, information = grid.columns, len(layout.column_item), 1.0, 1.0
+    for column in range(n_columns):
+        columns[0, column] = state.values[layout.term_value[2 * column]]
+        columns[1, column] = slope = state.values[layout.term_value[2 * column + 1]]
+        steepest = max(steepest, abs(slope))
+        # A response touches at most two of an item's columns.
+        third = column > 1 and layout.column_item[column - 2] == layout.column_item[column]
+        information += 0.0 if third else 0.25 * slope * slope
+    spacing = min(STEEP / steepest, NARROW / math.sqrt(information))
+    grid.n_packs[0] = n = int(2 * REACH / (spacing * WIDTH)) + 1
+    grid.spacing[0], grid.spacing[1] = min(spacing, 2 * (REACH + 1) / (n * WIDTH)), information
+
+    nodes, tables = as_lanes(grid.nodes), as_lanes(grid.tables)
+    for k in range(n):
+        nodes[ABILITY, k] = z = (nodes[RAMP, k] + 0.5 * (1 - WIDTH * n)) * grid.spacing[0]
+        # Every person repeats this sum's rounding error, so it is kept (Kahan).
+        shared, rounding = -0.5 * z * z, broadcast(0.0)
+        for column in range(n_columns):
+            row, tanh = log_cosh(columns[0, column] + columns[1, column] * z)
+            tables[ROW, k, column], tables[TANH, k, column] = row, tanh
+            before, shared = shared, shared + (rounding - row)
+            rounding = (rounding - row) - (shared - before)
+        nodes[SHARED, k], nodes[ROUNDING, k] = shared, rounding

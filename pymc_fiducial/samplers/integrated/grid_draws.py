@@ -1,0 +1,63 @@
+"""Exact draws of one person's ability given their responses, by rejection from the grid."""
+
+import math
+
+from numpy import ndarray
+
+from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, exp, largest, total
+from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.random import uniform
+from pymc_fiducial.samplers.explicit.bases import search
+from pymc_fiducial.samplers.integrated.grid import ABILITY, ROW, SHARED, Grid, log_cosh
+
+
+@compact
+def draw_ability(grid: Grid, person: int, random: ndarray) -> float:
+    """Draw an ability under the values that `lay_grid` last saw.
+
+    Proposals follow the density joined by straight lines between the nodes. The log density is
+    concave, so it lies above its chords, and by no more than its curvature allows.
+    """
+    pattern, n, score = grid.of_person[person], grid.n_packs[0], 0.0
+    block, place = divmod(pattern, WIDTH)
+    halves, size = grid.halves[block], (grid.gap_start[block + 1] - grid.gap_start[block]) // WIDTH
+    gaps = grid.gaps[grid.gap_start[block] + place * size :][:size]
+    for column in range(len(halves) // WIDTH):
+        score += halves[column * WIDTH + place] * grid.columns[1, column]
+    heights, cumulative, nodes = grid.heights[0], grid.heights[1], as_lanes(grid.nodes)
+    rows, highest = as_lanes(grid.tables)[ROW], broadcast(-math.inf)
+    for k in range(n):
+        height = nodes[SHARED, k] + score * nodes[ABILITY, k]
+        for gap in gaps:
+            height += rows[k, gap]
+        as_lanes(heights)[k], highest = height, max(height, highest)
+    peak, running = largest(highest), broadcast(0.0)
+    for k in range(n):
+        running += exp(as_lanes(heights)[k] - peak)
+        as_lanes(cumulative)[k] = running
+
+    mass, envelope = total(running), math.exp(grid.spacing[1] * grid.spacing[0] ** 2 / 8)
+    while mass > 0:  # false only for NaN
+        pack, lane = search(cumulative, n, mass * uniform(random))
+        node, offset = pack * WIDTH + lane, uniform(random) - uniform(random)
+        neighbour = node + (1 if offset > 0 else -1)
+        if 0 <= neighbour < n * WIDTH:
+            z = grid.nodes[ABILITY, node] + offset * grid.spacing[0]
+            rise, share = float(heights[neighbour] - heights[node]), abs(offset)
+            level = math.log(uniform(random) * envelope * (1.0 - share + share * math.exp(rise)))
+            if level < share * rise or level < _height(grid, gaps, score, z) - heights[node]:
+                return z
+    return math.nan
+
+
+@inline
+def _height(grid: Grid, gaps: ndarray, score: float, z: float) -> float:
+    """Return the log density at one ability."""
+    columns, rows = as_lanes(grid.columns), broadcast(0.0)
+    for k in range(columns.shape[1]):
+        columns[2, k] = log_cosh(columns[0, k] + columns[1, k] * z)[0]
+        rows += columns[2, k]
+    result = (score - 0.5 * z) * z - total(rows)
+    for gap in gaps:
+        result += grid.columns[2, gap]
+    return result

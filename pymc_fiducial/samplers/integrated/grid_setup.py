@@ -1,0 +1,102 @@
+"""Arranging one-factor data for the sampler that integrates abilities out."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
+from pymc_fiducial.marginal.patterns import distinct_persons
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.samplers.explicit.arrays import Layout, State
+from pymc_fiducial.samplers.integrated import grid as rule
+from pymc_fiducial.samplers.integrated.basis_persons import Holders
+from pymc_fiducial.samplers.integrated.grid import Grid
+
+_MOST_COLUMNS = 100  # the Hamiltonian move's work grows with their square
+_MOST_PACKS = 512
+
+
+def _most_packs(layout: Layout) -> int:
+    """Return the packs of nodes that the steepest items allowed would need."""
+    slope, n_columns = max(layout.max_slope[0], 1.0), len(layout.column_item)
+    spacing = min(rule.STEEP / slope, rule.NARROW / math.hypot(1, slope * math.sqrt(n_columns) / 2))
+    return int(2 * rule.REACH / (spacing * WIDTH)) + 2
+
+
+def can_integrate(design: Design, layout: Layout) -> bool:
+    """Say whether a design has one factor on all items, dense cells and a grid of modest size."""
+    if design.n_factors != 1 or not design.loads.all() or len(layout.column_persons):
+        return False
+    return len(layout.column_item) <= _MOST_COLUMNS and _most_packs(layout) <= _MOST_PACKS
+
+
+class PatternBlocks:
+    """The distinct response patterns, as the grid takes them."""
+
+    def __init__(self, design: Design, layout: Layout, reference: Floats) -> None:
+        self._layout, n_columns = layout, len(layout.column_item)
+        signs = layout.column_signs.reshape(n_columns, -1)[:, : design.n_persons]
+        example, of_person, _ = distinct_persons(design)
+        # Patterns that share a block should have as many gaps, and need the same nodes.
+        n_gaps, scores = np.sum(signs == 0, axis=0), reference[layout.column_item, 0] @ signs
+        order = np.lexsort([scores[example], n_gaps[example]])
+        self.of_person = np.argsort(order)[of_person]
+        examples = np.pad(example[order], (0, -len(order) % WIDTH), "edge").reshape(-1, WIDTH)
+
+        patterns = signs.T[examples]  # (block, pattern, column)
+        self.halves = lane_zeros(len(examples), n_columns)
+        self.halves[:] = patterns.mT.reshape(len(examples), -1) / 2
+        most = n_gaps[examples].max(axis=1, keepdims=True)
+        padding = np.arange(most.max()) < (most - n_gaps[examples])[..., None]
+        listed = np.nonzero(np.dstack([patterns == 0, padding]))[2]
+        self.gaps = np.minimum(listed, n_columns).astype(np.uint32)
+        self.gap_start = np.cumulative_sum(WIDTH * most[:, 0], include_initial=True)
+
+        sides = [np.flatnonzero(column == sign) for column in signs for sign in (1, -1)]
+        self.side_start = np.cumsum([0, *map(len, sides)])
+        self.side_persons = np.concatenate(sides, dtype=np.int32)
+
+    def cost(self, steps: Any) -> Any:
+        """Return the microseconds for a sweep with this many Hamiltonian steps, from counts."""
+        n_columns, n_slots = len(self._layout.column_item), self._layout.column_block.max()
+        gaps = np.diff(self.gap_start)
+        patterns = np.sum(0.11 + 0.0015 * n_columns + 0.2 * (gaps > 0) + 0.0018 * gaps)
+        bases = 0.2 * n_columns + 0.001 * n_slots**2
+        changed = min(1, 0.4 * n_slots / len(gaps))
+        return 1.15 * steps * (patterns + bases) + changed * patterns + 0.2 * n_slots
+
+    def allocate(self, state: State, exchanges: Floats) -> tuple[Grid, Holders]:
+        """Return one chain's arrays, for the basis in its state."""
+        n_packs, n_columns = _most_packs(self._layout), len(self._layout.column_item)
+        held = np.bincount(state.slot_person, minlength=len(self.of_person))
+        grid = Grid(
+            halves=self.halves,
+            gap_start=self.gap_start,
+            gaps=self.gaps,
+            of_person=self.of_person,
+            counts=lane_zeros(2, len(self.halves)),
+            sums=np.zeros((2, len(state.values) + 1)),
+            spacing=np.zeros(2),
+            n_packs=np.zeros(1, np.intp),
+            nodes=lane_zeros(4, n_packs),
+            columns=lane_zeros(3, n_columns // WIDTH + 1),
+            tables=lane_zeros(3, n_packs, n_columns + 1),
+            heights=lane_zeros(2, WIDTH * n_packs),
+            scores=lane_zeros(2, n_columns),
+        )
+        grid.nodes[rule.RAMP] = np.arange(n_packs * WIDTH)
+        grid.counts[0] = np.bincount(self.of_person, held == 0, grid.counts.shape[1])
+        n_slots, slot_packs = len(state.slot_person), -(-len(state.slot_person) // WIDTH)
+        return grid, Holders(
+            side_start=self.side_start,
+            side_persons=self.side_persons,
+            exchanges=exchanges,
+            held=held,
+            signs=lane_zeros(n_columns, slot_packs),
+            features=lane_zeros(2, slot_packs),
+            weights=np.zeros(n_columns),
+            frame=np.zeros(2),
+            standings=np.zeros(n_slots),
+        )

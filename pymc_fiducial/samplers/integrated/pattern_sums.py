@@ -1,0 +1,150 @@
+"""The likelihood of response patterns with their abilities integrated out, and its gradient."""
+
+import math
+
+from numpy import ndarray
+
+from pymc_fiducial.compiled.lanes import (
+    WIDTH,
+    Lanes,
+    any_positive,
+    as_lanes,
+    broadcast,
+    exp,
+    log,
+    total,
+    transpose,
+)
+from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.samplers.explicit.arrays import Layout
+from pymc_fiducial.samplers.integrated.grid import (
+    ABILITY,
+    EXPECTED,
+    ROUNDING,
+    ROW,
+    SHARED,
+    TANH,
+    Grid,
+)
+
+_NEGLIGIBLE = 16.0  # a log density this far below its peak adds nothing in single precision
+
+
+@compact
+def add_patterns(layout: Layout, grid: Grid, counts: ndarray, sums: ndarray) -> None:
+    """Add to `sums` the log-likelihood of patterns so counted, and its gradient by value."""
+    nodes, tables, scores = as_lanes(grid.nodes), as_lanes(grid.tables), as_lanes(grid.scores)
+    n, columns, everyone = (
+        grid.n_packs[0],
+        range(len(layout.column_item)),
+        as_lanes(grid.heights)[1],
+    )
+    for node in range(n * WIDTH):
+        everyone[node] = broadcast(0.0)
+    for column in columns:
+        scores[0, column] = scores[1, column] = broadcast(0.0)
+        for k in range(n):
+            tables[EXPECTED, k, column] = broadcast(0.0)
+    for block, persons in enumerate(as_lanes(counts)):
+        if any_positive(abs(persons)):
+            sums[-1] += _add_block(grid, persons, block)
+
+    for k in range(n):
+        square, persons = everyone[k * WIDTH :], broadcast(0.0)
+        transpose(square)
+        for lane in range(WIDTH):
+            persons += square[lane]
+        tables[EXPECTED, k, len(columns)] = persons
+        sums[-1] += total(persons * nodes[ROUNDING, k])
+    for column in columns:
+        intercept, slope = scores[0, column], scores[1, column]
+        for k in range(n):
+            answered = tables[EXPECTED, k, len(columns)] - tables[EXPECTED, k, column]
+            intercept -= answered * tables[TANH, k, column]
+            slope -= answered * tables[TANH, k, column] * nodes[ABILITY, k]
+        sums[layout.term_value[2 * column]] += total(intercept)
+        sums[layout.term_value[2 * column + 1]] += total(slope)
+
+
+@compact
+def _add_block(grid: Grid, persons: Lanes, block: int) -> float:
+    """Integrate sixteen patterns at once, over the nodes that matter to any of them."""
+    halves, scores = as_lanes(grid.halves)[block], as_lanes(grid.scores)
+    heights, everyone, z = as_lanes(grid.heights)[0], as_lanes(grid.heights)[1], grid.nodes[ABILITY]
+    gaps, values = grid.gaps[grid.gap_start[block] : grid.gap_start[block + 1]], grid.columns
+    columns = range(len(halves))
+    level = score = broadcast(0.0)
+    for column in columns:
+        level += halves[column] * values[0, column]
+        score += halves[column] * values[1, column]
+
+    # Log densities are concave, so the search for the nodes can stop once they have fallen.
+    low = high = grid.n_packs[0] // 2
+    peak = broadcast(-math.inf)
+    while high < grid.n_packs[0] and (high == low or _matters(heights[high * WIDTH - 1], peak)):
+        peak = max(peak, _fill_heights(grid, gaps, score, high))
+        high += 1
+    while low > 0 and _matters(heights[low * WIDTH], peak):
+        low -= 1
+        peak = max(peak, _fill_heights(grid, gaps, score, low))
+    first, end = low * WIDTH, high * WIDTH
+    while first < end - 1 and not _matters(heights[first], peak):
+        heights[first], first = broadcast(0.0), first + 1
+    while first < end - 1 and not _matters(heights[end - 1], peak):
+        heights[end - 1], end = broadcast(0.0), end - 1
+
+    mass = moment = broadcast(0.0)
+    for node in range(first, end):
+        heights[node] = density = exp(heights[node] - peak)
+        mass += density
+        moment += density * z[node]
+    share = persons / mass
+    for node in range(first, end):
+        heights[node] *= share
+        everyone[node] += heights[node]
+    for k in range(first // WIDTH, (end - 1) // WIDTH + 1 if len(gaps) else 0):
+        _expect_gaps(grid, gaps, k)
+    for column in columns:
+        scores[0, column] += halves[column] * persons
+        scores[1, column] += halves[column] * (share * moment)
+
+    return float(total(persons * (peak + level + log(mass * grid.spacing[0]))))
+
+
+@inline
+def _matters(height: Lanes, peak: Lanes) -> bool:
+    return bool(any_positive(height + _NEGLIGIBLE - peak))
+
+
+@compact
+def _fill_heights(grid: Grid, gaps: ndarray, score: Lanes, k: int) -> Lanes:
+    """Set a block's log densities at a pack of nodes, and return their peaks."""
+    square, rows = as_lanes(grid.heights)[0, k * WIDTH :], as_lanes(grid.tables)[ROW, k]
+    size, lanes = len(gaps) // WIDTH, range(WIDTH)
+    if size:
+        for lane in lanes:
+            returned = broadcast(0.0)
+            for gap in range(lane * size, lane * size + size):
+                returned += rows[gaps[gap]]
+            square[lane] = returned
+        transpose(square)
+    z, shared = grid.nodes[ABILITY, k * WIDTH :], grid.nodes[SHARED, k * WIDTH :]
+    peak = broadcast(-math.inf)
+    for node in lanes:
+        square[node] = height = (
+            shared[node] + score * z[node] + (square[node] if size else broadcast(0.0))
+        )
+        peak = max(height, peak)
+    return peak
+
+
+@inline
+def _expect_gaps(grid: Grid, gaps: ndarray, k: int) -> None:
+    """Add a block's persons at a pack of nodes to the columns of their gaps."""
+    square, expected = as_lanes(grid.heights)[0, k * WIDTH :], as_lanes(grid.tables)[EXPECTED, k]
+    size = len(gaps) // WIDTH
+    transpose(square)
+    for lane in range(WIDTH):
+        persons = square[lane]
+        for gap in range(lane * size, lane * size + size):
+            expected[gaps[gap]] += persons

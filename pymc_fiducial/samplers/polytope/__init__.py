@@ -1,0 +1,1 @@
+"""The polytope Gibbs sampler, which draws from the uniform-vertex law."""

@@ -1,0 +1,180 @@
+"""One chain of the polytope Gibbs sampler, which draws from the uniform-vertex law."""
+
+import numpy as np
+from scipy import special
+
+from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.compiled.random import seed_state
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.samplers.polytope.cutting import MAX_DIMENSION, HalfSpaces, allocate
+from pymc_fiducial.samplers.polytope.gibbs import Persons, Record, run
+from pymc_fiducial.samplers.polytope.vertices import run_with_room
+
+#: Vertices come from cutting the box, so they are exact to about 1e-16 times its size.
+LARGEST_BOX = 1e6
+
+
+class PolytopeSampler:
+    """A chain whose state is every ability and logistic variate, with a polytope for each item.
+
+    Parameters
+    ----------
+    design : Design
+        One that passes `check`.
+    start : Parameters
+        A point with abilities. The first polytopes contain it, or its nearest point in the box.
+    rng : numpy.random.Generator
+        The source of all randomness.
+    max_slope : float
+        Half the side of the box that holds each item's intercept and slopes.
+
+    Attributes
+    ----------
+    cost : float
+        Roughly the microseconds that a sweep takes, estimated from counts.
+    """
+
+    @staticmethod
+    def check(design: Design) -> None:
+        """Raise a ValueError if the sampler does not cover this model."""
+        reason = _not_covered(design)
+        if reason is not None:
+            raise ValueError(
+                f'method="polytope" does not cover {reason}. It is for binary items with free '
+                'slopes on uncorrelated factors. Use the default, method="vertex".'
+            )
+
+    def __init__(
+        self, design: Design, start: Parameters, rng: np.random.Generator, max_slope: float
+    ) -> None:
+        if not 0 < max_slope <= LARGEST_BOX:
+            raise ValueError(
+                f'method="polytope" needs a max_slope above 0 and at most {LARGEST_BOX:g} for its '
+                f"box, not {max_slope!r}."
+            )
+        assert start.abilities is not None
+        axis = np.cumsum(design.free, axis=1) * design.free
+        by_item = np.lexsort((design.person, design.item))
+        by_person = np.lexsort((design.item, design.person))
+        self._planes = _half_spaces_around(design, start, by_item, axis, max_slope, rng)
+        self._persons = Persons(
+            start=_starts(design.person, design.n_persons),
+            item=design.item[by_person].astype(np.int64),
+            plane=np.argsort(by_item)[by_person].astype(np.int64),
+            axis=np.ascontiguousarray(axis, np.int64),
+            abilities=np.array(start.abilities, float, order="C"),
+            random=seed_state(rng),
+            gaps=np.zeros((design.n_items + 2, 2)),
+            step=np.zeros((2, MAX_DIMENSION)),
+        )
+        self._width = self._planes.normals.shape[1]
+        self._polytopes = allocate(design.n_items, self._width, 8 * 2**self._width)
+        self.cost = _cost(design)
+
+    def tune(self, n_sweeps: int) -> None:
+        """Pass over all persons `n_sweeps` times."""
+        self._run(0, n_sweeps, abilities=False)
+
+    def follow(self, pilot: "PolytopeSampler") -> None:
+        """Come in from the start; there is no tuning to take over."""
+        self.tune(40)
+
+    def draw(
+        self, n_draws: int, sweeps: int, abilities: bool
+    ) -> tuple[Floats, Floats | None, dict[str, Floats]]:
+        """Pick a vertex of every polytope after each `sweeps` passes.
+
+        Returns
+        -------
+        vectors : (draw, parameter) array
+            In the order of `Design.pack`, not aligned.
+        abilities : (draw, person, factor) array or None
+        stats : dict
+            ``on_box``: for each draw, the share of items whose vertex lies on the box.
+        """
+        record = self._run(n_draws, sweeps if n_draws else 0, abilities)
+        item, factor = np.nonzero(self._persons.axis)
+        slopes = record.vertices[:, item, self._persons.axis[item, factor]]
+        on_box = np.any(np.abs(record.vertices) == self._planes.box, axis=-1).mean(axis=-1)
+        vectors = np.concatenate([record.vertices[..., 0], slopes], axis=-1)
+        return vectors, record.abilities if abilities else None, {"on_box": on_box}
+
+    def _run(self, n_draws: int, sweeps: int, abilities: bool) -> Record:
+        planes, persons = self._planes, self._persons
+        record = Record(
+            sweeps=np.array([sweeps], np.int64),
+            vertices=np.zeros((n_draws, len(planes.dimension), self._width)),
+            abilities=np.zeros((n_draws if abilities else 0, *persons.abilities.shape)),
+        )
+        state = (planes.normals, planes.offsets, planes.suspect, persons.abilities, persons.random)
+        self._polytopes = run_with_room(run, planes, self._polytopes, persons, record, state=state)
+        return record
+
+
+def _not_covered(design: Design) -> str | None:
+    """Name the first feature of the model that the sampler cannot handle."""
+    features = {
+        "logistic regression": design.predictors is not None,
+        "graded responses": design.ordinal,
+        "correlated factors": design.correlated,
+        "a slope that items share": design.common_slope,
+        "slopes fixed at a value other than zero": design.fixed_slopes.any(),
+        "parameters with a restricted support, such as positive slopes": any(
+            bound is not None and np.isfinite(bound).any() for bound in design.bounds
+        ),
+        "several responses of one person to one item": len(design.item)
+        > len(np.unique(design.person.astype(np.int64) * design.n_items + design.item)),
+    }
+    for feature, present in features.items():
+        if present:
+            return feature
+    n_slopes = design.free.sum(axis=1)
+    if n_slopes.max() >= MAX_DIMENSION:
+        return (
+            f"items with more than {MAX_DIMENSION - 1} slopes (item "
+            f"{design.labels.items[n_slopes.argmax()]!r} has {n_slopes.max()})"
+        )
+    return None
+
+
+def _half_spaces_around(
+    design: Design,
+    start: Parameters,
+    order: Ints,
+    axis: Ints,
+    box: float,
+    rng: np.random.Generator,
+) -> HalfSpaces:
+    """Draw half-spaces, for the cells in `order`, that all contain the start."""
+    assert start.abilities is not None
+    person, item = design.person[order], design.item[order]
+    normals = np.zeros((len(order), axis.max(initial=0) + 1))
+    points = np.zeros((design.n_items, normals.shape[1]))
+    for factor, axes in enumerate(axis.T):
+        normals[np.arange(len(order)), axes[item]] = start.abilities[person, factor]
+        points[np.arange(design.n_items), axes] = start.slopes[:, factor]
+    normals[:, 0], points[:, 0] = 1.0, start.intercepts[:, 0]
+    normals *= 2.0 * design.response[order, None] - 1.0
+    heights = np.sum(normals * np.clip(points, -0.9 * box, 0.9 * box)[item], axis=1)
+    log_share = special.log_expit(heights) - rng.standard_exponential(len(order))
+    return HalfSpaces(
+        normals=normals,
+        offsets=log_share - np.log(-np.expm1(log_share)),
+        suspect=np.zeros(len(order), bool),
+        start=_starts(item, design.n_items),
+        dimension=design.free.sum(axis=1, dtype=np.int64) + 1,
+        box=np.array([box], float),
+    )
+
+
+def _starts(groups: Ints, n_groups: int) -> Ints:
+    return np.r_[0, np.cumsum(np.bincount(groups, minlength=n_groups))].astype(np.int64)
+
+
+def _cost(design: Design) -> float:
+    """Count the work on each cell's vertices, and on rebuilding a polytope for each facet."""
+    q = design.free.sum(axis=1) + 1
+    cells = design.counts.sum(axis=1)
+    vertices = 2.0**q  # on average, as many as a cube has
+    return float(np.sum(cells * (0.06 + 0.001 * vertices * q**2) + 0.035 * vertices * q**4))

@@ -1,0 +1,52 @@
+"""Aligned draws from a sampler, in calls short enough for Ctrl-C to get a turn."""
+
+import numpy as np
+
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.factors.symmetry import align
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.samplers.explicit.sampler import Batch
+from pymc_fiducial.samplers.plan import Plan, Sampler
+
+_CALL = 50_000  # microseconds of work in one call of a kernel
+
+
+class Run:
+    """A sampler at work on a plan, with some `sweeps` for each draw."""
+
+    def __init__(self, plan: Plan, sampler: Sampler, sweeps: int = 1) -> None:
+        self.plan, self.sampler, self.sweeps = plan, sampler, sweeps
+
+    def batch_size(self, sweeps: int | None = None) -> int:
+        """Return how many draws one call of the kernel should make."""
+        return max(1, int(_CALL / (self.sampler.cost * (sweeps or self.sweeps))))
+
+    def draw(
+        self, n_draws: int, abilities: bool, sweeps: int | None = None
+    ) -> tuple[Parameters, dict[str, Floats]]:
+        """Return aligned draws along a first axis, and the sampler's statistics for each."""
+        sweeps = sweeps or self.sweeps
+        size = self.batch_size(sweeps)
+        batches = [
+            self._batch(min(size, n_draws - done), sweeps, abilities)
+            for done in range(0, n_draws, size)
+        ]
+        vectors, latent, stats = zip(*batches, strict=True)
+        parameters = self.plan.design.unpack(np.concatenate(vectors))
+        parameters = parameters._replace(abilities=np.concatenate(latent) if abilities else None)
+        return (
+            align(self.plan.design, parameters, self.plan.reference),
+            {name: np.concatenate([batch[name] for batch in stats]) for name in stats[0]},
+        )
+
+    def series(self, n_draws: int, sweeps: int) -> Floats:
+        """Return (draw, parameter) aligned draws."""
+        return self.plan.design.pack(self.draw(n_draws, False, sweeps)[0])
+
+    def _batch(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
+        """Make some draws, or one long draw in several calls."""
+        most = self.batch_size(1)
+        while sweeps > most:
+            self.sampler.draw(1, most, False)
+            sweeps -= most
+        return self.sampler.draw(n_draws, sweeps, abilities)

@@ -1,1 +1,0 @@
-"""The PyTensor Op, the chains that call it, and the PyMC step."""

@@ -1,0 +1,1 @@
+"""The test as a measure: scores, reliability and curves."""

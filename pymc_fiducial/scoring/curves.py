@@ -1,0 +1,159 @@
+"""Item and test curves, with pointwise and simultaneous bands."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from pymc_fiducial.arguments import check_prob
+from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.fits.bands import BAND_NAMES, bands
+from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.fits.item_draws import (
+    item_draws,
+    item_positions,
+    positions,
+    read_item_fit,
+    typical_loadings,
+)
+from pymc_fiducial.fits.metrics import general_factor
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.information import factor_information, logit_information
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.probabilities import category_probabilities
+from pymc_fiducial.progress import track
+
+KINDS = ("item", "category", "item-information", "expected-score", "test-information")
+TEST_KINDS = KINDS[3:]
+_DRAWS = 1000
+_VALUES_AT_ONCE = 2**18
+
+
+def curves(
+    idata: xr.DataTree,
+    kind: str = "item",
+    *,
+    items: Iterable[Hashable] | None = None,
+    factor: Hashable | None = None,
+    ability: ArrayLike | None = None,
+    prob: float = 0.95,
+    model: pm.Model | None = None,
+    progressbar: bool = True,
+) -> xr.Dataset:
+    """Compute curves along an ability, with bands for the uncertainty of the item parameters.
+
+    With several factors, a curve runs along one of them while the others stay at their mean given
+    that one. Information is the gain in that factor's precision when the others are unknown.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fiducial or Bayesian fit, or the result of `rotate`.
+    kind : {"item", "category", "item-information", "expected-score", "test-information"}
+        ``"item"`` is the probability of a 1, or a graded item's expected category, counted from 0.
+        ``"expected-score"`` is its sum over the items.
+    items : list, optional
+        The items to show, or to sum over. By default all.
+    factor : optional
+        The factor to run along. By default an item runs along the general factor or else the one
+        on which it loads most, and a test has a curve for every factor.
+    ability : array_like, optional
+        The abilities, by default 101 from -4 to 4.
+    prob : float
+        The probability that a pointwise band holds the curve at one ability, and that a
+        simultaneous band holds it at all of them.
+    model : pymc.Model, optional
+        The model that was sampled, if it is not from one of this package's builders.
+    progressbar : bool
+        Whether long work shows a bar.
+
+    Returns
+    -------
+    Dataset
+        ``median``, ``lower``, ``upper``, ``simultaneous_lower`` and ``simultaneous_upper``, by
+        ``item`` (or ``factor`` for a test), by ``category`` for that kind, and by ``ability``.
+        A category that nobody chose for an item is NaN.
+    """
+    fit = read_item_fit(idata, model)
+    chosen = item_positions(fit.design, items)
+    return fit_curves(fit, kind, chosen, factor, ability, prob, progressbar)
+
+
+def fit_curves(
+    fit: Fit,
+    kind: str,
+    chosen: list[int],
+    factor: Hashable | None,
+    ability: ArrayLike | None,
+    prob: float,
+    progressbar: bool,
+) -> xr.Dataset:
+    """Return the result of `curves` for a fit that has been read, and items by position."""
+    if kind not in KINDS:
+        raise ValueError(f"`kind` must be one of {', '.join(map(repr, KINDS))}; got {kind!r}.")
+    check_prob(prob)
+    grid = np.linspace(-4, 4, 101) if ability is None else np.array(ability, float, ndmin=1)
+    if grid.ndim != 1 or grid.size == 0 or not np.isfinite(grid).all():
+        raise ValueError("`ability` must be a list of finite numbers, as np.linspace(-3, 3) is.")
+    design, labels, draws = fit.design, fit.design.labels, item_draws(fit, _DRAWS)
+    only = None if factor is None else positions([factor], labels.factors, "factor")
+
+    coords: dict[str, Any] = {"ability": grid}
+    if kind in TEST_KINDS:
+        panels = [(chosen, d) for d in only or range(design.n_factors)]
+        dims = ["factor", "category", "ability"]
+    else:
+        along = main_factors(design, draws) if only is None else np.repeat(only, design.n_items)
+        panels = [([j], along[j]) for j in chosen]
+        dims = ["item", "category", "ability"]
+        coords["item"] = [labels.items[j] for j in chosen]
+    coords["factor"] = (dims[0], [labels.factors[d] for _, d in panels])
+    values = np.array(
+        [
+            [bands(curve, prob) for curve in _evaluate(kind, design, draws, *panel, grid)]
+            for panel in track(panels, "Computing curves", show=progressbar)
+        ]
+    )
+    if kind == "category":
+        values[design.counts[chosen] == 0] = np.nan
+        coords["category"] = list(labels.categories)
+    variables = {name: (dims, values[:, :, k]) for k, name in enumerate(BAND_NAMES)}
+    result = xr.Dataset(variables, coords, {"kind": kind, "prob": prob})
+    return result if kind == "category" else result.squeeze("category")
+
+
+def main_factors(design: Design, draws: Parameters) -> Ints:
+    """Return each item's factor: the general one, or else that of its largest loading."""
+    general = general_factor(design)
+    if general is not None:
+        return np.full(design.n_items, general)
+    return np.argmax(np.abs(typical_loadings(draws)), axis=1)
+
+
+def _evaluate(
+    kind: str, design: Design, draws: Parameters, items: Sequence[int], factor: int, grid: Floats
+) -> Floats:
+    """Return (category or 1, draw, point) curves of some items together."""
+    # The probabilities need the design only for the categories that each item has.
+    item, response = np.nonzero(design.counts[items])
+    design = replace(design, person=0 * item, item=item, response=response, free=design.free[items])
+    draws = draws._replace(intercepts=draws.intercepts[:, items], slopes=draws.slopes[:, items])
+    step = max(1, _VALUES_AT_ONCE // (len(grid) * design.counts.size))
+    pieces = []
+    for start in range(0, len(draws.slopes), step):
+        some = Parameters(*(values[start : start + step] for values in draws[:4]))
+        abilities = grid[:, None] * some.correlation[:, [factor]]
+        probabilities = category_probabilities(design, some, abilities)
+        if kind == "category":
+            pieces.append(np.moveaxis(probabilities[:, :, 0], -1, 0))
+        elif kind.endswith("information"):
+            weights = logit_information(probabilities)
+            pieces.append(factor_information(weights, some.slopes, some.correlation, factor)[None])
+        else:
+            scores = np.arange(probabilities.shape[-1], dtype=float)
+            pieces.append(np.einsum("dpic,c->dp", probabilities, scores)[None])
+    return np.concatenate(pieces, axis=1)

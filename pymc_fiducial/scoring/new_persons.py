@@ -1,0 +1,69 @@
+"""Matching new persons' responses to the items and categories of a fit."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_fiducial.data.labels import as_text
+from pymc_fiducial.data.validation import as_frame, check_responses
+from pymc_fiducial.marginal.roster import Roster
+from pymc_fiducial.messages import listing
+from pymc_fiducial.model.design import Design
+
+
+def scored_persons(design: Design, responses: Any) -> tuple[Roster, pd.Index]:
+    """Return the persons and the index of `responses`, or of the calibration if it is None."""
+    if responses is None:
+        return Roster(design), pd.Index(design.labels.persons)
+    frame = _fitted_columns(design, responses)
+    categories = design.labels.categories
+    cells = check_responses(frame, ordinal=design.ordinal, categories=categories)
+    labels = design.labels._replace(persons=cells.persons)
+    new = replace(
+        design, person=cells.person, item=cells.item, response=cells.response, labels=labels
+    )
+    unseen = np.argwhere((new.counts > 0) & (design.counts == 0))
+    if len(unseen):
+        named = [f"{categories[k]!r} of item {labels.items[j]!r}" for j, k in unseen]
+        warnings.warn(
+            f"Nobody in the calibration sample chose {listing(named, show=str)}. Such a response "
+            "is scored as the item's next lower category, or else as its lowest.",
+            stacklevel=3,
+        )
+    return Roster(new, design.thresholds), frame.index
+
+
+def _fitted_columns(design: Design, responses: Any) -> pd.DataFrame:
+    """Return the columns of the fit's items, in its order: by name, or an array's by position."""
+    items = design.labels.items
+    if isinstance(responses, pd.Series):
+        responses = responses.to_frame().T
+    frame = as_frame(responses)
+    if not (isinstance(responses, pd.DataFrame | dict) or hasattr(responses, "to_pandas")):
+        if frame.shape[1] != len(items):
+            raise ValueError(
+                f"The array has {frame.shape[1]} columns, but the fit has {len(items)} items. "
+                "Pass a DataFrame to match them by name."
+            )
+        return frame.set_axis(list(items), axis=1)
+    names = pd.Index([as_text(name) for name in frame.columns])
+    wanted = pd.Index([as_text(item) for item in items])
+    absent, extra = ~wanted.isin(names), ~names.isin(wanted)
+    others = listing(frame.columns, where=extra, noun="column")
+    if absent.any():
+        unknown = f", and have the unknown {others}" if extra.any() else ""
+        raise ValueError(
+            f"The responses lack the fit's {listing(items, where=absent, noun='item')}{unknown}. "
+            "Correct the names, or add a column of NaN for an item that nobody was given. "
+            "To match by position, pass responses.to_numpy()."
+        )
+    repeated = names.duplicated() & ~extra
+    if repeated.any():
+        raise ValueError(f"The table repeats {listing(names[repeated].unique(), noun='item')}.")
+    if extra.any():
+        warnings.warn(f"Scores leave out the {others}, which the fit does not have.", stacklevel=4)
+    columns = np.flatnonzero(~extra)[names[~extra].get_indexer(wanted)]
+    return frame.iloc[:, columns].set_axis(list(items), axis=1)

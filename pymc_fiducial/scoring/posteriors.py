@@ -1,0 +1,130 @@
+"""What response patterns say about abilities: on a grid for one factor, else by sampling."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.fits.item_draws import each_draw
+from pymc_fiducial.marginal.importance import Weighted, sample_over_draws, sample_under_draw
+from pymc_fiducial.marginal.patterns import Patterns
+from pymc_fiducial.marginal.quadrature import ability_grid, ability_posteriors, grid_nodes
+from pymc_fiducial.marginal.quantiles import grid_quantiles, weighted_quantiles
+from pymc_fiducial.marginal.roster import Roster
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.progress import progress_bar
+
+_POINTS_PER_DRAW = 32
+_MOST_POINTS = 512
+_WIDEST_SPACING = 0.25
+_PILOT_DRAWS = 6
+_NEGLIGIBLE = 1e-9
+
+
+def summaries(roster: Roster, draws: Parameters, levels: Floats) -> Iterator[tuple[Ints, Floats]]:
+    """Yield groups of persons, and their (person, factor, 2 + level) summaries.
+
+    These are the mean, standard deviation and quantiles of the average of the posteriors under
+    `draws`, which has one leading axis.
+    """
+    if draws.slopes.shape[-1] > 1:
+        for persons, patterns in roster.groups():
+            samples = sample_over_draws(patterns, draws, _POINTS_PER_DRAW)
+            blocks = [_summarize_sample(values, weights, levels) for _, values, weights in samples]
+            yield persons, np.concatenate(blocks)[patterns.of_person]
+        return
+    # A posterior fills a small part of the grid, so persons who share that part go together.
+    low, high = _supports(roster, draws)
+    for persons, patterns in roster.groups(np.lexsort([low + high, np.log2(high - low).round()])):
+        nodes = _grid(patterns, draws)
+        nodes = nodes[(nodes[:, 0] >= low[persons].min()) & (nodes[:, 0] <= high[persons].max())]
+        blocks = [
+            np.hstack(
+                [*_moments(nodes.T[None], masses), grid_quantiles(nodes[:, 0], masses, levels)]
+            )
+            for _, masses in ability_posteriors(patterns, draws, nodes)
+        ]
+        yield persons, np.concatenate(blocks)[patterns.of_person, None]
+
+
+def mean_variance(patterns: Patterns, draw: Parameters, rng: np.random.Generator) -> Floats:
+    """Return the (factor,) posterior variances under one draw, averaged over the persons."""
+    # A pattern that stands for many persons gets the points of them all.
+    shared = 2 ** round(np.log2(patterns.weights.mean()))
+    blocks = _posteriors(patterns, draw, min(shared * _POINTS_PER_DRAW, _MOST_POINTS), rng)
+    totals = [patterns.weights[rows] @ _moments(*block)[1] ** 2 for rows, *block in blocks]
+    return np.sum(totals, axis=0) / patterns.weights.sum()
+
+
+def draw_abilities(
+    roster: Roster, draws: Parameters, n_sets: int, rng: np.random.Generator, progressbar: bool
+) -> Floats:
+    """Draw (person, set, factor) abilities from their posteriors, each set under its own draw."""
+    abilities = np.empty((len(roster), n_sets, draws.slopes.shape[-1]))
+    with progress_bar("Drawing abilities", len(roster) * n_sets, show=progressbar) as advance:
+        for persons, patterns in roster.groups():
+            for k, draw in enumerate(each_draw(draws, n_sets)):
+                abilities[persons, k] = _draw_set(patterns, draw, rng)
+                advance(len(persons))
+    return abilities
+
+
+def _draw_set(patterns: Patterns, draw: Parameters, rng: np.random.Generator) -> Floats:
+    abilities = np.empty((len(patterns.of_person), draw.slopes.shape[-1]))
+    for rows, values, weights in _posteriors(patterns, draw, _MOST_POINTS, rng):
+        inside = (patterns.of_person >= rows.start) & (patterns.of_person < rows.stop)
+        own = patterns.of_person[inside] - rows.start
+        levels = rng.random((len(own), 1))
+        if abilities.shape[1] == 1:
+            abilities[inside] = grid_quantiles(values[0, 0], weights[own], levels)
+        else:
+            chosen = np.sum(np.cumsum(weights[own, :-1], axis=1) < levels, axis=1)
+            abilities[inside] = values[own, :, chosen]
+    return abilities
+
+
+def _summarize_sample(values: Floats, weights: Floats, levels: Floats) -> Floats:
+    size, n_factors, n_points = values.shape
+    mean, sd = (moment[..., None] for moment in _moments(values, weights))
+    scores = ((values - mean) / sd).reshape(-1, n_points)
+    quantiles = weighted_quantiles(scores, weights.repeat(n_factors, axis=0), levels)
+    return np.concatenate([mean, sd, mean + sd * quantiles.reshape(size, n_factors, -1)], axis=-1)
+
+
+def _supports(roster: Roster, draws: Parameters) -> Floats:
+    """Return (2, person) limits, with room to spare, of the posteriors under a few draws."""
+    few = draws.apply(lambda values: values[:: -(-len(values) // _PILOT_DRAWS)])
+    limits = np.empty((2, len(roster)))
+    for persons, patterns in roster.groups():
+        nodes = _grid(patterns, few)
+        blocks = ability_posteriors(patterns, few, nodes)
+        held = np.concatenate([masses > _NEGLIGIBLE for _, masses in blocks])[patterns.of_person]
+        margin = 2 * (nodes[1, 0] - nodes[0, 0])
+        limits[0, persons] = nodes[held.argmax(axis=1), 0] - margin
+        limits[1, persons] = nodes[-1 - held[:, ::-1].argmax(axis=1), 0] + margin
+    return limits
+
+
+def _posteriors(
+    patterns: Patterns, draw: Parameters, n_points: int, rng: np.random.Generator
+) -> Iterator[Weighted]:
+    """Yield the posteriors under one draw: on one grid for all, or else at `n_points` each."""
+    if draw.slopes.shape[-1] == 1:
+        nodes = _grid(patterns, draw)
+        for rows, masses in ability_posteriors(patterns, draw.apply(lambda x: x[None]), nodes):
+            yield rows, nodes.T[None], masses
+        return
+    yield from sample_under_draw(patterns, draw, n_points, rng)
+
+
+def _grid(patterns: Patterns, draws: Parameters) -> Floats:
+    """Return (node, 1) abilities. Short tests get a finer grid than their likelihood needs."""
+    nodes = ability_grid(patterns, draws)
+    spacing = nodes[1] - nodes[0]
+    return grid_nodes(np.minimum(spacing, _WIDEST_SPACING), (nodes[-1] + spacing / 2).item())
+
+
+def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return (pattern, factor) means and standard deviations of weighted points."""
+    mean = values @ weights[..., None]
+    return mean[..., 0], np.sqrt((values - mean) ** 2 @ weights[..., None])[..., 0]

@@ -1,0 +1,76 @@
+"""The marginal reliability of scores, with an interval."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from pymc_fiducial.arguments import check_at_least, check_prob
+from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.item_draws import each_draw, item_draws, read_item_fit
+from pymc_fiducial.marginal.importance import proposal_points
+from pymc_fiducial.marginal.patterns import Patterns
+from pymc_fiducial.marginal.roster import Roster
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.simulate import correlation_root, simulate_responses
+from pymc_fiducial.progress import track
+from pymc_fiducial.scoring.posteriors import mean_variance
+
+
+def reliability(
+    idata: xr.DataTree,
+    *,
+    prob: float = 0.95,
+    draws: int = 200,
+    model: pm.Model | None = None,
+    progressbar: bool = True,
+) -> pd.DataFrame:
+    """Estimate the share of each factor's variance that the scores capture.
+
+    Under each draw of the item parameters this is one less the mean posterior variance in the
+    population, which is the squared correlation of scores with abilities. Responses are taken to
+    be missing as they are in the calibration sample.
+
+    Parameters
+    ----------
+    idata, prob, model, progressbar
+        As in `score`.
+    draws : int
+        How many of the fit's draws the interval rests on, at most.
+
+    Returns
+    -------
+    DataFrame
+        A row for each factor, with the columns ``median``, ``lower`` and ``upper``.
+    """
+    check_prob(prob)
+    check_at_least("draws", draws, 1)
+    fit = read_item_fit(idata, model)
+    design, chosen = fit.design, item_draws(fit, draws)
+    # Enough persons for the error of simulation to be small beside that of the calibration.
+    population = _like_sample(design, 2 ** int(np.clip(np.log2(design.n_persons), 11, 14)))
+    rng = np.random.default_rng(0)
+    count = len(chosen.slopes)
+    values = []
+    for draw in track(each_draw(chosen, count), "Reliability", total=count, show=progressbar):
+        normals = proposal_points(1, population.n_persons, design.n_factors, rng)[0]
+        abilities = normals @ correlation_root(draw.correlation)
+        response = simulate_responses(population, draw._replace(abilities=abilities), rng)
+        patterns = Patterns(replace(population, response=response), design.thresholds)
+        values.append(1 - mean_variance(patterns, draw, rng))
+    return pd.DataFrame(
+        np.quantile(values, [0.5, *interval_levels(prob)], axis=0).T,
+        index=pd.Index(design.labels.factors, name="factor"),
+        columns=["median", "lower", "upper"],
+    )
+
+
+def _like_sample(design: Design, n_persons: int) -> Design:
+    """Return persons who are given the items that the design's respondents answered."""
+    roster = Roster(design)
+    ranked = np.argsort(roster.answered, kind="stable")[np.sum(roster.answered == 0) :]
+    chosen = roster.select(ranked[(2 * np.arange(n_persons) + 1) * len(ranked) // (2 * n_persons)])
+    # Simulation takes each item's lowest category from the responses.
+    return replace(chosen, response=np.argmax(design.counts > 0, axis=1)[chosen.item])

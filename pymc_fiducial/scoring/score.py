@@ -1,0 +1,111 @@
+"""Persons' scores and plausible values, with the uncertainty of the item parameters in them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from pymc_fiducial.arguments import check_at_least, check_prob
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.progress import progress_bar
+from pymc_fiducial.scoring.new_persons import scored_persons
+from pymc_fiducial.scoring.posteriors import draw_abilities, summaries
+
+
+def score(
+    idata: xr.DataTree,
+    responses: Any = None,
+    *,
+    prob: float = 0.95,
+    draws: int = 192,
+    model: pm.Model | None = None,
+    progressbar: bool = True,
+) -> pd.DataFrame:
+    """Estimate persons' abilities from their responses.
+
+    Each person's posterior is averaged over draws of the item parameters. Nothing is random:
+    the same responses always get the same score.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fiducial or Bayesian fit, or the result of `rotate`. It need not store abilities.
+    responses : DataFrame, Series or array_like, optional
+        A row for each person, by default the calibration sample. Columns are matched to the items
+        by name, or an array's by position. NaN is a missing response.
+    prob : float
+        The probability of each equal-tailed interval.
+    draws : int
+        How many of the fit's draws to average over, at most.
+    model : pymc.Model, optional
+        The model that was sampled, if it is not from one of this package's builders.
+    progressbar : bool
+        Whether long work shows a bar.
+
+    Returns
+    -------
+    DataFrame
+        The columns ``mean``, ``sd``, ``lower`` and ``upper``, on a scale where the population has
+        mean 0 and variance 1. With several factors, each holds one column a factor.
+    """
+    check_prob(prob)
+    check_at_least("draws", draws, 1)
+    fit = read_item_fit(idata, model)
+    roster, index = scored_persons(fit.design, responses)
+    values = np.empty((len(roster), fit.design.n_factors, 4))
+    levels = np.array(interval_levels(prob))
+    with progress_bar("Scoring", len(roster), show=progressbar) as advance:
+        for persons, block in summaries(roster, item_draws(fit, draws), levels):
+            values[persons] = block
+            advance(len(block))
+    return _table(values.mT, index, ["mean", "sd", "lower", "upper"], fit.design)
+
+
+def plausible_values(
+    idata: xr.DataTree,
+    responses: Any = None,
+    *,
+    n: int = 10,
+    random_seed: int | np.random.Generator | None = None,
+    model: pm.Model | None = None,
+    progressbar: bool = True,
+) -> pd.DataFrame:
+    """Draw sets of abilities for analyses by multiple imputation.
+
+    Each set takes one draw of the item parameters for all persons, so the variation between sets
+    includes the error of the calibration.
+
+    Parameters
+    ----------
+    idata, responses, model, progressbar
+        As in `score`.
+    n : int
+        The number of sets.
+    random_seed : int or Generator, optional
+        Makes the values reproducible.
+
+    Returns
+    -------
+    DataFrame
+        The columns ``pv1``, ``pv2`` and so on. With several factors, each holds a column a factor.
+    """
+    check_at_least("n", n, 1)
+    rng = np.random.default_rng(random_seed)
+    fit = read_item_fit(idata, model)
+    roster, index = scored_persons(fit.design, responses)
+    values = draw_abilities(roster, item_draws(fit, n), n, rng, progressbar)
+    return _table(values, index, [f"pv{k + 1}" for k in range(n)], fit.design)
+
+
+def _table(values: Floats, index: pd.Index, names: Sequence[str], design: Design) -> pd.DataFrame:
+    """Label (person, name, factor) values."""
+    columns = pd.Index(names)
+    if design.n_factors > 1:
+        columns = pd.MultiIndex.from_product([names, design.labels.factors], names=[None, "factor"])
+    return pd.DataFrame(values.reshape(len(index), -1), index=index, columns=columns)

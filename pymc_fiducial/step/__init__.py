@@ -1,0 +1,1 @@
+"""The PyMC step method, and sampling with it."""

@@ -1,0 +1,200 @@
+"""The PyMC step method."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.step_methods.compound import BlockedStep
+from pymc.step_methods.state import DataClassState, dataclass_state
+from rich.progress import TextColumn
+from rich.table import Column
+
+from pymc_fiducial.factors.signs import sign_warning
+from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.samplers.chain import Chain
+from pymc_fiducial.samplers.explicit.sampler import ACCEPTANCE_STATS
+from pymc_fiducial.samplers.plan import Plan
+from pymc_fiducial.step.memory import check_memory
+
+_log = logging.getLogger("pymc.fiducial")
+
+_SHOWN = {"sweeps": "Sweeps", "ability_acceptance": "Persons", "item_acceptance": "Items"}
+_BATCH_VALUES = 2**18
+_LONG_WAIT = 15  # seconds
+
+type Point = dict[str, np.ndarray]
+type Draw = tuple[Point, list[dict[str, Any]]]
+
+
+@dataclass_state
+class _RunState(DataClassState):
+    """What PyMC saves before a run in one process, and restores before each of its chains."""
+
+    _chains_before: int
+
+
+class FiducialStep(BlockedStep):
+    """Draw every free variable of an item response model from its fiducial distribution.
+
+    The step reads the model from its graph and refuses one that it does not cover. Priors on
+    item parameters are ignored, apart from their supports. A pilot run tunes the moves, and each
+    chain then warms up from its own scattered start, so ``initvals`` have no effect and ``tune``
+    only adds sweeps to that.
+
+    Parameters
+    ----------
+    method : {"vertex", "polytope"}
+        The vertex sampler, or the slower Gibbs sampler that builds the polytopes themselves.
+    max_slope : float
+        The greatest length of an item's slopes; for ``"polytope"``, half the side of the box.
+    sweeps : int, optional
+        Sweeps for each stored draw. By default the pilot run chooses.
+    ability : str, optional
+        The name of the persons' variable, where the model leaves that open.
+    draw_abilities : bool
+        With False, abilities and imputed responses are NaN or stay as they started, which saves
+        time and memory when ``var_names`` leaves them out. `sample` arranges both.
+    model : pymc.Model, optional
+        By default, the model of the enclosing ``with`` block.
+
+    Notes
+    -----
+    ``sample_stats`` gets ``sweeps`` and the constants ``max_slope``, ``polytope`` and
+    ``ability_index``, which tell a saved fit how it was made. The vertex
+    sampler adds ``ability_acceptance``, ``basis_acceptance`` and ``item_acceptance``, and the
+    polytope sampler ``on_box``, the share of items whose vertex lies on the box.
+
+    Examples
+    --------
+    >>> with pf.two_pl(responses):
+    ...     fit = pm.sample(step=pf.FiducialStep())
+    """
+
+    name = "fiducial"
+    default_tune_steps = 10
+    _state_class = _RunState
+    stats_dtypes_shapes: dict[str, tuple[Any, Any]] = {  # noqa: RUF012
+        "sweeps": (int, []),
+        "max_slope": (float, []),
+        "polytope": (bool, []),
+        "ability_index": (int, []),
+    }
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> "FiducialStep":
+        """Stay one step: PyMC's base class would split it by variable on request."""
+        return super().__new__(cls, model=kwargs.get("model"))
+
+    def __init__(
+        self,
+        *,
+        method: str = "vertex",
+        max_slope: float = 20.0,
+        sweeps: int | None = None,
+        ability: str | None = None,
+        draw_abilities: bool = True,
+        model: pm.Model | None = None,
+    ) -> None:
+        self.model = pm.modelcontext(model)
+        self.vars = list(self.model.value_vars)
+        self.draw_abilities = draw_abilities
+        self.rng = np.random.default_rng()
+        self._ability, self._options = ability, (method, max_slope, sweeps)
+        self._read()
+        _log.info(self.reading.description)
+        if (warning := sign_warning(self.reading.design)) is not None:
+            warnings.warn(warning, stacklevel=2)
+
+        own = ("on_box",) if method == "polytope" else ACCEPTANCE_STATS
+        self.stats_dtypes_shapes = self.stats_dtypes_shapes | {name: (float, []) for name in own}
+        self.stats_dtypes = [{name: kind for name, (kind, _) in self.stats_dtypes_shapes.items()}]
+        # Compile here, so that errors keep their type and worker processes inherit the code.
+        self.plan.sampler(np.random.default_rng(0)).draw(0, 1, False)
+        self._lengths = (0, 0)
+        self._chains_before = self._chains = self._draws_left = 0
+        self._draws: Iterator[Draw] | None = None
+
+    def _read(self) -> None:
+        self.reading = read_model(self.model, ability=self._ability)
+        self.plan = Plan(self.reading.design, *self._options)
+
+    def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
+        """Forget the last chain, and read the model again if its data have changed."""
+        super().setup_chain(rng, tune, draws)
+        if self._draws_left > 0 and self._chains > self._chains_before:
+            # PyMC answers Ctrl-C by starting the run's next chain; end that one too.
+            raise KeyboardInterrupt
+        self._chains = self._chains_before = self._chains + 1
+        self._draws_left = tune + draws
+        if self.reading.stale():
+            self._read()
+        self._lengths, self._draws = (tune, draws), None
+
+    def step(self, point: Point) -> Draw:
+        """Return the chain's next draw, which does not depend on `point`."""
+        if self._draws is None:
+            self._draws = self._run_chain(point)
+        draw = next(self._draws)
+        self._draws_left -= 1
+        return draw
+
+    def _run_chain(self, start: Point) -> Iterator[Draw]:
+        """Make draws in batches, which spreads Python's costs over many, and hand them out."""
+        tune, draws = self._lengths
+        point_size = sum(value.size for value in start.values())
+        if self.draw_abilities:
+            check_memory(point_size, tune + draws, with_abilities=True)
+        sampling, writing = self.rng.spawn(2)
+        chain = Chain(self.plan, sampling)
+        _announce_wait(chain, draws)
+        constants = {
+            "max_slope": self.plan.max_slope,
+            "polytope": self.plan.method == "polytope",
+            "ability_index": self.reading.ability_index,
+        }
+        blank = {
+            name: np.full_like(value, np.nan) if value.dtype.kind == "f" else value.copy()
+            for name, value in start.items()
+        }
+        most = _BATCH_VALUES // (point_size if self.draw_abilities else self.plan.design.n_items)
+        done = 0
+        while True:
+            sweeps, end = (1, tune) if done < tune else (chain.sweeps, tune + draws)
+            size = max(1, min(end - done, chain.batch_size(sweeps), most))
+            parameters, stats = chain.draw(size, self.draw_abilities, sweeps)
+            values = self.reading.write(parameters, writing)
+            rates = zip(*(column.tolist() for column in stats.values()), strict=True)
+            for k, row in enumerate(rates):
+                point = blank | {name: batch[k, ...] for name, batch in values.items()}
+                yield point, [dict(zip(stats, row, strict=True), sweeps=sweeps, **constants)]
+            done += size
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave a chain in progress behind; `setup_chain` starts a new one anyway."""
+        return self.__dict__ | {"_draws": None}
+
+    def _progressbar_config(self, n_chains: int = 1) -> tuple[list[TextColumn], dict[str, Any]]:
+        shown = {name: title for name, title in _SHOWN.items() if name in self.stats_dtypes_shapes}
+        columns = [
+            TextColumn(
+                f"{{task.fields[{name}]:{'d' if name == 'sweeps' else '.0%'}}}",
+                table_column=Column(title, ratio=1),
+            )
+            for name, title in shown.items()
+        ]
+        return columns, {name: [0] * n_chains for name in shown}
+
+    @staticmethod
+    def _make_progressbar_update_functions() -> tuple[Callable[[Any], dict[str, Any]]]:
+        return (lambda stats: {name: stats[name] for name in _SHOWN if name in stats},)
+
+
+def _announce_wait(chain: Chain, draws: int) -> None:
+    seconds = 1e-6 * draws * chain.sweeps * chain.sampler.cost
+    if seconds > _LONG_WAIT:
+        _log.info(
+            f"This chain needs {chain.sweeps} sweeps a draw, roughly {seconds:.0f} seconds in all. "
+            "Fewer draws shorten that."
+        )

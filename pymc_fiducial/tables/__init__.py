@@ -1,0 +1,1 @@
+"""Tables of a fit's parameters, their notes, and rotation."""

@@ -1,0 +1,158 @@
+"""The `note` column: why a row of a table should not be taken at face value."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from scipy import special
+
+from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.factors.evidence import unsupported_factors
+from pymc_fiducial.fits.diagnostics import Diagnostics
+from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.fits.metrics import Rows, common_variance, general_factor
+from pymc_fiducial.messages import listing
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.identification import unidentified
+
+#: A truncation matters once it cuts off this share of the probability beyond a limit.
+_SHARE_OF_TAIL = 0.2
+_LARGEST_R_HAT = 1.05
+_LEAST_ESS_PER_CHAIN = 100
+_UNIDENTIFIED = "not identified"
+_UNSUPPORTED = "not supported by the data"
+
+type Note = tuple[str, Bools]  #: its text, and the rows or factors that get it
+
+
+def row_notes(fit: Fit, blocks: list[Rows], diagnostics: Diagnostics, prob: float) -> list[str]:
+    """Return each row's notes, joined by semicolons; a sound row has an empty string."""
+    notes: list[list[str]] = [[] for rows in blocks for _ in rows.labels]
+    found = [*_model_notes(fit, blocks, (1 - prob) / 2), *_mixing_notes(fit, diagnostics)]
+    for text, marked in found:
+        for row in np.flatnonzero(marked):
+            notes[row].append(text)
+    return ["; ".join(texts) for texts in notes]
+
+
+def limit_notes(notes: Iterable[str], lower: Floats, upper: Floats) -> list[str]:
+    """Add to each row's note why a conservative limit is infinite or missing."""
+    reasons = np.select(
+        [np.isnan(lower), np.isinf(lower) | np.isinf(upper)],
+        ["no conservative limits for an index of the whole test", "often unbounded on a polytope"],
+        "",
+    )
+    return ["; ".join(filter(None, pair)) for pair in zip(notes, reasons, strict=True)]
+
+
+def undetermined(note: str) -> bool:
+    """Tell whether a loading's note says that something other than the data sets its value."""
+    return any(text in note for text in (_UNIDENTIFIED, _UNSUPPORTED, "on the slope binds"))
+
+
+def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
+    design, draws = fit.design, fit.draws
+    if design.predictors is not None:
+        yield from _binding("", draws.coefficients, design.bounds.coefficients, tail)
+        return
+    names = np.repeat([rows.name for rows in blocks], [len(rows.labels) for rows in blocks])
+    items = np.concatenate([rows.items for rows in blocks])
+    factors = np.concatenate([rows.factors for rows in blocks])
+
+    def rows_within(marked: Bools) -> Bools:
+        """Select the rows that draw on marked items alone."""
+        return ~items[:, ~marked].any(axis=1)
+
+    yield _UNIDENTIFIED, items[:, unidentified(design)].any(axis=1)
+    text, marked = _factor_note(fit)
+    yield text, factors[:, marked].any(axis=1)
+    if fit.max_slope is not None:
+        on_bound = _rests_on_bound(fit, fit.max_slope, tail)
+        yield f"limits rest on the bound max_slope={fit.max_slope:g}", rows_within(on_bound)
+    for text, marked in _binding_supports(fit, tail):
+        yield text, rows_within(marked)
+    if "difficulty" in names:
+        flat = _covers_zero(draws.slopes, tail).all(axis=1)
+        yield "slope's interval covers zero", rows_within(flat) & (names == "difficulty")
+    if "omega_hierarchical" in names:
+        general = draws.slopes[..., general_factor(design)]
+        if (np.quantile(general, 1 - tail, axis=(0, 1)) < 0).any():
+            yield "lowered by items that load negatively", names == "omega_hierarchical"
+    per_threshold = np.isin(names, ["intercept", "difficulty", "threshold"])
+    for text, marked in _unused_categories(design):
+        yield text, rows_within(marked) & per_threshold
+
+
+def _factor_note(fit: Fit) -> Note:
+    weak = unsupported_factors(fit.design, fit.draws)
+    if len(weak) == 1:
+        return f"factor {_UNSUPPORTED}", weak
+    if fit.rotation is None:
+        return f"{listing(fit.design.labels.factors, where=weak, show=str)} {_UNSUPPORTED}", weak
+    # A rotation spreads the noise of one factor over all of them.
+    return f"{weak.sum()} of {len(weak)} factors {_UNSUPPORTED}", np.full_like(weak, weak.any())
+
+
+def _mixing_notes(fit: Fit, diagnostics: Diagnostics) -> Iterator[Note]:
+    enough = _LEAST_ESS_PER_CHAIN * len(fit.draws.slopes)
+    disagree = diagnostics.r_hat > _LARGEST_R_HAT
+    yield "chains disagree (high R-hat)", disagree
+    yield "low ESS", ~(np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail) >= enough) & ~disagree
+
+
+def _rests_on_bound(fit: Fit, max_slope: float, tail: float) -> Bools:
+    """(item,): where the bound on slopes cuts off enough to move a limit.
+
+    Slopes have Cauchy-like tails, so about as much lies beyond the bound as in its outer half.
+    """
+    draws = fit.draws
+    if fit.polytope:
+        size = np.abs(np.concatenate([draws.slopes, draws.intercepts], axis=-1)).max(axis=-1)
+    elif fit.rotation is not None:
+        size = np.sqrt(common_variance(draws))
+    else:
+        size = np.linalg.norm(draws.slopes * fit.design.free, axis=-1)
+    return np.mean(size > max_slope / 2, axis=(0, 1)) > _SHARE_OF_TAIL * tail
+
+
+def _binding_supports(fit: Fit, tail: float) -> Iterator[Note]:
+    """Yield the items whose draws press against the support of a prior."""
+    design, draws, bounds = fit.design, fit.draws, fit.design.bounds
+    for text, binds in _binding(" on the slope", draws.slopes, bounds.slopes, tail):
+        yield text, (binds & design.free).any(axis=1)
+    for text, binds in _binding(" on the intercept", draws.intercepts, bounds.intercepts, tail):
+        yield text, binds.any(axis=1)
+    if bounds.difficulties is not None:
+        difficulties = -draws.intercepts / draws.slopes
+        for text, binds in _binding(" on the difficulty", difficulties, bounds.difficulties, tail):
+            yield text, binds.any(axis=1)
+
+
+def _binding(subject: str, values: Floats, support: Floats | None, tail: float) -> Iterator[Note]:
+    """Mark where a normal tail, continued past an end of the support, holds a share that matters.
+
+    The tail is matched to the draws at their 2.5% point and their quartile on that side.
+    """
+    if support is None:
+        return
+    probabilities = np.array([0.025, 0.25, 0.75, 0.975])
+    low, first, third, high = np.quantile(values, probabilities, axis=(0, 1))
+    outer, inner = special.ndtri(probabilities[:2])
+    reach = (outer - special.ndtri(_SHARE_OF_TAIL * tail)) / (inner - outer)
+    below = low - reach * (first - low) < support[..., 0]
+    above = high + reach * (high - third) > support[..., 1]
+    sign = (below & (support[..., 0] == 0)) | (above & (support[..., 1] == 0))
+    yield f"sign restriction{subject} binds", sign
+    yield f"restriction{subject} binds", (below | above) & ~sign
+
+
+def _covers_zero(values: Floats, tail: float) -> Bools:
+    lower, upper = np.quantile(values, [tail, 1 - tail], axis=(0, 1))
+    return (lower <= 0) & (upper >= 0)
+
+
+def _unused_categories(design: Design) -> Iterator[Note]:
+    unused = design.counts == 0
+    for pattern in np.unique(unused[unused.any(axis=1)], axis=0):
+        names = ", ".join(str(design.labels.categories[k]) for k in np.flatnonzero(pattern))
+        noun = "category" if pattern.sum() == 1 else "categories"
+        yield f"nobody chose {noun} {names}", (unused == pattern).all(axis=1)

@@ -1,0 +1,126 @@
+"""Rotating every draw of an exploratory fit."""
+
+import logging
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from pymc_fiducial.factors.rotation import Criterion, rotate_draws, rotate_parameters
+from pymc_fiducial.fits.fit import read_fit
+from pymc_fiducial.fits.metrics import communalities
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.tables.criteria import read_criterion
+
+_log = logging.getLogger(__name__)
+
+
+def rotate(
+    idata: xr.DataTree,
+    method: str = "quartimin",
+    *,
+    oblique: bool | None = None,
+    kappa: float | None = None,
+    epsilon: float | None = None,
+    target: Any = None,
+    model: pm.Model | None = None,
+) -> xr.DataTree:
+    """Rotate every draw of an exploratory fit, so that rotated loadings get intervals.
+
+    The criterion applies to standardized loadings, without Kaiser normalization. The mean of the
+    draws is rotated first, from many starts. Each draw starts from that solution, and so a factor
+    means the same in all of them.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fiducial or Bayesian fit of an exploratory model. It is left as it is.
+    method : {"quartimin", "varimax", "cf_varimax", "crawford_ferguson", "geomin", "target"}
+        Quartimin is the default of direct oblimin.
+    oblique : bool, optional
+        Whether the factors may correlate. By default they may, except under varimax.
+    kappa : float
+        For ``"crawford_ferguson"``: from 0 (quartimin) to 1 (factor parsimony).
+    epsilon : float, default 0.01
+        For ``"geomin"``: added to each squared loading.
+    target : mapping, DataFrame or array
+        For ``"target"``: items by factors, with NaN where a loading is left open. A mapping from
+        each factor to its items aims their other loadings at zero. Labels name the new factors.
+    model : pymc.Model, optional
+        The model that was sampled, if it is not from one of this package's builders.
+
+    Returns
+    -------
+    DataTree
+        Its ``posterior`` has ``loading``, ``correlation`` and ``communality``, beside
+        ``intercept`` and the rotated ``slope`` and, if it was stored, ``ability``. Unless a target
+        says otherwise, factors are ordered by their sums of squared loadings, and the loadings of
+        each have a positive sum.
+    """
+    fit = read_fit(idata, model)
+    _check_rotatable(fit.design)
+    criterion, factors = read_criterion(
+        fit.design.labels, method, oblique, kappa=kappa, epsilon=epsilon, target=target
+    )
+    posterior = _posterior(fit.design, _rotated(fit.draws, criterion), factors)
+    source = idata["posterior"]
+    posterior.coords.update({dim: source[dim] for dim in ("chain", "draw") if dim in source.coords})
+    result = idata.copy()
+    result["posterior"] = posterior.assign_attrs(source.attrs, rotation=method)
+    return result
+
+
+def _check_rotatable(design: Design) -> None:
+    """Refuse a model whose zeros mean something; a triangle of them only fixes the axes."""
+    if design.n_factors == 0:
+        raise ValueError("A logistic regression has no factors to rotate.")
+    zeros = np.sort(np.sum(~design.free, axis=0))
+    if design.common_slope or design.fixed_slopes.any() or (zeros > np.arange(len(zeros))).any():
+        raise ValueError(
+            "Only an exploratory fit can be rotated: this model fixes or ties slopes, and a "
+            "rotation would undo that. Read it with pf.loading_table, or fit pf.exploratory."
+        )
+
+
+def _rotated(draws: Parameters, criterion: Criterion) -> Parameters:
+    # The factors of a fit that was rotated before correlate, and must be made orthogonal first.
+    root = np.linalg.cholesky(draws.correlation)
+    loadings = draws.loadings() @ root
+    matrices, converged = rotate_draws(loadings.reshape(-1, *loadings.shape[2:]), criterion)
+    if converged.mean() < 0.99:
+        _log.warning(
+            "The rotation did not converge in %.0f%% of the draws, as happens with more factors "
+            "than the data support. See the notes of pf.summary, and try fewer factors.",
+            100 * (1 - converged.mean()),
+        )
+    rotated = rotate_parameters(draws, np.linalg.inv(root).mT @ matrices.reshape(root.shape))
+    # Constant entries are made exact, so that rounding errors do not pass for draws.
+    identity = np.eye(root.shape[-1])
+    free = (identity == 0) & criterion.oblique
+    return rotated._replace(correlation=np.where(free, rotated.correlation, identity))
+
+
+def _posterior(design: Design, draws: Parameters, factors: tuple[Hashable, ...]) -> xr.Dataset:
+    """Label draws as the model builders do."""
+    labels = design.labels
+    coords = {"item": list(labels.items), "factor": list(factors), "factor_bis": list(factors)}
+    variables = {
+        "intercept": (("item",), draws.intercepts[..., 0]),
+        "slope": (("item", "factor"), draws.slopes),
+        "loading": (("item", "factor"), draws.loadings()),
+        "correlation": (("factor", "factor_bis"), draws.correlation),
+        "communality": (("item",), communalities(draws)),
+    }
+    if design.ordinal:
+        coords["threshold"] = list(labels.categories[1:])
+        variables["intercept"] = (("item", "threshold"), draws.intercepts)
+    if draws.abilities is not None:
+        coords["person"] = labels.persons
+        variables["ability"] = (("person", "factor"), draws.abilities)
+    return xr.Dataset(
+        {name: (("chain", "draw", *dims), values) for name, (dims, values) in variables.items()},
+        coords,
+    )

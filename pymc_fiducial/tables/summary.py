@@ -1,0 +1,114 @@
+"""The table of medians, intervals, diagnostics and notes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from pymc_fiducial.arguments import check_prob
+from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.diagnostics import diagnose
+from pymc_fiducial.fits.fit import Fit, read_fit
+from pymc_fiducial.fits.metrics import Rows, check_metric, metric_rows
+from pymc_fiducial.geometry.conservative import conservative_limits
+from pymc_fiducial.geometry.half_spaces import rotated_design
+from pymc_fiducial.tables.notes import limit_notes, row_notes
+
+
+def summary(
+    idata: xr.DataTree,
+    *,
+    metric: str = "slope-intercept",
+    prob: float = 0.95,
+    conservative: bool = False,
+    random_seed: Any = None,
+    progressbar: bool = True,
+    model: pm.Model | None = None,
+) -> pd.DataFrame:
+    """Tabulate a fit's medians and equal-tailed intervals.
+
+    Slopes have heavy tails, so the table has no means or standard deviations.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fiducial or Bayesian fit, or the result of `rotate`.
+    metric : {"slope-intercept", "difficulty", "loadings"}
+        ``"difficulty"`` gives the ability at which an item's logit is zero. ``"loadings"`` gives
+        standardized loadings, communalities and thresholds, and for a bifactor model the
+        explained common variance and omega hierarchical.
+    prob : float
+        The probability of each interval.
+    conservative : bool
+        Whether to widen the limits so that they hold whichever vertex of each polytope is chosen.
+        This draws the polytopes, and takes about as long as sampling did, or longer.
+    random_seed : int or Generator, optional
+        For the polytopes of conservative limits.
+    progressbar : bool
+        Whether to show progress while they are drawn.
+    model : pymc.Model, optional
+        The model that was sampled, if it is not from one of this package's builders.
+
+    Returns
+    -------
+    DataFrame
+        A row for each free quantity, with the columns ``median``, ``lower``, ``upper``,
+        ``ess_bulk``, ``ess_tail``, ``r_hat`` and ``note``. The note is empty unless the row needs
+        care. The table's corner and ``attrs["kind"]`` tell a fiducial fit from a Bayesian one.
+    """
+    check_metric(metric)
+    check_prob(prob)
+    fit = read_fit(idata, model)
+    table = summarize(fit, metric, prob)
+    if conservative:
+        lower, upper = conservative_limits(fit, metric, prob, random_seed, progressbar)
+        table = table.assign(
+            lower=lower, upper=upper, note=limit_notes(table["note"], lower, upper)
+        )
+        table.columns.name = "conservative"
+    return table
+
+
+def summarize(fit: Fit, metric: str = "slope-intercept", prob: float = 0.95) -> pd.DataFrame:
+    """Return the table of `summary` for a fit that has been read."""
+    return tabulate(fit, fit_rows(fit, metric), prob)
+
+
+def fit_rows(fit: Fit, metric: str) -> list[Rows]:
+    """Return a fit's draws in `metric`, with the correlations that an oblique rotation frees."""
+    return metric_rows(rotated_design(fit), fit.draws, metric)
+
+
+def tabulate(fit: Fit, blocks: list[Rows], prob: float) -> pd.DataFrame:
+    """Summarize rows of draws."""
+    values = np.concatenate([rows.values for rows in blocks], axis=-1)
+    ordered = np.sort(np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T))
+    median, lower, upper = np.quantile(ordered, [0.5, *interval_levels(prob)], axis=1)
+    diagnostics = diagnose(values)
+    table = pd.DataFrame(
+        {
+            "median": median,
+            "lower": lower,
+            "upper": upper,
+            "ess_bulk": diagnostics.ess_bulk.round(),
+            "ess_tail": diagnostics.ess_tail.round(),
+            "r_hat": diagnostics.r_hat,
+            "note": row_notes(fit, blocks, diagnostics, prob),
+        },
+        index=[label for rows in blocks for label in rows.labels],
+    )
+    return label_kind(table, fit, prob)
+
+
+def kind_name(fit: Fit) -> str:
+    """Name the kind of inference, as tables and figures show it."""
+    return "Bayesian" if fit.kind == "bayesian" else "fiducial"
+
+
+def label_kind(table: pd.DataFrame, fit: Fit, prob: float) -> pd.DataFrame:
+    """Write the kind of inference into a table's corner and attributes, and return the table."""
+    table.columns.name = kind_name(fit)
+    table.attrs.update(kind=fit.kind, prob=prob)
+    return table

@@ -1,0 +1,89 @@
+"""Checks that a model was read as the design that it states."""
+
+import numpy as np
+import pytensor
+import pytest
+import xarray as xr
+from scipy import stats
+
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.probabilities import category_probabilities
+
+UNCOMPILED = pytensor.compile.Mode(linker="py", optimizer=None)
+
+
+def run(model, outputs, values):
+    """Evaluate graphs of the value variables with PyTensor itself, draw by draw."""
+    function = pytensor.function(
+        model.value_vars, outputs, mode=UNCOMPILED, on_unused_input="ignore"
+    )
+    draws = zip(*(values[v.name] for v in model.value_vars), strict=True)
+    with np.errstate(all="ignore"):
+        return [np.array(x) for x in zip(*(function(*draw) for draw in draws), strict=True)]
+
+
+def some_parameters(design, rng, n=2):
+    """Parameters within the bounds of every form, negative slopes included where allowed."""
+    size = design.free.shape
+    slopes = rng.uniform(0.5, 2, (n, *size))
+    if design.bounds.slopes is None:
+        slopes *= rng.choice([-1, 1], slopes.shape)
+    slopes = slopes[:, :1] if design.common_slope else slopes
+    intercepts = -np.sort(rng.uniform(-2, 2, (n, *design.thresholds.shape)), axis=-1)
+    correlation = np.tile(np.eye(size[1]), (n, 1, 1))
+    if design.correlated:
+        correlation[:, 0, 1] = correlation[:, 1, 0] = rng.uniform(-0.8, 0.8, n)
+    return Parameters(
+        np.where(design.thresholds, intercepts, np.nan),
+        np.where(design.free, slopes, design.fixed_slopes),
+        correlation,
+        np.empty((n, 0)),
+        rng.normal(size=(n, design.n_persons, size[1])),
+    )
+
+
+def assert_same_design(design, expected):
+    cells = [np.column_stack([x.person, x.item, x.response]) for x in (design, expected)]
+    np.testing.assert_array_equal(*(x[np.lexsort(x.T)] for x in cells))
+    np.testing.assert_array_equal(design.free, expected.free)
+    np.testing.assert_allclose(design.fixed_slopes, expected.fixed_slopes)
+    assert (design.common_slope, design.lkj_eta) == (expected.common_slope, expected.lkj_eta)
+    assert design.n_persons == expected.n_persons
+    for found, wanted in zip(design.bounds, expected.bounds, strict=True):
+        assert (found is None) == (wanted is None)
+        if wanted is not None:
+            np.testing.assert_allclose(found, wanted)
+
+
+def assert_written_faithfully(model, reading, expected):
+    """At written points the model's own densities are the design's, and reading inverts writing."""
+    rng = np.random.default_rng(0)
+    parameters = some_parameters(expected, rng)
+    values = reading.write(parameters, rng)
+    assert {x: values[x].dtype for x in values} == {v.name: v.dtype for v in model.value_vars}
+
+    persons = [variable.rv for variable in reading.abilities.axes]
+    terms = dict(zip(model.basic_RVs, model.logp(model.basic_RVs, sum=False), strict=True))
+    densities = [sum(terms[x].sum() for x in rvs) for rvs in (terms, model.observed_RVs, persons)]
+    outputs = [*densities, *model.replace_rvs_by_values(model.free_RVs)]
+    joint, likelihood, population, *draws = run(model, outputs, values)
+    assert np.isfinite(joint).all()
+    probabilities = category_probabilities(expected, parameters, parameters.abilities)
+    cells = probabilities[:, expected.person, expected.item, expected.response]
+    np.testing.assert_allclose(likelihood, np.log(cells).sum(axis=1), rtol=1e-8)
+
+    # The abilities' density is the standard one, times the Jacobian of a linear map.
+    doubled = reading.write(parameters._replace(abilities=2 * parameters.abilities), rng)
+    change = run(model, densities[2:], doubled)[0] - population
+    for k, (z, correlation) in enumerate(zip(parameters.abilities, parameters[2], strict=True)):
+        law = stats.multivariate_normal(cov=correlation)
+        assert change[k] == pytest.approx(np.sum(law.logpdf(2 * z) - law.logpdf(z)))
+
+    posterior = xr.Dataset(
+        {
+            rv.name: (("chain", "draw", *(f"{rv.name}{k}" for k in range(rv.ndim))), x[None])
+            for rv, x in zip(model.free_RVs, draws, strict=True)
+        }
+    )
+    for found, wanted in zip(reading.read(posterior), parameters, strict=True):
+        np.testing.assert_allclose(found[0], wanted, atol=1e-9)

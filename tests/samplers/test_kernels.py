@@ -1,0 +1,189 @@
+"""The kernels' numerical shortcuts against plain double-precision versions."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from helpers.vertex_chains import random_design, tuned_sampler
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+from pymc_fiducial.compiled import random
+from pymc_fiducial.compiled.lanes import as_lanes, exp, lane_zeros, log, transpose
+from pymc_fiducial.compiled.op import compile_kernel
+from pymc_fiducial.compiled.options import kernel
+from pymc_fiducial.model.design import design_from_table
+from pymc_fiducial.model.probabilities import category_probabilities
+from pymc_fiducial.samplers.explicit import arrays
+from pymc_fiducial.samplers.explicit.joint_move import PAIRS, STEP, centred_logistic
+
+
+class Leaves(NamedTuple):
+    x: np.ndarray
+    lanes: np.ndarray
+    scalars: np.ndarray
+    state: np.ndarray
+
+
+@kernel
+def fill_leaves(leaves):
+    x, out = as_lanes(leaves.x), as_lanes(leaves.lanes)
+    random.fill_uniform(leaves.state, leaves.lanes[2])
+    random.fill_uniform(leaves.state, leaves.lanes[3])
+    for k in range(len(x)):
+        out[0, k], out[1, k] = exp(-x[k]), log(x[k])
+        out[3, k] = random.normal_lanes(out[2, k], out[3, k])
+        out[4, k], out[5, k] = centred_logistic(x[k]), x[k]
+    transpose(out[5])
+    for k in range(leaves.scalars.shape[1]):
+        leaves.scalars[0, k] = random.normal(leaves.state)
+        leaves.scalars[1, k] = random.chi_square(leaves.state, 1.0)
+        leaves.scalars[2, k] = random.chi_square(leaves.state, 7.0)
+
+
+@pytest.fixture(scope="module")
+def leaves():
+    state = random.seed_state(np.random.default_rng(0))
+    leaves = Leaves(lane_zeros(20_000), lane_zeros(6, 20_000), np.zeros((3, 200_000)), state)
+    leaves.x[:] = np.geomspace(1e-9, 40, len(leaves.x))
+    compile_kernel(fill_leaves, leaves)(leaves)
+    return leaves
+
+
+def test_lane_functions_have_single_precision(leaves):
+    x, epsilon = leaves.x.astype(float), np.finfo(np.float32).eps
+    assert np.all(np.abs(leaves.lanes[0] / np.exp(-x) - 1) < epsilon * (2 + x))
+    assert np.all(np.abs(leaves.lanes[1] - np.log(x)) < epsilon * (1 + np.abs(np.log(x))))
+
+
+def test_the_force_takes_the_logistic_function_to_its_stated_precision(leaves):
+    np.testing.assert_allclose(leaves.lanes[4] + 0.5, special.expit(leaves.x), rtol=0, atol=3e-5)
+
+
+def test_lanes_transpose(leaves):
+    np.testing.assert_array_equal(leaves.lanes[5, :256], leaves.x[:256].reshape(16, 16).T.ravel())
+
+
+def test_random_numbers_follow_their_laws(leaves):
+    laws = [stats.uniform, stats.norm, stats.norm, stats.chi2(1), stats.chi2(7)]
+    for values, law in zip([*leaves.lanes[2:4], *leaves.scalars], laws, strict=True):
+        assert stats.kstest(values, law.cdf).pvalue > 1e-4
+
+
+sizes = (st.integers(0, 999), st.integers(25, 2000), st.integers(3, 9), st.integers(2, 4))
+
+
+@given(*sizes, st.integers(1, 5), st.sampled_from(["dense", "sparse"]))
+def test_packed_cells_give_the_plain_gradient_and_curvature(seed, n, m, k, n_factors, kind):
+    design = random_design(seed, n, m, k, n_factors)
+    sampler = tuned_sampler(design, kind)
+    sampler.tuning.moves[0], sampler.tuning.accepted[:] = arrays.ITEMS, 0
+    while not sampler.tuning.accepted[-1]:
+        vectors, abilities, _ = sampler.draw(1, 1, True)
+    point, item = design.unpack(vectors[0]), sampler.numbering.order[-1]
+    cells, exists = design.item == item, np.flatnonzero(design.thresholds[item])
+    x = abilities[0, design.person[cells]][:, design.free[item]]
+    rank = np.searchsorted(exists, design.response[cells])
+
+    size = len(exists) + x.shape[1]
+    gradient, hessian = np.zeros(size), np.zeros((size, size))
+    for column, threshold in enumerate(exists):
+        near = (rank == column) | (rank == column + 1)
+        rows = np.column_stack([np.eye(len(exists))[[column] * near.sum()], x[near]])
+        slopes = point.slopes[item, design.free[item]]
+        chance = special.expit(point.intercepts[item, threshold] + x[near] @ slopes)
+        gradient += rows.T @ ((rank[near] > column) - chance)
+        hessian += rows.T * (chance * (1 - chance)) @ rows
+
+    work = sampler.work  # the last item's sums are still there
+    packed = work.lane_hessian.reshape(len(work.lane_hessian), -1, 16).sum(axis=-1)[:size, :size]
+    np.testing.assert_allclose(np.tril(packed), np.tril(hessian), rtol=1e-4, atol=1e-3)
+    np.testing.assert_allclose(
+        work.lane_gradient.reshape(-1, 16).sum(1)[:size], gradient, atol=1e-3
+    )
+
+
+@given(*sizes, st.floats(0.1, 19))
+def test_the_grid_gives_the_marginal_likelihood_of_items_however_steep(seed, n, m, k, steepest):
+    design = random_design(seed, n, m, 2)
+    sampler, rng = tuned_sampler(design, "integrated"), np.random.default_rng(seed)
+    slopes = steepest * np.r_[np.ones(k - 1), rng.uniform(-1, 1, m - k + 1) ** 3]
+    point = design.unpack(np.r_[rng.uniform(-0.5, 0.5, m) * np.hypot(1, slopes), slopes])
+    sampler.probe(sampler.coordinates(sampler.numbering.values(point))[None])
+
+    nodes = np.linspace(-9, 9, 1801)
+    table = np.log(category_probabilities(design, point, nodes[:, None]))
+    chosen = np.zeros((design.n_persons, m, 2))
+    chosen[design.person, design.item, design.response] = 1
+    plain = np.exp(np.tensordot(chosen, table, ((1, 2), (1, 2)))) @ stats.norm.pdf(nodes) * 0.01
+    free = sampler.holders.held == 0
+    constant = (
+        np.log(2) * len(design.item[free[design.person]]) + free.sum() * np.log(2 * np.pi) / 2
+    )
+    gridded = sampler.grid.sums[1, -1] - constant
+    assert gridded == pytest.approx(np.log(plain[free]).sum(), abs=1e-4 * n)
+
+
+@given(*sizes, st.booleans(), st.sampled_from(["integrated", "carried"]))
+def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, k, common, kind):
+    design = replace(random_design(seed, n, m, k), common_slope=common)
+    sampler = tuned_sampler(design, kind)
+    rng, thresholds = np.random.default_rng(seed), design.thresholds
+    intercepts = np.linspace(1, -1, k - 1) + rng.normal(size=(m, 1))
+    slopes = rng.uniform(0.5, 3, 1 if common else m)
+    point = design.unpack(np.r_[intercepts[thresholds], slopes])
+    centre = sampler.coordinates(sampler.numbering.values(point))
+    step = 0.01 * rng.normal(size=len(centre))
+    density, gradient = sampler.probe(centre + np.outer([-1, 0, 1], step))
+    simpson = (gradient[0] + 4 * gradient[1] + gradient[2]) @ step / 3
+    assert density[2] - density[0] == pytest.approx(simpson, abs=5e-6 * n * m**0.5 + 1e-3)
+
+
+@given(*sizes)
+def test_sums_kept_through_exchanges_are_those_of_a_fresh_start(seed, n, m, k):
+    sampler = tuned_sampler(random_design(seed, n, m, k), "carried")
+    sampler.flight.steps[0] = 0
+    sampler.draw(1, 20, False)
+    sampler.probe(sampler.flight.point[None, : sampler.numbering.n_free].copy())
+    np.testing.assert_allclose(*sampler.grid.sums, atol=1e-3 + 1e-5 * n)
+
+
+@given(*sizes[:3], st.integers(1, 5))
+def test_short_joint_steps_keep_the_energy_so_the_force_is_the_gradient(seed, n, m, n_factors):
+    sampler = tuned_sampler(random_design(seed, n, m, 2, n_factors), "joint")
+    sampler.tuning.moves[0], sampler.layout.max_slope[0] = arrays.JOINT, np.inf
+    sampler.joint.settings[[STEP, PAIRS]] = 0.01, 25
+    vectors = sampler.draw(21, 1, False)[0]
+    assert np.diff(vectors, axis=0).any(axis=1).sum() >= 18
+
+
+@pytest.mark.parametrize("slopes", [[0.3, 0.5, 1, 1], [15, 1, -2, 8], [4, 4, 4, 4]])
+def test_abilities_drawn_from_the_grid_follow_quadrature(slopes):
+    table = np.array([[1, 1, 0, 1], [0, np.nan, 1, 0], [1, 0, 1, 0], [np.nan, 0, 0, 1]] * 8)
+    design = design_from_table(table, np.zeros((4, 1)), fixed=np.c_[slopes] * 1.0)
+    sampler = tuned_sampler(design, "integrated")
+    vectors, abilities, _ = sampler.draw(20_000, 0, True)
+    nodes = np.linspace(-8, 8, 16_001)
+    logits = design.unpack(vectors[0]).intercepts + np.outer(slopes, nodes)
+    for pattern, responses in enumerate(table[:4, :, None]):
+        density = np.nanprod(special.expit((2 * responses - 1) * logits), axis=0)
+        density *= stats.norm.pdf(nodes)
+        free = (np.arange(32) % 4 == pattern) & (sampler.holders.held == 0)
+        levels = np.interp(
+            abilities[:, free].ravel(), nodes + 5e-4, density.cumsum() / density.sum()
+        )
+        assert stats.kstest(levels, "uniform").pvalue > 1e-4
+
+
+def test_abilities_drawn_from_the_grid_follow_the_explicit_ones():
+    design = random_design(0, 30, 4, 3)
+    products = []
+    for kind in ("integrated", "dense"):
+        sampler = tuned_sampler(design, kind)
+        vectors, abilities, _ = sampler.draw(4000, 20, True)
+        direction = np.sign(design.unpack(vectors).slopes.sum(axis=1))
+        products.append(np.hstack([abilities[..., 0] * direction, abilities[..., 0] ** 2]))
+    batches = np.reshape(products, (2, 100, 40, -1)).mean(axis=2)
+    assert stats.ttest_ind(*batches, equal_var=False).pvalue.min() > 1e-5
