@@ -56,10 +56,10 @@ def exploratory(n_items: int, n_factors: int = 2, seed: int = 0) -> TrueModel:
 
 def groups(truth: TrueModel) -> dict:
     """Map each factor that not all items load on to its items."""
-    labels = truth.design.labels
+    labels = truth.design.spec.labels
     return {
         factor: [item for item, loads in zip(labels.items, column, strict=True) if loads]
-        for factor, column in zip(labels.factors, truth.design.loads.T, strict=True)
+        for factor, column in zip(labels.factors, truth.design.spec.map.loads.T, strict=True)
         if not column.all()
     }
 

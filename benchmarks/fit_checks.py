@@ -36,8 +36,7 @@ def one_factor(truth: TrueModel, missing: float = 0.0) -> Scenario:
 
     def draw(rng: np.random.Generator) -> Design:
         design = truth.draw(N_PERSONS, rng, missing)
-        labels = design.labels._replace(factors=("F1",))
-        return replace(design, free=ORDINARY.design.free, fixed=None, lkj_eta=None, labels=labels)
+        return Design.of(design.responses, ORDINARY.design.spec.map.free, ("F1",))
 
     return draw
 
@@ -55,8 +54,8 @@ def guessing(n_persons: int) -> Scenario:
 
     def draw(rng: np.random.Generator) -> Design:
         design = TrueModel(intercepts, slopes).draw(n_persons, rng)
-        lucky = (design.item == 0) & (rng.random(len(design.item)) < 0.25)
-        return replace(design, response=design.response | lucky)
+        lucky = (design.responses.item == 0) & (rng.random(len(design.responses)) < 0.25)
+        return design.with_categories(design.responses.category | lucky)
 
     return draw
 
@@ -64,10 +63,15 @@ def guessing(n_persons: int) -> Scenario:
 def routed(rng: np.random.Generator) -> Design:
     """Let the score on ten items decide which five of the other ten a person is given."""
     design = ORDINARY.draw(N_PERSONS, rng)
-    first = np.bincount(design.person, design.response * (design.item < 10))
-    kept = (design.item < 10) | ((design.item < 15) == (first > np.median(first))[design.person])
-    cells = {name: getattr(design, name)[kept] for name in ("person", "item", "response")}
-    return replace(design, **cells)
+    person, item, category = (
+        design.responses.person,
+        design.responses.item,
+        design.responses.category,
+    )
+    first = np.bincount(person, category * (item < 10))
+    kept = (item < 10) | ((item < 15) == (first > np.median(first))[person])
+    cells = {"person": person[kept], "item": item[kept], "category": category[kept]}
+    return replace(design, responses=replace(design.responses, **cells))
 
 
 SCENARIOS: dict[str, Scenario] = {

@@ -88,7 +88,7 @@ def laws() -> pd.DataFrame:
         (vertex, _), (polytope, stats) = (
             warm_chain(design, method, rng).draw(n_draws, abilities=False) for method in METHODS
         )
-        first, second = design.pack(vertex), design.pack(polytope)
+        first, second = design.spec.pack(vertex), design.spec.pack(polytope)
         ours, theirs = (np.quantile(values, LIMITS, axis=0) for values in (first, second))
         gaps = 100 * np.abs(theirs - ours) / (ours[2] - ours[0])
         steepest = design.n_items + np.argmax(ours[1, design.n_items :])
@@ -107,7 +107,7 @@ def laws() -> pd.DataFrame:
 
 
 def _widening(design: Design, draws: Parameters, method: str, rng: np.random.Generator) -> dict:
-    ordinary = np.ptp(np.quantile(design.pack(draws), LIMITS, axis=(0, 1)), axis=0)
+    ordinary = np.ptp(np.quantile(design.spec.pack(draws), LIMITS, axis=(0, 1)), axis=0)
     fit = Fit(design, draws, "fiducial", method == "polytope", MAX_SLOPE)
     row = {}
     for abilities in ("stored", "redrawn"):

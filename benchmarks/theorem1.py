@@ -26,10 +26,12 @@ DRAWS = 4000
 def standardized_draws(design: Design, rng: np.random.Generator) -> Floats:
     """Return (draw, parameter) fiducial draws that the theorem says become standard normal."""
     ml = MLFit(design, maximize(design))
-    draws = design.pack(sample_design(design, draws=DRAWS, chains=1, seed=rng))[0]
+    draws = design.spec.pack(sample_design(design, draws=DRAWS, chains=1, seed=rng))[0]
     # For a 2PL the search's coordinates are the parameters themselves.
     strength, directions = np.linalg.eigh(-ml.maximum.derivatives.hessian)
-    return (draws - design.pack(ml.estimates)) @ (directions * np.sqrt(strength)) @ directions.T
+    return (
+        (draws - design.spec.pack(ml.estimates)) @ (directions * np.sqrt(strength)) @ directions.T
+    )
 
 
 def distances(draws: Floats) -> dict[str, float]:

@@ -13,22 +13,25 @@ from pymc_fiducial.builders.descending import descending
 from pymc_fiducial.builders.priors import Priors, item_prior, prior_limits
 from pymc_fiducial.data import saved
 from pymc_fiducial.data.labels import distinct
+from pymc_fiducial.graph.items import cutpoint_index
 from pymc_fiducial.graph.lkj import LKJRatios, symbolic_root
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.spec import ModelSpec
 
 
 def assemble(design: Design, ordinal: bool, priors: Priors) -> pm.Model:
     """Return the model of a checked design, with all that a saved fit needs among its data."""
+    spec = design.spec
     with pm.Model(coords=saved.coordinates(design), model=None) as model:
         _register(saved.constants(design))
         if ordinal:
-            model.add_coord("threshold", design.labels.categories[1:])
-            intercept = _ordered_intercepts(design, priors)
+            model.add_coord("threshold", spec.labels.categories[1:])
+            intercept = _ordered_intercepts(spec, priors)
         else:
-            intercept = _item_variable(priors, "intercept", ("item",), design.thresholds)
-        slope, ability = _slopes(design, priors), _abilities(design)
+            intercept = _item_variable(priors, "intercept", ("item",), spec.thresholds)
+        slope, ability = _slopes(spec, priors), _abilities(spec)
 
-        observed = design.response.astype(np.int16)
+        observed = design.responses.category.astype(np.int16)
         if saved.is_complete(design):
             dims: tuple[str, ...] = ("person", "item")
             observed = observed.reshape(design.n_persons, design.n_items)
@@ -37,7 +40,7 @@ def assemble(design: Design, ordinal: bool, priors: Priors) -> pm.Model:
             dims = ("cell",)
             person, item = model["response_person"], model["response_item"]
             intercept = intercept[item]
-            effect = ability[person] * (slope if design.common_slope else slope[item])
+            effect = ability[person] * (slope if spec.map.common_slope else slope[item])
             effect = effect if design.n_factors == 1 else effect.sum(axis=-1)
         data = pm.Data("observed_response", observed, dims=dims)
         if ordinal:
@@ -69,28 +72,32 @@ def _register(arrays: saved.Arrays) -> None:
         pm.Data(name, value, dims=dims or None)
 
 
-def _slopes(design: Design, priors: Priors) -> TensorVariable:
-    if design.n_factors == 1:
+def _slopes(spec: ModelSpec, priors: Priors) -> TensorVariable:
+    if spec.n_factors == 1:
         return _item_variable(
-            priors, "slope", () if design.common_slope else ("item",), design.free
+            priors, "slope", () if spec.map.common_slope else ("item",), spec.map.free
         )
     dims = ("item", "factor")
-    if design.free.all():
-        return _item_variable(priors, "slope", dims, design.free)
+    if spec.map.free.all():
+        return _item_variable(priors, "slope", dims, spec.map.free)
     free = _item_variable(
-        priors, "slope", _entries(design.free, dims, "item_factor"), design.free, "free_slope"
+        priors,
+        "slope",
+        _entries(spec.map.free, dims, "item_factor"),
+        spec.map.free,
+        "free_slope",
     )
-    index = pm.Data("slope_index", _numbered(design.free), dims=dims)
+    index = pm.Data("slope_index", _numbered(spec.map.free), dims=dims)
     return pm.Deterministic("slope", pt.concatenate([free, [0.0]])[index], dims=dims)
 
 
-def _abilities(design: Design) -> TensorVariable:
-    if not design.correlated:
-        return pm.Normal("ability", dims=("person", "factor") if design.n_factors > 1 else "person")
-    n, dims = design.n_factors, ("factor", "factor_bis")
-    pm.modelcontext(None).add_coord("factor_bis", design.labels.factors)
+def _abilities(spec: ModelSpec) -> TensorVariable:
+    if not spec.population.correlated:
+        return pm.Normal("ability", dims=("person", "factor") if spec.n_factors > 1 else "person")
+    n, dims = spec.n_factors, ("factor", "factor_bis")
+    pm.modelcontext(None).add_coord("factor_bis", spec.labels.factors)
     pairs = _entries(np.tri(n, k=-1, dtype=bool), dims, "factor_pair")
-    root = symbolic_root(LKJRatios("correlation_ratio", n, design.lkj_eta, dims=pairs), n)
+    root = symbolic_root(LKJRatios("correlation_ratio", n, spec.population.lkj_eta, dims=pairs), n)
     # Matrix products would have PyTensor look for a BLAS library, and warn without one.
     product = (root[:, None] * root).sum(axis=-1)
     pm.Deterministic("correlation", pt.where(np.eye(n, dtype=bool), 1.0, product), dims=dims)
@@ -100,9 +107,9 @@ def _abilities(design: Design) -> TensorVariable:
     return pm.Deterministic("ability", ability, dims=("person", "factor"))
 
 
-def _ordered_intercepts(design: Design, priors: Priors) -> TensorVariable:
+def _ordered_intercepts(spec: ModelSpec, priors: Priors) -> TensorVariable:
     """Return (item, threshold) intercepts that give unchosen categories no probability."""
-    dims, exists = ("item", "threshold"), design.thresholds
+    dims, exists = ("item", "threshold"), spec.thresholds
     ranks = np.cumsum(exists, axis=1) - 1
     if exists.all():
         return _descending_variable(priors, "intercept", dims, ranks)
@@ -112,12 +119,8 @@ def _ordered_intercepts(design: Design, priors: Priors) -> TensorVariable:
     index = _numbered(exists)
     padded = pt.concatenate([free, [np.nan]])[pm.Data("intercept_index", index, dims=dims)]
     pm.Deterministic("intercept", padded, dims=dims)
-    # A missing threshold equals the item's next one. With none above it is -inf, and up to the
-    # lowest chosen category it is inf.
-    following = np.minimum.accumulate(index[:, ::-1], axis=1)[:, ::-1]
-    reached = np.cumsum(design.counts, axis=1)[:, :-1] > 0
-    filled = pm.Data("cutpoint_index", np.where(reached, following, exists.sum() + 1), dims=dims)
-    return pt.concatenate([free, [-np.inf, np.inf]])[filled]
+    filled = pm.Data("cutpoint_index", cutpoint_index(spec), dims=dims)
+    return pt.concatenate([free, [np.inf, -np.inf]])[filled]
 
 
 def _descending_variable(

@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,8 +23,9 @@ from pymc_fiducial.data.labels import distinct
 from pymc_fiducial.data.saved import ONLY_FACTOR
 from pymc_fiducial.data.validation import check_responses
 from pymc_fiducial.messages import listing
-from pymc_fiducial.model.design import Design, Labels
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import check_design, linked_sets, unidentified
+from pymc_fiducial.model.spec import ModelSpec
 
 _log = logging.getLogger("pymc.fiducial")
 _one_factor = partial(exploratory_pattern, n_factors=1)
@@ -205,20 +207,14 @@ def _build(
     common_slope: bool = False,
     correlated: bool = False,
 ) -> pm.Model:
-    cells = check_responses(responses, ordinal=ordinal, categories=categories)
-    free, factors = pattern(cells.items)
+    checked = check_responses(responses, ordinal=ordinal, categories=categories)
+    free, factors = pattern(checked.items)
     if len(factors) == 1:
         factors, correlated = (ONLY_FACTOR,), False
     priors = check_priors(priors, correlated)
-    design = Design(
-        cells.person,
-        cells.item,
-        cells.response,
-        free,
-        Labels(cells.persons, cells.items, factors, tuple(distinct(cells.categories))),
-        common_slope=common_slope,
-        lkj_eta=lkj_eta(priors) if correlated else None,
-    )
+    checked = replace(checked, categories=tuple(distinct(checked.categories)))
+    eta = lkj_eta(priors) if correlated else None
+    design = Design.of(checked, free, factors, common_slope=common_slope, lkj_eta=eta)
     check_design(design)
     model = assemble(design, ordinal, priors)
     for caution in _cautions(design, declared=categories is not None):
@@ -228,7 +224,8 @@ def _build(
 
 def _cautions(design: Design, declared: bool) -> Iterable[str]:
     """Say what the user should know about a design that can be sampled."""
-    items = design.labels.items
+    spec = design.spec
+    items = spec.labels.items
     loose = unidentified(design)
     if loose.any():
         yield (
@@ -237,26 +234,26 @@ def _cautions(design: Design, declared: bool) -> Iterable[str]:
             "two if it correlates with another, and a bifactor model may need three groups."
         )
     sets = linked_sets(design)
-    if len(sets) > 1 and not design.common_slope:
+    if len(sets) > 1 and not spec.map.common_slope:
         names = listing([items[j] for j in sets[-1]], noun="item")
         yield (
             f"Nobody who answered {names} answered any other item, so the data do not link them "
             "to the rest, not even in the sign of their slopes. Fit each set by itself."
         )
-    chosen = design.counts > 0
+    chosen = design.responses.counts > 0
     inside = np.logical_or.accumulate(chosen, axis=1)
     inside &= np.logical_or.accumulate(chosen[:, ::-1], axis=1)[:, ::-1]
     # Without a declared scale, an item whose ends are unchosen may just have fewer categories.
     if ((declared | inside) & ~chosen).any():
-        yield _unchosen(design, ~chosen)
+        yield _unchosen(spec, ~chosen)
     elif not chosen.all():
-        _log.warning(_unchosen(design, ~chosen))
+        _log.warning(_unchosen(spec, ~chosen))
 
 
-def _unchosen(design: Design, unchosen: Bools) -> str:
+def _unchosen(spec: ModelSpec, unchosen: Bools) -> str:
     parts = [
-        f"category {category!r} on {listing(design.labels.items, where=marks, noun='item')}"
-        for category, marks in zip(design.labels.categories, unchosen.T, strict=True)
+        f"category {category!r} on {listing(spec.labels.items, where=marks, noun='item')}"
+        for category, marks in zip(spec.labels.categories, unchosen.T, strict=True)
         if marks.any()
     ]
     return (

@@ -14,10 +14,10 @@ from pymc_fiducial.checks.report import FitCheck
 from pymc_fiducial.checks.statistics import Ruler, Statistics
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.item_draws import each_draw, item_draws, read_item_fit, typical_loadings
+from pymc_fiducial.fits.item_draws import item_draws, read_item_fit, typical_loadings
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.simulate import correlation_root, simulate_responses
+from pymc_fiducial.model.simulate import simulate_responses
 from pymc_fiducial.progress import track
 
 #: The most pairs times replicates, which keeps their correlations within about a gigabyte.
@@ -75,17 +75,19 @@ def run_checks(
 ) -> FitCheck:
     """Return the result of `check_fit` for a fit that has been read."""
     design, draws = fit.design, item_draws(fit, replicates)
+    spec = design.spec
     loadings = typical_loadings(draws)
-    ruler = Ruler(design, loadings @ correlation_root(np.median(draws.correlation, axis=0)), pairs)
+    root = spec.population.root(draws.apply(lambda values: np.median(values, axis=0)))
+    ruler = Ruler(design, loadings @ root, pairs)
     if len(ruler.pair_sizes) * replicates > MOST_PAIR_VALUES:
         raise ValueError(
             f"{len(ruler.pair_sizes):,} item pairs in {replicates:,} replicates are more than the "
             f"{MOST_PAIR_VALUES:,} values allowed. Pass pairs=False or fewer replicates."
         )
     statistics = _measure_all(design, draws, ruler, replicates, rng, progressbar)
-    sums = predictive.compare_sum_scores(design, statistics)
-    items = predictive.compare_items(design, statistics, ruler.group_sizes)
-    couples = predictive.compare_pairs(design, statistics, ruler.pairs, loadings)
+    sums = predictive.compare_sum_scores(spec, statistics)
+    items = predictive.compare_items(spec, statistics, ruler.group_sizes)
+    couples = predictive.compare_pairs(spec, statistics, ruler.pairs, loadings)
 
     overall = {"sum scores": (predictive.largest_gap(sums.values), sums.discrepancies)}
     residuals = couples.values[0] - couples.values[1:].mean(axis=0, dtype=float)
@@ -112,14 +114,14 @@ def run_checks(
             "upper": upper,
         }
 
-    names = pd.Index(design.labels.items, name="item")
+    names = pd.Index(spec.labels.items, name="item")
     item, group = np.nonzero(ruler.group_sizes)
     rest_scores = pd.DataFrame(
         {"n": ruler.group_sizes[item, group]} | against_replicates(items.values[:, item, group]),
         index=pd.MultiIndex.from_arrays([names[item], group + 1], names=["item", "group"]),
     )
     squares = rest_scores["n"] * (rest_scores["observed"] - rest_scores["expected"]) ** 2
-    respondents = design.counts.sum(axis=1)
+    respondents = design.responses.counts.sum(axis=1)
     return FitCheck(
         test=pd.concat(
             pd.DataFrame({"misfit": size} | verdicts(discrepancies), index=[name])
@@ -156,7 +158,7 @@ def _measure_all(
     progressbar: bool,
 ) -> Statistics:
     """Stack the statistics of the observed responses and of their replicates."""
-    steps = track(each_draw(draws, replicates), "Replicating", total=replicates, show=progressbar)
-    measured = [ruler.measure(design.response)]
+    steps = track(draws.each(replicates), "Replicating", total=replicates, show=progressbar)
+    measured = [ruler.measure(design.responses.category)]
     measured += [ruler.measure(simulate_responses(design, draw, rng)) for draw in steps]
     return Statistics(*map(np.stack, zip(*measured, strict=True)))

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.checks.statistics import Statistics
-from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.spec import ModelSpec
 
 _PAIRS_AT_ONCE = 512
 
@@ -47,14 +47,14 @@ def p_values(discrepancies: Floats) -> tuple[Floats, Floats]:
     return (discrepancies >= observed).mean(axis=0), (worst >= observed).mean(axis=0)
 
 
-def compare_sum_scores(design: Design, statistics: Statistics) -> Comparison:
+def compare_sum_scores(spec: ModelSpec, statistics: Statistics) -> Comparison:
     """Compare the counts of sum scores, by an Anderson-Darling distance between distributions."""
     counts = statistics.sum_counts
     total = counts[0].sum()
     scores = np.arange(counts.shape[1])
     mean = counts @ scores / total
     spread = np.sqrt(np.maximum(counts @ scores**2 / total - mean**2, 0.0))
-    features = np.column_stack([mean, spread] if design.free.any() else [mean])[:, None]
+    features = np.column_stack([mean, spread] if spec.map.free.any() else [mean])[:, None]
     below = adjust(_to_angle(np.cumsum(counts, axis=1), total)[:, None], features)[:, 0]
     distance = standardize(below) ** 2 @ counts.mean(axis=0) / total
     values = _from_angle(adjust(_to_angle(counts, total)[:, None], features)[:, 0], total)
@@ -67,14 +67,14 @@ def largest_gap(counts: Floats) -> float:
     return float(np.abs(below[0] - below[1:].mean(axis=0)).max())
 
 
-def compare_items(design: Design, statistics: Statistics, group_sizes: Ints) -> Comparison:
+def compare_items(spec: ModelSpec, statistics: Statistics, group_sizes: Ints) -> Comparison:
     """Compare each item's means in rest-score groups, by their sum of squared z-scores."""
     used = group_sizes > 0
     sizes = np.maximum(group_sizes, 1)
     means = np.where(used, statistics.group_means, 0.0)
     means = np.where(np.isnan(means), np.nanmean(means, axis=0), means)
-    most = sizes * (len(design.labels.categories) - 1)
-    features = np.stack([statistics.means, statistics.trends * _own_slopes(design).any(1)], -1)
+    most = sizes * (len(spec.labels.categories) - 1)
+    features = np.stack([statistics.means, statistics.trends * spec.map.own_slopes.any(1)], -1)
     angles = adjust(_to_angle(means * sizes, most), features)
     # The cube root makes sums of different numbers of squares about equally normal.
     discrepancies = standardize(np.cbrt(np.sum(standardize(angles) ** 2, axis=-1)))
@@ -82,21 +82,23 @@ def compare_items(design: Design, statistics: Statistics, group_sizes: Ints) -> 
 
 
 def compare_pairs(
-    design: Design, statistics: Statistics, pairs: Ints, loadings: Floats
+    spec: ModelSpec, statistics: Statistics, pairs: Ints, loadings: Floats
 ) -> Comparison:
     """Compare the correlations of (2, pair) items, by their absolute z-scores."""
     correlations = statistics.correlations
     # What fitting a slope reproduces: the item's correlations with the others, by their loadings.
     cells = (np.tile(np.arange(pairs.shape[1]), 2), pairs.ravel())
-    shape = (pairs.shape[1], design.n_items)
+    shape = (pairs.shape[1], spec.n_items)
     weights = (
         sparse.csr_array((column[pairs[::-1]].ravel(), cells), shape)
         for column in loadings.T.astype(np.float32)
     )
     sums = np.stack([correlations @ weight for weight in weights], axis=-1)
-    by_item = np.concatenate([statistics.means[..., None], sums * _own_slopes(design)], axis=-1)
+    by_item = np.concatenate([statistics.means[..., None], sums * spec.map.own_slopes], axis=-1)
     # Free factor correlations and a common slope reproduce the same sums over whole factors.
-    shared = design.common_slope | (design.correlated & ~np.eye(design.n_factors, dtype=bool))
+    shared = spec.map.tied.any() | (
+        spec.population.correlated & ~np.eye(spec.n_factors, dtype=bool)
+    )
     by_factor = loadings @ (loadings.T @ sums * shared)
     values = np.empty_like(correlations)
     for start in range(0, pairs.shape[1], _PAIRS_AT_ONCE):
@@ -112,11 +114,6 @@ def compare_selection(statistics: Statistics) -> Comparison:
     """Compare how far each item's respondents differ from all persons, over all items."""
     squares = standardize(statistics.selection) ** 2
     return Comparison(statistics.selection, squares.mean(axis=1, keepdims=True))
-
-
-def _own_slopes(design: Design) -> Bools:
-    """(item, factor): the slopes that are fitted to one item alone."""
-    return design.free & (not design.common_slope)
 
 
 def _to_angle(count: Floats, most: Floats | Ints) -> Floats:

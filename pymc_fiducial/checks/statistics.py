@@ -52,10 +52,14 @@ class Ruler:
     """
 
     def __init__(self, design: Design, directions: Floats, pairs: bool = True) -> None:
+        responses = design.responses
         self._shape = (design.n_persons, design.n_items)
-        self._person, self._item = design.person.astype(np.intp), design.item.astype(np.intp)
-        self._n_categories = len(design.labels.categories)
-        self._respondents = design.counts.sum(axis=1)
+        self._person, self._item = (
+            responses.person.astype(np.intp),
+            responses.item.astype(np.intp),
+        )
+        self._n_categories = len(design.spec.labels.categories)
+        self._respondents = responses.counts.sum(axis=1)
         answered = np.bincount(self._person, minlength=design.n_persons)
         self._present = np.flatnonzero(answered)
         self._answered = np.maximum(answered, 1)[:, None]
@@ -66,14 +70,16 @@ class Ruler:
         lengths = np.linalg.norm(directions, axis=1, keepdims=True)
         self._directions = directions / np.maximum(lengths, 1e-12)
         self._cell_directions = self._directions[self._item]
-        means = design.counts @ np.arange(self._n_categories) / self._respondents
+        means = responses.counts @ np.arange(self._n_categories) / self._respondents
         self._centre = means[self._item]
         self._scale = 1 / np.maximum(answered - 1, 1)[self._person]
-        squares = np.bincount(self._item, self._rest_scores(design.response)[0] ** 2)
+        squares = np.bincount(self._item, self._rest_scores(responses.category)[0] ** 2)
         spread = np.maximum(np.sqrt(squares / self._respondents), 1e-6)
         self._scale *= _LEVELS_PER_SD / spread[self._item]
         self._origin = self._item * _N_LEVELS + _REACH
-        sizes = self._tally(design.response, self._rest_scores(design.response)[0]).sum(axis=-1)
+        sizes = self._tally(responses.category, self._rest_scores(responses.category)[0]).sum(
+            axis=-1
+        )
         groups = np.array([_group_levels(row) for row in sizes])
         self._members = (groups[:, None, :] == np.arange(groups.max() + 1)[:, None]).astype(float)
         self.group_sizes = np.einsum("igl,il->ig", self._members, sizes).astype(int)

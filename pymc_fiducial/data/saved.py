@@ -11,8 +11,9 @@ import numpy as np
 import xarray as xr
 
 from pymc_fiducial.array_types import Floats
-from pymc_fiducial.model.design import Design, Labels
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Bounds
+from pymc_fiducial.model.responses import Responses
 
 FORMAT_VERSION = 1
 #: The label of the only factor, in models that have no factor dimension.
@@ -24,33 +25,38 @@ type Arrays = dict[str, tuple[np.ndarray, tuple[str, ...]]]
 
 def is_complete(design: Design) -> bool:
     """Whether every person answered every item, so that responses are stored as a table."""
-    return len(design.response) == design.n_persons * design.n_items
+    return len(design.responses) == design.n_persons * design.n_items
 
 
 def coordinates(design: Design) -> dict[str, Any]:
     """Return the labels of the saved arrays' dimensions."""
-    labels = design.labels
-    coords = {"person": labels.persons, "item": labels.items, "category": labels.categories}
+    labels = design.spec.labels
+    coords = {
+        "person": design.responses.persons,
+        "item": labels.items,
+        "category": labels.categories,
+    }
     return coords | ({"factor": labels.factors} if design.n_factors > 1 else {})
 
 
 def constants(design: Design) -> Arrays:
     """Return the arrays that belong in ``constant_data``."""
+    spec, responses = design.spec, design.responses
     # Dimensions reach a fit only through a variable, hence the counts.
     arrays: dict[str, tuple[Any, tuple[str, ...]]] = {
         "fiducial_format": (FORMAT_VERSION, ()),
-        "category_count": (design.counts, ("item", "category")),
-        "response_count": (np.bincount(design.person, minlength=design.n_persons), ("person",)),
+        "category_count": (responses.counts, ("item", "category")),
+        "response_count": (responses.answered, ("person",)),
     }
     if not is_complete(design):
-        arrays["response_person"] = (design.person, ("cell",))
-        arrays["response_item"] = (design.item, ("cell",))
+        arrays["response_person"] = (responses.person, ("cell",))
+        arrays["response_item"] = (responses.item, ("cell",))
     if design.n_factors > 1:
-        arrays["loading_pattern"] = (design.free.astype(np.int8), ("item", "factor"))
-    if design.common_slope:
+        arrays["loading_pattern"] = (spec.map.free.astype(np.int8), ("item", "factor"))
+    if spec.map.common_slope:
         arrays["common_slope"] = (1, ())
-    if design.correlated:
-        arrays["lkj_eta"] = (design.lkj_eta, ())
+    if spec.population.correlated:
+        arrays["lkj_eta"] = (spec.population.lkj_eta, ())
     return {name: (np.asarray(value), dims) for name, (value, dims) in arrays.items()}
 
 
@@ -96,19 +102,18 @@ def saved_design(idata: xr.DataTree) -> Design:
         response = response.transpose("person", "item")
         person, item = np.indices(response.shape).reshape(2, -1)
     several = "loading_pattern" in data
-    labels = Labels(
-        persons=data.indexes["person"].rename(None),
-        items=tuple(data["item"].values.tolist()),
-        factors=tuple(data["factor"].values.tolist()) if several else (ONLY_FACTOR,),
-        categories=tuple(data["category"].values.tolist()),
+    responses = Responses(
+        person.astype(np.intp, copy=False),
+        item.astype(np.intp, copy=False),
+        response.values.ravel().astype(np.intp, copy=False),
+        data.indexes["person"].rename(None),
+        tuple(data["item"].values.tolist()),
+        tuple(data["category"].values.tolist()),
     )
-    free = data["loading_pattern"].values > 0 if several else np.ones((len(labels.items), 1), bool)
-    return Design(
-        person=person.astype(np.intp, copy=False),
-        item=item.astype(np.intp, copy=False),
-        response=response.values.ravel().astype(np.intp, copy=False),
-        free=free,
-        labels=labels,
+    return Design.of(
+        responses,
+        data["loading_pattern"].values > 0 if several else np.ones((data.sizes["item"], 1), bool),
+        tuple(data["factor"].values.tolist()) if several else (ONLY_FACTOR,),
         common_slope="common_slope" in data,
         lkj_eta=float(data["lkj_eta"].item()) if "lkj_eta" in data else None,
         bounds=Bounds(_saved_bounds(data, "intercept"), _saved_bounds(data, "slope")),

@@ -2,27 +2,16 @@
 
 from collections.abc import Hashable, Iterable
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pymc_fiducial.array_types import Ints
 from pymc_fiducial.data.labels import distinct, storable
 from pymc_fiducial.data.scale import Column, find_scale, plain, position
 from pymc_fiducial.messages import listing
-
-
-class Responses(NamedTuple):
-    """The observed cells of a table, by person and then by item, with the table's labels."""
-
-    person: Ints  #: (cell,)
-    item: Ints  #: (cell,)
-    response: Ints  #: (cell,), a position in `categories`
-    persons: pd.Index
-    items: tuple[Hashable, ...]
-    categories: tuple[Hashable, ...]
+from pymc_fiducial.model.responses import Responses
 
 
 def check_responses(

@@ -6,6 +6,7 @@ from scipy import linalg, sparse, special
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.responses import Responses
 
 _SWEEPS = 30
 _LONGEST = 0.95
@@ -16,19 +17,20 @@ def item_correlations(design: Design) -> Floats:
 
     Pairs that few persons share shrink toward zero.
     """
+    responses = design.responses
     shape = (design.n_persons, design.n_items)
-    shares = design.counts / design.counts.sum(axis=1, keepdims=True)
+    shares = responses.counts / responses.counts.sum(axis=1, keepdims=True)
     deviation = np.arange(shares.shape[1]) - (shares @ np.arange(shares.shape[1]))[:, None]
     scores = deviation / np.sqrt(np.sum(shares * deviation**2, axis=1, keepdims=True))
 
     def cross_product(values: Floats) -> Floats:
-        table = sparse.coo_array((values, (design.person, design.item)), shape=shape)
+        table = sparse.coo_array((values, (responses.person, responses.item)), shape=shape)
         table = table.toarray() if 8 * len(values) > np.prod(shape) else table.tocsr()
         product = table.T @ table
         return product.toarray() if sparse.issparse(product) else product
 
-    together = cross_product(np.ones(len(design.item), np.float32))
-    correlations = cross_product(scores.take(design.codes)) / (together + 5)
+    together = cross_product(np.ones(len(responses), np.float32))
+    correlations = cross_product(scores.take(responses.codes)) / (together + 5)
     np.fill_diagonal(correlations, 1.0)
     return correlations
 
@@ -39,7 +41,8 @@ def reference_loadings(design: Design) -> Floats:
     They follow the items and factors under any reordering. Factors that can rotate lie on
     their principal axes, and each factor's loadings sum to a positive number.
     """
-    loadings = np.zeros(design.free.shape)
+    spec = design.spec
+    loadings = np.zeros(spec.map.free.shape)
     if design.n_factors == 0:
         return loadings
     correlations = item_correlations(design)
@@ -47,24 +50,24 @@ def reference_loadings(design: Design) -> Floats:
     # Broad factors go first, so that narrow ones fit what those leave. Ties go by label.
     order = sorted(
         range(design.n_factors),
-        key=lambda d: (-design.loads[:, d].sum(), str(design.labels.factors[d])),
+        key=lambda d: (-spec.map.loads[:, d].sum(), str(spec.labels.factors[d])),
     )
     for factor in order:
-        rows = np.flatnonzero(design.loads[:, factor])
+        rows = np.flatnonzero(spec.map.loads[:, factor])
         residual = correlations[np.ix_(rows, rows)] - loadings[rows] @ loadings[rows].T
         np.fill_diagonal(residual, 0.0)
         value, vector = linalg.eigh(residual, subset_by_index=[len(rows) - 1] * 2)
         loadings[rows, factor] = vector[:, 0] * np.sqrt(max(value[0], 0.01))
-    if not design.correlated:
+    if not spec.population.correlated:
         for _ in range(_SWEEPS):
             for factor in order:
-                _refit_factor(correlations, loadings, factor, design.loads[:, factor])
-    loadings *= _attenuation(design)[:, None]
+                _refit_factor(correlations, loadings, factor, spec.map.loads[:, factor])
+    loadings *= _attenuation(design.responses)[:, None]
     loadings /= np.maximum(1.0, np.linalg.norm(loadings, axis=1, keepdims=True) / _LONGEST)
-    for group in symmetric_groups(design):
+    for group in symmetric_groups(spec):
         axes = np.linalg.eigh(loadings[:, group].T @ loadings[:, group]).eigenvectors
         loadings[:, group] = loadings[:, group] @ axes[:, ::-1]
-    if design.common_slope:
+    if spec.map.common_slope:
         return np.full_like(loadings, np.abs(loadings).mean())
     return loadings * np.where(loadings.sum(axis=0) < 0, -1.0, 1.0)
 
@@ -78,16 +81,16 @@ def _refit_factor(correlations: Floats, loadings: Floats, factor: int, loads: np
     column[:] = np.clip(column + 0.5 * step * loads, -_LONGEST, _LONGEST)
 
 
-def normal_thresholds(design: Design) -> Floats:
+def normal_thresholds(responses: Responses) -> Floats:
     """Return (item, threshold) normal quantiles of the share of responses above each threshold."""
-    above = np.cumsum(design.counts[:, :0:-1], axis=1)[:, ::-1]
-    return special.ndtri((above + 0.5) / (design.counts.sum(axis=1, keepdims=True) + 1))
+    above = np.cumsum(responses.counts[:, :0:-1], axis=1)[:, ::-1]
+    return special.ndtri((above + 0.5) / (responses.counts.sum(axis=1, keepdims=True) + 1))
 
 
-def _attenuation(design: Design) -> Floats:
+def _attenuation(responses: Responses) -> Floats:
     """Return how much cutting a normal variable into categories shrinks its correlations."""
-    shares = design.counts / design.counts.sum(axis=1, keepdims=True)
+    shares = responses.counts / responses.counts.sum(axis=1, keepdims=True)
     codes = np.arange(shares.shape[1])
     spread = np.sqrt(shares @ codes**2 - (shares @ codes) ** 2)
-    density = np.exp(-0.5 * normal_thresholds(design) ** 2) / np.sqrt(2 * np.pi)
+    density = np.exp(-0.5 * normal_thresholds(responses) ** 2) / np.sqrt(2 * np.pi)
     return np.minimum(spread / density.sum(axis=1), 2.0)

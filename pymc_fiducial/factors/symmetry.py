@@ -3,34 +3,34 @@
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import ModelSpec
 
 
-def bounded_slopes(design: Design) -> Bools:
+def bounded_slopes(spec: ModelSpec) -> Bools:
     """(item, factor): which free slopes have a restricted support."""
-    if design.bounds.slopes is None:
-        return np.zeros_like(design.free)
-    return design.free & np.isfinite(design.bounds.slopes).any(axis=-1)
+    if spec.bounds.slopes is None:
+        return np.zeros_like(spec.map.free)
+    return spec.map.free & np.isfinite(spec.bounds.slopes).any(axis=-1)
 
 
-def symmetric_groups(design: Design) -> list[Ints]:
+def symmetric_groups(spec: ModelSpec) -> list[Ints]:
     """List the sets of factors that any orthogonal matrix may turn without changing the law.
 
     A set of one can be reflected. A factor pinned by a fixed slope or a lopsided support is in
     no set.
     """
-    pinned = (design.fixed_slopes != 0).any(axis=0)
-    if design.bounds.slopes is not None:
-        lower, upper = np.moveaxis(design.bounds.slopes, -1, 0)
-        pinned |= (design.free & (lower != -upper)).any(axis=0)
-    if design.bounds.difficulties is not None:
-        lower, upper = design.bounds.difficulties[design.thresholds].T
+    pinned = (spec.map.fixed_slopes != 0).any(axis=0)
+    if spec.bounds.slopes is not None:
+        lower, upper = np.moveaxis(spec.bounds.slopes, -1, 0)
+        pinned |= (spec.map.free & (lower != -upper)).any(axis=0)
+    if spec.bounds.difficulties is not None:
+        lower, upper = spec.bounds.difficulties[spec.thresholds].T
         pinned |= (lower != -upper).any()
-    alone = bounded_slopes(design).any(axis=0) | design.correlated
+    alone = bounded_slopes(spec).any(axis=0) | spec.population.correlated
     groups: dict[object, list[int]] = {}
     for factor in np.flatnonzero(~pinned):
-        key = factor if alone[factor] else design.free[:, factor].tobytes()
+        key = factor if alone[factor] else spec.map.free[:, factor].tobytes()
         groups.setdefault(key, []).append(int(factor))
     return [np.array(group) for group in groups.values()]
 
@@ -45,11 +45,11 @@ def turn(parameters: Parameters, matrix: Floats) -> Parameters:
     )
 
 
-def align(design: Design, parameters: Parameters, reference: Floats) -> Parameters:
+def align(spec: ModelSpec, parameters: Parameters, reference: Floats) -> Parameters:
     """Turn each draw so that its loadings come nearest to the `reference` loadings."""
     overlap = parameters.loadings().mT @ reference
-    matrix = np.broadcast_to(np.eye(design.n_factors), overlap.shape).copy()
-    for group in symmetric_groups(design):
+    matrix = np.broadcast_to(np.eye(spec.n_factors), overlap.shape).copy()
+    for group in symmetric_groups(spec):
         block = (..., group[:, None], group)
         if len(group) == 1:
             matrix[block] = np.where(overlap[block] < 0, -1.0, 1.0)
@@ -57,4 +57,8 @@ def align(design: Design, parameters: Parameters, reference: Floats) -> Paramete
             left, _, right = np.linalg.svd(overlap[block])
             matrix[block] = left @ right
     turned = turn(parameters, matrix)
-    return turned if design.correlated else turned._replace(correlation=parameters.correlation)
+    return (
+        turned
+        if spec.population.correlated
+        else turned._replace(correlation=parameters.correlation)
+    )

@@ -14,7 +14,8 @@ from pymc_fiducial.factors.symmetry import align
 from pymc_fiducial.graph.reader import read_model
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.parameters import Bounds, Parameters
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import ModelSpec
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,15 @@ class Fit:
     polytope: bool  #: whether the polytope Gibbs sampler made the draws
     max_slope: float | None  #: None in a Bayesian fit
     rotation: str | None = None  #: the method of `rotate`, after which factors may correlate
+
+    @property
+    def reported(self) -> Design:
+        """The design, with the correlations that an oblique rotation frees."""
+        spec = self.design.spec
+        if not self.rotation or (self.draws.correlation == np.eye(spec.n_factors)).all():
+            return self.design
+        population = replace(spec.population, correlated=True)
+        return replace(self.design, spec=replace(spec, population=population))
 
 
 def read_fit(
@@ -65,14 +75,16 @@ def read_fit(
         reading = read_model(model, ability=ability or _ability_name(stats, model))
         design = reading.design
     if rotation:
-        labels = design.labels._replace(factors=tuple(posterior["factor"].values.tolist()))
-        free = np.ones_like(design.free)
-        design = replace(design, free=free, fixed=None, labels=labels, bounds=Bounds())
+        factors = tuple(posterior["factor"].values.tolist())
+        free = np.ones_like(design.spec.map.free)
+        design = Design.of(design.responses, free, factors, lkj_eta=design.spec.population.lkj_eta)
     if reading is None:
         posterior = _in_order(posterior, design)
-    draws = named_draws(design, posterior) if rotation or not reading else reading.read(posterior)
+    draws = (
+        named_draws(design.spec, posterior) if rotation or not reading else reading.read(posterior)
+    )
     if not rotation and design.n_factors:
-        draws = align(design, draws, reference_loadings(design))
+        draws = align(design.spec, draws, reference_loadings(design))
     if "max_slope" not in stats:
         return Fit(design, draws, "bayesian", False, None, rotation)
     polytope = "polytope" in stats and bool(stats["polytope"].values.any())
@@ -81,9 +93,9 @@ def read_fit(
     )
 
 
-def named_draws(design: Design, posterior: xr.Dataset) -> Parameters:
+def named_draws(spec: ModelSpec, posterior: xr.Dataset) -> Parameters:
     """Read the variables that the builders and `rotate` name."""
-    for name in ["intercept", "slope", *["correlation"] * design.correlated]:
+    for name in ["intercept", "slope", *["correlation"] * spec.population.correlated]:
         if name not in posterior:
             raise ValueError(f"The fit does not store {name!r}. Keep it in var_names.")
     lead = (posterior.sizes["chain"], posterior.sizes["draw"])
@@ -96,10 +108,10 @@ def named_draws(design: Design, posterior: xr.Dataset) -> Parameters:
     if "correlation" in posterior:
         correlation = posterior["correlation"].transpose("chain", "draw", ...).values
     else:
-        correlation = np.tile(np.eye(design.n_factors), (*lead, 1, 1))
+        correlation = np.tile(np.eye(spec.n_factors), (*lead, 1, 1))
     return Parameters(
         intercepts=values("intercept", "item", "threshold"),
-        slopes=values("slope", "item", "factor") * np.ones(design.free.shape),
+        slopes=values("slope", "item", "factor") * np.ones(spec.map.free.shape),
         correlation=correlation,
         coefficients=np.empty((*lead, 0)),
         abilities=values("ability", "person", "factor") if "ability" in posterior else None,
@@ -118,9 +130,9 @@ def _by_chain_and_draw(posterior: xr.Dataset) -> xr.Dataset:
 
 def _in_order(posterior: xr.Dataset, design: Design) -> xr.Dataset:
     """Put the posterior's labels in the design's order, which sorting it may have changed."""
-    labels = design.labels
+    labels = design.spec.labels
     wanted = {
-        "person": labels.persons,
+        "person": design.responses.persons,
         "item": labels.items,
         "threshold": labels.categories[1:],
         "factor": labels.factors,

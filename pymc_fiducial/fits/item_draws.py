@@ -10,8 +10,8 @@ from pymc_fiducial.array_types import Floats
 from pymc_fiducial.data.labels import as_text
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.messages import listing
-from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import ModelSpec
 
 
 def read_item_fit(idata: xr.DataTree, model: pm.Model | None) -> Fit:
@@ -33,12 +33,6 @@ def item_draws(fit: Fit, most: int) -> Parameters:
     return fit.draws._replace(abilities=None).apply(lambda values: values[chain, draw])
 
 
-def each_draw(draws: Parameters, count: int) -> Iterable[Parameters]:
-    """Yield `count` single draws, starting over if there are fewer."""
-    for index in np.arange(count) % len(draws.slopes):
-        yield Parameters(*(values[index] for values in draws[:4]))
-
-
 def typical_loadings(draws: Parameters) -> Floats:
     """Return the (item, factor) median standardized loadings."""
     return np.median(draws.loadings(), axis=0)
@@ -57,7 +51,7 @@ def positions(
     return list(dict.fromkeys(known[as_text(name)] for name in wanted))
 
 
-def item_positions(design: Design, items: Iterable[Hashable] | None) -> list[int]:
+def item_positions(spec: ModelSpec, items: Iterable[Hashable] | None) -> list[int]:
     """Find the named items, or else all."""
-    names = design.labels.items
+    names = spec.labels.items
     return list(range(len(names))) if items is None else positions(items, names, "item")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
+from pymc_fiducial.model.spec import ModelSpec
 
 
 class Rows(NamedTuple):
@@ -20,28 +20,28 @@ class Rows(NamedTuple):
     factors: Bools  #: (row, factor): the factors whose meaning the row depends on
 
 
-def metric_values(design: Design, parameters: Parameters, metric: str) -> tuple[list[str], Floats]:
+def metric_values(spec: ModelSpec, parameters: Parameters, metric: str) -> tuple[list[str], Floats]:
     """Return the row labels of a table in `metric`, and their values along a last axis.
 
     The values are smooth functions of the parameters, whose leading axes they keep.
     """
-    blocks = metric_rows(design, parameters, metric)
+    blocks = metric_rows(spec, parameters, metric)
     labels = [label for rows in blocks for label in rows.labels]
     return labels, np.concatenate([rows.values for rows in blocks], axis=-1)
 
 
-def metric_rows(design: Design, parameters: Parameters, metric: str) -> list[Rows]:
+def metric_rows(spec: ModelSpec, parameters: Parameters, metric: str) -> list[Rows]:
     """Return a table's rows in `metric`, one entry for each kind of quantity."""
     check_metric(metric)
-    if design.predictors is not None:
+    if spec.labels.predictors:
         if metric != "slope-intercept":
             raise ValueError(
                 f"A logistic regression has no {metric!r} metric, which needs items and "
                 "abilities. Leave `metric` at its default."
             )
-        labels = [str(name) for name in design.labels.predictors]
-        return [_test_rows(design, "coefficient", labels, parameters.coefficients)]
-    blocks = METRICS[metric](design, parameters) + _correlations(design, parameters)
+        labels = [str(name) for name in spec.labels.predictors]
+        return [_test_rows(spec, "coefficient", labels, parameters.coefficients)]
+    blocks = METRICS[metric](spec, parameters) + _correlations(spec, parameters)
     return [rows for rows in blocks if rows.labels]
 
 
@@ -64,71 +64,71 @@ def communalities(parameters: Parameters) -> Floats:
     return variance / (LOGISTIC_SCALE**2 + variance)
 
 
-def general_factor(design: Design) -> int | None:
+def general_factor(spec: ModelSpec) -> int | None:
     """Return the position of the general factor of a bifactor pattern; None for other patterns."""
-    complete = np.flatnonzero(design.loads.all(axis=0))
-    if design.correlated or len(complete) != 1 or design.loads.sum(axis=1).max() != 2:
+    complete = np.flatnonzero(spec.map.loads.all(axis=0))
+    if spec.population.correlated or len(complete) != 1 or spec.map.loads.sum(axis=1).max() != 2:
         return None
     return int(complete[0])
 
 
-def _slope_intercept(design: Design, parameters: Parameters) -> list[Rows]:
+def _slope_intercept(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
     return [
-        _threshold_rows(design, "intercept", parameters.intercepts),
-        _slope_rows(design, "slope", parameters.slopes, design.free),
+        _threshold_rows(spec, "intercept", parameters.intercepts),
+        _slope_rows(spec, "slope", parameters.slopes, spec.map.free),
     ]
 
 
-def _difficulty(design: Design, parameters: Parameters) -> list[Rows]:
+def _difficulty(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
     # An item on several factors has its difficulty along the direction of its slopes.
-    single = design.loads.sum(axis=1) == 1
+    single = spec.map.loads.sum(axis=1) == 1
     steepness = np.where(
         single, parameters.slopes.sum(axis=-1), np.sqrt(common_variance(parameters))
     )
     with np.errstate(divide="ignore", invalid="ignore"):
         difficulties = -parameters.intercepts / steepness[..., None]
     return [
-        _threshold_rows(design, "difficulty", difficulties, design.loads & single[:, None]),
-        _slope_rows(design, "slope", parameters.slopes, design.free),
+        _threshold_rows(spec, "difficulty", difficulties, spec.map.loads & single[:, None]),
+        _slope_rows(spec, "slope", parameters.slopes, spec.map.free),
     ]
 
 
-def _loadings(design: Design, parameters: Parameters) -> list[Rows]:
+def _loadings(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
     loadings, shares = parameters.loadings(), communalities(parameters)
     spread = np.sqrt(LOGISTIC_SCALE**2 + common_variance(parameters))
-    varies = design.free.any(axis=1)
-    if design.common_slope:
-        communality = _test_rows(design, "communality", ["communality"], shares[..., :1])
+    varies = spec.map.free.any(axis=1)
+    if spec.map.common_slope:
+        communality = _test_rows(spec, "communality", ["communality"], shares[..., :1])
     else:
         (item,) = np.nonzero(varies)
-        labels = [_label("communality", design.labels.items[j]) for j in item]
-        communality = _item_rows(design, "communality", labels, shares[..., item], item)
+        labels = [_label("communality", spec.labels.items[j]) for j in item]
+        communality = _item_rows(spec, "communality", labels, shares[..., item], item)
     return [
-        _slope_rows(design, "loading", loadings, design.loads & varies[:, None]),
+        _slope_rows(spec, "loading", loadings, spec.map.loads & varies[:, None]),
         communality,
-        _threshold_rows(design, "threshold", -parameters.intercepts / spread[..., None]),
-        *_bifactor_indices(design, loadings, shares),
+        _threshold_rows(spec, "threshold", -parameters.intercepts / spread[..., None]),
+        *_bifactor_indices(spec, loadings, shares),
     ]
 
 
-METRICS: dict[str, Callable[[Design, Parameters], list[Rows]]] = {
+METRICS: dict[str, Callable[[ModelSpec, Parameters], list[Rows]]] = {
     "slope-intercept": _slope_intercept,
     "difficulty": _difficulty,
     "loadings": _loadings,
 }
 
 
-def _bifactor_indices(design: Design, loadings: Floats, shares: Floats) -> list[Rows]:
+def _bifactor_indices(spec: ModelSpec, loadings: Floats, shares: Floats) -> list[Rows]:
     """Return the general factor's share of the common variance and of the total score's."""
-    general = general_factor(design)
+    general = general_factor(spec)
     if general is None:
         return []
     explained = np.sum(loadings[..., general] ** 2, axis=-1) / shares.sum(axis=-1)
     totals = loadings.sum(axis=-2) ** 2
     omega = totals[..., general] / (totals.sum(axis=-1) + (1 - shares).sum(axis=-1))
-    factors = np.arange(design.n_factors)[None] == general
+    factors = np.arange(spec.n_factors)[None] == general
     return [
-        _test_rows(design, name, [name], values[..., None], factors)
+        _test_rows(spec, name, [name], values[..., None], factors)
         for name, values in [
             ("explained_common_variance", explained),
             ("omega_hierarchical", omega),
@@ -136,44 +136,44 @@ def _bifactor_indices(design: Design, loadings: Floats, shares: Floats) -> list[
     ]
 
 
-def _correlations(design: Design, parameters: Parameters) -> list[Rows]:
-    first, second = np.triu_indices(design.n_factors if design.correlated else 0, 1)
-    names, each = design.labels.factors, np.eye(design.n_factors, dtype=bool)
+def _correlations(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
+    first, second = np.triu_indices(spec.n_factors if spec.population.correlated else 0, 1)
+    names, each = spec.labels.factors, np.eye(spec.n_factors, dtype=bool)
     labels = [_label("correlation", names[d], names[e]) for d, e in zip(first, second, strict=True)]
     factors = each[first] | each[second]
     values = parameters.correlation[..., first, second]
-    return [Rows("correlation", labels, values, factors @ design.loads.T, factors)]
+    return [Rows("correlation", labels, values, factors @ spec.map.loads.T, factors)]
 
 
 def _threshold_rows(
-    design: Design, name: str, values: Floats, factors: Bools | None = None
+    spec: ModelSpec, name: str, values: Floats, factors: Bools | None = None
 ) -> Rows:
     """Make a row for each threshold that exists; `factors` is (item, factor)."""
-    item, threshold = np.nonzero(design.thresholds)
-    items, categories = design.labels.items, design.labels.categories
+    item, threshold = np.nonzero(spec.thresholds)
+    items, categories = spec.labels.items, spec.labels.categories
     labels = [
-        _label(name, items[j], categories[k + 1]) if design.ordinal else _label(name, items[j])
+        _label(name, items[j], categories[k + 1]) if spec.ordinal else _label(name, items[j])
         for j, k in zip(item, threshold, strict=True)
     ]
     factors = None if factors is None else factors[item]
-    return _item_rows(design, name, labels, values[..., item, threshold], item, factors)
+    return _item_rows(spec, name, labels, values[..., item, threshold], item, factors)
 
 
-def _slope_rows(design: Design, name: str, values: Floats, shown: Bools) -> Rows:
-    if design.common_slope:
-        return _test_rows(design, name, [name], values[..., 0, :], np.ones((1, 1), bool))
+def _slope_rows(spec: ModelSpec, name: str, values: Floats, shown: Bools) -> Rows:
+    if spec.map.common_slope:
+        return _test_rows(spec, name, [name], values[..., 0, :], np.ones((1, 1), bool))
     item, factor = np.nonzero(shown)
-    items, factors = design.labels.items, design.labels.factors
+    items, factors = spec.labels.items, spec.labels.factors
     labels = [
-        _label(name, items[j], factors[d]) if design.n_factors > 1 else _label(name, items[j])
+        _label(name, items[j], factors[d]) if spec.n_factors > 1 else _label(name, items[j])
         for j, d in zip(item, factor, strict=True)
     ]
-    about = factor[:, None] == np.arange(design.n_factors)
-    return _item_rows(design, name, labels, values[..., item, factor], item, about)
+    about = factor[:, None] == np.arange(spec.n_factors)
+    return _item_rows(spec, name, labels, values[..., item, factor], item, about)
 
 
 def _item_rows(
-    design: Design,
+    spec: ModelSpec,
     name: str,
     labels: list[str],
     values: Floats,
@@ -181,17 +181,17 @@ def _item_rows(
     factors: Bools | None = None,
 ) -> Rows:
     """Make rows that each belong to one item."""
-    rows = _test_rows(design, name, labels, values, factors)
-    return rows._replace(items=item[:, None] == np.arange(design.n_items))
+    rows = _test_rows(spec, name, labels, values, factors)
+    return rows._replace(items=item[:, None] == np.arange(spec.n_items))
 
 
 def _test_rows(
-    design: Design, name: str, labels: list[str], values: Floats, factors: Bools | None = None
+    spec: ModelSpec, name: str, labels: list[str], values: Floats, factors: Bools | None = None
 ) -> Rows:
     """Make rows that belong to all items together."""
     if factors is None:
-        factors = np.zeros((len(labels), design.n_factors), bool)
-    return Rows(name, labels, values, np.ones((len(labels), design.n_items), bool), factors)
+        factors = np.zeros((len(labels), spec.n_factors), bool)
+    return Rows(name, labels, values, np.ones((len(labels), spec.n_items), bool), factors)
 
 
 def _label(name: str, *coordinates: Hashable) -> str:

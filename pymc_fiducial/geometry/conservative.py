@@ -14,12 +14,12 @@ from pymc_fiducial.geometry.half_spaces import (
     ENDLESS,
     check_set_inverse,
     draw_inequalities,
-    rotated_design,
     with_abilities,
 )
 from pymc_fiducial.geometry.item_planes import ItemPlanes, item_planes
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.parameters import Bounds, Parameters
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.population import Population
 from pymc_fiducial.progress import progress_bar
 
 #: Each draw's abilities start from those of the draw before.
@@ -43,7 +43,7 @@ def conservative_limits(
     rng = np.random.default_rng(random_seed)
     n_draws = fit.draws.slopes.shape[0] * fit.draws.slopes.shape[1]
     draws = fit.draws.apply(lambda values: values.reshape(n_draws, *values.shape[2:]))
-    blocks = metric_rows(rotated_design(fit), draws, metric)
+    blocks = metric_rows(fit.reported.spec, draws, metric)
     row = {label: k for k, label in enumerate(label for rows in blocks for label in rows.labels)}
     smallest = np.concatenate([rows.values for rows in blocks], axis=-1)
     largest = smallest.copy()
@@ -84,7 +84,7 @@ def _batches(
     size = min(
         _CACHED // max(planes),
         _CACHED // 2 ** max(layout.dimension for layout in layouts),
-        _MODEST // sum(planes) if design.common_slope else _MODEST,
+        _MODEST // sum(planes) if design.spec.map.common_slope else _MODEST,
     )
     held = max(1, _MODEST // (design.n_persons * max(design.n_factors, 1)))
     for first in range(0, len(draws.slopes), held):
@@ -100,33 +100,24 @@ def _part(draws: Parameters, start: int, size: int) -> Parameters:
 
 def _item_alone(layout: ItemPlanes) -> Design:
     """Return the design of one item, whose table has that item's rows under the same labels."""
-    design, only = layout.design, [layout.item]
-    return replace(
-        design,
-        person=design.person[layout.cells],
-        item=np.zeros(len(layout.cells), np.intp),
-        response=design.response[layout.cells],
-        free=design.free[only],
-        fixed=design.fixed_slopes[only],
-        labels=design.labels._replace(items=(design.labels.items[layout.item],)),
-        lkj_eta=None,
-        bounds=Bounds(),
-    )
+    design = layout.design
+    spec = replace(design.spec.select([layout.item]), population=Population(design.n_factors))
+    return replace(design, spec=spec)
 
 
 def _as_parameters(item: Design, vertices: Floats, correlation: Floats) -> Parameters:
-    return item.unpack(vertices)._replace(correlation=correlation[:, None])
+    return item.spec.unpack(vertices)._replace(correlation=correlation[:, None])
 
 
 def _ranges(
     item: Design, vertices: Parameters, metric: str
 ) -> Iterator[tuple[str, Floats, Floats]]:
     """Yield each row's label with its (draw,) smallest and largest value over the polytope."""
-    slopes = vertices.slopes[:, :, 0, item.loads[0]]
+    slopes = vertices.slopes[:, :, 0, item.spec.map.loads[0]]
     flat = np.zeros(len(slopes), bool)
     if slopes.shape[-1] == 1:
         flat = (slopes.min(axis=(1, 2)) <= 0) & (slopes.max(axis=(1, 2)) >= 0)
-    for rows in metric_rows(item, vertices, metric):
+    for rows in metric_rows(item.spec, vertices, metric):
         lows, highs = rows.values.min(axis=1), rows.values.max(axis=1)
         # Where the slope passes through zero between vertices, these two have their extremes there.
         if rows.name == "difficulty":

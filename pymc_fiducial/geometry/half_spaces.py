@@ -6,7 +6,6 @@ dividing by the polytope's number of vertices, which rejection takes care of.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.geometry.basis_draws import draw_bases, draw_shared_bases
 from pymc_fiducial.geometry.item_planes import ItemPlanes, Odds
-from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.samplers.explicit.sampler import redraw_abilities
 from pymc_fiducial.samplers.polytope.cutting import MAX_DIMENSION
@@ -64,18 +62,14 @@ def check_set_inverse(fit: Fit, layouts: Iterable[ItemPlanes]) -> None:
         )
     for layout in layouts:
         if layout.dimension > MAX_DIMENSION:
-            name = fit.design.labels.items[layout.item]
-            owner = f"Item {name!r}" if fit.design.predictors is None else "The regression"
+            name = fit.design.spec.labels.items[layout.item]
+            owner = (
+                f"Item {name!r}" if fit.design.responses.predictors is None else "The regression"
+            )
             raise ValueError(
                 f"{owner} has {layout.dimension} parameters. Polytopes are listed in at most "
                 f"{MAX_DIMENSION} dimensions, as their vertices more than double with each."
             )
-
-
-def rotated_design(fit: Fit) -> Design:
-    """Return the fit's design, with the correlations that an oblique rotation frees."""
-    oblique = fit.rotation and (fit.draws.correlation != np.eye(fit.design.n_factors)).any()
-    return replace(fit.design, lkj_eta=1.0) if oblique else fit.design
 
 
 def with_abilities(
@@ -84,7 +78,7 @@ def with_abilities(
     """Give draws, along one leading axis, the abilities that the fit did not store."""
     if draws.abilities is not None or fit.design.n_factors == 0:
         return draws
-    return draws._replace(abilities=redraw_abilities(rotated_design(fit), draws, rng, sweeps))
+    return draws._replace(abilities=redraw_abilities(fit.reported, draws, rng, sweeps))
 
 
 def box_sides(fit: Fit, layout: ItemPlanes) -> Floats:
@@ -94,7 +88,7 @@ def box_sides(fit: Fit, layout: ItemPlanes) -> Floats:
     """
     sides = np.full(layout.dimension, np.inf)
     if fit.polytope:
-        turned = [d for group in symmetric_groups(fit.design) if len(group) > 1 for d in group]
+        turned = [d for group in symmetric_groups(fit.design.spec) if len(group) > 1 for d in group]
         sides[np.r_[True, ~np.isin(layout.factors, turned)]] = fit.max_slope
     return sides
 
@@ -107,7 +101,7 @@ def draw_inequalities(
     rng: np.random.Generator,
 ) -> Iterator[Inequalities]:
     """Yield the set inverse of each of `items`, without any box, given draws with abilities."""
-    shared = _draw_shared(draws, layouts, rng) if fit.design.common_slope else None
+    shared = _draw_shared(draws, layouts, rng) if fit.design.spec.map.common_slope else None
     for item in items:
         layout = layouts[item]
         points = layout.points(draws)

@@ -31,18 +31,19 @@ class ItemPlanes:
     """
 
     def __init__(self, design: Design, item: int, cells: Ints) -> None:
+        spec = design.spec
         self.design, self.item, self.cells = design, item, cells
-        self.thresholds = np.flatnonzero(design.thresholds[item])
-        self.factors = np.flatnonzero(design.free[item])
-        boundaries = self.thresholds if design.predictors is None else np.zeros(1)
-        passed = np.searchsorted(boundaries, design.response[cells])
+        self.thresholds = np.flatnonzero(spec.map.free_intercepts[item])
+        self.factors = np.flatnonzero(spec.map.free[item])
+        boundaries = np.flatnonzero(spec.thresholds[item])
+        passed = np.searchsorted(boundaries, design.responses.category[cells])
         #: For each plane: its place in `cells`, and 0 if the response is above it or 1 if below.
         self.cell, self.side = np.nonzero(np.c_[passed > 0, passed < len(boundaries)])
         self.pairs = np.flatnonzero(np.diff(self.cell) == 0) + np.array([[0], [1]])
         self.sign = 1.0 - 2.0 * self.side
         self.column = passed[self.cell] - 1 + self.side
-        self.person = design.person[cells][self.cell]
-        self.dimension = len(self.thresholds) + len(self.factors) + len(design.labels.predictors)
+        self.person = design.responses.person[cells][self.cell]
+        self.dimension = len(self.thresholds) + len(self.factors) + len(spec.labels.predictors)
 
     def points(self, draws: Parameters) -> Floats:
         """Return the item's (..., axis) parameters."""
@@ -52,7 +53,7 @@ class ItemPlanes:
 
     def support(self) -> Floats:
         """Return the (axis, 2) lower and upper bounds that the model puts on the parameters."""
-        bounds, free = self.design.bounds, np.array([-np.inf, np.inf])
+        bounds, free = self.design.spec.bounds, np.array([-np.inf, np.inf])
         support, n_intercepts = np.tile(free, (self.dimension, 1)), len(self.thresholds)
         if bounds.intercepts is not None:
             support[:n_intercepts] = bounds.intercepts[self.item, self.thresholds]
@@ -90,10 +91,11 @@ class ItemPlanes:
 
     def _normals_and_logits(self, draws: Parameters) -> tuple[Floats, Floats]:
         design = self.design
-        if design.predictors is not None:
-            rows = design.predictors[self.person]
+        responses = design.responses
+        if responses.predictors is not None:
+            rows = responses.predictors[self.person]
             logits: Floats = draws.coefficients @ rows.T
-            logits += 0.0 if design.offset is None else design.offset[self.person]
+            logits += 0.0 if responses.offset is None else responses.offset[self.person]
             return np.tile(self.sign[:, None] * rows, (len(logits), 1, 1)), logits
         assert draws.abilities is not None
         logits = draws.intercepts[:, self.item, self.thresholds].take(self.column, axis=1)
@@ -101,10 +103,10 @@ class ItemPlanes:
         normals = np.empty((len(logits), self.dimension, len(self.sign))).mT
         axis = len(self.thresholds)
         normals[..., :axis] = self.sign[:, None] * (self.column[:, None] == np.arange(axis))
-        for factor in np.flatnonzero(design.loads[self.item]):
+        for factor in np.flatnonzero(design.spec.map.loads[self.item]):
             abilities = draws.abilities[..., factor].take(self.person, axis=1)
             logits = logits + abilities * draws.slopes[:, self.item, factor, None]
-            if design.free[self.item, factor]:
+            if design.spec.map.free[self.item, factor]:
                 normals[..., axis] = self.sign * abilities
                 axis += 1
         return normals, logits
@@ -112,6 +114,6 @@ class ItemPlanes:
 
 def item_planes(design: Design) -> list[ItemPlanes]:
     """Lay out every item."""
-    order = np.argsort(design.item, kind="stable")
-    groups = np.split(order, np.cumsum(design.counts.sum(axis=1))[:-1])
+    order = np.argsort(design.responses.item, kind="stable")
+    groups = np.split(order, np.cumsum(design.responses.counts.sum(axis=1))[:-1])
     return [ItemPlanes(design, item, cells) for item, cells in enumerate(groups)]

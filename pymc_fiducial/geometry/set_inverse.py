@@ -111,7 +111,7 @@ def draw_set_inverse(
     """Return the result of `set_inverse` for a fit that has been read."""
     design, layouts = fit.design, item_planes(fit.design)
     layout = layouts[item_position(design, item)]
-    check_set_inverse(fit, layouts if design.common_slope else [layout])
+    check_set_inverse(fit, layouts if design.spec.map.common_slope else [layout])
     _check_position("chain", chain, fit.draws.slopes.shape[0])
     _check_position("draw", draw, fit.draws.slopes.shape[1])
     rng = np.random.default_rng(random_seed)
@@ -140,7 +140,7 @@ def draw_set_inverse(
         rays=shape.rays,
         normals=normals,
         offsets=planes.offsets[0, responses] + normals @ points[0],
-        persons=np.fromiter(design.labels.persons, object, design.n_persons)[layout.person],
+        persons=np.fromiter(design.responses.persons, object, design.n_persons)[layout.person],
         above=layout.side == 0,
         facets=np.isin(responses, shape.facets),
     )
@@ -148,9 +148,9 @@ def draw_set_inverse(
 
 def item_position(design: Design, item: Hashable) -> int:
     """Find one item by its name."""
-    if item is None and design.predictors is not None:
+    if item is None and design.responses.predictors is not None:
         return 0
-    return positions([] if item is None else [item], design.labels.items, "item")[0]
+    return positions([] if item is None else [item], design.spec.labels.items, "item")[0]
 
 
 def _check_position(name: str, value: int, size: int) -> None:
@@ -162,7 +162,7 @@ def _axis_names(fit: Fit, layout: ItemPlanes) -> tuple[str, ...]:
     first = fit.draws.apply(lambda values: values[0, 0])
     return tuple(
         label
-        for rows in metric_rows(fit.design, first, "slope-intercept")
+        for rows in metric_rows(fit.design.spec, first, "slope-intercept")
         for label, about_item in zip(rows.labels, rows.items[:, layout.item], strict=True)
         if about_item and rows.name != "correlation"
     )

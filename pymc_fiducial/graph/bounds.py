@@ -5,19 +5,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.array_types import Floats
 from pymc_fiducial.graph.equations import Equations
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.tracing import Tracer
-from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Bounds
+from pymc_fiducial.model.spec import ModelSpec
 
 _POINTS = 48
 
 
 def read_bounds(
-    design: Design,
-    thresholds: Bools,
+    spec: ModelSpec,
     equations: Equations,
     tracer: Tracer,
     rng: np.random.Generator,
@@ -31,7 +30,7 @@ def read_bounds(
     table = equations.table(_POINTS)
     table[2:] = rng.normal(size=table[2:].shape) * np.geomspace(0.5, 4.0, _POINTS)
     values = equations.parameters(equations.derive(table.copy(), unconstrained=True))
-    limits = _Limits(design, thresholds, values)
+    limits = _Limits(spec, values)
     for number, row, edge in _edges(equations, curved, table):
         if row < 0 or not limits.add(row, edge):
             raise UnsupportedModelError(
@@ -61,16 +60,13 @@ def _edges(
 
 
 class _Limits:
-    """The intervals found so far, in the order of `Design.pack`."""
+    """The intervals found so far, in the order of `ModelSpec.pack`."""
 
-    def __init__(self, design: Design, thresholds: Bools, values: Floats) -> None:
-        self.design, self.thresholds, self.values = design, thresholds, values
-        self.items = np.nonzero(thresholds)[0]  # of the intercepts, which come first
-        self.direct = np.tile([-np.inf, np.inf], (len(values), 1))
+    def __init__(self, spec: ModelSpec, values: Floats) -> None:
+        self.map, self.values = spec.map, values
+        self.items = np.nonzero(spec.map.free_intercepts)[0]  # of the intercepts, which come first
+        self.direct = np.tile([-np.inf, np.inf], (len(values) + 1, 1))  # the last is for no value
         self.difficulties = self.direct.copy()
-        free = design.free.ravel()
-        offsets = np.zeros(free.size, int) if design.common_slope else np.cumsum(free) - 1
-        self.slope_rows = (len(self.items) + offsets).reshape(design.free.shape)
 
     def add(self, row: int, edge: Floats) -> bool:
         """Record one edge of a parameter; return False if it is no interval's."""
@@ -80,8 +76,8 @@ class _Limits:
         if row >= len(self.items):
             return False
         item = self.items[row]
-        one_slope = self.design.n_factors == 1 and self.design.free[item, 0]
-        slope_row = self.slope_rows[item, 0]
+        one_slope = self.map.slopes.shape[1] == 1 and self.map.free[item, 0]
+        slope_row = self.map.slopes[item, 0]
         slope = self.values[slope_row]
         for other in (row - 1, row + 1):
             neighbour = 0 <= other < len(self.items) and self.items[other] == item
@@ -96,13 +92,10 @@ class _Limits:
 
     def bounds(self) -> Bounds:
         """Arrange the intervals as the design's arrays."""
-        design, n = self.design, len(self.items)
-        if design.predictors is not None:
-            return Bounds(coefficients=_arranged(self.direct, np.ones(len(self.direct), bool)))
+        rows, direct = self.map, self.direct
+        tables = direct[rows.intercepts], direct[rows.slopes], self.difficulties[rows.intercepts]
         return Bounds(
-            intercepts=_arranged(self.direct[:n], self.thresholds),
-            slopes=_arranged(self.direct[self.slope_rows[design.free]], design.free),
-            difficulties=_arranged(self.difficulties[:n], self.thresholds),
+            *(None if np.isinf(x).all() else x for x in (*tables, direct[rows.size : -1]))
         )
 
 
@@ -122,11 +115,3 @@ def _narrow(interval: Floats, values: Floats, edge: Floats) -> bool:
     else:
         return False
     return True
-
-
-def _arranged(intervals: Floats, mask: Bools) -> Floats | None:
-    if np.isinf(intervals).all():
-        return None
-    arranged = np.tile([-np.inf, np.inf], (*mask.shape, 1))
-    arranged[mask] = intervals
-    return arranged

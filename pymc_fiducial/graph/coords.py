@@ -10,7 +10,7 @@ from pymc_fiducial.array_types import Ints
 from pymc_fiducial.graph.crossing import Layout
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.graph.variables import FreeVariable
-from pymc_fiducial.model.design import Labels
+from pymc_fiducial.model.spec import Labels
 
 #: The label of the one item that treatment contrasts leave without a coordinate.
 _REFERENCE = "(reference)"
@@ -18,8 +18,8 @@ _REFERENCE = "(reference)"
 
 def read_labels(
     model: pm.Model, layout: Layout, item: Ints, elements: list[set[int]], tracer: Tracer
-) -> Labels:
-    """Label a design, given each row's `item` and the variables' `elements` in each item."""
+) -> tuple[Any, Labels]:
+    """Label the persons and the model, given each row's `item` and each item's `elements`."""
     dims = [variable.dims[axis] for variable, axis in layout.axes.items()]
     dims.append(_observed_dim(model, layout, layout.person, layout.n_persons))
     if layout.n_persons != len(elements):
@@ -30,8 +30,7 @@ def read_labels(
     _, items = min(found, key=lambda pair: pair[0] != "item", default=(None, None))
     width = layout.likelihood.positions.shape[1] + 1
     categories = _coordinate(model, "category")
-    return Labels(
-        persons=_coordinate(model, person_dim) or range(layout.n_persons),
+    return _coordinate(model, person_dim) or range(layout.n_persons), Labels(
         items=tuple(items or range(len(elements))),
         factors=_factor_labels(model, layout),
         categories=categories if len(categories) == width else tuple(range(width)),

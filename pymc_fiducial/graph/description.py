@@ -15,19 +15,20 @@ def describe(
     hyperparameters: Sequence[FreeVariable],
 ) -> str:
     """Say what the model is, and what becomes of its priors."""
-    size = f"{len(design.response):,} responses"
+    spec = design.spec
+    size = f"{len(design.responses):,} responses"
     if abilities is None:
-        count = len(design.labels.predictors)
+        count = len(spec.labels.predictors)
         size = f"{size}, {count} coefficient{'s' * (count > 1)}"
     else:
         names = quoted(variable.name for variable in abilities.axes)
         size = f"{design.n_persons:,} persons in {names}, {design.n_items:,} items, {size}"
     parts = [f"Recognised {_kind(design)} ({size})"]
     parts.append(f"the priors of {quoted(variable.name for variable in ignored)} are ignored")
-    if bounded := [name for name, x in design.bounds._asdict().items() if x is not None]:
+    if bounded := [name for name, x in spec.bounds._asdict().items() if x is not None]:
         parts.append(f"the bounds on the {' and '.join(bounded)} are kept")
-    if design.correlated:
-        parts.append(f"the correlations keep their LKJ({design.lkj_eta:g}) law")
+    if spec.population.correlated:
+        parts.append(f"the correlations keep their LKJ({spec.population.lkj_eta:g}) law")
     if hyperparameters:
         names = quoted(variable.name for variable in hyperparameters)
         parts.append(f"the hyperparameters ({names}) follow the items and never affect them")
@@ -35,13 +36,14 @@ def describe(
 
 
 def _kind(design: Design) -> str:
-    if design.predictors is not None:
+    spec = design.spec
+    if design.responses.predictors is not None:
         return "a logistic regression"
-    family = "graded response" if design.ordinal else "logistic item response"
+    family = "graded response" if spec.ordinal else "logistic item response"
     if design.n_factors > 1:
-        relation = "correlated" if design.correlated else "uncorrelated"
+        relation = "correlated" if spec.population.correlated else "uncorrelated"
         return f"a {family} model with {design.n_factors} {relation} factors"
-    if design.common_slope or not design.free.any():
-        slope = "a common slope" if design.common_slope else "fixed slopes"
-        return f"a {family if design.ordinal else 'Rasch'} model with {slope}"
-    return f"a {family if design.ordinal else '2PL'} model"
+    if spec.map.common_slope or not spec.map.free.any():
+        slope = "a common slope" if spec.map.common_slope else "fixed slopes"
+        return f"a {family if spec.ordinal else 'Rasch'} model with {slope}"
+    return f"a {family if spec.ordinal else '2PL'} model"

@@ -91,7 +91,7 @@ def _sort_variables(traced: TracedModel) -> tuple[list[FreeVariable], list[FreeV
         with suppress(UnsupportedModelError):  # a few persons are a random effect in a regression
             regression = read_regression(traced.model, traced.likelihood, tracer)
     lkj = [variable for variable in traced.in_logits if variable.is_lkj]
-    if layout is None or (regression and _has_full_rank(regression.design.predictors)):
+    if layout is None or (regression and _has_full_rank(regression.design.responses.predictors)):
         if regression is None:
             raise traced.no_structure()
         groups, held = [[total] for total in regression.parameters], lkj

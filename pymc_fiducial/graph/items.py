@@ -16,8 +16,10 @@ from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.polynomial import Sum, multiply, unknowns_in
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import bounding_thresholds
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.probabilities import filled_intercepts
+from pymc_fiducial.model.responses import Responses
+from pymc_fiducial.model.spec import ModelSpec
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class ItemModel:
     """A design, and its parameters as polynomials in the model's unknowns."""
 
     design: Design
-    parameters: list[Sum]  #: in the order of `Design.pack`, without correlations
+    parameters: list[Sum]  #: in the order of `ModelSpec.pack`, without correlations
     by_item: list[list[Sum]]  #: each item's intercepts and slopes
     thresholds: Bools  #: (item, threshold): which intercepts the model has
     person: Ints  #: (row,), imputed rows included
@@ -35,7 +37,9 @@ class ItemModel:
         """Return (draw, row, threshold) logits."""
         assert parameters.abilities is not None
         person, item = self.person[rows], self.item[rows]
-        logits = filled_intercepts(self.design, parameters.intercepts).take(item, axis=1)
+        intercepts = parameters.intercepts[:, self.design.spec.thresholds]
+        intercepts = np.hstack([intercepts, np.tile([np.inf, -np.inf], (len(intercepts), 1))])
+        logits = intercepts[:, cutpoint_index(self.design.spec)].take(item, axis=1)
         for factor in range(self.design.n_factors):
             slopes = parameters.slopes[..., factor].take(item, axis=1)
             slopes *= parameters.abilities[..., factor].take(person, axis=1)
@@ -45,22 +49,37 @@ class ItemModel:
     def check_thresholds(self) -> None:
         """Refuse graded data that the model's thresholds do not suit."""
         design = self.design
-        for item in np.flatnonzero((self.thresholds != design.thresholds).any(axis=1)):
-            unused = [design.labels.categories[k] for k in np.flatnonzero(design.counts[item] == 0)]
+        spec = design.spec
+        for item in np.flatnonzero((self.thresholds != spec.thresholds).any(axis=1)):
+            unused = [
+                spec.labels.categories[k]
+                for k in np.flatnonzero(design.responses.counts[item] == 0)
+            ]
             found = f"category {quoted(unused)}, which nobody chose" if unused else "no category"
             raise ValueError(
-                f"The cutpoints of item {design.labels.items[item]!r} give a probability to "
+                f"The cutpoints of item {spec.labels.items[item]!r} give a probability to "
                 f"{found}, and need to give one to exactly those that were chosen. Merge "
                 "categories, or build the model with pf.graded, which handles this."
             )
-        if design.ordinal:
-            pairs = pd.Index(design.person.astype(np.int64) * design.n_items + design.item)
+        if spec.ordinal:
+            pairs = pd.Index(
+                design.responses.person.astype(np.int64) * design.n_items + design.responses.item
+            )
             if pairs.has_duplicates:
-                cell = np.argmax(pairs.duplicated())
+                cell, responses = np.argmax(pairs.duplicated()), design.responses
                 raise ValueError(
-                    f"Person {design.labels.persons[design.person[cell]]!r} has several graded "
-                    f"responses to item {design.labels.items[design.item[cell]]!r}. Keep one."
+                    f"Person {responses.persons[responses.person[cell]]!r} has several graded "
+                    f"responses to item {responses.items[responses.item[cell]]!r}. Keep one."
                 )
+
+
+def cutpoint_index(spec: ModelSpec) -> Ints:
+    """Index (item, threshold) cutpoints in the intercepts, followed by infinity and its negative.
+
+    They give no probability to the categories that an item lacks.
+    """
+    above = bounding_thresholds(spec.logit_numbers)[1][:, :-1]
+    return np.where(np.cumsum(spec.possible, axis=1)[:, :-1], above, -2)
 
 
 def read_items(model: pm.Model, layout: Layout, abilities: Abilities, tracer: Tracer) -> ItemModel:
@@ -88,15 +107,12 @@ def read_items(model: pm.Model, layout: Layout, abilities: Abilities, tracer: Tr
     common = free.shape[1] == 1 and slopes.count(slopes[0] if slopes else {}) == len(items)
 
     rows, response = layout.likelihood.cells
-    design = Design(
-        person=layout.person[rows],
-        item=item[rows],
-        response=response,
-        free=free,
-        labels=read_labels(model, layout, item, [own[j] | in_slopes[j] for j in order], tracer),
-        fixed=fixed if fixed.any() else None,
-        common_slope=common,
-        lkj_eta=abilities.eta,
+    elements = [own[j] | in_slopes[j] for j in order]
+    persons, labels = read_labels(model, layout, item, elements, tracer)
+    cells = layout.person[rows], item[rows], response
+    responses = Responses(*cells, persons, labels.items, labels.categories)
+    design = Design.of(
+        responses, free, labels.factors, fixed=fixed, common_slope=common, lkj_eta=abilities.eta
     )
     parameters = intercepts + (slopes[:1] if common else slopes)
     by_item = [[*a.values(), *b.values()] for a, b in items]

@@ -97,12 +97,15 @@ def read_model(model: pm.Model, *, ability: str | Sequence[str] | None = None) -
     traced = trace_model(model, ability, rng)
     structure, abilities, equations = _recognise(traced, named=ability is not None)
     tracer, outcomes = traced.tracer, traced.likelihood.outcomes
-    bounds = read_bounds(structure.design, structure.thresholds, equations, tracer, rng)
-    design = replace(structure.design, bounds=bounds)
-    structure = replace(structure, design=design)
-    check_design(design)
+    design = structure.design
     if isinstance(structure, ItemModel):
+        check_design(design)
         structure.check_thresholds()
+    spec = replace(design.spec, bounds=read_bounds(design.spec, equations, tracer, rng))
+    design = replace(design, spec=spec)
+    structure = replace(structure, design=design)
+    if isinstance(structure, Regression):
+        check_design(design)  # bounds can undo a separation
 
     def place(numbers: Any) -> Placement:
         return Placement(numbers.shape, *equations.locate(numbers))
@@ -209,9 +212,9 @@ def _refuse_unused(
     traced: TracedModel, structure: ItemModel | Regression, values: dict[FreeVariable, Placement]
 ) -> None:
     """Refuse elements that no response depends on, unless a mask removes them from the slopes."""
-    n_intercepts = int(structure.design.thresholds.sum())
+    n_intercepts = int(structure.design.spec.map.free_intercepts.sum())
     slopes = unknowns_in(*structure.parameters[n_intercepts:])
-    maskable = [] if structure.design.free.all() else traced.tracer.owners(slopes)
+    maskable = [] if structure.design.spec.map.free.all() else traced.tracer.owners(slopes)
     for variable, (shape, positions, _) in values.items():
         if len(positions) < prod(shape) and variable not in maskable:
             unused = np.setdiff1d(np.arange(prod(shape)), positions)

@@ -6,15 +6,16 @@ import numpy as np
 import pymc as pm
 from pymc.distributions.transforms import ZeroSumTransform
 
-from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.array_types import Floats
 from pymc_fiducial.graph.coords import element_label
 from pymc_fiducial.graph.crossing import is_standard
 from pymc_fiducial.graph.errors import UnsupportedModelError
 from pymc_fiducial.graph.outcomes import Likelihood
 from pymc_fiducial.graph.polynomial import ONE, Sum, unknowns_in
 from pymc_fiducial.graph.tracing import IDENTITY, Tracer, distinct
-from pymc_fiducial.model.design import Design, Labels
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.responses import Responses
 
 _MOST_COEFFICIENTS = 2000
 #: A normal variable with more levels than this is taken for a population of persons.
@@ -31,11 +32,6 @@ class Regression:
     parameters: list[Sum]
     predictors: Floats  #: (row, predictor), imputed rows included
     offset: Floats  #: (row,)
-
-    @property
-    def thresholds(self) -> Bools:
-        """(1, 1): false, for any intercept is among the coefficients."""
-        return self.design.thresholds
 
     def logits(self, parameters: Parameters, rows: slice) -> Floats:
         """Return (draw, row, 1) logits."""
@@ -61,15 +57,16 @@ def read_regression(model: pm.Model, likelihood: Likelihood, tracer: Tracer) -> 
             raise ValueError(f"The data for {name} are {column[row]} in row {row}. Drop that row.")
     rows, response = likelihood.cells
     n_rows = likelihood.observed[-1].rows.stop
-    design = Design(
+    responses = Responses(
         person=np.arange(n_rows)[rows],
         item=np.zeros(len(response), np.intp),
-        response=response,
-        free=np.zeros((1, 0), bool),
-        labels=Labels(range(n_rows), (likelihood.outcomes[0].rv.name,), (), predictors=names),
+        category=response,
+        persons=range(n_rows),
+        items=(likelihood.outcomes[0].rv.name,),
         predictors=predictors[:n_rows],
         offset=offset[:n_rows] if offset.any() else None,
     )
+    design = Design.of(responses, np.zeros((1, 0), bool), (), names)
     return Regression(design, [{product: 1.0} for product in products], predictors, offset)
 
 

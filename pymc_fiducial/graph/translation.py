@@ -66,7 +66,7 @@ class Reading:
         Imputed responses and hyperparameters are drawn from `rng`, and so is the noise that fills
         masked entries. Abilities and imputed responses are left out if there are no abilities.
         """
-        packed = self.design.pack(parameters)[:, : len(self.structure.parameters)]
+        packed = self.design.spec.pack(parameters)[:, : len(self.structure.parameters)]
         with np.errstate(divide="ignore"):
             table = self.equations.solve(packed.T)
         values = {v: self._fill(v, table, rng) for v in self.values}
@@ -103,7 +103,7 @@ class Reading:
 
     def intercept_shifted(self, posterior: Any) -> bool:
         """Say whether Bambi moved a fit's `Intercept` from the graph's centred predictors."""
-        predictors = self.design.predictors
+        predictors = self.design.responses.predictors
         if posterior.attrs.get("modeling_interface") != "bambi" or "Intercept" not in posterior:
             return False
         if predictors is None:
@@ -122,7 +122,7 @@ class Reading:
         if abilities is not None and abilities.correlation is not None:
             root = abilities.correlation.to_root(point[abilities.correlation.variable.rv])
             packed = np.hstack([packed, (root @ root.mT)[:, *np.triu_indices(root.shape[-1], 1)]])
-        parameters = self.design.unpack(packed)
+        parameters = self.design.spec.unpack(packed)
         if abilities is None or not all(variable.rv in point for variable in abilities.axes):
             return parameters
         means, scales = self.ability_moments(table)

@@ -29,7 +29,7 @@ def check_reading(
         with np.errstate(all="ignore"):
             parameters = reading.parameters_at({rv: x[None] for rv, x in point.items()})
             table = reading.equations.solve(
-                reading.design.pack(parameters)[:, : len(reading.structure.parameters)].T
+                reading.design.spec.pack(parameters)[:, : len(reading.structure.parameters)].T
             )
             if spread == _SPREADS[0]:
                 _check_inverse(reading, table, point)
@@ -52,7 +52,9 @@ def _check_outcome(
     same = ((np.abs(own - read) <= precision * largest) | (own == read)).all()
     if not (same and (link.is_plain or link.agrees(own, link.exceedance(arguments, point)))):
         correlated = (
-            f" If it has factor correlations: {USE_LKJ}" if reading.design.correlated else ""
+            f" If it has factor correlations: {USE_LKJ}"
+            if reading.design.spec.population.correlated
+            else ""
         )
         raise UnsupportedModelError(
             f"The likelihood of `{outcome.rv.name}` differs at random points from the model that "

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
@@ -16,13 +16,24 @@ from pymc_fiducial.marginal.importance_kernel import (
     Workspace,
     sample_abilities,
 )
-from pymc_fiducial.marginal.patterns import Block, Patterns
+from pymc_fiducial.marginal.patterns import Patterns
+from pymc_fiducial.model.families import CumulativeLogit, bounding_thresholds
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.simulate import correlation_root
+from pymc_fiducial.model.spec import Feature
 
 #: Some patterns' rows, their (pattern, factor, point) abilities and (pattern, point) weights.
 type Weighted = tuple[slice, Floats, Floats]
 
+SUPPORTS = frozenset(
+    {
+        CumulativeLogit.name,
+        Feature.GRADED,
+        Feature.FACTORS,
+        Feature.CORRELATIONS,
+        Feature.FIXED_SLOPES,
+        Feature.BOUNDS,
+    }
+)
 _FEWEST_DRAWS = 128
 _POOL = 2**16
 _VALUES_AT_ONCE = 2**19
@@ -53,8 +64,8 @@ def sample_over_draws(patterns: Patterns, draws: Parameters, n_points: int) -> I
     terms, roots = _terms(patterns, draws.apply(lambda values: values[filled]))
     points = proposal_points(len(filled), n_points, n_factors)
     batches = Batches(_in_lanes(terms), _in_lanes(roots), _in_lanes(points))
-    for block in patterns.blocks(points.size + len(patterns.item), _VALUES_AT_ONCE):
-        abilities, weights = _sample(_answers(block), batches)
+    for block in patterns.blocks(points.size + patterns.width, _VALUES_AT_ONCE):
+        abilities, weights = _sample(_answers(patterns, block.rows), batches)
         size = len(weights)
         yield (
             block.rows,
@@ -73,9 +84,9 @@ def sample_under_draw(
     terms = np.vstack([terms, np.zeros(n_factors + 1)]).astype(np.float32)
     roots = _in_lanes(np.tile(root, (WIDTH, 1, 1)))
     points = _point_sets(n_points, n_factors)
-    longest = int(patterns.most_trials(np.ones(len(patterns.item))))
+    longest = int(patterns.largest_sum(np.ones(len(patterns.terms.logit_item))))
     for block in patterns.blocks((n_points + longest) * n_factors, _VALUES_AT_ONCE):
-        answers, size = _answers(block), len(block.weights)
+        answers, size = _answers(patterns, block.rows), len(block.weights)
         lengths = np.diff(answers.starts)
         padded = np.full((_whole_lanes(size), max(lengths.max(), 1)), -1)
         padded[:size][np.arange(padded.shape[1]) < lengths[:, None]] = answers.terms
@@ -116,9 +127,11 @@ def _point_sets(n_points: int, n_factors: int) -> Floats:
 
 def _terms(patterns: Patterns, draws: Parameters) -> tuple[Floats, Floats]:
     """Return the terms of all successes and then all failures, and the correlations' roots."""
-    roots = correlation_root(draws.correlation)
-    slopes = (draws.slopes @ roots)[..., patterns.item, :]
-    terms = np.concatenate([slopes, draws.intercepts[..., patterns.thresholds, None]], axis=-1)
+    spec = patterns.design.spec
+    spec.require(SUPPORTS, "Scoring on several factors")
+    roots = spec.population.root(draws)
+    slopes = (draws.slopes @ roots)[..., patterns.terms.logit_item, :]
+    terms = np.concatenate([slopes, draws.intercepts[..., spec.thresholds, None]], axis=-1)
     return np.concatenate([terms, -terms], axis=-2), roots
 
 
@@ -126,17 +139,16 @@ def _whole_lanes(count: int) -> int:
     return -(-count // WIDTH) * WIDTH
 
 
-def _answers(block: Block) -> Answers:
-    """List each pattern's terms."""
-    successes, failures = block.successes, block.trials - block.successes
-    if sparse.issparse(successes):
-        counts = sparse.hstack([successes, failures], format="csr")
-    else:
-        counts = sparse.csr_array(np.hstack([successes, failures]))
-    repeats = counts.data.astype(np.intp)
-    starts = np.concatenate([[0], np.cumsum(repeats)])[counts.indptr]
-    terms = np.repeat(counts.indices.astype(np.intp), repeats)
-    return Answers(starts, terms, np.zeros(len(block.weights), np.intp))
+def _answers(patterns: Patterns, rows: slice) -> Answers:
+    """List some patterns' terms: a success below each response, and a failure above it."""
+    numbers = patterns.design.spec.logit_numbers
+    below, above = bounding_thresholds(numbers)
+    sides = np.stack([below, np.where(above < 0, -1, above + numbers.max() + 1)], axis=-1)
+    responses = patterns.design.responses.select(patterns.examples[rows])
+    terms = sides.reshape(-1, 2).take(responses.codes, axis=0)
+    listed = np.cumulative_sum(terms.ravel() >= 0, include_initial=True)
+    starts = listed[2 * np.cumulative_sum(responses.answered, include_initial=True)]
+    return Answers(starts, terms[terms >= 0], np.zeros(len(starts) - 1, np.intp))
 
 
 def _in_lanes(values: Floats) -> Floats:

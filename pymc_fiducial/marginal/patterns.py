@@ -1,26 +1,23 @@
-"""Responses as the distinct patterns among persons, in the form that the likelihood needs.
-
-A *boundary* is a threshold that exists. A graded response counts as a success at the boundary
-below its category and a failure at the one above it, because
-
-    F(a) - F(b) = F(a) F(-b) (1 - exp(b - a))
-
-and the last factor does not depend on the ability. So binary and graded items share one form.
-"""
+"""Responses as the distinct patterns among persons, in the form that the likelihood needs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.marginal.terms import Terms
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.responses import Responses
 
 #: A dense array, or a sparse one where most responses are missing.
 type Table = Any
 
-_SPARSE_BELOW = 0.06
+#: Taking persons in batches keeps the tables of their responses small.
+PERSONS_AT_ONCE = 4096
+_SPARSE_BELOW = 0.06  # the share of responses under which sparse products are the faster
 
 
 class Block(NamedTuple):
@@ -28,51 +25,37 @@ class Block(NamedTuple):
 
     rows: slice  #: their positions among all patterns
     weights: Floats  #: (pattern,): how many persons gave each
-    successes: Table  #: (pattern, boundary)
-    trials: Table  #: (pattern, boundary), or a single row if all are one
-
-    def columns(self, boundaries: Ints) -> "Block":
-        """Keep only the responses at some boundaries."""
-        return Block(
-            self.rows, self.weights, self.successes[:, boundaries], self.trials[:, boundaries]
-        )
+    linear: Table  #: (pattern, logit): the weight of each logit in the log likelihood
+    counts: Table  #: (pattern, term), or a single row if all are one
 
 
 class Patterns:
     """The distinct response patterns of a design's persons.
 
-    Parameters
-    ----------
-    design
-        The responses.
-    thresholds
-        (item, threshold): which intercepts exist, if they come from other data. A response in a
-        category that has no threshold counts as one in the nearest category below that has.
-
     Attributes
     ----------
+    design : the responses and their model.
+    terms : the `Terms` of that model.
     of_person : (person,) the position of each person's pattern.
+    examples : (pattern,) a person with each pattern.
     weights : (pattern,) the number of persons with each pattern.
-    item : (boundary,) the item of each boundary, in the order of ``intercepts[thresholds]``.
     width : about how many numbers are stored for a pattern.
     """
 
-    def __init__(self, design: Design, thresholds: Bools | None = None) -> None:
-        self.thresholds = design.thresholds if thresholds is None else thresholds
-        self.item = np.nonzero(self.thresholds)[0]
-        below, above = _boundary_tables(self.thresholds)
-        first, inverse, counts = distinct_persons(design)
-        chosen = _count_table(design, first)
-        successes, trials = chosen @ below, chosen @ (below + above)
+    def __init__(self, design: Design) -> None:
+        self.design, self.terms = design, Terms(design.spec)
+        first, inverse, sizes = distinct_persons(design.responses)
+        chosen = _count_table(design.responses, first)
+        linear, counts = chosen @ self.terms.linear, chosen @ self.terms.contains
         complete = np.zeros(len(first), bool)
-        if not sparse.issparse(trials):
-            complete = (trials == 1).all(axis=1)
+        if not sparse.issparse(counts):
+            complete = (counts == 1).all(axis=1)
         order = np.argsort(~complete, kind="stable")
-        self.of_person = np.argsort(order)[inverse]
-        self.weights = counts[order].astype(float)
-        self.width = trials.size // max(1, len(first))
+        self.of_person, self.examples = np.argsort(order)[inverse], first[order]
+        self.weights = sizes[order].astype(float)
+        self.width = counts.size // max(1, len(first))
         self._n_complete = int(complete.sum())
-        self._successes, self._trials = successes[order], trials[order[self._n_complete :]]
+        self._linear, self._counts = linear[order], counts[order[self._n_complete :]]
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -82,51 +65,47 @@ class Patterns:
         step, split = max(64, size // n_nodes), self._n_complete
         for start in range(0, split, step):
             rows = slice(start, min(start + step, split))
-            ones = np.ones((1, len(self.item)))
-            yield Block(rows, self.weights[rows], self._successes[rows], ones)
+            ones = np.ones((1, len(self.terms.term_item)))
+            yield Block(rows, self.weights[rows], self._linear[rows], ones)
         for start in range(split, len(self), step):
             rows = slice(start, min(start + step, len(self)))
-            trials = self._trials[start - split : rows.stop - split]
-            yield Block(rows, self.weights[rows], self._successes[rows], trials)
+            counts = self._counts[start - split : rows.stop - split]
+            yield Block(rows, self.weights[rows], self._linear[rows], counts)
 
-    def most_trials(self, values: Floats) -> Floats:
-        """Return the largest sum, over patterns, of (boundary, ...) `values` at their trials."""
-        largest = (self._trials @ values).max(axis=0, initial=0.0)
-        return np.maximum(largest, values.sum(axis=0)) if self._n_complete else largest
-
-
-def _boundary_tables(thresholds: Bools) -> tuple[Table, Table]:
-    """Mark, for each (item, category), the boundary just below it and the one just above."""
-    passed = np.cumsum(np.pad(thresholds, ((0, 0), (1, 0))), axis=1)
-    total = passed[:, -1:]
-    following = (np.cumsum(total)[:, None] - total + passed).ravel()
-
-    def table(exists: Bools, boundary: Ints) -> Table:
-        rows = np.flatnonzero(exists)
-        shape = (passed.size, thresholds.sum())
-        return sparse.csr_array((np.ones(len(rows)), (rows, boundary[rows])), shape=shape)
-
-    return table(passed > 0, following - 1), table(passed < total, following)
+    def largest_sum(self, values: Floats) -> Floats:
+        """Return the most that (logit, ...) `values` add up to over one pattern's faces."""
+        by_term = np.zeros((len(self.terms.term_item), *values.shape[1:]))
+        np.add.at(by_term, self.terms.face_term, self.terms.face_logit @ values)
+        largest = (self._counts @ by_term).max(axis=0, initial=0.0)
+        return np.maximum(largest, by_term.sum(axis=0)) if self._n_complete else largest
 
 
-def distinct_persons(design: Design) -> tuple[Ints, Ints, Ints]:
+def in_batches(design: Design, order: Ints | None = None) -> Iterator[tuple[Ints, Patterns]]:
+    """Yield all persons, batch by batch in `order`, with their response patterns."""
+    order = np.arange(design.n_persons) if order is None else order
+    for start in range(0, len(order), PERSONS_AT_ONCE):
+        persons = order[start : start + PERSONS_AT_ONCE]
+        yield persons, Patterns(replace(design, responses=design.responses.select(persons)))
+
+
+def distinct_persons(responses: Responses) -> tuple[Ints, Ints, Ints]:
     """Return a person with each pattern, each person's pattern, and how many persons have each.
 
     Persons are grouped by a 64-bit fingerprint of their responses, whatever the order of cells.
     """
-    keys = np.random.default_rng(0).integers(2**64, size=design.counts.size, dtype=np.uint64)
-    fingerprints = np.zeros(design.n_persons, np.uint64)
-    np.add.at(fingerprints, design.person, keys[design.codes])
+    keys = np.random.default_rng(0).integers(2**64, size=responses.counts.size, dtype=np.uint64)
+    fingerprints = np.zeros(len(responses.persons), np.uint64)
+    np.add.at(fingerprints, responses.person, keys[responses.codes])
     return np.unique(fingerprints, return_index=True, return_inverse=True, return_counts=True)[1:]
 
 
-def _count_table(design: Design, persons: Ints) -> Table:
+def _count_table(responses: Responses, persons: Ints) -> Table:
     """Count how often each of `persons` gave each (item, category)."""
-    row = np.full(design.n_persons, -1)
+    row = np.full(len(responses.persons), -1)
     row[persons] = np.arange(len(persons))
-    rows = row[design.person]
+    rows = row[responses.person]
     kept = rows >= 0
-    shape = (len(persons), design.counts.size)
-    table = sparse.coo_array((np.ones(kept.sum()), (rows[kept], design.codes[kept])), shape=shape)
-    dense = table.nnz >= _SPARSE_BELOW * len(persons) * design.n_items
+    shape = (len(persons), responses.counts.size)
+    table = sparse.coo_array((np.ones(kept.sum()), (rows[kept], responses.codes[kept])), shape)
+    dense = table.nnz >= _SPARSE_BELOW * len(persons) * len(responses.items)
     return table.toarray() if dense else table.tocsr()

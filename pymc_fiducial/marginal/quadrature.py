@@ -23,28 +23,20 @@ _MAX_NODES = 40_000
 class Curves(NamedTuple):
     """One value of the item parameters, tabulated at some abilities."""
 
-    intercepts: Floats  #: (boundary,)
-    slopes: Floats  #: (boundary, factor)
+    slopes: Floats  #: (logit, factor)
     nodes: Floats  #: (node, factor)
-    log_failure: Floats  #: (boundary, node): the log probability of staying below the boundary
+    values: Floats  #: (term, node)
     log_prior: Floats  #: (node,)
 
 
-def tabulate(intercepts: Floats, slopes: Floats, nodes: Floats, log_prior: Floats) -> Curves:
-    """Tabulate (boundary,) intercepts and (boundary, factor) slopes at (node, factor) abilities."""
-    logits = intercepts[:, None] + slopes @ nodes.T
-    log_failure = -np.maximum(logits, 0.0) - np.log1p(np.exp(-np.abs(logits)))
-    return Curves(intercepts, slopes, nodes, log_failure, log_prior)
-
-
 def log_joint(block: Block, curves: Curves) -> Floats:
-    """Return (pattern, node) log prior times likelihood, less a term that is free of the node."""
-    sums = np.column_stack([block.successes @ curves.slopes, np.ones(len(block.weights))])
-    failures = block.trials @ curves.log_failure
-    if len(failures) == 1:
-        return sums @ np.vstack([curves.nodes.T, failures + curves.log_prior])
-    failures += sums @ np.vstack([curves.nodes.T, curves.log_prior])
-    return failures
+    """Return (pattern, node) log prior times likelihood, less the intercepts' linear part."""
+    scores = np.column_stack([block.linear @ curves.slopes, np.ones(len(block.weights))])
+    curved = block.counts @ curves.values
+    if len(curved) == 1:
+        return scores @ np.vstack([curves.nodes.T, curved + curves.log_prior])
+    curved += scores @ np.vstack([curves.nodes.T, curves.log_prior])
+    return curved
 
 
 def normalize(log_values: Floats) -> tuple[Floats, Floats]:
@@ -61,11 +53,11 @@ def normalize(log_values: Floats) -> tuple[Floats, Floats]:
 def grid_spacing(patterns: Patterns, slopes: Floats, tolerance: float) -> Floats:
     """Return (factor,) spacings at which no pattern's likelihood errs by much over `tolerance`.
 
-    `slopes` is (boundary, factor), on independent standard normal factors.
+    `slopes` is (logit, factor), on independent standard normal factors.
     """
     digits = -np.log(tolerance)
-    # A boundary informs by at most a quarter of its squared slope, and seldom do all at once.
-    precision = 1 + patterns.most_trials(slopes**2) / 5
+    # A face informs by at most a quarter of its squared slope, and seldom do all at once.
+    precision = 1 + patterns.largest_sum(slopes**2) / 5
     steepest = np.abs(slopes).max(axis=0, initial=1e-3)
     strip = np.minimum(np.pi / steepest, np.sqrt(2 * digits / precision))
     return 2 * np.pi * strip / (digits + precision * strip**2 / 2)
@@ -91,20 +83,13 @@ def grid_nodes(spacing: Floats, radius: float) -> Floats:
     return nodes[np.sum(nodes**2, axis=1) <= radius**2]
 
 
-def normal_log_weights(nodes: Floats, correlation: Floats | None = None) -> Floats:
-    """Return (node,) log weights of a centred normal law on a lattice. The weights sum to one."""
-    scaled = nodes if correlation is None else nodes @ np.linalg.inv(correlation)
-    logs = -0.5 * np.sum(scaled * nodes, axis=1)
-    return logs - np.log(np.exp(logs).sum())
-
-
 def ability_grid(patterns: Patterns, draws: Parameters, tolerance: float = 1e-6) -> Floats:
     """Return (node, factor) abilities fine enough for all `draws`, of up to three factors."""
     n_factors = draws.slopes.shape[-1]
     if n_factors > MAX_DIMENSIONS:
         raise ValueError(f"A grid serves at most {MAX_DIMENSIONS} factors, not {n_factors}.")
     steepest = np.abs(draws.slopes).reshape(-1, *draws.slopes.shape[-2:]).max(axis=0)
-    spacing = grid_spacing(patterns, steepest[patterns.item], tolerance)
+    spacing = grid_spacing(patterns, steepest[patterns.terms.logit_item], tolerance)
     # Correlated factors narrow the prior of each, given the others.
     precisions = np.diagonal(np.linalg.inv(draws.correlation), axis1=-2, axis2=-1)
     extra = precisions.reshape(-1, n_factors).max(axis=0) - 1
@@ -120,15 +105,11 @@ def ability_posteriors(
 
     `draws` has one leading axis, and the posteriors are averaged over it.
     """
-    tables = [
-        tabulate(
-            intercepts[patterns.thresholds],
-            slopes[patterns.item],
-            nodes,
-            normal_log_weights(nodes, correlation),
-        )
-        for intercepts, slopes, correlation in zip(*draws[:3], strict=True)
-    ]
+    spec, terms, tables = patterns.design.spec, patterns.terms, []
+    for draw in draws.each():
+        slopes = draw.slopes[terms.logit_item]
+        values = terms.values(draw.intercepts[spec.thresholds, None] + slopes @ nodes.T)
+        tables.append(Curves(slopes, nodes, values, spec.population.log_weights(nodes, draw)))
     for block in patterns.blocks(len(nodes)):
         total = np.zeros((len(block.weights), len(nodes)))
         for curves in tables:

@@ -7,7 +7,7 @@ from scipy.sparse import csgraph
 
 from pymc_fiducial.array_types import Ints
 from pymc_fiducial.marginal.quadrature import MAX_DIMENSIONS
-from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.spec import ModelSpec
 
 
 class Clusters(NamedTuple):
@@ -26,13 +26,13 @@ class Clusters(NamedTuple):
         return len(self.shared) + max(map(len, self.factors))
 
 
-def find_clusters(design: Design) -> Clusters:
+def find_clusters(spec: ModelSpec) -> Clusters:
     """Split the items so that the largest grid is smallest; refuse if it is still too large."""
-    factors = np.arange(design.n_factors)
-    best = Clusters(factors[:0], [np.arange(design.n_items)], [factors])
-    if not design.correlated and design.n_factors > 1:
-        broadest = np.argsort(-design.loads.sum(axis=0), kind="stable")
-        splits = [_split(design, broadest[:count]) for count in range(MAX_DIMENSIONS)]
+    factors = np.arange(spec.n_factors)
+    best = Clusters(factors[:0], [np.arange(spec.n_items)], [factors])
+    if not spec.population.correlated and spec.n_factors > 1:
+        broadest = np.argsort(-spec.map.loads.sum(axis=0), kind="stable")
+        splits = [_split(spec, broadest[:count]) for count in range(MAX_DIMENSIONS)]
         best = min([best, *splits], key=lambda clusters: clusters.dimensions)
     if best.dimensions > MAX_DIMENSIONS:
         raise ValueError(
@@ -44,9 +44,9 @@ def find_clusters(design: Design) -> Clusters:
     return best
 
 
-def _split(design: Design, shared: Ints) -> Clusters:
-    others = np.setdiff1d(np.arange(design.n_factors), shared)
-    loads = design.loads[:, others]
+def _split(spec: ModelSpec, shared: Ints) -> Clusters:
+    others = np.setdiff1d(np.arange(spec.n_factors), shared)
+    loads = spec.map.loads[:, others]
     count, component = csgraph.connected_components(loads.T @ loads, directed=False)
     items: list[Ints] = [np.flatnonzero(loads[:, component == c].any(axis=1)) for c in range(count)]
     factors = [others[component == c] for c in range(count)]

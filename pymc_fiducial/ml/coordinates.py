@@ -1,6 +1,6 @@
 """The coordinates in which a likelihood is maximized, each between fixed limits.
 
-They are the parameters of `Design.pack`, except that
+They are the parameters of `ModelSpec.pack`, except that
 
 - correlations are angles, which reach a singular matrix smoothly;
 - difficulties replace intercepts if the model bounds them;
@@ -16,6 +16,7 @@ from pymc_fiducial.factors.reference import normal_thresholds
 from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
+from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.samplers.start import squeeze, whitening
 
 _ANYWHERE = np.array([-np.inf, np.inf])
@@ -34,11 +35,14 @@ class Coordinates:
     """
 
     def __init__(self, design: Design, loadings: Floats, max_slope: float) -> None:
+        spec = design.spec
         self._design = design
-        self._difficulties = design.bounds.difficulties is not None
+        self._difficulties = spec.bounds.difficulties is not None
         self._basis = _predictor_basis(design)
-        loadings, zeros = _triangular(design, loadings)
-        n_angles = design.n_factors * (design.n_factors - 1) // 2 if design.correlated else 0
+        loadings, zeros = _triangular(spec, loadings)
+        n_angles = (
+            design.n_factors * (design.n_factors - 1) // 2 if spec.population.correlated else 0
+        )
 
         def spread(intercepts: bool, slopes: Bools | bool, angles: bool) -> Bools:
             return self._pack(intercepts, slopes, False, np.full(n_angles, angles)).astype(bool)
@@ -58,8 +62,8 @@ class Coordinates:
         )
         unique = 1 - np.sum(loadings**2, axis=1, keepdims=True)
         slopes = squeeze(LOGISTIC_SCALE * loadings / np.sqrt(unique), slope_limits)
-        slopes = np.where(design.free, slopes, design.fixed_slopes)
-        intercepts = normal_thresholds(design) * np.hypot(
+        slopes = np.where(spec.map.free, slopes, spec.map.fixed_slopes)
+        intercepts = normal_thresholds(design.responses) * np.hypot(
             LOGISTIC_SCALE, np.linalg.norm(slopes, axis=1, keepdims=True)
         )
         if self._difficulties:
@@ -95,24 +99,25 @@ class Coordinates:
         angles: Floats,
     ) -> Floats:
         design = self._design
+        spec = design.spec
         matrix = np.zeros((design.n_factors,) * 2)
-        matrix[np.triu_indices(design.n_factors if design.correlated else 0, 1)] = angles
+        matrix[np.triu_indices(design.n_factors if spec.population.correlated else 0, 1)] = angles
         values = Parameters(
-            np.broadcast_to(intercepts, design.thresholds.shape),
-            np.broadcast_to(slopes, design.free.shape),
+            np.broadcast_to(intercepts, spec.thresholds.shape),
+            np.broadcast_to(slopes, spec.map.free.shape),
             matrix,
             np.broadcast_to(coefficients, len(self._basis)),
         )
-        return design.pack(values)
+        return spec.pack(values)
 
     def _unpack(self, points: Floats) -> tuple[Parameters, Floats]:
         """Return the parameters, and a triangular root of their correlation matrix."""
         vector = np.zeros((*points.shape[:-1], len(self._kept)))
         vector[..., self._kept] = points
-        raw = self._design.unpack(vector)
+        raw = self._design.spec.unpack(vector)
         intercepts = -raw.intercepts * raw.slopes if self._difficulties else raw.intercepts
         root = raw.correlation
-        if self._design.correlated:
+        if self._design.spec.population.correlated:
             angles = np.tril(raw.correlation, -1)
             root = np.sin(angles) + np.eye(self._design.n_factors)
             root[..., 1:] *= np.cumprod(np.cos(angles), axis=-1)[..., :-1]
@@ -121,11 +126,11 @@ class Coordinates:
 
     def _limits(self, max_slope: float) -> tuple[Floats, Floats, Floats]:
         """Return the limits of intercepts, slopes and coefficients, each on a last axis."""
-        bounds = self._design.bounds
+        bounds = self._design.spec.bounds
         intercepts = bounds.difficulties if self._difficulties else bounds.intercepts
         slopes = _ANYWHERE if bounds.slopes is None else bounds.slopes
         slopes = np.clip(slopes, -max_slope, max_slope)
-        if (self._design.free & (slopes[..., 0] >= slopes[..., 1])).any():
+        if (self._design.spec.map.free & (slopes[..., 0] >= slopes[..., 1])).any():
             raise ValueError(f"The model allows no slope within max_slope={max_slope:g}. Raise it.")
         coefficients = _ANYWHERE
         if bounds.coefficients is not None:
@@ -135,17 +140,17 @@ class Coordinates:
 
 def _predictor_basis(design: Design) -> Floats:
     """Return the matrix that takes coordinates to a regression's coefficients."""
-    if design.predictors is None:
+    if design.responses.predictors is None:
         return np.zeros((0, 0))
-    if design.bounds.coefficients is None:
-        return whitening(design)
-    return np.diag(np.mean(design.predictors**2, axis=0) ** -0.5)
+    if design.spec.bounds.coefficients is None:
+        return whitening(design.responses)
+    return np.diag(np.mean(design.responses.predictors**2, axis=0) ** -0.5)
 
 
-def _triangular(design: Design, loadings: Floats) -> tuple[Floats, Bools]:
+def _triangular(spec: ModelSpec, loadings: Floats) -> tuple[Floats, Bools]:
     """Rotate loadings to a triangle of zeros on the most distinct items, and mark those zeros."""
-    loadings, zeros = loadings.copy(), np.zeros_like(design.free)
-    for group in symmetric_groups(design):
+    loadings, zeros = loadings.copy(), np.zeros_like(spec.map.free)
+    for group in symmetric_groups(spec):
         if len(group) > 1:
             rotation, _, anchors = linalg.qr(loadings[:, group].T, pivoting=True)
             loadings[:, group] = loadings[:, group] @ rotation

@@ -76,8 +76,10 @@ class MLFit:
         design = self.design
         result = wald(design, self.maximum, self._orient, metric, se)
         notes = result.notes
-        if design.predictors is None and (loose := unidentified(design)).any():
-            items = np.concatenate([r.items for r in metric_rows(design, self.estimates, metric)])
+        if design.responses.predictors is None and (loose := unidentified(design)).any():
+            items = np.concatenate(
+                [r.items for r in metric_rows(design.spec, self.estimates, metric)]
+            )
             notes = [("not identified", items[:, loose].any(axis=1)), *notes]
         lower, upper = result.limits(prob)
         columns = {"estimate": result.estimate, "se": result.se, "lower": lower, "upper": upper}
@@ -88,7 +90,7 @@ class MLFit:
         return table
 
     def _orient(self, parameters: Parameters) -> Parameters:
-        return align(self.design, parameters, self.maximum.reference)
+        return align(self.design.spec, parameters, self.maximum.reference)
 
 
 def fit_ml(

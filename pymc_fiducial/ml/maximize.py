@@ -12,6 +12,7 @@ from pymc_fiducial.ml.clusters import find_clusters
 from pymc_fiducial.ml.coordinates import Coordinates
 from pymc_fiducial.ml.likelihood import Derivatives, MarginalLikelihood, RegressionLikelihood
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.spec import ModelSpec
 
 MAX_PARAMETERS = 4000
 #: By the dimension of the grid: its tolerance in each stage. Coarse stages save time.
@@ -40,10 +41,10 @@ def central_differences(function: Callable[[Floats], Floats], point: Floats) -> 
     return np.concatenate(changes) / (2 * _STEP)
 
 
-def check_feasible(design: Design) -> None:
+def check_feasible(spec: ModelSpec) -> None:
     """Refuse a design whose integral or information matrix would be too large."""
-    find_clusters(design)
-    size = design.thresholds.sum() + design.free.sum() + len(design.labels.predictors)
+    find_clusters(spec)
+    size = spec.map.free_intercepts.sum() + spec.map.free.sum() + len(spec.labels.predictors)
     if size > MAX_PARAMETERS:
         raise ValueError(
             f"Maximum likelihood serves up to {MAX_PARAMETERS:,} intercepts and slopes, and this "
@@ -53,7 +54,7 @@ def check_feasible(design: Design) -> None:
 
 def maximize(design: Design, max_slope: float = 20.0, max_iterations: int = 200) -> Maximum:
     """Maximize the marginal likelihood, with every slope between ``-max_slope`` and `max_slope`."""
-    check_feasible(design)
+    check_feasible(design.spec)
     likelihood = (
         RegressionLikelihood(design) if design.n_factors == 0 else MarginalLikelihood(design)
     )

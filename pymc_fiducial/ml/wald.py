@@ -50,9 +50,9 @@ def wald(
     coordinates, point, derivatives = maximum.coordinates, maximum.point, maximum.derivatives
 
     def values(points: Floats) -> Floats:
-        return metric_values(design, orient(coordinates.parameters(points)), metric)[1]
+        return metric_values(design.spec, orient(coordinates.parameters(points)), metric)[1]
 
-    labels, estimate = metric_values(design, orient(coordinates.parameters(point)), metric)
+    labels, estimate = metric_values(design.spec, orient(coordinates.parameters(point)), metric)
     with np.errstate(invalid="ignore"):
         jacobian = central_differences(values, point)
     information = -derivatives.hessian if se == "hessian" else derivatives.cross_product
@@ -91,16 +91,16 @@ def _rows_moved(design: Design, maximum: Maximum, metric: str, marked: Bools) ->
     """(row,): the rows of the items, correlations or coefficients that have marked coordinates."""
     here = maximum.coordinates.parameters(maximum.point)
     there = maximum.coordinates.parameters(maximum.point + 0.1 * marked)
-    if design.predictors is not None:
+    if design.responses.predictors is not None:
         return here.coefficients != there.coefficients
     items = (here.slopes != there.slopes).any(axis=1)
-    items |= (design.thresholds & (here.intercepts != there.intercepts)).any(axis=1)
+    items |= (design.spec.thresholds & (here.intercepts != there.intercepts)).any(axis=1)
     correlations = bool((marked & maximum.coordinates.angles).any())
     return np.concatenate(
         [
             np.full(len(rows.labels), correlations)
             if rows.name == "correlation"
             else rows.items[:, items].any(axis=1)
-            for rows in metric_rows(design, here, metric)
+            for rows in metric_rows(design.spec, here, metric)
         ]
     )

@@ -7,41 +7,43 @@ from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.separation import check_predictors
+from pymc_fiducial.model.spec import ModelSpec
 
 _ANCHORS_A_FACTOR = 6
 
 
 def check_design(design: Design) -> None:
     """Raise a ValueError, naming the cause, if the data cannot bound the design's parameters."""
-    if design.predictors is not None:
+    if design.responses.predictors is not None:
         check_predictors(design)
     else:
-        _check_factors(design)
+        _check_factors(design.spec)
         _check_items(design)
 
 
-def _check_factors(design: Design) -> None:
-    empty = ~design.loads.any(axis=0)
+def _check_factors(spec: ModelSpec) -> None:
+    empty = ~spec.map.loads.any(axis=0)
     if empty.any():
-        names = listing(design.labels.factors, where=empty, noun="factor")
+        names = listing(spec.labels.factors, where=empty, noun="factor")
         raise ValueError(f"No item loads on {names}. Give each factor items, or leave it out.")
-    most = max(_most_factors(design.n_items), 1) if _exploratory(design) else design.n_items
-    if design.n_factors > most:
+    most = max(_most_factors(spec.n_items), 1) if _exploratory(spec) else spec.n_items
+    if spec.n_factors > most:
         raise ValueError(
-            f"{design.n_factors} factors are more than {design.n_items} items can identify. "
+            f"{spec.n_factors} factors are more than {spec.n_items} items can identify. "
             f"Fit at most {most}."
         )
 
 
 def _check_items(design: Design) -> None:
-    items, categories = design.labels.items, design.labels.categories
-    answers = design.counts.sum(axis=1)
+    spec = design.spec
+    items, categories = spec.labels.items, spec.labels.categories
+    answers = design.responses.counts.sum(axis=1)
     if (answers == 0).any():
         names = listing(items, where=answers == 0, noun="item")
         raise ValueError(f"There are no responses to {names}. Leave such items out.")
-    needed = np.maximum(design.thresholds.sum(axis=1), 1)
-    if not design.common_slope:
-        needed += design.free.sum(axis=1)
+    needed = np.maximum(spec.thresholds.sum(axis=1), 1)
+    if not spec.map.common_slope:
+        needed += spec.map.free.sum(axis=1)
     respondents = np.bincount(_answered(design).indices, minlength=design.n_items)
     few = (answers <= needed) | (respondents < needed)
     if few.any():
@@ -53,10 +55,10 @@ def _check_items(design: Design) -> None:
             f"Too few persons answered {listing(details, noun='item', show=str)}. An item needs "
             "more respondents than it has parameters. Leave such items out."
         )
-    constant = ~design.thresholds.any(axis=1)
+    constant = ~spec.thresholds.any(axis=1)
     if constant.any():
         details = [
-            f"{items[j]!r} (always {categories[design.counts[j].argmax()]!r})"
+            f"{items[j]!r} (always {categories[design.responses.counts[j].argmax()]!r})"
             for j in np.flatnonzero(constant)
         ]
         raise ValueError(
@@ -91,29 +93,34 @@ def unidentified(design: Design) -> Bools:
     -------
     ndarray of bool, (item,)
     """
+    spec = design.spec
     marked = np.zeros(design.n_items, bool)
-    if not design.free.any():
+    if not spec.map.free.any():
         return marked
     sets = linked_sets(design)
-    if design.common_slope:
+    if spec.map.common_slope:
         return marked | (len(sets[0]) < 2)
     for items in sets:
-        if _exploratory(design):
+        if _exploratory(spec):
             marked[items] = design.n_factors > _most_factors(len(items))
         else:
-            pattern = design.free[items], design.loads[items], design.correlated
+            pattern = (
+                spec.map.free[items],
+                spec.map.loads[items],
+                spec.population.correlated,
+            )
             marked[items] = False if _has_anchors(*pattern) else _loose_items(*pattern)
     return marked
 
 
 def _answered(design: Design) -> sparse.csr_array:
     """Return (person, item): who answered what."""
-    cells = (np.ones(len(design.item), bool), (design.person, design.item))
+    cells = (np.ones(len(design.responses), bool), (design.responses.person, design.responses.item))
     return sparse.csr_array(cells, shape=(design.n_persons, design.n_items))
 
 
-def _exploratory(design: Design) -> bool:
-    return bool(design.free.all()) and not design.correlated
+def _exploratory(spec: ModelSpec) -> bool:
+    return bool(spec.map.free.all()) and not spec.population.correlated
 
 
 def _most_factors(n_items: int) -> int:

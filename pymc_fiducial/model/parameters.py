@@ -1,7 +1,8 @@
 """Values of a model's parameters, and bounds on them."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,14 +13,14 @@ LOGISTIC_SCALE = 1.702
 
 
 class Parameters(NamedTuple):
-    """Values of a design's unknowns. All fields share any leading axes, such as chain and draw.
+    """Values of a model's unknowns. All fields share any leading axes, such as chain and draw.
 
     The logit of a response above category ``k`` is
     ``intercepts[item, k] + slopes[item] @ abilities[person]``; in a regression it is
     ``offset[row] + predictors[row] @ coefficients``.
     """
 
-    intercepts: Floats  #: (..., item, threshold); NaN outside `Design.thresholds`
+    intercepts: Floats  #: (..., item, threshold); NaN outside `ModelSpec.thresholds`
     slopes: Floats  #: (..., item, factor), fixed entries included
     correlation: Floats  #: (..., factor, factor); the identity unless it is free
     coefficients: Floats  #: (..., predictor)
@@ -27,9 +28,17 @@ class Parameters(NamedTuple):
 
     def apply(self, function: Callable[[Floats], Floats]) -> "Parameters":
         """Apply a function of the leading axes to every field."""
-        abilities = None if self.abilities is None else function(self.abilities)
-        intercepts, slopes, correlation, coefficients = map(function, self[:4])
-        return Parameters(intercepts, slopes, correlation, coefficients, abilities)
+        return Parameters._make(None if values is None else function(values) for values in self)
+
+    def each(self, count: int | None = None) -> Iterator["Parameters"]:
+        """Yield the values along the first axis: all, or `count` of them, starting over at need."""
+        for index in np.arange(count or len(self.slopes)) % len(self.slopes):
+            yield self.apply(itemgetter(index))
+
+    def select(self, items: Any) -> "Parameters":
+        """Keep some items."""
+        intercepts, slopes = self.intercepts[..., items, :], self.slopes[..., items, :]
+        return self._replace(intercepts=intercepts, slopes=slopes)
 
     def loadings(self) -> Floats:
         """Return standardized loadings, (..., item, factor)."""
@@ -44,3 +53,8 @@ class Bounds(NamedTuple):
     slopes: Floats | None = None  #: (item, factor, 2)
     difficulties: Floats | None = None  #: (item, threshold, 2), of -intercept / slope; one factor
     coefficients: Floats | None = None  #: (predictor, 2)
+
+    def select(self, items: Any) -> "Bounds":
+        """Keep some items."""
+        by_item = {name: x for name, x in self._asdict().items() if name != "coefficients"}
+        return self._replace(**{name: x[items] for name, x in by_item.items() if x is not None})

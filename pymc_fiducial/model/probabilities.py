@@ -1,36 +1,65 @@
-"""The probability of each response, given the parameters and an ability."""
+"""What the items' families say of responses at given abilities."""
+
+from collections.abc import Iterator
 
 import numpy as np
-from scipy import special
 
 from pymc_fiducial.array_types import Floats
-from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import Format, ModelSpec
 
 
-def filled_intercepts(design: Design, intercepts: Floats) -> Floats:
-    """Fill the NaN in (..., item, threshold) intercepts so that unused categories get no mass."""
-    lowest = np.argmax(design.counts > 0, axis=1)
-    filled = intercepts.copy()
-    following = np.full(intercepts.shape[:-1], -np.inf)
-    for k in reversed(range(intercepts.shape[-1])):
-        absent = np.where(k < lowest, np.inf, following)
-        following = filled[..., k] = np.where(np.isnan(filled[..., k]), absent, filled[..., k])
-    return filled
+def format_logits(
+    spec: ModelSpec, parameters: Parameters, abilities: Floats
+) -> Iterator[tuple[Format, Floats]]:
+    """Yield each format with its (logit, ..., point, item) logits at some abilities.
 
-
-def category_probabilities(design: Design, parameters: Parameters, abilities: Floats) -> Floats:
-    """Return (..., point, item, category) probabilities at (..., point, factor) abilities.
-
-    The leading axes of `parameters` and `abilities` broadcast against each other.
+    The leading axes of `parameters` and of the (..., point, factor) `abilities` broadcast.
     """
-    intercepts = filled_intercepts(design, parameters.intercepts)[..., None, :, :]
-    logits = intercepts + (abilities @ parameters.slopes.mT)[..., None]
-    probabilities = np.ones((*logits.shape[:-1], logits.shape[-1] + 1))
-    # F(a) - F(b) = F(a) F(-b) (1 - exp(b - a)), which stays accurate in both tails.
-    probabilities[..., 1:] = special.expit(logits)
-    probabilities[..., :-1] *= special.expit(-logits)
-    upper, lower = intercepts[..., :-1], intercepts[..., 1:]
-    gaps = np.subtract(lower, upper, out=np.zeros(upper.shape), where=lower != upper)
-    probabilities[..., 1:-1] *= -np.expm1(gaps)
-    return probabilities
+    for form in spec.formats:
+        intercepts = parameters.intercepts[..., form.items, form.thresholds]
+        effects = abilities @ parameters.slopes[..., form.items, :].mT
+        yield form, np.moveaxis(intercepts[..., :, None, :] + effects[..., None, :, :], -3, 0)
+
+
+def category_probabilities(spec: ModelSpec, parameters: Parameters, abilities: Floats) -> Floats:
+    """Return (..., point, item, category) probabilities; zero where an item lacks the category."""
+    result = np.zeros((*spec.possible.shape[::-1], *_points(parameters, abilities)))
+    for form, logits in format_logits(spec, parameters, abilities):
+        result[form.categories, form.items] = np.moveaxis(form.family.probabilities(logits), -1, 1)
+    return np.moveaxis(result, (0, 1), (-1, -2))
+
+
+def logit_information(spec: ModelSpec, parameters: Parameters, abilities: Floats) -> Floats:
+    """Return (..., point, item) Fisher information about a shift of all an item's logits."""
+    result = np.zeros((*_points(parameters, abilities), spec.n_items))
+    for (family, items, _), logits in format_logits(spec, parameters, abilities):
+        slopes = family.gradients(logits).sum(axis=1)
+        result[..., items] = np.sum(family.probabilities(logits) * slopes**2, axis=0)
+    return result
+
+
+def _points(parameters: Parameters, abilities: Floats) -> tuple[int, ...]:
+    return np.broadcast_shapes((*parameters.slopes.shape[:-2], 1), abilities.shape[:-1])
+
+
+def factor_information(weights: Floats, slopes: Floats, correlation: Floats, factor: int) -> Floats:
+    """Return (draw, point): how much some items together raise the precision of one factor.
+
+    `weights` is their (draw, point, item) `logit_information`, `slopes` is (draw, item, factor)
+    and `correlation` (draw, factor, factor). With one factor this is the usual sum over items.
+    With several, what the other factors could explain just as well is left out.
+    """
+    n_draws, n_items, n_factors = slopes.shape
+    if n_factors == 1:
+        return (weights @ slopes**2)[..., 0]
+    if n_items == 1:
+        covariances = slopes @ correlation
+        explained = covariances[..., factor] ** 2
+        left = np.sum(covariances * slopes, axis=-1) - explained
+        return weights[..., 0] * explained / (1 + weights[..., 0] * left)
+    outer = (slopes[..., None] * slopes[..., None, :]).reshape(n_draws, n_items, -1)
+    fisher = (weights @ outer).reshape(n_draws, -1, n_factors, n_factors)
+    prior = correlation[:, None]
+    variances = np.linalg.solve(np.eye(n_factors) + prior @ fisher, prior[..., [factor]])
+    return 1 / variances[..., factor, 0] - 1

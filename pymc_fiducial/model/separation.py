@@ -6,6 +6,7 @@ from scipy import linalg
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.spec import ModelSpec
 
 _ROWS_A_ROUND = 500
 _TOLERANCE = 1e-7
@@ -13,9 +14,10 @@ _TOLERANCE = 1e-7
 
 def check_predictors(design: Design) -> None:
     """Refuse too few rows, dependent predictors and separation, naming the coefficients."""
-    assert design.predictors is not None
-    names = design.labels.predictors
-    rows = design.predictors[design.person]
+    responses = design.responses
+    assert responses.predictors is not None
+    names = design.spec.labels.predictors
+    rows = responses.predictors[responses.person]
     finite = np.isfinite(rows).all(axis=0)
     if not finite.all():
         culprits = listing(names, where=~finite, noun="coefficient")
@@ -36,8 +38,8 @@ def check_predictors(design: Design) -> None:
         )
     # In an orthonormal basis the tolerances hold for predictors on any scale.
     to_coefficients = linalg.inv(triangle)
-    signed = basis * np.where(design.response > 0, 1.0, -1.0)[:, None] * np.sqrt(len(rows))
-    direction = _open_direction(signed, _closed_sides(design, to_coefficients))
+    signed = basis * np.where(responses.category > 0, 1.0, -1.0)[:, None] * np.sqrt(len(rows))
+    direction = _open_direction(signed, _closed_sides(design.spec, to_coefficients))
     if direction is not None:
         size = np.abs(to_coefficients @ direction)
         culprits = listing(names, where=size > 1e-6 * size.max(), noun="coefficient")
@@ -48,12 +50,12 @@ def check_predictors(design: Design) -> None:
         )
 
 
-def _closed_sides(design: Design, to_coefficients: Floats) -> Floats:
+def _closed_sides(spec: ModelSpec, to_coefficients: Floats) -> Floats:
     """Return rows `c` with ``c @ direction >= 0`` for every direction that the supports allow."""
-    if design.bounds.coefficients is None:
+    if spec.bounds.coefficients is None:
         return to_coefficients[:0]
     rows = to_coefficients / np.linalg.norm(to_coefficients, axis=1, keepdims=True)
-    below, above = np.isfinite(design.bounds.coefficients).T
+    below, above = np.isfinite(spec.bounds.coefficients).T
     return np.vstack([rows[below], -rows[above]])
 
 

@@ -2,40 +2,35 @@
 
 import numpy as np
 
-from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.array_types import Ints
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.probabilities import filled_intercepts
-
-
-def correlation_root(correlation: Floats) -> Floats:
-    """Return the symmetric square roots of (..., factor, factor) matrices, singular or not."""
-    values, vectors = np.linalg.eigh(correlation)
-    return (vectors * np.sqrt(np.maximum(values, 0.0))[..., None, :]) @ vectors.mT
-
-
-def simulate_abilities(n_persons: int, correlation: Floats, rng: np.random.Generator) -> Floats:
-    """Draw (person, factor) normal abilities."""
-    return rng.standard_normal((n_persons, len(correlation))) @ correlation_root(correlation)
 
 
 def simulate_responses(design: Design, parameters: Parameters, rng: np.random.Generator) -> Ints:
-    """Draw a (cell,) category position for every cell of `design`.
+    """Draw a (cell,) category position for every cell of an item response model's `design`.
 
     `parameters` is one value, without leading axes. New abilities are drawn if it has none.
     """
-    uniform = rng.random(len(design.item))
-    latent = np.log1p(-uniform) - np.log(uniform)
-    if design.predictors is not None:
-        logits = design.predictors @ parameters.coefficients
-        logits += 0.0 if design.offset is None else design.offset
-        return (latent <= logits[design.person]).astype(np.intp)
+    spec, person, item = design.spec, design.responses.person, design.responses.item
+    levels = 1 - rng.random(len(item))
     abilities = parameters.abilities
     if abilities is None:
-        abilities = simulate_abilities(design.n_persons, parameters.correlation, rng)
+        abilities = spec.population.simulate(design.n_persons, parameters, rng)
+    effects = np.zeros(len(item))
     for slopes, ability in zip(parameters.slopes.T, abilities.T, strict=True):
-        latent -= slopes[design.item] * ability[design.person]
-    response = np.zeros(len(latent), np.intp)
-    for intercepts in filled_intercepts(design, parameters.intercepts).T:
-        response += latent <= intercepts[design.item]
-    return response
+        effects += slopes[item] * ability[person]
+
+    category = np.empty(len(item), np.intp)
+    for form in spec.formats:
+        place = np.full(spec.n_items, -1)
+        place[form.items] = np.arange(len(form.items))
+        cells = slice(None) if place.min() >= 0 else np.flatnonzero(place[item] >= 0)
+        own = place[item[cells]]
+        logits = parameters.intercepts[form.items, form.thresholds].take(own, axis=1)
+        passed, above = np.zeros(len(own), np.intp), 0.0
+        for chance in form.family.probabilities(logits + effects[cells])[:0:-1]:
+            above = above + chance
+            passed += levels[cells] <= above
+        category[cells] = form.categories.take(passed * len(form.items) + own)
+    return category

@@ -65,7 +65,7 @@ def plot_curves(
         Drawn with Matplotlib. Its ``data`` is the result of `curves`.
     """
     fit = read_item_fit(idata, model)
-    design, chosen = fit.design, item_positions(fit.design, items)
+    design, chosen = fit.design, item_positions(fit.design.spec, items)
     if kind not in TEST_KINDS:
         check_size(len(chosen))
     data = fit_curves(fit, kind, chosen, factor, ability, prob, progressbar)
@@ -82,11 +82,11 @@ def plot_curves(
             axes.set_title(panel_title(panel[dim].item()), fontsize=9)
         if dim == "item" and several:
             axes.set_xlabel(literal(panel["factor"].item(), 28), fontsize=8, labelpad=1)
-    _set_heights(panels, data, kind, len(design.labels.categories) - 1, len(chosen))
+    _set_heights(panels, data, kind, len(design.spec.labels.categories) - 1, len(chosen))
 
     quantity = _QUANTITIES[kind]
-    if kind == "item" and not design.ordinal:
-        quantity = f"Probability of {literal(design.labels.categories[1], 20)}"
+    if kind == "item" and not design.spec.ordinal:
+        quantity = f"Probability of {literal(design.spec.labels.categories[1], 20)}"
     label_figure(collection, "Ability", quantity)
     _add_legend(collection, colours, f"{100 * prob:g}% {kind_name(fit)}")
     return collection

@@ -62,8 +62,8 @@ def plot_loadings(
     """
     check_prob(prob)
     fit = read_fit(idata, model)
-    labels = fit.design.labels
-    shown = item_positions(fit.design, items)
+    labels = fit.design.spec.labels
+    shown = item_positions(fit.design.spec, items)
     check_size(len(shown), _MOST_ITEMS)
     grid = loading_grid(fit, prob, sort)
     order = grid.order[np.isin(grid.order, shown)] if sort else np.array(shown)

@@ -73,8 +73,8 @@ def plot_set_inverse(
     wide.plot(*draws.T, ".", color="0.6", markersize=2.5, alpha=0.6, label="All draws", zorder=1)
     wide.add_patch(Rectangle(window[0], *np.ptp(window, axis=0), fill=False, linewidth=0.8))
 
-    categories = [literal(name, 16) for name in fit.design.labels.categories]
-    chosen = np.flatnonzero(fit.design.counts[layout.item])
+    categories = [literal(name, 16) for name in fit.design.spec.labels.categories]
+    chosen = np.flatnonzero(fit.design.responses.counts[layout.item])
     names = [categories[k] for k in chosen] if len(chosen) == 2 else ["below", "above"]
     _draw_half_planes(close, found, window, names)
     far = found.point + 1e5 * np.ptp(view) * found.rays

@@ -28,7 +28,7 @@ class Findings(NamedTuple):
 
     sampler: Sampler  #: tuned
     sweeps: int  #: for each draw
-    centre: Floats  #: of each parameter's draws, as `Design.pack` orders them
+    centre: Floats  #: of each parameter's draws, as `ModelSpec.pack` orders them
     spread: Floats
 
 

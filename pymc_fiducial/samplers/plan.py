@@ -9,7 +9,7 @@ from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import check_design
 from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
-from pymc_fiducial.samplers.explicit.sampler import Batch, VertexSampler
+from pymc_fiducial.samplers.explicit.sampler import SUPPORTS, Batch, VertexSampler
 from pymc_fiducial.samplers.integrated.choice import patterns_if_worthwhile
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.polytope.sampler import PolytopeSampler
@@ -32,7 +32,7 @@ class Sampler(Protocol):
         """Come in from the start, and take over the tuning of a sampler of the same kind."""
 
     def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
-        """Return vectors as `Design.pack` orders them, abilities if wanted, and statistics."""
+        """Return vectors as `ModelSpec.pack` orders them, abilities if wanted, and statistics."""
 
 
 class Plan:
@@ -50,6 +50,7 @@ class Plan:
         if method == "polytope":
             PolytopeSampler.check(design)
         else:
+            design.spec.require(SUPPORTS, "The vertex sampler")
             self._numbering = Numbering(design)
             self._layout = lay_out(self._numbering, max_slope)
             self._patterns = patterns_if_worthwhile(design, self._layout, self.reference)

@@ -32,16 +32,16 @@ class Run:
             for done in range(0, n_draws, size)
         ]
         vectors, latent, stats = zip(*batches, strict=True)
-        parameters = self.plan.design.unpack(np.concatenate(vectors))
+        parameters = self.plan.design.spec.unpack(np.concatenate(vectors))
         parameters = parameters._replace(abilities=np.concatenate(latent) if abilities else None)
         return (
-            align(self.plan.design, parameters, self.plan.reference),
+            align(self.plan.design.spec, parameters, self.plan.reference),
             {name: np.concatenate([batch[name] for batch in stats]) for name in stats[0]},
         )
 
     def series(self, n_draws: int, sweeps: int) -> Floats:
         """Return (draw, parameter) aligned draws."""
-        return self.plan.design.pack(self.draw(n_draws, False, sweeps)[0])
+        return self.plan.design.spec.pack(self.draw(n_draws, False, sweeps)[0])
 
     def _batch(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Make some draws, or one long draw in several calls."""

@@ -1,7 +1,7 @@
 """Item and test curves, with pointwise and simultaneous bands."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -22,9 +22,13 @@ from pymc_fiducial.fits.item_draws import (
 )
 from pymc_fiducial.fits.metrics import general_factor
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.information import factor_information, logit_information
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.probabilities import category_probabilities
+from pymc_fiducial.model.probabilities import (
+    category_probabilities,
+    factor_information,
+    logit_information,
+)
+from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import track
 
 KINDS = ("item", "category", "item-information", "expected-score", "test-information")
@@ -79,7 +83,7 @@ def curves(
         A category that nobody chose for an item is NaN.
     """
     fit = read_item_fit(idata, model)
-    chosen = item_positions(fit.design, items)
+    chosen = item_positions(fit.design.spec, items)
     return fit_curves(fit, kind, chosen, factor, ability, prob, progressbar)
 
 
@@ -99,7 +103,7 @@ def fit_curves(
     grid = np.linspace(-4, 4, 101) if ability is None else np.array(ability, float, ndmin=1)
     if grid.ndim != 1 or grid.size == 0 or not np.isfinite(grid).all():
         raise ValueError("`ability` must be a list of finite numbers, as np.linspace(-3, 3) is.")
-    design, labels, draws = fit.design, fit.design.labels, item_draws(fit, _DRAWS)
+    design, labels, draws = fit.design, fit.design.spec.labels, item_draws(fit, _DRAWS)
     only = None if factor is None else positions([factor], labels.factors, "factor")
 
     coords: dict[str, Any] = {"ability": grid}
@@ -107,7 +111,9 @@ def fit_curves(
         panels = [(chosen, d) for d in only or range(design.n_factors)]
         dims = ["factor", "category", "ability"]
     else:
-        along = main_factors(design, draws) if only is None else np.repeat(only, design.n_items)
+        along = (
+            main_factors(design.spec, draws) if only is None else np.repeat(only, design.n_items)
+        )
         panels = [([j], along[j]) for j in chosen]
         dims = ["item", "category", "ability"]
         coords["item"] = [labels.items[j] for j in chosen]
@@ -119,18 +125,18 @@ def fit_curves(
         ]
     )
     if kind == "category":
-        values[design.counts[chosen] == 0] = np.nan
+        values[~design.spec.possible[chosen]] = np.nan
         coords["category"] = list(labels.categories)
     variables = {name: (dims, values[:, :, k]) for k, name in enumerate(BAND_NAMES)}
     result = xr.Dataset(variables, coords, {"kind": kind, "prob": prob})
     return result if kind == "category" else result.squeeze("category")
 
 
-def main_factors(design: Design, draws: Parameters) -> Ints:
+def main_factors(spec: ModelSpec, draws: Parameters) -> Ints:
     """Return each item's factor: the general one, or else that of its largest loading."""
-    general = general_factor(design)
+    general = general_factor(spec)
     if general is not None:
-        return np.full(design.n_items, general)
+        return np.full(spec.n_items, general)
     return np.argmax(np.abs(typical_loadings(draws)), axis=1)
 
 
@@ -138,21 +144,19 @@ def _evaluate(
     kind: str, design: Design, draws: Parameters, items: Sequence[int], factor: int, grid: Floats
 ) -> Floats:
     """Return (category or 1, draw, point) curves of some items together."""
-    # The probabilities need the design only for the categories that each item has.
-    item, response = np.nonzero(design.counts[items])
-    design = replace(design, person=0 * item, item=item, response=response, free=design.free[items])
-    draws = draws._replace(intercepts=draws.intercepts[:, items], slopes=draws.slopes[:, items])
-    step = max(1, _VALUES_AT_ONCE // (len(grid) * design.counts.size))
+    spec, draws = design.spec.select(items), draws.select(items)
+    step = max(1, _VALUES_AT_ONCE // (len(grid) * spec.possible.size))
     pieces = []
     for start in range(0, len(draws.slopes), step):
-        some = Parameters(*(values[start : start + step] for values in draws[:4]))
+        some = draws.apply(itemgetter(slice(start, start + step)))
         abilities = grid[:, None] * some.correlation[:, [factor]]
-        probabilities = category_probabilities(design, some, abilities)
+        if kind.endswith("information"):
+            weights = logit_information(spec, some, abilities)
+            pieces.append(factor_information(weights, some.slopes, some.correlation, factor)[None])
+            continue
+        probabilities = category_probabilities(spec, some, abilities)
         if kind == "category":
             pieces.append(np.moveaxis(probabilities[:, :, 0], -1, 0))
-        elif kind.endswith("information"):
-            weights = logit_information(probabilities)
-            pieces.append(factor_information(weights, some.slopes, some.correlation, factor)[None])
         else:
             scores = np.arange(probabilities.shape[-1], dtype=float)
             pieces.append(np.einsum("dpic,c->dp", probabilities, scores)[None])

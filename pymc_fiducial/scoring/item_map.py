@@ -9,9 +9,8 @@ from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws, item_positions, positions
 from pymc_fiducial.fits.metrics import general_factor
-from pymc_fiducial.marginal.roster import Roster
-from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.scoring.curves import main_factors
 from pymc_fiducial.scoring.posteriors import draw_abilities
 
@@ -26,13 +25,14 @@ def item_person_map(
 
     A difficulty is the ability at which the curve of a response above a threshold crosses a half.
     """
-    design, labels = fit.design, fit.design.labels
+    design, labels = fit.design, fit.design.spec.labels
+    spec = design.spec
     draws = item_draws(fit, 4000)
-    along = general_factor(design) or 0
+    along = general_factor(spec) or 0
     if factor is not None:
         (along,) = positions([factor], labels.factors, "factor")
     chosen = np.array(
-        _own_items(design, draws, along) if items is None else item_positions(design, items)
+        _own_items(spec, draws, along) if items is None else item_positions(spec, items)
     )
 
     slopes = draws.slopes[:, chosen] @ draws.correlation[..., [along]]
@@ -40,18 +40,21 @@ def item_person_map(
     limits = np.quantile(difficulties, [0.5, *interval_levels(prob)], axis=0)
     # A difficulty is a ratio, whose interval means little when its denominator may be zero.
     doubtful = np.quantile(slopes[..., 0], interval_levels(prob), axis=0).prod(axis=0) <= 0
-    order = np.argsort(np.nansum(limits[0], axis=1) / design.thresholds[chosen].sum(axis=1))
+    order = np.argsort(np.nansum(limits[0], axis=1) / spec.thresholds[chosen].sum(axis=1))
 
     sets = int(np.clip(_PLAUSIBLE_VALUES // design.n_persons, 1, _MOST_SETS))
-    roster, rng = Roster(design), np.random.default_rng(0)
-    values = draw_abilities(roster, item_draws(fit, sets), sets, rng, progressbar=False)
+    rng = np.random.default_rng(0)
+    values = draw_abilities(design, item_draws(fit, sets), sets, rng, progressbar=False)
 
     names = ("median", "lower", "upper")
     return xr.Dataset(
         {name: (("item", "threshold"), limits[k, order]) for k, name in enumerate(names)}
         | {
             "doubtful": ("item", doubtful[order]),
-            "plausible_value": (("set", "person"), values[roster.answered > 0, :, along].T),
+            "plausible_value": (
+                ("set", "person"),
+                values[design.responses.answered > 0, :, along].T,
+            ),
         },
         {
             "item": [labels.items[j] for j in chosen[order]],
@@ -61,9 +64,9 @@ def item_person_map(
     )
 
 
-def _own_items(design: Design, draws: Parameters, factor: int) -> list[int]:
+def _own_items(spec: ModelSpec, draws: Parameters, factor: int) -> list[int]:
     """List the items that load on a factor or, if all load on every factor, load most on it."""
-    own = design.loads[:, factor]
-    if design.loads.all() and (mainly := main_factors(design, draws) == factor).any():
+    own = spec.map.loads[:, factor]
+    if spec.map.loads.all() and (mainly := main_factors(spec, draws) == factor).any():
         own = mainly
     return np.flatnonzero(own).tolist()

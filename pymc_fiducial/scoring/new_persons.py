@@ -1,7 +1,6 @@
 """Matching new persons' responses to the items and categories of a fit."""
 
 import warnings
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,36 +8,35 @@ import pandas as pd
 
 from pymc_fiducial.data.labels import as_text
 from pymc_fiducial.data.validation import as_frame, check_responses
-from pymc_fiducial.marginal.roster import Roster
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.spec import ModelSpec
 
 
-def scored_persons(design: Design, responses: Any) -> tuple[Roster, pd.Index]:
-    """Return the persons and the index of `responses`, or of the calibration if it is None."""
+def scored_persons(design: Design, responses: Any) -> tuple[Design, pd.Index]:
+    """Return the model with `responses` and their index; by default, the calibration's."""
     if responses is None:
-        return Roster(design), pd.Index(design.labels.persons)
-    frame = _fitted_columns(design, responses)
-    categories = design.labels.categories
-    cells = check_responses(frame, ordinal=design.ordinal, categories=categories)
-    labels = design.labels._replace(persons=cells.persons)
-    new = replace(
-        design, person=cells.person, item=cells.item, response=cells.response, labels=labels
-    )
-    unseen = np.argwhere((new.counts > 0) & (design.counts == 0))
+        return design, pd.Index(design.responses.persons)
+    spec, frame = design.spec, _fitted_columns(design.spec, responses)
+    items, categories = spec.labels.items, spec.labels.categories
+    new = Design(check_responses(frame, ordinal=spec.ordinal, categories=categories), spec)
+    unseen = np.argwhere((new.responses.counts > 0) & ~spec.possible)
     if len(unseen):
-        named = [f"{categories[k]!r} of item {labels.items[j]!r}" for j, k in unseen]
+        named = [f"{categories[k]!r} of item {items[j]!r}" for j, k in unseen]
         warnings.warn(
             f"Nobody in the calibration sample chose {listing(named, show=str)}. Such a response "
             "is scored as the item's next lower category, or else as its lowest.",
             stacklevel=3,
         )
-    return Roster(new, design.thresholds), frame.index
+        lowest = spec.possible.argmax(axis=1)[:, None]
+        own = np.where(spec.possible, np.arange(len(categories)), lowest)
+        new = new.with_categories(np.maximum.accumulate(own, axis=1).take(new.responses.codes))
+    return new, frame.index
 
 
-def _fitted_columns(design: Design, responses: Any) -> pd.DataFrame:
+def _fitted_columns(spec: ModelSpec, responses: Any) -> pd.DataFrame:
     """Return the columns of the fit's items, in its order: by name, or an array's by position."""
-    items = design.labels.items
+    items = spec.labels.items
     if isinstance(responses, pd.Series):
         responses = responses.to_frame().T
     frame = as_frame(responses)

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.fits.item_draws import each_draw
 from pymc_fiducial.marginal.importance import Weighted, sample_over_draws, sample_under_draw
-from pymc_fiducial.marginal.patterns import Patterns
+from pymc_fiducial.marginal.patterns import Patterns, in_batches
 from pymc_fiducial.marginal.quadrature import ability_grid, ability_posteriors, grid_nodes
 from pymc_fiducial.marginal.quantiles import grid_quantiles, weighted_quantiles
-from pymc_fiducial.marginal.roster import Roster
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.progress import progress_bar
 
@@ -21,21 +20,23 @@ _PILOT_DRAWS = 6
 _NEGLIGIBLE = 1e-9
 
 
-def summaries(roster: Roster, draws: Parameters, levels: Floats) -> Iterator[tuple[Ints, Floats]]:
+def summaries(design: Design, draws: Parameters, levels: Floats) -> Iterator[tuple[Ints, Floats]]:
     """Yield groups of persons, and their (person, factor, 2 + level) summaries.
 
     These are the mean, standard deviation and quantiles of the average of the posteriors under
     `draws`, which has one leading axis.
     """
     if draws.slopes.shape[-1] > 1:
-        for persons, patterns in roster.groups():
+        for persons, patterns in in_batches(design):
             samples = sample_over_draws(patterns, draws, _POINTS_PER_DRAW)
             blocks = [_summarize_sample(values, weights, levels) for _, values, weights in samples]
             yield persons, np.concatenate(blocks)[patterns.of_person]
         return
     # A posterior fills a small part of the grid, so persons who share that part go together.
-    low, high = _supports(roster, draws)
-    for persons, patterns in roster.groups(np.lexsort([low + high, np.log2(high - low).round()])):
+    low, high = _supports(design, draws)
+    for persons, patterns in in_batches(
+        design, np.lexsort([low + high, np.log2(high - low).round()])
+    ):
         nodes = _grid(patterns, draws)
         nodes = nodes[(nodes[:, 0] >= low[persons].min()) & (nodes[:, 0] <= high[persons].max())]
         blocks = [
@@ -57,13 +58,13 @@ def mean_variance(patterns: Patterns, draw: Parameters, rng: np.random.Generator
 
 
 def draw_abilities(
-    roster: Roster, draws: Parameters, n_sets: int, rng: np.random.Generator, progressbar: bool
+    design: Design, draws: Parameters, n_sets: int, rng: np.random.Generator, progressbar: bool
 ) -> Floats:
     """Draw (person, set, factor) abilities from their posteriors, each set under its own draw."""
-    abilities = np.empty((len(roster), n_sets, draws.slopes.shape[-1]))
-    with progress_bar("Drawing abilities", len(roster) * n_sets, show=progressbar) as advance:
-        for persons, patterns in roster.groups():
-            for k, draw in enumerate(each_draw(draws, n_sets)):
+    abilities = np.empty((design.n_persons, n_sets, draws.slopes.shape[-1]))
+    with progress_bar("Drawing abilities", design.n_persons * n_sets, show=progressbar) as advance:
+        for persons, patterns in in_batches(design):
+            for k, draw in enumerate(draws.each(n_sets)):
                 abilities[persons, k] = _draw_set(patterns, draw, rng)
                 advance(len(persons))
     return abilities
@@ -91,11 +92,11 @@ def _summarize_sample(values: Floats, weights: Floats, levels: Floats) -> Floats
     return np.concatenate([mean, sd, mean + sd * quantiles.reshape(size, n_factors, -1)], axis=-1)
 
 
-def _supports(roster: Roster, draws: Parameters) -> Floats:
+def _supports(design: Design, draws: Parameters) -> Floats:
     """Return (2, person) limits, with room to spare, of the posteriors under a few draws."""
     few = draws.apply(lambda values: values[:: -(-len(values) // _PILOT_DRAWS)])
-    limits = np.empty((2, len(roster)))
-    for persons, patterns in roster.groups():
+    limits = np.empty((2, design.n_persons))
+    for persons, patterns in in_batches(design):
         nodes = _grid(patterns, few)
         blocks = ability_posteriors(patterns, few, nodes)
         held = np.concatenate([masses > _NEGLIGIBLE for _, masses in blocks])[patterns.of_person]

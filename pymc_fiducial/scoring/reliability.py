@@ -9,12 +9,11 @@ import xarray as xr
 
 from pymc_fiducial.arguments import check_at_least, check_prob
 from pymc_fiducial.fits.bands import interval_levels
-from pymc_fiducial.fits.item_draws import each_draw, item_draws, read_item_fit
+from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
 from pymc_fiducial.marginal.importance import proposal_points
 from pymc_fiducial.marginal.patterns import Patterns
-from pymc_fiducial.marginal.roster import Roster
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.simulate import correlation_root, simulate_responses
+from pymc_fiducial.model.simulate import simulate_responses
 from pymc_fiducial.progress import track
 from pymc_fiducial.scoring.posteriors import mean_variance
 
@@ -54,23 +53,22 @@ def reliability(
     rng = np.random.default_rng(0)
     count = len(chosen.slopes)
     values = []
-    for draw in track(each_draw(chosen, count), "Reliability", total=count, show=progressbar):
+    for draw in track(chosen.each(count), "Reliability", total=count, show=progressbar):
         normals = proposal_points(1, population.n_persons, design.n_factors, rng)[0]
-        abilities = normals @ correlation_root(draw.correlation)
+        abilities = normals @ design.spec.population.root(draw)
         response = simulate_responses(population, draw._replace(abilities=abilities), rng)
-        patterns = Patterns(replace(population, response=response), design.thresholds)
+        patterns = Patterns(population.with_categories(response))
         values.append(1 - mean_variance(patterns, draw, rng))
     return pd.DataFrame(
         np.quantile(values, [0.5, *interval_levels(prob)], axis=0).T,
-        index=pd.Index(design.labels.factors, name="factor"),
+        index=pd.Index(design.spec.labels.factors, name="factor"),
         columns=["median", "lower", "upper"],
     )
 
 
 def _like_sample(design: Design, n_persons: int) -> Design:
     """Return persons who are given the items that the design's respondents answered."""
-    roster = Roster(design)
-    ranked = np.argsort(roster.answered, kind="stable")[np.sum(roster.answered == 0) :]
-    chosen = roster.select(ranked[(2 * np.arange(n_persons) + 1) * len(ranked) // (2 * n_persons)])
-    # Simulation takes each item's lowest category from the responses.
-    return replace(chosen, response=np.argmax(design.counts > 0, axis=1)[chosen.item])
+    answered = design.responses.answered
+    ranked = np.argsort(answered, kind="stable")[np.sum(answered == 0) :]
+    chosen = ranked[(2 * np.arange(n_persons) + 1) * len(ranked) // (2 * n_persons)]
+    return replace(design, responses=design.responses.select(chosen))

@@ -12,7 +12,7 @@ from pymc_fiducial.arguments import check_at_least, check_prob
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
-from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import progress_bar
 from pymc_fiducial.scoring.new_persons import scored_persons
 from pymc_fiducial.scoring.posteriors import draw_abilities, summaries
@@ -57,14 +57,14 @@ def score(
     check_prob(prob)
     check_at_least("draws", draws, 1)
     fit = read_item_fit(idata, model)
-    roster, index = scored_persons(fit.design, responses)
-    values = np.empty((len(roster), fit.design.n_factors, 4))
+    design, index = scored_persons(fit.design, responses)
+    values = np.empty((design.n_persons, fit.design.n_factors, 4))
     levels = np.array(interval_levels(prob))
-    with progress_bar("Scoring", len(roster), show=progressbar) as advance:
-        for persons, block in summaries(roster, item_draws(fit, draws), levels):
+    with progress_bar("Scoring", design.n_persons, show=progressbar) as advance:
+        for persons, block in summaries(design, item_draws(fit, draws), levels):
             values[persons] = block
             advance(len(block))
-    return _table(values.mT, index, ["mean", "sd", "lower", "upper"], fit.design)
+    return _table(values.mT, index, ["mean", "sd", "lower", "upper"], fit.design.spec)
 
 
 def plausible_values(
@@ -98,14 +98,14 @@ def plausible_values(
     check_at_least("n", n, 1)
     rng = np.random.default_rng(random_seed)
     fit = read_item_fit(idata, model)
-    roster, index = scored_persons(fit.design, responses)
-    values = draw_abilities(roster, item_draws(fit, n), n, rng, progressbar)
-    return _table(values, index, [f"pv{k + 1}" for k in range(n)], fit.design)
+    design, index = scored_persons(fit.design, responses)
+    values = draw_abilities(design, item_draws(fit, n), n, rng, progressbar)
+    return _table(values, index, [f"pv{k + 1}" for k in range(n)], fit.design.spec)
 
 
-def _table(values: Floats, index: pd.Index, names: Sequence[str], design: Design) -> pd.DataFrame:
+def _table(values: Floats, index: pd.Index, names: Sequence[str], spec: ModelSpec) -> pd.DataFrame:
     """Label (person, name, factor) values."""
     columns = pd.Index(names)
-    if design.n_factors > 1:
-        columns = pd.MultiIndex.from_product([names, design.labels.factors], names=[None, "factor"])
+    if spec.n_factors > 1:
+        columns = pd.MultiIndex.from_product([names, spec.labels.factors], names=[None, "factor"])
     return pd.DataFrame(values.reshape(len(index), -1), index=index, columns=columns)

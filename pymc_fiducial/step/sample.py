@@ -47,10 +47,10 @@ def sample(
     stored = kwargs.get("var_names")
     step.draw_abilities = stored is None or not latent.isdisjoint(stored)
 
-    if len(design.item) < _WORTH_WORKERS and step.plan.method == "vertex":
+    if len(design.responses) < _WORTH_WORKERS and step.plan.method == "vertex":
         kwargs.setdefault("cores", 1)
     kwargs.setdefault("compute_convergence_checks", False)
-    size = design.thresholds.size + design.free.size
+    size = design.spec.thresholds.size + design.spec.map.free.size
     size += step.draw_abilities * design.n_persons * design.n_factors
     n_draws = kwargs.get("draws", _DRAWS) * (kwargs.get("chains") or 2)
     check_memory(size, n_draws, step.draw_abilities)

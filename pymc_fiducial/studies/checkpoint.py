@@ -75,9 +75,10 @@ class Checkpoint:
 
 
 def _describe(study: Study) -> dict[str, Any]:
-    design = study.truth.design
-    arrays = [*study.truth.parameters[:4], design.free, *design.bounds]
-    structure = [design.common_slope, design.lkj_eta, [str(names) for names in design.labels]]
+    spec, (*values, _) = study.truth.design.spec, study.truth.parameters
+    arrays = [*values, spec.map.free, *spec.bounds]
+    names = [str(names) for names in (range(len(spec.labels.categories)), *spec.labels)]
+    structure = [spec.map.common_slope, spec.population.lkj_eta, names]
     return {
         "format": _FORMAT,
         "truth": _digest([None if a is None else a.tolist() for a in arrays] + structure),

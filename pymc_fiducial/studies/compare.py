@@ -18,6 +18,7 @@ from pymc_fiducial.ml.fit_ml import MLFit, checked_model
 from pymc_fiducial.ml.maximize import check_feasible, maximize
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import check_design
+from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.step.sample import sample
 from pymc_fiducial.studies.methods import METHODS, WALD, checked_methods
 from pymc_fiducial.tables.summary import summarize
@@ -84,7 +85,7 @@ def compare(
         _check_same("ml", ml.design, design)
 
     tables = {}
-    if set(WALD) & set(methods) and (ml is not None or _within_reach(design, methods)):
+    if set(WALD) & set(methods) and (ml is not None or _within_reach(design.spec, methods)):
         ml = ml or MLFit(design, maximize(design, max_slope))
         tables = {m: ml.summary(WALD[m], metric=metric, prob=prob) for m in methods if m in WALD}
     if "fiducial" in methods and fiducial is None:
@@ -106,10 +107,10 @@ def compare(
     return table
 
 
-def _within_reach(design: Design, methods: tuple[str, ...]) -> bool:
+def _within_reach(spec: ModelSpec, methods: tuple[str, ...]) -> bool:
     """Tell whether maximum likelihood serves the design; refuse if nothing else was asked for."""
     try:
-        check_feasible(design)
+        check_feasible(spec)
     except ValueError as refusal:
         if set(methods) <= set(WALD):
             raise
@@ -135,13 +136,14 @@ def _given_fit(kind: str, idata: xr.DataTree, fit: Fit, reading: Reading) -> Fit
 
 def _check_same(name: str, fitted: Design, design: Design) -> None:
     """Refuse a fit of other responses or of another model. Priors may differ."""
+    spec = design.spec
     same = {
-        "responses": np.array_equal(fitted.counts, design.counts),
-        "items": list(map(str, fitted.labels.items)) == list(map(str, design.labels.items)),
-        "slopes": np.array_equal(fitted.free, design.free)
-        and fitted.common_slope == design.common_slope,
-        "correlations": fitted.correlated == design.correlated,
-        "predictors": fitted.labels.predictors == design.labels.predictors,
+        "responses": np.array_equal(fitted.responses.counts, design.responses.counts),
+        "items": list(map(str, fitted.spec.labels.items)) == list(map(str, spec.labels.items)),
+        "slopes": np.array_equal(fitted.spec.map.free, spec.map.free)
+        and fitted.spec.map.common_slope == spec.map.common_slope,
+        "correlations": fitted.spec.population.correlated == spec.population.correlated,
+        "predictors": fitted.spec.labels.predictors == spec.labels.predictors,
     }
     for what, agrees in same.items():
         if not agrees:

@@ -120,7 +120,7 @@ def coverage_study(
         )
     if set(WALD) & set(methods):
         try:
-            check_feasible(truth.design)
+            check_feasible(truth.design.spec)
         except ValueError as refusal:
             raise ValueError(f"{refusal} Pass methods='fiducial'.") from None
 

@@ -20,20 +20,20 @@ class Nuts:
     """NUTS on the builders' model for a design, with the given priors."""
 
     def __init__(self, design: Design, priors: Priors | None) -> None:
-        if design.fixed_slopes.any():
+        if design.spec.map.fixed_slopes.any():
             raise ValueError(
                 "The Bayesian method uses the builders' models, which cannot fix a slope at a "
                 "value other than 0. Leave it out of `methods`."
             )
-        priors = check_priors(priors, design.correlated)
+        priors = check_priors(priors, design.spec.population.correlated)
         #: The model and its priors in words.
-        self.description = assemble(design, design.ordinal, priors).str_repr()
+        self.description = assemble(design, design.spec.ordinal, priors).str_repr()
         # Priors may be local functions, which an executor's own pickler would refuse.
         self._priors = cloudpickle.dumps(priors)
 
     def sample(self, design: Design, draws: int, chains: int, seed: int) -> tuple[Parameters, bool]:
         """Return unaligned draws, and whether any transition diverged."""
-        model = assemble(design, design.ordinal, cloudpickle.loads(self._priors))
+        model = assemble(design, design.spec.ordinal, cloudpickle.loads(self._priors))
         options: dict[str, Any] = {"draws": draws, "chains": chains, "cores": 1}
         if find_spec("nutpie") is None:
             trace = pm.sample(
@@ -51,19 +51,20 @@ class Nuts:
                 compiled, seed=seed, progress_bar=False, save_warmup=False, **options
             )
         posterior = trace["posterior"].to_dataset().drop_vars("ability", errors="ignore")
-        return named_draws(design, posterior), bool(trace["sample_stats"]["diverging"].any())
+        return named_draws(design.spec, posterior), bool(trace["sample_stats"]["diverging"].any())
 
     def _compile(self, model: pm.Model, design: Design) -> Any:
         """Return a compiled model with this one's data. Free variables must keep their shapes."""
+        spec = design.spec
         import nutpie
 
         key = (
             self._priors,
-            design.labels,
-            design.lkj_eta,
-            design.common_slope,
-            design.free.tobytes(),
-            int(design.thresholds.sum()),
+            spec.labels,
+            spec.population.lkj_eta,
+            spec.map.common_slope,
+            spec.map.free.tobytes(),
+            int(spec.thresholds.sum()),
             tuple(model.named_vars),
         )
         if key not in _compiled:

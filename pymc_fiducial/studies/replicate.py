@@ -50,7 +50,7 @@ class Study:
     def true_values(self) -> dict[str, float]:
         """Return the true value of each row. A row that two metrics share comes once."""
         design, parameters = self.truth.design, self.truth.parameters
-        tables = [metric_values(design, parameters, metric) for metric in self.metrics]
+        tables = [metric_values(design.spec, parameters, metric) for metric in self.metrics]
         return {
             label: float(value) for table in tables for label, value in zip(*table, strict=True)
         }
@@ -63,10 +63,10 @@ class Study:
         """
         true, reference = self.truth.parameters.loadings(), reference_loadings(design)
         target = np.where(np.sum(true * reference, axis=0) < 0, -reference, reference)
-        for group in symmetric_groups(design):
+        for group in symmetric_groups(design.spec):
             if len(group) > 1:
                 target[:, group] = true[:, group]
-        return partial(align, design, reference=target)
+        return partial(align, design.spec, reference=target)
 
 
 def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
@@ -113,7 +113,7 @@ def _percentile_intervals(
     study: Study, design: Design, rows: dict[str, int], draws: Parameters
 ) -> Intervals:
     draws, tails = study.orientation(design)(draws), interval_levels(study.prob)
-    tables = [metric_values(design, draws, metric) for metric in study.metrics]
+    tables = [metric_values(design.spec, draws, metric) for metric in study.metrics]
     limits = [(labels, np.quantile(values, tails, axis=(0, 1))) for labels, values in tables]
     return _intervals(rows, limits)
 

@@ -43,15 +43,15 @@ def simulate(
     """
     design = as_truth(truth, model).draw(n_persons, np.random.default_rng(random_seed), missing)
     codes = np.full((design.n_items, n_persons), -1)
-    codes[design.item, design.person] = design.response
-    scale = pd.Index(design.labels.categories)
+    codes[design.responses.item, design.responses.person] = design.responses.category
+    scale = pd.Index(design.spec.labels.categories)
     if pd.api.types.is_numeric_dtype(scale):
         values = scale.to_numpy()[codes.T]
         table = pd.DataFrame(np.where(codes.T < 0, np.nan, values) if missing else values)
     else:
         columns = (pd.Categorical.from_codes(row, scale, ordered=True) for row in codes)
         table = pd.DataFrame(dict(enumerate(columns)))
-    return table.set_axis(pd.Index(design.labels.items, tupleize_cols=False), axis=1)
+    return table.set_axis(pd.Index(design.spec.labels.items, tupleize_cols=False), axis=1)
 
 
 def as_truth(source: Any, model: pm.Model | None = None) -> TrueModel:

@@ -9,10 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pymc_fiducial.arguments import check_at_least
-from pymc_fiducial.array_types import Floats
-from pymc_fiducial.model.design import Design, Labels
+from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.simulate import simulate_responses
+from pymc_fiducial.model.spec import Labels, ModelSpec, specify
 
 
 class TrueModel:
@@ -38,7 +40,7 @@ class TrueModel:
 
     Attributes
     ----------
-    design : the model's structure, with one made-up response in each category of each item.
+    design : the model, without responses.
     parameters : the true values.
     """
 
@@ -65,32 +67,28 @@ class TrueModel:
         estimated = (values != 0) | (len(factors) == 1) if free is None else np.asarray(free, bool)
         if estimated.shape not in ((), values.shape):
             raise ValueError(f"`free` has shape {estimated.shape}, but needs {values.shape}.")
-        item, response = np.nonzero(np.isfinite(np.pad(cuts, ((0, 0), (1, 0)))))
-        self.design = Design(
-            person=response,
-            item=item,
-            response=response,
-            free=np.broadcast_to(estimated, values.shape).copy(),
-            labels=Labels(range(len(scale)), items, factors, scale),
-            fixed=np.where(estimated, 0.0, values),
+        spec = specify(
+            Labels(items, factors, scale),
+            np.isfinite(np.pad(cuts, ((0, 0), (1, 0)))),
+            np.broadcast_to(estimated, values.shape),
+            fixed=values,
             common_slope=np.ndim(slopes) == 0 and bool(estimated.all()),
             lkj_eta=None if correlation is None or len(factors) == 1 else 1.0,
         )
+        self.design = _unanswered(spec, 0, np.arange(0))
         matrix = _checked_correlation(correlation, len(factors))
         self.parameters = Parameters(cuts, values, matrix, np.zeros(0))
 
     @classmethod
     def from_estimates(cls, design: Design, parameters: Parameters) -> Self:
         """Take one value of a fitted design's parameters for the truth."""
-        if design.predictors is not None:
+        if design.responses.predictors is not None:
             raise ValueError(
                 "A logistic regression has no items or abilities to simulate. For new responses "
                 "at the same predictors, use pm.sample_posterior_predictive."
             )
         truth = cls.__new__(cls)
-        item, response = np.nonzero(design.counts)
-        labels = design.labels._replace(persons=range(len(design.labels.categories)))
-        truth.design = replace(design, person=response, item=item, response=response, labels=labels)
+        truth.design = _unanswered(design.spec, 0, np.arange(0))
         truth.parameters = parameters._replace(abilities=None)
         return truth
 
@@ -98,20 +96,26 @@ class TrueModel:
         design = self.design
         return (
             f"TrueModel(items={design.n_items}, factors={design.n_factors}, "
-            f"categories={len(design.labels.categories)})"
+            f"categories={len(design.spec.labels.categories)})"
         )
 
     def draw(self, n_persons: int, rng: np.random.Generator, missing: float = 0.0) -> Design:
         """Simulate a design with new persons, each response missing with chance `missing`."""
         check_sample(n_persons, missing)
-        design = self.design
-        n_cells = n_persons * design.n_items
+        n_cells = n_persons * self.design.n_items
         cells = np.arange(n_cells) if missing == 0 else _some_cells(n_cells, 1 - missing, rng)
-        person, item = np.divmod(cells, design.n_items)
-        lowest = np.argmax(design.counts > 0, axis=1)
-        labels = design.labels._replace(persons=range(n_persons))
-        blank = replace(design, person=person, item=item, response=lowest[item], labels=labels)
-        return replace(blank, response=simulate_responses(blank, self.parameters, rng))
+        design = _unanswered(self.design.spec, n_persons, cells)
+        responses = replace(
+            design.responses, category=simulate_responses(design, self.parameters, rng)
+        )
+        return Design(responses, design.spec.select(possible=responses.counts > 0))
+
+
+def _unanswered(spec: ModelSpec, n_persons: int, cells: Ints) -> Design:
+    """Return a design with these cells of a table, whose responses are yet to be drawn."""
+    person, item = np.divmod(cells, spec.n_items)
+    names = range(n_persons), spec.labels.items, spec.labels.categories
+    return Design(Responses(person, item, np.zeros_like(item), *names), spec)
 
 
 def check_sample(n_persons: int, missing: float) -> None:

@@ -12,7 +12,7 @@ from pymc_fiducial.data.labels import storable
 from pymc_fiducial.factors.rotation import Criterion, crawford_ferguson, distance_to, geomin
 from pymc_fiducial.fits.item_draws import positions
 from pymc_fiducial.messages import listing
-from pymc_fiducial.model.design import Labels
+from pymc_fiducial.model.spec import Labels
 
 #: Each method, and the argument that belongs to it alone.
 METHODS = {

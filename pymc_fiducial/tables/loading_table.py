@@ -66,7 +66,7 @@ def loading_table(
     """
     check_prob(prob)
     fit = read_fit(idata, model)
-    grid, labels = loading_grid(fit, prob, sort), fit.design.labels
+    grid, labels = loading_grid(fit, prob, sort), fit.design.spec.labels
     marks = np.where(grid.doubtful, "?", np.where(grid.excludes_zero, "*", " "))
     marks[:, -1] = " "
 
@@ -87,7 +87,7 @@ def loading_table(
 def loading_grid(fit: Fit, prob: float, sort: bool) -> LoadingGrid:
     """Summarize a fit's loadings and communalities, by item and factor."""
     design = fit.design
-    if not design.free.any():
+    if not design.spec.map.free.any():
         raise ValueError("This model has no free slopes, and so no loadings. Use pf.summary.")
     blocks = [rows for rows in fit_rows(fit, "loadings") if rows.name in ("loading", "communality")]
     table = tabulate(fit, blocks, prob)
@@ -111,7 +111,7 @@ def loading_grid(fit: Fit, prob: float, sort: bool) -> LoadingGrid:
 def _by_largest_loading(fit: Fit, medians: Floats) -> Ints:
     """Order the items by main factor, a general one aside, and then by decreasing loading."""
     sizes = np.nan_to_num(np.abs(medians))
-    general = general_factor(fit.design)
+    general = general_factor(fit.design.spec)
     if general is not None:
-        sizes[:, general] *= fit.design.loads.sum(axis=1) == 1
+        sizes[:, general] *= fit.design.spec.map.loads.sum(axis=1) == 1
     return np.lexsort([-sizes.max(axis=1), sizes.argmax(axis=1)])

@@ -51,8 +51,8 @@ def undetermined(note: str) -> bool:
 
 def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
     design, draws = fit.design, fit.draws
-    if design.predictors is not None:
-        yield from _binding("", draws.coefficients, design.bounds.coefficients, tail)
+    if design.responses.predictors is not None:
+        yield from _binding("", draws.coefficients, design.spec.bounds.coefficients, tail)
         return
     names = np.repeat([rows.name for rows in blocks], [len(rows.labels) for rows in blocks])
     items = np.concatenate([rows.items for rows in blocks])
@@ -74,7 +74,7 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
         flat = _covers_zero(draws.slopes, tail).all(axis=1)
         yield "slope's interval covers zero", rows_within(flat) & (names == "difficulty")
     if "omega_hierarchical" in names:
-        general = draws.slopes[..., general_factor(design)]
+        general = draws.slopes[..., general_factor(design.spec)]
         if (np.quantile(general, 1 - tail, axis=(0, 1)) < 0).any():
             yield "lowered by items that load negatively", names == "omega_hierarchical"
     per_threshold = np.isin(names, ["intercept", "difficulty", "threshold"])
@@ -83,11 +83,14 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
 
 
 def _factor_note(fit: Fit) -> Note:
-    weak = unsupported_factors(fit.design, fit.draws)
+    weak = unsupported_factors(fit.design.spec, fit.draws)
     if len(weak) == 1:
         return f"factor {_UNSUPPORTED}", weak
     if fit.rotation is None:
-        return f"{listing(fit.design.labels.factors, where=weak, show=str)} {_UNSUPPORTED}", weak
+        return (
+            f"{listing(fit.design.spec.labels.factors, where=weak, show=str)} {_UNSUPPORTED}",
+            weak,
+        )
     # A rotation spreads the noise of one factor over all of them.
     return f"{weak.sum()} of {len(weak)} factors {_UNSUPPORTED}", np.full_like(weak, weak.any())
 
@@ -110,15 +113,15 @@ def _rests_on_bound(fit: Fit, max_slope: float, tail: float) -> Bools:
     elif fit.rotation is not None:
         size = np.sqrt(common_variance(draws))
     else:
-        size = np.linalg.norm(draws.slopes * fit.design.free, axis=-1)
+        size = np.linalg.norm(draws.slopes * fit.design.spec.map.free, axis=-1)
     return np.mean(size > max_slope / 2, axis=(0, 1)) > _SHARE_OF_TAIL * tail
 
 
 def _binding_supports(fit: Fit, tail: float) -> Iterator[Note]:
     """Yield the items whose draws press against the support of a prior."""
-    design, draws, bounds = fit.design, fit.draws, fit.design.bounds
+    design, draws, bounds = fit.design, fit.draws, fit.design.spec.bounds
     for text, binds in _binding(" on the slope", draws.slopes, bounds.slopes, tail):
-        yield text, (binds & design.free).any(axis=1)
+        yield text, (binds & design.spec.map.free).any(axis=1)
     for text, binds in _binding(" on the intercept", draws.intercepts, bounds.intercepts, tail):
         yield text, binds.any(axis=1)
     if bounds.difficulties is not None:
@@ -151,8 +154,8 @@ def _covers_zero(values: Floats, tail: float) -> Bools:
 
 
 def _unused_categories(design: Design) -> Iterator[Note]:
-    unused = design.counts == 0
+    unused = design.responses.counts == 0
     for pattern in np.unique(unused[unused.any(axis=1)], axis=0):
-        names = ", ".join(str(design.labels.categories[k]) for k in np.flatnonzero(pattern))
+        names = ", ".join(str(design.spec.labels.categories[k]) for k in np.flatnonzero(pattern))
         noun = "category" if pattern.sum() == 1 else "categories"
         yield f"nobody chose {noun} {names}", (unused == pattern).all(axis=1)

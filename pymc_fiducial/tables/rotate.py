@@ -13,6 +13,7 @@ from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.fits.metrics import communalities
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.tables.criteria import read_criterion
 
 _log = logging.getLogger(__name__)
@@ -61,9 +62,9 @@ def rotate(
         each have a positive sum.
     """
     fit = read_fit(idata, model)
-    _check_rotatable(fit.design)
+    _check_rotatable(fit.design.spec)
     criterion, factors = read_criterion(
-        fit.design.labels, method, oblique, kappa=kappa, epsilon=epsilon, target=target
+        fit.design.spec.labels, method, oblique, kappa=kappa, epsilon=epsilon, target=target
     )
     posterior = _posterior(fit.design, _rotated(fit.draws, criterion), factors)
     source = idata["posterior"]
@@ -73,12 +74,16 @@ def rotate(
     return result
 
 
-def _check_rotatable(design: Design) -> None:
+def _check_rotatable(spec: ModelSpec) -> None:
     """Refuse a model whose zeros mean something; a triangle of them only fixes the axes."""
-    if design.n_factors == 0:
+    if spec.n_factors == 0:
         raise ValueError("A logistic regression has no factors to rotate.")
-    zeros = np.sort(np.sum(~design.free, axis=0))
-    if design.common_slope or design.fixed_slopes.any() or (zeros > np.arange(len(zeros))).any():
+    zeros = np.sort(np.sum(~spec.map.free, axis=0))
+    if (
+        spec.map.common_slope
+        or spec.map.fixed_slopes.any()
+        or (zeros > np.arange(len(zeros))).any()
+    ):
         raise ValueError(
             "Only an exploratory fit can be rotated: this model fixes or ties slopes, and a "
             "rotation would undo that. Read it with pf.loading_table, or fit pf.exploratory."
@@ -105,7 +110,7 @@ def _rotated(draws: Parameters, criterion: Criterion) -> Parameters:
 
 def _posterior(design: Design, draws: Parameters, factors: tuple[Hashable, ...]) -> xr.Dataset:
     """Label draws as the model builders do."""
-    labels = design.labels
+    labels = design.spec.labels
     coords = {"item": list(labels.items), "factor": list(factors), "factor_bis": list(factors)}
     variables = {
         "intercept": (("item",), draws.intercepts[..., 0]),
@@ -114,11 +119,11 @@ def _posterior(design: Design, draws: Parameters, factors: tuple[Hashable, ...])
         "correlation": (("factor", "factor_bis"), draws.correlation),
         "communality": (("item",), communalities(draws)),
     }
-    if design.ordinal:
+    if design.spec.ordinal:
         coords["threshold"] = list(labels.categories[1:])
         variables["intercept"] = (("item", "threshold"), draws.intercepts)
     if draws.abilities is not None:
-        coords["person"] = labels.persons
+        coords["person"] = design.responses.persons
         variables["ability"] = (("person", "factor"), draws.abilities)
     return xr.Dataset(
         {name: (("chain", "draw", *dims), values) for name, (dims, values) in variables.items()},

@@ -13,7 +13,6 @@ from pymc_fiducial.fits.diagnostics import diagnose
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.metrics import Rows, check_metric, metric_rows
 from pymc_fiducial.geometry.conservative import conservative_limits
-from pymc_fiducial.geometry.half_spaces import rotated_design
 from pymc_fiducial.tables.notes import limit_notes, row_notes
 
 
@@ -78,7 +77,7 @@ def summarize(fit: Fit, metric: str = "slope-intercept", prob: float = 0.95) -> 
 
 def fit_rows(fit: Fit, metric: str) -> list[Rows]:
     """Return a fit's draws in `metric`, with the correlations that an oblique rotation frees."""
-    return metric_rows(rotated_design(fit), fit.draws, metric)
+    return metric_rows(fit.reported.spec, fit.draws, metric)
 
 
 def tabulate(fit: Fit, blocks: list[Rows], prob: float) -> pd.DataFrame:

@@ -119,7 +119,9 @@ def test_a_builder_inside_another_model_stands_alone():
 def test_patterns_follow_labels_and_not_the_order_of_the_lists():
     def pattern(factors):
         design = read_model(confirmatory(table(), factors)).design
-        return pd.DataFrame(design.free, design.labels.items, design.labels.factors)
+        return pd.DataFrame(
+            design.spec.map.free, design.spec.labels.items, design.spec.labels.factors
+        )
 
     crossed = GROUPS | {"x": ["a", "b", "c", "i"]}
     shuffled = {name: set(items) for name, items in reversed(crossed.items())}
@@ -212,7 +214,7 @@ def test_a_function_may_add_hyperpriors():
 @pytest.mark.parametrize("prior", [2, pm.LKJCorr.dist(n=3, eta=2)], ids=["number", "LKJCorr"])
 def test_the_lkj_shape_can_be_set(prior):
     model = confirmatory(table(), GROUPS, priors={"correlation": prior})
-    assert read_model(model).design.lkj_eta == 2
+    assert read_model(model).design.spec.population.lkj_eta == 2
 
 
 @pytest.mark.parametrize(

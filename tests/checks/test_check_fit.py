@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -33,7 +31,7 @@ def test_statistics_follow_their_definitions():
     design = design_from_table(table)
     keys = np.array([1.0, 1, 1, -1, 1])
     ruler = Ruler(design, 0.6 * keys[:, None])
-    found = ruler.measure(design.response)
+    found = ruler.measure(design.responses.category)
     np.testing.assert_array_equal(found.sum_counts, np.bincount(table.sum(1).astype(int)))
     np.testing.assert_allclose(found.means, table.mean(axis=0))
     np.testing.assert_allclose(found.correlations, np.corrcoef(table.T)[*ruler.pairs], atol=1e-5)
@@ -50,7 +48,7 @@ def test_sparse_and_dense_tables_give_the_same_pairs():
     found = []
     for design in map(design_from_table, (table, padded)):
         ruler = Ruler(design, np.ones((12, 1)))
-        found.append(ruler.measure(design.response))
+        found.append(ruler.measure(design.responses.category))
         together = (~np.isnan(table)).T.astype(int) @ ~np.isnan(table)
         np.testing.assert_array_equal(ruler.pairs, np.nonzero(np.triu(together, 1) >= 20))
     for dense, sparse in zip(*found, strict=True):
@@ -151,7 +149,7 @@ def test_tables_add_up_and_repeat():
 def test_tiny_samples_and_rare_items_give_finite_results():
     truth = TrueModel([-3.0, 0.0, 3.0], [1.0, 1.0, 1.0])
     design = truth.draw(12, np.random.default_rng(0))
-    design = replace(design, response=np.r_[1, 0, 0, np.tile([0, 1, 1], 11)])
+    design = design.with_categories(np.r_[1, 0, 0, np.tile([0, 1, 1], 11)])
     check = check_fit(as_fit(design, scattered(truth, 10, 0.5)), replicates=100)
     assert check.pairs.empty
     assert np.isfinite(check.items.drop(columns="flagged")).all(axis=None)

@@ -63,5 +63,5 @@ def test_verbal_aggression_data(response, categories):
     assert list(wide.columns) == list(long["item"].unique())
     cells = check_responses(wide, ordinal=True, categories=categories)
     assert (
-        np.bincount(cells.response).tolist() == long[response].value_counts()[categories].tolist()
+        np.bincount(cells.category).tolist() == long[response].value_counts()[categories].tolist()
     )

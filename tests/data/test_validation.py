@@ -20,7 +20,7 @@ def table(low=0, high=1, n=40):
 
 def spread(cells):
     wide = np.full((len(cells.persons), len(cells.items)), np.nan)
-    wide[cells.person, cells.item] = cells.response
+    wide[cells.person, cells.item] = cells.category
     return wide
 
 
@@ -148,7 +148,7 @@ def test_categories_that_a_fit_stored_as_text_match_again():
     responses = table(0, 9).apply(pd.cut, bins=[-1, 2, 6, 9])
     cells = check_responses(responses, ordinal=True)
     again = check_responses(responses, ordinal=True, categories=distinct(cells.categories))
-    np.testing.assert_array_equal(again.response, cells.response)
+    np.testing.assert_array_equal(again.category, cells.category)
 
 
 @pytest.mark.parametrize(

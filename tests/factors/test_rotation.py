@@ -14,7 +14,7 @@ from pymc_fiducial.factors.rotation import (
     rotate_draws,
     rotate_loadings,
 )
-from pymc_fiducial.model.design import Labels
+from pymc_fiducial.model.spec import Labels
 from pymc_fiducial.tables.criteria import read_criterion
 
 UNROTATED = np.array(
@@ -83,7 +83,7 @@ GPAROTATION = {
 
 
 def criterion(method, shape=(9, 3), oblique=None, **options):
-    labels = Labels((), tuple(range(shape[0])), tuple(range(shape[1])))
+    labels = Labels(tuple(range(shape[0])), tuple(range(shape[1])))
     options = dict.fromkeys(["kappa", "epsilon", "target"]) | (options or OPTIONS.get(method, {}))
     return read_criterion(labels, method, oblique, **options)[0]
 

@@ -3,6 +3,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
+from helpers.readings import assert_same_design
 
 from pymc_fiducial.builders.named import bifactor, confirmatory, exploratory, graded, rasch, two_pl
 from pymc_fiducial.fits.fit import read_fit
@@ -54,12 +55,13 @@ def test_the_saved_design_is_the_one_that_the_step_reads(name, tmp_path):
     model = MODELS[name]()
     reading, fit = read_model(model), read_fit(from_disk(prior_as_fit(model), tmp_path))
     read, saved = reading.design, fit.design
-    for field in ("person", "item", "response", "free", "common_slope", "lkj_eta", "bounds"):
-        np.testing.assert_equal(getattr(saved, field), getattr(read, field), field)
-    assert list(saved.labels.persons) == list(read.labels.persons)
-    assert saved.labels[1:] == read.labels[1:]
+    for field in ("person", "item", "category"):
+        np.testing.assert_equal(getattr(saved.responses, field), getattr(read.responses, field))
+    assert_same_design(saved, read)
+    assert list(saved.responses.persons) == list(read.responses.persons)
+    assert saved.spec.labels == read.spec.labels
     assert (fit.kind, fit.max_slope) == ("bayesian", None)
-    np.testing.assert_equal(saved.unpack(saved.pack(fit.draws))[:2], fit.draws[:2])
+    np.testing.assert_equal(saved.spec.unpack(saved.spec.pack(fit.draws))[:2], fit.draws[:2])
 
 
 LABELS = {
@@ -79,9 +81,9 @@ def test_any_labels_survive_netcdf(kind, tmp_path):
     model = confirmatory(responses, {1: responses.columns[:4], "two": responses.columns[4:]})
     tree = prior_as_fit(model)
     before, after = read_fit(tree), read_fit(from_disk(tree, tmp_path))
-    assert after.design.labels[1:3] == (model.coords["item"], ("1", "two"))
-    assert tuple(after.design.labels.persons) == model.coords["person"]
-    assert len(set(after.design.labels.persons)) == 80
+    assert after.design.spec.labels[:2] == (model.coords["item"], ("1", "two"))
+    assert tuple(after.design.responses.persons) == model.coords["person"]
+    assert len(set(after.design.responses.persons)) == 80
     np.testing.assert_equal(after.draws, before.draws)
 
 
@@ -119,12 +121,17 @@ def format_1():
 def test_format_1_is_read():
     fit = read_fit(format_1())
     design = fit.design
-    assert (fit.kind, fit.max_slope, fit.polytope, design.lkj_eta) == ("fiducial", 9, True, 2)
-    assert design.labels[1:4] == (("a", "b"), ("f", "g"), (3, 4, 5))
-    assert design.thresholds.tolist() == [[True, True], [False, True]]
-    assert design.person.tolist() == [0, 0, 1, 2, 2]
-    assert design.bounds.slopes[1, 1].tolist() == [0, np.inf]
-    assert design.pack(fit.draws).tolist() == [[[1, -1, 0.5, 1, 2, 3, 0.3]]]
+    assert (fit.kind, fit.max_slope, fit.polytope, design.spec.population.lkj_eta) == (
+        "fiducial",
+        9,
+        True,
+        2,
+    )
+    assert design.spec.labels[:3] == (("a", "b"), ("f", "g"), (3, 4, 5))
+    assert design.spec.thresholds.tolist() == [[True, True], [False, True]]
+    assert design.responses.person.tolist() == [0, 0, 1, 2, 2]
+    assert design.spec.bounds.slopes[1, 1].tolist() == [0, np.inf]
+    assert design.spec.pack(fit.draws).tolist() == [[[1, -1, 0.5, 1, 2, 3, 0.3]]]
     assert fit.draws.abilities is None
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers.constructed_fits import constructed_fit, true_model
+from helpers.designs import regression_design
 from scipy import optimize, spatial, stats
 
 from pymc_fiducial.builders.named import two_pl
@@ -18,7 +19,7 @@ from pymc_fiducial.geometry.conservative import conservative_limits
 from pymc_fiducial.geometry.half_spaces import draw_inequalities
 from pymc_fiducial.geometry.item_planes import item_planes
 from pymc_fiducial.geometry.set_inverse import draw_set_inverse, set_inverse
-from pymc_fiducial.model.design import Labels, design_from_table
+from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Bounds
 from pymc_fiducial.plots.polytopes import plot_set_inverse
 from pymc_fiducial.samplers.chain import sample_design
@@ -37,8 +38,7 @@ def responses(n_persons, n_items=6, cuts=(0.0,)):
 
 
 def regression(y, predictors):
-    labels = Labels(range(len(y)), ("y",), (), predictors=tuple("abcdefghi"[: predictors.shape[1]]))
-    return design_from_table(y[:, None], np.zeros((1, 0)), predictors=predictors, labels=labels)
+    return regression_design(y, predictors, "abcdefghi"[: predictors.shape[1]])
 
 
 BINARY, GRADED = responses(80), responses(80, cuts=(-1, 0, 1.5))
@@ -70,7 +70,9 @@ def fit_of(name, method="vertex", abilities=True):
     sampler = plan.sampler(np.random.default_rng(0))
     sampler.tune(100)  # geometry needs no converged chain, so this spares the full warm-up
     vectors, latent, _ = sampler.draw(200, 3, abilities)
-    draws = align(design, design.unpack(vectors)._replace(abilities=latent), plan.reference)
+    draws = align(
+        design.spec, design.spec.unpack(vectors)._replace(abilities=latent), plan.reference
+    )
     draws = draws.apply(lambda values: values.reshape(2, 100, *values.shape[1:]))
     return Fit(design, draws, "fiducial", method == "polytope", 20.0)
 
@@ -83,10 +85,10 @@ FITS += [("graded", "vertex", False), ("2PL", "polytope", False), ("common slope
 @pytest.mark.parametrize("key", FITS, ids=str)
 def test_the_draw_is_a_vertex_and_every_vertex_reproduces_the_responses(key):
     fit = fit_of(*key)
-    item = fit.design.labels.items[0]
+    item = fit.design.spec.labels.items[0]
     for draw in range(0, 100, 20):
         found = draw_set_inverse(fit, item, 1, draw, draw)
-        labels, values = metric_values(fit.design, fit.draws, "slope-intercept")
+        labels, values = metric_values(fit.design.spec, fit.draws, "slope-intercept")
         expected = values[1, draw, [labels.index(name) for name in found.parameters]]
         np.testing.assert_array_equal(found.point, expected)
         assert (found.vertices == found.point).all(axis=1).sum() == 1
@@ -162,7 +164,7 @@ def test_conservative_limits_of_a_proportion_are_clopper_pearsons():
 def test_conservative_limits_enclose_the_ordinary_ones(key):
     fit = fit_of(*key)
     for metric in ["slope-intercept", "difficulty", "loadings"][: 1 if "regression" in key else 3]:
-        labels, values = metric_values(fit.design, fit.draws, metric)
+        labels, values = metric_values(fit.design.spec, fit.draws, metric)
         ordinary = np.quantile(values, [0.05, 0.95], axis=(0, 1))
         lower, upper = conservative_limits(fit, metric, 0.9, 0)
         for k, label in enumerate(labels):

@@ -52,4 +52,4 @@ def test_a_builders_model_is_read_back(kind, n_persons, n_items, ordinal, missin
     reading, expected = read_model(model), design_from_table(table, **structure)
     assert_same_design(reading.design, expected)
     assert_written_faithfully(model, reading, expected)
-    assert reading.design.labels.items == tuple(frame.columns)
+    assert reading.design.spec.labels.items == tuple(frame.columns)

@@ -49,7 +49,8 @@ def test_flat_priors_leave_the_design_as_it_is(name):
     ],
 )
 def test_labels_come_from_the_coordinates(name, persons, items, factors):
-    labels = read_model(FORMS[name].model()).design.labels
+    design = read_model(FORMS[name].model()).design
+    labels = design.responses.persons, *design.spec.labels
     assert [list(x) for x in labels[:3]] == [list(persons), list(items), factors]
 
 

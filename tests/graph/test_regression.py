@@ -127,12 +127,17 @@ def test_a_regression_is_read_and_written(name):
     model, rng = model_of(build), np.random.default_rng(0)
     reading = read_model(model)
     design = reading.design
-    assert list(design.labels.predictors) == labels
-    np.testing.assert_allclose(design.predictors, np.column_stack(columns))
+    assert list(design.spec.labels.predictors) == labels
+    np.testing.assert_allclose(design.responses.predictors, np.column_stack(columns))
 
-    parameters = design.unpack(rng.uniform(0.2, 1, (2, len(labels))))
-    p = special.expit(parameters.coefficients @ design.predictors.T + 0.5 * (name == "matrix"))
-    trials, successes = np.bincount(design.person), np.bincount(design.person, design.response)
+    parameters = design.spec.unpack(rng.uniform(0.2, 1, (2, len(labels))))
+    p = special.expit(
+        parameters.coefficients @ design.responses.predictors.T + 0.5 * (name == "matrix")
+    )
+    trials, successes = (
+        np.bincount(design.responses.person),
+        np.bincount(design.responses.person, design.responses.category),
+    )
     [own] = run(model, [model.observedlogp], reading.write(parameters, rng))
     np.testing.assert_allclose(own, stats.binom.logpmf(successes, trials, p).sum(axis=1))
 
@@ -145,29 +150,29 @@ def test_a_regression_is_refused_by_name(name):
 
 
 def test_offsets_and_supports_are_kept():
-    assert (read_model(model_of(READ["matrix"][0])).design.offset == 0.5).all()
-    bounds = read_model(model_of(READ["doses"][0])).design.bounds
+    assert (read_model(model_of(READ["matrix"][0])).design.responses.offset == 0.5).all()
+    bounds = read_model(model_of(READ["doses"][0])).design.spec.bounds
     np.testing.assert_array_equal(bounds.coefficients, [[-np.inf, np.inf], [0, np.inf]])
 
 
 def test_flat_priors_mend_non_centred_shrinkage():
     flat = without_item_priors(model_of(REFUSED["non-centred shrinkage"][1]))
     assert [rv.name for rv in flat.free_RVs] == ["beta"]
-    np.testing.assert_allclose(read_model(flat).design.predictors, X)
+    np.testing.assert_allclose(read_model(flat).design.responses.predictors, X)
 
 
 @given(st.integers(-12, 12), st.integers(0, 5))
 def test_predictors_may_have_any_scale_and_origin(power, shift):
     column = 10.0**power * (X[:, 0] + 10.0**shift)
     model = model_of(lambda: bernoulli(pm.Normal("a") + pm.Normal("b") * column))
-    np.testing.assert_allclose(read_model(model).design.predictors[:, 1], column)
+    np.testing.assert_allclose(read_model(model).design.responses.predictors[:, 1], column)
 
 
 def test_missing_counts_are_drawn_from_their_binomial():
     model = model_of(lambda: binomial(pm.Normal("a") + pm.Normal("b") * DOSE, [1, 3, 2, 4, np.nan]))
     reading = read_model(model)
-    assert len(reading.design.response) == 20
-    parameters = reading.design.unpack(np.tile([0.2, 0.3], (4000, 1)))
+    assert len(reading.design.responses.category) == 20
+    parameters = reading.design.spec.unpack(np.tile([0.2, 0.3], (4000, 1)))
     drawn = reading.write(parameters, np.random.default_rng(0))["y_unobserved"]
     law = stats.binom(5, special.expit(0.2 + 0.3 * 2))
     assert drawn.shape == (4000, 1)
@@ -184,7 +189,7 @@ def test_bambis_shift_of_the_intercept_is_noticed():
 
 def test_bambi_names_its_coefficients():
     design = read_model(bambi_model("y ~ item + person").backend.model).design
-    assert set(design.labels.predictors) == {
+    assert set(design.spec.labels.predictors) == {
         "Intercept",
         "person",
         *(f"item[i{j}]" for j in range(1, 6)),

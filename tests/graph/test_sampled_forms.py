@@ -77,7 +77,7 @@ def test_a_reading_goes_stale_with_its_data():
     )
     assert reading.stale()
     np.testing.assert_array_equal(
-        read_model(model).design.response, 1 - reading.design.response[9:]
+        read_model(model).design.responses.category, 1 - reading.design.responses.category[9:]
     )
 
 

@@ -35,19 +35,21 @@ def scattered(truth, n_draws, spread, seed=0):
     rng = np.random.default_rng(seed)
     draws = truth.parameters.apply(lambda values: np.repeat(values[None], n_draws, axis=0))
     n_items = truth.design.n_items
-    shape = (n_draws, n_items, 1 if truth.design.common_slope else truth.design.n_factors)
+    shape = (n_draws, n_items, 1 if truth.design.spec.map.common_slope else truth.design.n_factors)
     scale = np.exp(spread * rng.normal(size=shape))
     return draws._replace(
         intercepts=draws.intercepts + spread * rng.normal(size=(n_draws, n_items, 1)),
-        slopes=draws.slopes * (scale[:, :1] if truth.design.common_slope else scale),
+        slopes=draws.slopes * (scale[:, :1] if truth.design.spec.map.common_slope else scale),
     )
 
 
 def as_table(design):
     """The responses as a DataFrame of category positions."""
     table = np.full((design.n_persons, design.n_items), np.nan)
-    table[design.person, design.item] = design.response
-    return pd.DataFrame(table, index=design.labels.persons, columns=list(design.labels.items))
+    table[design.responses.person, design.responses.item] = design.responses.category
+    return pd.DataFrame(
+        table, index=design.responses.persons, columns=list(design.spec.labels.items)
+    )
 
 
 def as_fit(design, draws):
@@ -59,9 +61,9 @@ def as_fit(design, draws):
         "correlation": (("draw", "factor", "factor_bis"), draws.correlation),
     }
     constants = {name: (dims, value) for name, (value, dims) in saved.constants(design).items()}
-    response = (("cell",), design.response)
+    response = (("cell",), design.responses.category)
     if saved.is_complete(design):
-        response = (("person", "item"), design.response.reshape(design.n_persons, -1))
+        response = (("person", "item"), design.responses.category.reshape(design.n_persons, -1))
     stats = xr.Dataset({"max_slope": ("draw", np.full(len(draws.slopes), 20.0))})
     groups = {
         "posterior": xr.Dataset(variables).expand_dims("chain"),

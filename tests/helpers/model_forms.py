@@ -54,9 +54,11 @@ class Form:
 
     def design(self):
         plain = design_from_table(self.table, **self.structure)
-        masks = {"slopes": plain.free}
+        masks = {"slopes": plain.spec.map.free}
         bounds = {
-            name: np.where(masks.get(name, plain.thresholds)[..., None], limits, [-np.inf, np.inf])
+            name: np.where(
+                masks.get(name, plain.spec.thresholds)[..., None], limits, [-np.inf, np.inf]
+            )
             for name, limits in self.bounds.items()
         }
         return design_from_table(self.table, **self.structure, bounds=Bounds(**bounds))

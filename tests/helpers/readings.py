@@ -24,18 +24,18 @@ def run(model, outputs, values):
 
 def some_parameters(design, rng, n=2):
     """Parameters within the bounds of every form, negative slopes included where allowed."""
-    size = design.free.shape
+    size = design.spec.map.free.shape
     slopes = rng.uniform(0.5, 2, (n, *size))
-    if design.bounds.slopes is None:
+    if design.spec.bounds.slopes is None:
         slopes *= rng.choice([-1, 1], slopes.shape)
-    slopes = slopes[:, :1] if design.common_slope else slopes
-    intercepts = -np.sort(rng.uniform(-2, 2, (n, *design.thresholds.shape)), axis=-1)
+    slopes = slopes[:, :1] if design.spec.map.common_slope else slopes
+    intercepts = -np.sort(rng.uniform(-2, 2, (n, *design.spec.thresholds.shape)), axis=-1)
     correlation = np.tile(np.eye(size[1]), (n, 1, 1))
-    if design.correlated:
+    if design.spec.population.correlated:
         correlation[:, 0, 1] = correlation[:, 1, 0] = rng.uniform(-0.8, 0.8, n)
     return Parameters(
-        np.where(design.thresholds, intercepts, np.nan),
-        np.where(design.free, slopes, design.fixed_slopes),
+        np.where(design.spec.thresholds, intercepts, np.nan),
+        np.where(design.spec.map.free, slopes, design.spec.map.fixed_slopes),
         correlation,
         np.empty((n, 0)),
         rng.normal(size=(n, design.n_persons, size[1])),
@@ -43,13 +43,16 @@ def some_parameters(design, rng, n=2):
 
 
 def assert_same_design(design, expected):
-    cells = [np.column_stack([x.person, x.item, x.response]) for x in (design, expected)]
+    cells = [np.c_[x.person, x.item, x.category] for x in (design.responses, expected.responses)]
     np.testing.assert_array_equal(*(x[np.lexsort(x.T)] for x in cells))
-    np.testing.assert_array_equal(design.free, expected.free)
-    np.testing.assert_allclose(design.fixed_slopes, expected.fixed_slopes)
-    assert (design.common_slope, design.lkj_eta) == (expected.common_slope, expected.lkj_eta)
+    np.testing.assert_array_equal(design.spec.map.free, expected.spec.map.free)
+    np.testing.assert_allclose(design.spec.map.fixed_slopes, expected.spec.map.fixed_slopes)
+    assert (design.spec.map.common_slope, design.spec.population.lkj_eta) == (
+        expected.spec.map.common_slope,
+        expected.spec.population.lkj_eta,
+    )
     assert design.n_persons == expected.n_persons
-    for found, wanted in zip(design.bounds, expected.bounds, strict=True):
+    for found, wanted in zip(design.spec.bounds, expected.spec.bounds, strict=True):
         assert (found is None) == (wanted is None)
         if wanted is not None:
             np.testing.assert_allclose(found, wanted)
@@ -68,8 +71,10 @@ def assert_written_faithfully(model, reading, expected):
     outputs = [*densities, *model.replace_rvs_by_values(model.free_RVs)]
     joint, likelihood, population, *draws = run(model, outputs, values)
     assert np.isfinite(joint).all()
-    probabilities = category_probabilities(expected, parameters, parameters.abilities)
-    cells = probabilities[:, expected.person, expected.item, expected.response]
+    probabilities = category_probabilities(expected.spec, parameters, parameters.abilities)
+    cells = probabilities[
+        :, expected.responses.person, expected.responses.item, expected.responses.category
+    ]
     np.testing.assert_allclose(likelihood, np.log(cells).sum(axis=1), rtol=1e-8)
 
     # The abilities' density is the standard one, times the Jacobian of a linear map.

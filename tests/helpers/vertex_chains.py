@@ -14,7 +14,7 @@ from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.start import dispersed_start
 
 
-def random_design(seed, n_persons, n_items, n_categories, n_factors=1, missing=0.2):
+def random_design(seed, n_persons, n_items, n_categories, n_factors=1, missing=0.2, **structure):
     rng = np.random.default_rng(seed)
     latent = 2 * rng.normal(size=(n_persons, 1)) + rng.logistic(size=(n_persons, n_items))
     table = np.digitize(latent, np.linspace(-1, 1, n_categories - 1)).astype(float)
@@ -22,7 +22,7 @@ def random_design(seed, n_persons, n_items, n_categories, n_factors=1, missing=0
     table[:2] = [[0], [n_categories - 1]]
     free = rng.random((n_items, n_factors)) < 0.7
     free[:, 0] = free[:2] = True
-    return design_from_table(table, free)
+    return design_from_table(table, free, **structure)
 
 
 def tuned_sampler(design, kind="dense", seed=0):
@@ -50,4 +50,4 @@ def tuned_sampler(design, kind="dense", seed=0):
 def raw_draws(design, kind="dense", n_draws=20_000, sweeps=8, seed=0):
     """Unaligned `Parameters` with (chain, draw) axes."""
     vectors = tuned_sampler(design, kind, seed).draw(n_draws, sweeps, False)[0]
-    return design.unpack(vectors[None])
+    return design.spec.unpack(vectors[None])

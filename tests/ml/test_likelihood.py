@@ -1,9 +1,8 @@
 """The marginal likelihood and its derivatives, against brute force."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
+from helpers.designs import changed
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, sparse, stats
@@ -32,10 +31,10 @@ def random_case(seed, free, n_categories, missing, n_persons=14):
     table[2:][rng.random(table[2:].shape) < missing] = np.nan
     table[0], table[1] = 0, 1
     design = design_from_table(table, free)
-    intercepts = -np.cumsum(rng.uniform(0.3, 1.2, design.thresholds.shape), axis=1) + 1
+    intercepts = -np.cumsum(rng.uniform(0.3, 1.2, design.spec.thresholds.shape), axis=1) + 1
     return design, Parameters(
-        np.where(design.thresholds, intercepts, np.nan),
-        rng.uniform(-1.2, 1.2, design.free.shape) * design.free,
+        np.where(design.spec.thresholds, intercepts, np.nan),
+        rng.uniform(-1.2, 1.2, design.spec.map.free.shape) * design.spec.map.free,
         np.eye(design.n_factors),
         np.zeros(0),
     )
@@ -45,9 +44,13 @@ def person_log_likelihoods(design, parameters):
     """Integrate over all factors at once, by a Gauss-Hermite product rule."""
     points, weights = np.polynomial.hermite_e.hermegauss(26)
     index = np.indices((len(points),) * design.n_factors).reshape(design.n_factors, -1).T
-    probabilities = category_probabilities(design, parameters, points[index])
+    probabilities = category_probabilities(design.spec, parameters, points[index])
     logs = np.zeros((design.n_persons, len(index)))
-    np.add.at(logs, design.person, np.log(probabilities[:, design.item, design.response]).T)
+    np.add.at(
+        logs,
+        design.responses.person,
+        np.log(probabilities[:, design.responses.item, design.responses.category]).T,
+    )
     return np.log(np.exp(logs) @ (weights / weights.sum())[index].prod(axis=1))
 
 
@@ -62,9 +65,9 @@ def evaluate(design, parameters, tolerance=1e-9):
 def test_derivatives_match_brute_force_along_any_direction(seed, pattern, n_categories, missing):
     design, parameters = random_case(seed, FREE[pattern], n_categories, missing)
     likelihood, step = MarginalLikelihood(design), 1e-3
-    vector = design.pack(parameters)
+    vector = design.spec.pack(parameters)
     direction = np.random.default_rng(seed).normal(size=len(vector))
-    moved = [design.unpack(vector + k * step * direction) for k in (-1, 0, 1)]
+    moved = [design.spec.unpack(vector + k * step * direction) for k in (-1, 0, 1)]
     before, here, after = (person_log_likelihoods(design, p) for p in moved)
     along = (likelihood.coefficients(moved[2]) - likelihood.coefficients(parameters)) / step
     found = evaluate(design, parameters)
@@ -83,17 +86,20 @@ def test_sparse_tables_and_small_blocks_change_nothing(monkeypatch, pattern, n_c
     expected = evaluate(design, parameters, 1e-5)
     monkeypatch.setattr(patterns, "_SPARSE_BELOW", 2.0)
     monkeypatch.setattr("pymc_fiducial.ml.likelihood._BLOCK_SIZE", 1)
-    assert sparse.issparse(next(Patterns(design).blocks(1)).trials)
+    assert sparse.issparse(next(Patterns(design).blocks(1)).counts)
     for got, wanted in zip(evaluate(design, parameters, 1e-5), expected, strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-8)
 
 
 def test_repeated_cells_are_binomial_counts():
     design, parameters = random_case(1, FREE["one"], 2, 0.0)
-    twice = np.r_[np.arange(len(design.item)), np.arange(30)]
-    response = np.r_[design.response, np.arange(30) % 2]
-    design = replace(
-        design, person=design.person[twice], item=design.item[twice], response=response
+    twice = np.r_[np.arange(len(design.responses)), np.arange(30)]
+    response = np.r_[design.responses.category, np.arange(30) % 2]
+    design = changed(
+        design,
+        person=design.responses.person[twice],
+        item=design.responses.item[twice],
+        category=response,
     )
     expected = person_log_likelihoods(design, parameters).sum()
     assert evaluate(design, parameters).value == pytest.approx(expected, abs=1e-4)
@@ -107,9 +113,10 @@ def test_the_grid_follows_steep_items(slope):
     )
 
     def likelihood(z, person):
-        chances = category_probabilities(design, parameters, np.array([[z]]))[0]
+        chances = category_probabilities(design.spec, parameters, np.array([[z]]))[0]
         return (
-            stats.norm.pdf(z) * chances[range(3), design.response[design.person == person]].prod()
+            stats.norm.pdf(z)
+            * chances[range(3), design.responses.category[design.responses.person == person]].prod()
         )
 
     exact = [
@@ -131,9 +138,13 @@ def test_posteriors_average_over_draws(seed, n_categories):
     found = Patterns(design)
     nodes = marginal.ability_grid(found, draws)
     masses = np.concatenate([w for _, w in marginal.ability_posteriors(found, draws, nodes)])
-    chances = category_probabilities(design, draws, nodes)[:, :, design.item, design.response]
+    chances = category_probabilities(design.spec, draws, nodes)[
+        :, :, design.responses.item, design.responses.category
+    ]
     for person in range(design.n_persons):
-        joint = chances[..., design.person == person].prod(axis=-1) * stats.norm.pdf(nodes[:, 0])
+        joint = chances[..., design.responses.person == person].prod(axis=-1) * stats.norm.pdf(
+            nodes[:, 0]
+        )
         expected = np.mean(joint / joint.sum(axis=1, keepdims=True), axis=0)
         np.testing.assert_allclose(masses[found.of_person[person]], expected, atol=1e-12)
 
@@ -143,8 +154,8 @@ def test_dimension_reduction():
     table = np.zeros((2, 36))
     for n_general in (0, 1, 2):
         free = np.hstack([specific, np.ones((36, n_general))])
-        assert find_clusters(design_from_table(table, free)).dimensions == n_general + 1
+        assert find_clusters(design_from_table(table, free).spec).dimensions == n_general + 1
     with pytest.raises(ValueError, match="12-dimensional integral"):
-        find_clusters(design_from_table(table, specific, lkj_eta=1.0))
+        find_clusters(design_from_table(table, specific, lkj_eta=1.0).spec)
     with pytest.raises(ValueError, match="4-dimensional integral"):
-        find_clusters(design_from_table(table, np.ones((36, 4))))
+        find_clusters(design_from_table(table, np.ones((36, 4))).spec)

@@ -1,14 +1,13 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
+from helpers.designs import changed, regression_design
 from helpers.exact_cases import CASES, exact_design
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.linalg import null_space
 
-from pymc_fiducial.model.design import Design, Labels, design_from_table
+from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.identification import check_design, linked_sets, unidentified
 from pymc_fiducial.model.parameters import Bounds
 
@@ -54,7 +53,9 @@ def test_an_item_that_the_data_cannot_bound_is_named(answers, message):
 def test_one_persons_repeated_trials_count_as_one_respondent():
     design = design_from_table(coin_flips(3))
     with pytest.raises(ValueError, match=r"item 1 \(1 for 2 parameters\)"):
-        check_design(replace(design, person=np.where(design.item == 1, 0, design.person)))
+        check_design(
+            changed(design, person=np.where(design.responses.item == 1, 0, design.responses.person))
+        )
 
 
 def test_an_empty_factor_is_named():
@@ -102,12 +103,12 @@ def test_known_patterns(free, structure, expected):
 def test_any_pattern_agrees_with_the_plain_jacobian(free, correlated):
     free[0] = True, False, False
     design = patterned(free, lkj_eta=1.0 if correlated else None)
-    size = design.thresholds.sum() + free.sum() + 3 * correlated
+    size = design.spec.thresholds.sum() + free.sum() + 3 * correlated
     point = np.random.default_rng(1).uniform(0.1, 0.9, size)
     pairs = np.triu_indices(len(free), 1)
 
     def covariances(vector):
-        _, slopes, correlation, *_ = design.unpack(vector)
+        _, slopes, correlation, *_ = design.spec.unpack(vector)
         return (slopes @ correlation @ slopes.mT)[:, *pairs]
 
     # Central differences are exact here: each covariance is linear in each parameter.
@@ -129,15 +130,9 @@ def test_items_that_share_no_respondent_are_judged_apart():
 
 
 def regression(y, bounds=None, **columns):
-    n = len(y)
-    return Design(
-        person=np.arange(n),
-        item=np.zeros(n, int),
-        response=np.asarray(y, int),
-        free=np.zeros((1, 0), bool),
-        labels=Labels(range(n), ("y",), (), predictors=("constant", *columns)),
-        predictors=np.column_stack([np.ones(n), *columns.values()]),
-        bounds=Bounds(coefficients=bounds),
+    predictors = np.column_stack([np.ones(len(y)), *columns.values()])
+    return regression_design(
+        y, predictors, ("constant", *columns), bounds=Bounds(coefficients=bounds)
     )
 
 
@@ -159,7 +154,7 @@ def test_quasi_separation_names_only_the_coefficient_at_fault():
         check_design(design)
     supports = np.tile([-np.inf, np.inf], (3, 1))
     supports[2, 1] = 5
-    check_design(replace(design, bounds=Bounds(coefficients=supports)))
+    check_design(changed(design, bounds=Bounds(coefficients=supports)))
 
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.booleans()), min_size=1, max_size=6))

@@ -1,10 +1,9 @@
 """Every path of the vertex sampler against laws that are known exactly."""
 
-from dataclasses import replace
-
 import arviz as az
 import numpy as np
 import pytest
+from helpers.designs import changed, regression_design
 from helpers.exact_cases import (
     CASES,
     PROBABILITIES,
@@ -17,7 +16,7 @@ from helpers.exact_cases import (
 from helpers.vertex_chains import raw_draws
 from scipy import special, stats
 
-from pymc_fiducial.model.design import Design, Labels, design_from_table
+from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Bounds, Parameters
 from pymc_fiducial.samplers.chain import sample_design
 
@@ -125,22 +124,17 @@ def test_bounds_truncate_the_law(kind, unbounded_draws):
         tests = [(b[..., 0] < x) & (x < b[..., 1]) for x, b in zip(values, bounds, strict=False)]
         return np.all(tests, axis=(0, -2, -1))
 
-    draws = raw_draws(replace(design, bounds=bounds), kind)
+    draws = raw_draws(changed(design, bounds=bounds), kind)
     assert inside(draws).all()
-    kept = design.pack(free)[inside(free)]
-    for column, expected in zip(design.pack(draws).T, kept.T, strict=True):
+    kept = design.spec.pack(free)[inside(free)]
+    for column, expected in zip(design.spec.pack(draws).T, kept.T, strict=True):
         assert_same_law(column.T, expected, float(az.ess(expected[None])))
 
 
 def regression(predictors, successes, trials, **fields):
     person = np.repeat(np.arange(len(predictors)), trials)
     response = np.concatenate([np.arange(n) < k for k, n in zip(successes, trials, strict=True)])
-    labels = Labels(range(len(predictors)), ("y",), (), predictors=tuple(range(len(predictors[0]))))
-    return Design(
-        *(person, np.zeros_like(person), response.astype(int), np.zeros((1, 0), bool), labels),
-        predictors=np.array(predictors, float),
-        **fields,
-    )
+    return regression_design(response, predictors, rows=person, **fields)
 
 
 @pytest.mark.parametrize(("successes", "trials"), [(3, 10), (1, 2), (1, 200), (4999, 5000)])

@@ -1,6 +1,5 @@
 """The kernels' numerical shortcuts against plain double-precision versions."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -82,17 +81,17 @@ def test_packed_cells_give_the_plain_gradient_and_curvature(seed, n, m, k, n_fac
     sampler.tuning.moves[0], sampler.tuning.accepted[:] = arrays.ITEMS, 0
     while not sampler.tuning.accepted[-1]:
         vectors, abilities, _ = sampler.draw(1, 1, True)
-    point, item = design.unpack(vectors[0]), sampler.numbering.order[-1]
-    cells, exists = design.item == item, np.flatnonzero(design.thresholds[item])
-    x = abilities[0, design.person[cells]][:, design.free[item]]
-    rank = np.searchsorted(exists, design.response[cells])
+    point, item = design.spec.unpack(vectors[0]), sampler.numbering.order[-1]
+    cells, exists = design.responses.item == item, np.flatnonzero(design.spec.thresholds[item])
+    x = abilities[0, design.responses.person[cells]][:, design.spec.map.free[item]]
+    rank = np.searchsorted(exists, design.responses.category[cells])
 
     size = len(exists) + x.shape[1]
     gradient, hessian = np.zeros(size), np.zeros((size, size))
     for column, threshold in enumerate(exists):
         near = (rank == column) | (rank == column + 1)
         rows = np.column_stack([np.eye(len(exists))[[column] * near.sum()], x[near]])
-        slopes = point.slopes[item, design.free[item]]
+        slopes = point.slopes[item, design.spec.map.free[item]]
         chance = special.expit(point.intercepts[item, threshold] + x[near] @ slopes)
         gradient += rows.T @ ((rank[near] > column) - chance)
         hessian += rows.T * (chance * (1 - chance)) @ rows
@@ -110,17 +109,18 @@ def test_the_grid_gives_the_marginal_likelihood_of_items_however_steep(seed, n, 
     design = random_design(seed, n, m, 2)
     sampler, rng = tuned_sampler(design, "integrated"), np.random.default_rng(seed)
     slopes = steepest * np.r_[np.ones(k - 1), rng.uniform(-1, 1, m - k + 1) ** 3]
-    point = design.unpack(np.r_[rng.uniform(-0.5, 0.5, m) * np.hypot(1, slopes), slopes])
+    point = design.spec.unpack(np.r_[rng.uniform(-0.5, 0.5, m) * np.hypot(1, slopes), slopes])
     sampler.probe(sampler.coordinates(sampler.numbering.values(point))[None])
 
     nodes = np.linspace(-9, 9, 1801)
-    table = np.log(category_probabilities(design, point, nodes[:, None]))
+    table = np.log(category_probabilities(design.spec, point, nodes[:, None]))
     chosen = np.zeros((design.n_persons, m, 2))
-    chosen[design.person, design.item, design.response] = 1
+    chosen[design.responses.person, design.responses.item, design.responses.category] = 1
     plain = np.exp(np.tensordot(chosen, table, ((1, 2), (1, 2)))) @ stats.norm.pdf(nodes) * 0.01
     free = sampler.holders.held == 0
     constant = (
-        np.log(2) * len(design.item[free[design.person]]) + free.sum() * np.log(2 * np.pi) / 2
+        np.log(2) * len(design.responses.item[free[design.responses.person]])
+        + free.sum() * np.log(2 * np.pi) / 2
     )
     gridded = sampler.grid.sums[1, -1] - constant
     assert gridded == pytest.approx(np.log(plain[free]).sum(), abs=1e-4 * n)
@@ -128,12 +128,12 @@ def test_the_grid_gives_the_marginal_likelihood_of_items_however_steep(seed, n, 
 
 @given(*sizes, st.booleans(), st.sampled_from(["integrated", "carried"]))
 def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, k, common, kind):
-    design = replace(random_design(seed, n, m, k), common_slope=common)
+    design = random_design(seed, n, m, k, common_slope=common)
     sampler = tuned_sampler(design, kind)
-    rng, thresholds = np.random.default_rng(seed), design.thresholds
+    rng, thresholds = np.random.default_rng(seed), design.spec.thresholds
     intercepts = np.linspace(1, -1, k - 1) + rng.normal(size=(m, 1))
     slopes = rng.uniform(0.5, 3, 1 if common else m)
-    point = design.unpack(np.r_[intercepts[thresholds], slopes])
+    point = design.spec.unpack(np.r_[intercepts[thresholds], slopes])
     centre = sampler.coordinates(sampler.numbering.values(point))
     step = 0.01 * rng.normal(size=len(centre))
     density, gradient = sampler.probe(centre + np.outer([-1, 0, 1], step))
@@ -166,7 +166,7 @@ def test_abilities_drawn_from_the_grid_follow_quadrature(slopes):
     sampler = tuned_sampler(design, "integrated")
     vectors, abilities, _ = sampler.draw(20_000, 0, True)
     nodes = np.linspace(-8, 8, 16_001)
-    logits = design.unpack(vectors[0]).intercepts + np.outer(slopes, nodes)
+    logits = design.spec.unpack(vectors[0]).intercepts + np.outer(slopes, nodes)
     for pattern, responses in enumerate(table[:4, :, None]):
         density = np.nanprod(special.expit((2 * responses - 1) * logits), axis=0)
         density *= stats.norm.pdf(nodes)
@@ -183,7 +183,7 @@ def test_abilities_drawn_from_the_grid_follow_the_explicit_ones():
     for kind in ("integrated", "dense"):
         sampler = tuned_sampler(design, kind)
         vectors, abilities, _ = sampler.draw(4000, 20, True)
-        direction = np.sign(design.unpack(vectors).slopes.sum(axis=1))
+        direction = np.sign(design.spec.unpack(vectors).slopes.sum(axis=1))
         products.append(np.hstack([abilities[..., 0] * direction, abilities[..., 0] ** 2]))
     batches = np.reshape(products, (2, 100, 40, -1)).mean(axis=2)
     assert stats.ttest_ind(*batches, equal_var=False).pvalue.min() > 1e-5

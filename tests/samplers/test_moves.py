@@ -1,6 +1,5 @@
 """Each move of the vertex sampler alone: it keeps the law, and it moves."""
 
-from dataclasses import replace
 from functools import cache
 
 import arviz as az
@@ -27,7 +26,7 @@ PARTS = ("values", "features", "correlation", "slot_column", "slot_person", "slo
 
 #: In the exact cases nearly everyone is in a basis, so these give the joint move more to do.
 ROOMY = {"one_factor": random_design(0, 30, 3, 2, 1), "four_factors": random_design(1, 60, 4, 2, 4)}
-DESIGNS = ROOMY | {"three_correlated": replace(random_design(2, 12, 6, 3, 3), lkj_eta=2.0)}
+DESIGNS = ROOMY | {"three_correlated": random_design(2, 12, 6, 3, 3, lkj_eta=2.0)}
 EXACT = ["two_pl", "two_factor", "graded", "common_slope", "correlated"]
 PAIRS = [(name, move) for name in EXACT for move in MOVES if move not in ("JOINT", "TILTS")]
 PAIRS += [("correlated", "TILTS"), ("three_correlated", "TILTS"), ("three_correlated", "FRAME")]
@@ -98,7 +97,7 @@ def test_the_frame_move_keeps_every_logit(name):
     sampler = tuned_sampler(design)
     sampler.tuning.moves[0] = arrays.FRAME
     vectors, abilities, _ = sampler.draw(30, 1, True)
-    draws = design.unpack(vectors)
+    draws = design.spec.unpack(vectors)
     logits = draws.intercepts[:, None, :, 0] + abilities @ draws.slopes.mT
     assert np.ptp(abilities, axis=0).min() > 0.01
     np.testing.assert_allclose(logits, logits[[0] * 30], atol=1e-4)

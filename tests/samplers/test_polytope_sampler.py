@@ -1,8 +1,7 @@
-from dataclasses import replace
-
 import numba
 import numpy as np
 import pytest
+from helpers.designs import changed, regression_design
 from helpers.exact_cases import assert_exact, exact_design, worst_error
 from helpers.polytopes import assert_same_points, boxed
 from scipy import stats
@@ -46,17 +45,22 @@ def test_incremental_polytopes_equal_qhulls_from_scratch(free):
     design, sampler = sampler_for(free)
     for _ in range(3):
         vectors, abilities, statistics = sampler.draw(1, 3, True)
-        draw, planes, polytopes = design.unpack(vectors[0]), sampler._planes, sampler._polytopes
+        draw, planes, polytopes = (
+            design.spec.unpack(vectors[0]),
+            sampler._planes,
+            sampler._polytopes,
+        )
         on_box = []
         for j, q in enumerate(planes.dimension):
-            own, cells = slice(*planes.start[j : j + 2]), design.item == j
+            own, cells = slice(*planes.start[j : j + 2]), design.responses.item == j
             rows = np.c_[
-                np.ones(cells.sum()), abilities[0, design.person[cells]][:, design.free[j]]
+                np.ones(cells.sum()),
+                abilities[0, design.responses.person[cells]][:, design.spec.map.free[j]],
             ]
-            normals = rows * (2 * design.response[cells, None] - 1)
+            normals = rows * (2 * design.responses.category[cells, None] - 1)
             expected = intersect(*boxed(normals, planes.offsets[own])).vertices
             assert_same_points(polytopes.points[j, : polytopes.size[j], :q], expected, 1e-8)
-            point = np.r_[draw.intercepts[j], draw.slopes[j, design.free[j]]]
+            point = np.r_[draw.intercepts[j], draw.slopes[j, design.spec.map.free[j]]]
             assert np.linalg.norm(expected - point, axis=1).min() < 1e-8
             on_box.append(np.abs(point).max() == 20)
         assert statistics["on_box"][0] == np.mean(on_box)
@@ -90,7 +94,7 @@ def test_large_polytope_moves_keep_the_exact_law_of_a_proportion():
     """Without slopes, a vertex is an end of the Clopper-Pearson interval, each half the time."""
     n, k = 300, 20
     design = design_from_table((np.arange(n) < k)[:, None], np.zeros((1, 1)))
-    start = design.unpack(np.zeros(1))._replace(abilities=np.zeros((n, 1)))
+    start = design.spec.unpack(np.zeros(1))._replace(abilities=np.zeros((n, 1)))
     sampler = PolytopeSampler(design, start, np.random.default_rng(0), 20.0)
     sampler.tune(100)
     shares = stats.logistic.cdf(sampler.draw(1500, 10, False)[0][:, 0])
@@ -138,11 +142,11 @@ PLAIN = design_from_table(TABLE)
     [
         (design_from_table(TABLE + TABLE[::-1]), "graded responses"),
         (design_from_table(TABLE, np.eye(2)[[0, 0, 1, 1]], lkj_eta=1.0), "correlated factors"),
-        (replace(PLAIN, common_slope=True), "a slope that items share"),
-        (replace(PLAIN, free=~PLAIN.free, fixed=np.ones((4, 1))), "slopes fixed"),
-        (replace(PLAIN, predictors=np.ones((30, 1))), "logistic regression"),
-        (replace(PLAIN, bounds=Bounds(slopes=np.tile([0, np.inf], (4, 1, 1)))), "restricted"),
-        (replace(PLAIN, person=PLAIN.person // 2), "several responses"),
+        (design_from_table(TABLE, common_slope=True), "a slope that items share"),
+        (design_from_table(TABLE, np.zeros((4, 1)), fixed=np.ones((4, 1))), "slopes fixed"),
+        (regression_design(TABLE[:, 0], np.ones((30, 1))), "logistic regression"),
+        (changed(PLAIN, bounds=Bounds(slopes=np.tile([0, np.inf], (4, 1, 1)))), "restricted"),
+        (changed(PLAIN, person=PLAIN.responses.person // 2), "several responses"),
         (design_from_table(TABLE, np.ones((4, 8))), r"more than 7 slopes \(item 0 has 8\)"),
     ],
 )

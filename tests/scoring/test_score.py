@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from pymc_fiducial.fits.fit import read_fit
-from pymc_fiducial.marginal import roster
+from pymc_fiducial.marginal import patterns
 from pymc_fiducial.marginal.quantiles import grid_quantiles
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.scoring.reliability import reliability
@@ -166,7 +166,7 @@ def test_scoring_in_groups_on_narrow_grids_changes_nothing(monkeypatch, n_factor
     fit, table = constructed_fit(true_model(40, n_factors, 4), 90, spread=0.3, missing=0.1)
     table.iloc[::9, 2:] = np.nan
     together = score(fit, table)
-    monkeypatch.setattr(roster, "PERSONS_AT_ONCE", 7)
+    monkeypatch.setattr(patterns, "PERSONS_AT_ONCE", 7)
     np.testing.assert_allclose(score(fit, table), together, atol=2e-3)
 
 
@@ -263,7 +263,7 @@ def test_reliability_equals_a_sum_over_all_patterns(n_factors):
     # Half of the sample took only every other item, and some took none.
     table = as_table(truth.draw(500, np.random.default_rng(0))).to_numpy(copy=True)
     table[:200, ::2] = table[400:] = np.nan
-    design = replace(design_from_table(table, truth.design.free), lkj_eta=truth.design.lkj_eta)
+    design = replace(design_from_table(table), spec=truth.design.spec)
     found = reliability(as_fit(design, scattered(truth, 30, 0.0)))
     expected = (exact([[0, 1]] * 6) + exact([[np.nan], [0, 1]] * 3)) / 2
     np.testing.assert_allclose(found["median"], expected, atol=0.003)

@@ -103,7 +103,7 @@ def test_alignment_keeps_every_logit(free):
     plan = Plan(design, "vertex", 20.0, 3)
     aligned = Chain(plan, np.random.default_rng(0)).draw(200, True)[0]
     vectors, abilities, _ = Chain(plan, np.random.default_rng(0)).sampler.draw(200, 3, True)
-    raw = design.unpack(vectors)
+    raw = design.spec.unpack(vectors)
     assert not np.allclose(aligned.slopes, raw.slopes)
     np.testing.assert_allclose(aligned.abilities @ aligned.slopes.mT, abilities @ raw.slopes.mT)
 
@@ -113,9 +113,9 @@ def test_alignment_keeps_every_logit(free):
     [(np.full(150, 1.2), 1000), (np.r_[np.full(6, 0.5), 6, 6, 6], 200), (np.ones(5), 2000)],
     ids=["long", "steep", "short"],
 )
-def test_default_chains_take_enough_sweeps_for_each_draw(slopes, n_persons):
+def test_default_chains_take_enough_sweeps_for_a_draw(slopes, n_persons):
     design = design_of(slopes, n_persons)
-    draws = design.pack(sample_design(design, draws=500, seed=0))
+    draws = design.spec.pack(sample_design(design, draws=500, seed=0))
     assert np.median(diagnose(draws).ess_bulk) > 400
     assert diagnose(draws).ess_bulk.min() > 100
 
@@ -257,5 +257,5 @@ def test_the_cache_key_follows_every_kernel_that_a_sweep_calls(monkeypatch):
 def test_chains_agree_where_a_copied_item_drives_its_slope_to_the_bound():
     table = responses(np.linspace(0.7, 1.7, 5), 1000).to_numpy(float)
     design = design_from_table(np.column_stack([table, table[:, 2]]))
-    draws = design.pack(sample_design(design, draws=500, chains=8, seed=0))
+    draws = design.spec.pack(sample_design(design, draws=500, chains=8, seed=0))
     assert diagnose(draws).r_hat.max() < 1.05

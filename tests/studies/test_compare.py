@@ -79,7 +79,7 @@ def test_fits_of_something_else_are_refused(responses, model, fit):
 
 def test_a_fit_can_stand_for_the_truth(fit):
     truth = as_truth(fit)
-    np.testing.assert_allclose(truth.design.pack(truth.parameters), summary(fit)["median"])
+    np.testing.assert_allclose(truth.design.spec.pack(truth.parameters), summary(fit)["median"])
 
 
 def test_without_maximum_likelihood_the_rest_still_comes():

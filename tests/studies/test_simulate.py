@@ -18,13 +18,13 @@ from pymc_fiducial.studies.truth import TrueModel
 @given(st.sets(st.integers(0, 4), min_size=2), st.floats(-30, 30))
 def test_only_chosen_categories_have_probability(chosen, ability):
     design = design_from_table(np.c_[np.resize(sorted(chosen), 5), range(5)])
-    intercepts = np.where(design.thresholds, [1.5, 0.5, -0.5, -1.5], np.nan)
+    intercepts = np.where(design.spec.thresholds, [1.5, 0.5, -0.5, -1.5], np.nan)
     parameters = Parameters(intercepts, np.full((2, 1), 2.0), np.eye(1), np.zeros(0))
-    chances = category_probabilities(design, parameters, np.array([[ability]]))[0]
+    chances = category_probabilities(design.spec, parameters, np.array([[ability]]))[0]
     assert set(np.flatnonzero(chances[0])) == chosen
     above = np.cumsum(chances[:, :0:-1], axis=1)[:, ::-1]
     expected = special.expit(intercepts + 2 * ability)
-    np.testing.assert_allclose(above[design.thresholds], expected[design.thresholds])
+    np.testing.assert_allclose(above[design.spec.thresholds], expected[design.spec.thresholds])
     np.testing.assert_allclose(chances.sum(axis=1), 1)
     assert set(simulate_responses(design, parameters, np.random.default_rng(0))[::2]) <= chosen
 
@@ -36,7 +36,7 @@ def test_joint_frequencies_follow_the_model():
     points, weights = np.polynomial.hermite_e.hermegauss(40)
     index = np.indices((40, 40)).reshape(2, -1).T
     abilities = points[index] @ np.linalg.cholesky(correlation).T
-    chances = category_probabilities(truth.design, truth.parameters, abilities)
+    chances = category_probabilities(truth.design.spec, truth.parameters, abilities)
     mass = (weights / weights.sum())[index].prod(axis=1)
     expected = np.einsum("q,qa,qb->ab", mass, chances[:, 0], chances[:, 1, :2])
     observed = pd.crosstab(table.item1, table.item2).to_numpy()
@@ -58,12 +58,12 @@ def test_labels_missing_responses_and_seeds():
 
 def test_the_structure_follows_the_arguments():
     slopes = [[1, 0], [1, 0.5], [0, 2]]
-    assert TrueModel([0, 0, 0], slopes).design.free.sum() == 4
-    assert TrueModel([0, 0, 0], slopes, free=True).design.free.all()
-    assert TrueModel([0, 0, 0], slopes, correlation=np.eye(2)).design.correlated
-    assert TrueModel([0, 0, 0], [1, 0, 1]).design.free.all()
-    assert TrueModel([0, 0, 0], 1.3).design.common_slope
-    assert (TrueModel([0, 0, 0], 1.0, free=False).design.fixed_slopes == 1).all()
+    assert TrueModel([0, 0, 0], slopes).design.spec.map.free.sum() == 4
+    assert TrueModel([0, 0, 0], slopes, free=True).design.spec.map.free.all()
+    assert TrueModel([0, 0, 0], slopes, correlation=np.eye(2)).design.spec.population.correlated
+    assert TrueModel([0, 0, 0], [1, 0, 1]).design.spec.map.free.all()
+    assert TrueModel([0, 0, 0], 1.3).design.spec.map.common_slope
+    assert (TrueModel([0, 0, 0], 1.0, free=False).design.spec.map.fixed_slopes == 1).all()
 
 
 @pytest.mark.parametrize(

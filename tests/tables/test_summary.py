@@ -5,14 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers.constructed_fits import constructed_fit, true_model
+from helpers.designs import changed, regression_design
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.metrics import METRICS, metric_values
-from pymc_fiducial.model.design import Labels, design_from_table
+from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Bounds
+from pymc_fiducial.model.spec import Labels
 from pymc_fiducial.studies.truth import TrueModel
 from pymc_fiducial.tables.loading_table import loading_grid
 from pymc_fiducial.tables.notes import limit_notes
@@ -31,14 +33,14 @@ MODELS = {
 
 def made_up_fit(truth, spread=0.03, **changes):
     rng = np.random.default_rng(0)
-    design = replace(truth.draw(300, rng), **changes)
-    centre = design.pack(truth.parameters)
-    draws = design.unpack(rng.normal(centre, spread, (*SHAPE, len(centre))))
+    design = changed(truth.draw(300, rng), **changes)
+    centre = design.spec.pack(truth.parameters)
+    draws = design.spec.unpack(rng.normal(centre, spread, (*SHAPE, len(centre))))
     return Fit(design, draws, "fiducial", False, 20.0)
 
 
 def values(truth, metric):
-    return dict(zip(*metric_values(truth.design, truth.parameters, metric), strict=True))
+    return dict(zip(*metric_values(truth.design.spec, truth.parameters, metric), strict=True))
 
 
 def noted(fit, text, **options):
@@ -107,20 +109,17 @@ def test_rasch_has_one_slope_and_fixed_slopes_have_no_row():
 
 
 def test_an_unused_category_is_reported_and_shifts_no_label():
-    labels = Labels(range(4), ("a", "b", "c"), ("F1",), (1, 2, 3, 4))
-    design = design_from_table([[0, 0, 0], [1, 1, 1], [2, 3, 2], [3, 3, 3]], labels=labels)
-    draws = design.unpack(np.random.default_rng(0).normal(1, 0.05, (*SHAPE, 11)))
+    labels = Labels(("a", "b", "c"), ("F1",), (1, 2, 3, 4))
+    design = changed(design_from_table([[0, 0, 0], [1, 1, 1], [2, 3, 2], [3, 3, 3]]), labels=labels)
+    draws = design.spec.unpack(np.random.default_rng(0).normal(1, 0.05, (*SHAPE, 11)))
     fit = Fit(design, draws, "fiducial", False, 20.0)
     assert noted(fit, "nobody chose category 3$") == ["intercept[b, 2]", "intercept[b, 4]"]
 
 
 def test_a_regression_has_coefficients_only():
-    labels = Labels(range(2), ("y",), (), predictors=("Intercept", "beta[dose]"))
     support = Bounds(coefficients=np.array([[-np.inf, np.inf], [0, np.inf]]))
-    design = design_from_table(
-        [[0], [1]], np.zeros((1, 0)), labels=labels, predictors=np.eye(2), bounds=support
-    )
-    draws = design.unpack(np.abs(np.random.default_rng(0).normal(size=(*SHAPE, 2))))
+    design = regression_design([0, 1], np.eye(2), ("Intercept", "beta[dose]"), bounds=support)
+    draws = design.spec.unpack(np.abs(np.random.default_rng(0).normal(size=(*SHAPE, 2))))
     fit = Fit(design, draws, "fiducial", False, 20.0)
     assert summarize(fit).index.tolist() == ["Intercept", "beta[dose]"]
     assert noted(fit, "sign restriction binds") == ["beta[dose]"]

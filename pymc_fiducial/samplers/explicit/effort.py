@@ -3,22 +3,27 @@
 import numpy as np
 
 from pymc_fiducial.array_types import Floats
-from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.samplers.explicit.arrays import Layout
 
 
-def exchange_rates(design: Design, layout: Layout, extra: Floats | float) -> Floats:
+def exchange_rates(responses: Responses, layout: Layout, extra: Floats | float) -> Floats:
     """Return each group's chance of a basis move: the rarer a response, the more bases matter."""
-    return np.clip(extra + 40 / _rarest(design, layout), 0.15, 1)
+    return np.clip(extra + 40 / _rarest(responses, layout), 0.15, 1)
 
 
-def slice_rates(design: Design, layout: Layout, rejected: Floats) -> Floats:
+def slice_rates(responses: Responses, layout: Layout, rejected: Floats) -> Floats:
     """Return each group's mean number of slice moves, given its share of failed Newton moves."""
-    return np.clip(4 * rejected**2 + 8 / _rarest(design, layout), 0.01, 2)
+    return np.clip(4 * rejected**2 + 8 / _rarest(responses, layout), 0.01, 2)
 
 
-def _rarest(design: Design, layout: Layout) -> Floats:
-    rarest = np.min(design.counts, axis=1, where=design.counts > 0, initial=design.counts.max())
+def _rarest(responses: Responses, layout: Layout) -> Floats:
+    rarest = np.min(
+        responses.counts,
+        axis=1,
+        where=responses.counts > 0,
+        initial=responses.counts.max(),
+    )
     return rarest[layout.column_item[layout.group_columns[:, 0]]]
 
 

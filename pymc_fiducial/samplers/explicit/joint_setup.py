@@ -8,23 +8,24 @@ from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
 from pymc_fiducial.factors.reference import normal_thresholds
 from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import CumulativeLogit
+from pymc_fiducial.model.spec import Feature, ModelSpec
 from pymc_fiducial.samplers.explicit.arrays import Layout
 from pymc_fiducial.samplers.explicit.joint_move import BEND, MOBILITY, Joint
 
+SUPPORTS = frozenset({CumulativeLogit.name, Feature.FACTORS, Feature.BOUNDS})
 _LIGHTER = 1.3  # items are few beside the persons, so they can move faster at little cost in error
 
 
-def can_move_jointly(design: Design, layout: Layout) -> bool:
+def can_move_jointly(spec: ModelSpec, layout: Layout) -> bool:
     """Say whether the move covers a design, whose cells must be dense."""
-    own_slopes = design.free.any(axis=1).all() and not design.fixed_slopes.any()
-    binary = len(layout.column_item) == design.n_items
-    other = design.common_slope or design.correlated or len(layout.column_persons)
-    return bool(own_slopes and binary and not other)
+    supported = spec.features <= SUPPORTS and spec.map.free.any(axis=1).all()
+    return bool(supported and not len(layout.column_persons))
 
 
 def _held_share(design: Design) -> float:
     """Return about what share of the least held factor's abilities the bases keep from moving."""
-    slots = (design.free.sum(axis=1) + 1) @ design.free
+    slots = (design.spec.map.free.sum(axis=1) + 1) @ design.spec.map.free
     return float(1 - np.exp(-slots.min() / design.n_persons))
 
 
@@ -57,15 +58,19 @@ def weigh(joint: Joint, design: Design, layout: Layout, draws: Floats) -> None:
     slopes = np.median(np.abs(draws), axis=0)
     length = np.linalg.norm(slopes, axis=1) / BEND + 1e-9
     cosh, ratio = np.hypot(1, length), length / np.arcsinh(length)
-    weights = design.counts.sum(axis=1) * stats.norm.pdf(normal_thresholds(design).max(axis=1))
+    weights = design.responses.counts.sum(axis=1) * stats.norm.pdf(
+        normal_thresholds(design.responses).max(axis=1)
+    )
     weights /= BEND * cosh
 
-    across = np.where(design.free.sum(axis=1) > 1, ratio, 1.0)
+    across = np.where(design.spec.map.free.sum(axis=1) > 1, ratio, 1.0)
     masses = np.column_stack([cosh**2, *[BEND**2 * across] * design.n_factors]) * weights[:, None]
-    mobility = np.column_stack([np.ones(design.n_items), design.free]) / np.sqrt(1 + masses)
+    mobility = np.column_stack([np.ones(design.n_items), design.spec.map.free]) / np.sqrt(
+        1 + masses
+    )
     joint.items[MOBILITY, :, : design.n_items] = _LIGHTER * mobility[layout.column_item].T
 
     information = 1 + weights @ slopes**2 / design.n_persons
-    for group in symmetric_groups(design):  # the chain wanders through their rotations
+    for group in symmetric_groups(design.spec):  # the chain wanders through their rotations
         information[group] = information[group].mean()
     joint.mobility[:] = information**-0.5

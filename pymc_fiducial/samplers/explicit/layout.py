@@ -6,9 +6,11 @@ import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import bounding_thresholds
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.samplers.explicit.arrays import Layout
-from pymc_fiducial.samplers.explicit.packs import category_columns, pack_cells
+from pymc_fiducial.samplers.explicit.packs import pack_cells
 from pymc_fiducial.samplers.start import whitening
 
 
@@ -20,26 +22,26 @@ class Numbering:
     """
 
     def __init__(self, design: Design) -> None:
+        spec, responses = design.spec, design.responses
         self.design = design
-        self.whitening = None if design.predictors is None else whitening(design)
-        if design.predictors is None:
-            has_column, intercept = design.thresholds, design.thresholds
-            free, fixed = design.free, design.fixed_slopes
-        else:
-            has_column, intercept = np.ones((1, 1), bool), np.zeros((1, 1), bool)
-            free = np.arange(design.predictors.shape[1] + 1)[None] < design.predictors.shape[1]
-            fixed = ~free * float(design.offset is not None)
+        self.whitening = None if responses.predictors is None else whitening(responses)
+        rows = spec.map
+        has_column, intercept = spec.thresholds, rows.free_intercepts
+        free, fixed = rows.free, rows.fixed_slopes
+        if (predictors := responses.predictors) is not None:
+            free = np.arange(predictors.shape[1] + 1)[None] < predictors.shape[1]
+            fixed = ~free * float(responses.offset is not None)
 
         #: Items with the same pattern become neighbours, so that the ability move joins them.
         self.order = np.lexsort((free | (fixed != 0)).T)
-        own = np.hstack([intercept, free & (not design.common_slope)])
+        own = np.hstack([intercept, free & (not spec.map.common_slope)])
         numbers = self._count(own)
         #: (item, threshold) and (item, feature - 1): indices of values, or -1.
         self.intercepts, self.slopes = np.hsplit(numbers, [intercept.shape[1]])
         self.columns = self._count(has_column)
         self.sizes = own.sum(axis=1)[self.order]
-        self.n_free = int(own.sum()) + design.common_slope
-        if design.common_slope:
+        self.n_free = int(own.sum()) + spec.map.common_slope
+        if spec.map.common_slope:
             self.slopes[:] = self.n_free - 1
         self.fixed = fixed[fixed != 0]
         self.slopes[fixed != 0] = self.n_free + np.arange(len(self.fixed))
@@ -54,20 +56,22 @@ class Numbering:
         """Return the sampler's values for one set of parameters."""
         values = np.concatenate([np.empty(self.n_free), self.fixed])
         if self.whitening is None:
-            values[self.intercepts[self.design.thresholds]] = parameters.intercepts[
-                self.design.thresholds
+            values[self.intercepts[self.design.spec.thresholds]] = parameters.intercepts[
+                self.design.spec.thresholds
             ]
-            values[self.slopes[self.design.free]] = parameters.slopes[self.design.free]
+            values[self.slopes[self.design.spec.map.free]] = parameters.slopes[
+                self.design.spec.map.free
+            ]
         else:
             values[: self.n_free] = np.linalg.solve(self.whitening, parameters.coefficients)
         return values
 
     def vectors(self, values: Floats, correlation: Floats) -> Floats:
-        """Turn (draw, value) draws into the vectors of `Design.pack`."""
+        """Turn (draw, value) draws into the vectors of `ModelSpec.pack`."""
         if self.whitening is not None:
             return np.einsum("dv,pv->dp", values, self.whitening)
         values = np.hstack([values, np.zeros((len(values), len(self.fixed) + 1))])
-        return self.design.pack(
+        return self.design.spec.pack(
             Parameters(
                 values[:, self.intercepts], values[:, self.slopes], correlation, values[:, :0]
             )
@@ -77,7 +81,8 @@ class Numbering:
 def lay_out(numbering: Numbering, max_slope: float) -> Layout:
     """Describe a design to the vertex sampler."""
     design, columns, order = numbering.design, numbering.columns, numbering.order
-    if design.correlated and design.fixed_slopes.any():
+    spec = design.spec
+    if spec.population.correlated and spec.map.fixed_slopes.any():
         raise ValueError("Correlated factors need every slope to be either free or zero.")
     per_item = np.sum(columns >= 0, axis=1)[order]
     column_item = np.repeat(order, per_item)
@@ -86,14 +91,14 @@ def lay_out(numbering: Numbering, max_slope: float) -> Layout:
 
     group_columns, group_values = _ranges(per_item), _ranges(numbering.sizes)
     column_block = np.repeat(group_values, per_item, axis=0)
-    if design.common_slope:
+    if spec.map.common_slope:
         group_columns = np.vstack([group_columns, [0, len(terms)]])
         group_values = np.vstack([group_values, [numbering.n_free - 1, numbering.n_free]])
 
-    below, above = category_columns(columns)
+    below, above = bounding_thresholds(columns)
     inner = (below >= 0) & (above >= 0)
     between = np.zeros(len(terms), np.intp)
-    between[below[inner]] = design.counts[inner]
+    between[below[inner]] = design.responses.counts[inner]
 
     packs = pack_cells(design, columns)
     changes = np.flatnonzero(np.diff(terms >= 0, axis=0).any(axis=1)) + 1
@@ -104,15 +109,15 @@ def lay_out(numbering: Numbering, max_slope: float) -> Layout:
         term_value=terms[terms >= 0],
         column_item=column_item,
         column_block=column_block,
-        shared_slot=np.array([numbering.n_free - 1 if design.common_slope else -1]),
+        shared_slot=np.array([numbering.n_free - 1 if spec.map.common_slope else -1]),
         between=between,
         group_columns=group_columns,
         group_values=group_values,
         run_start=np.array(runs),
         max_slope=np.array([max_slope], float),
-        parents=_parents(design),
-        scalable=~design.fixed_slopes.any(axis=0),
-        lkj_eta=np.array([design.lkj_eta or 0.0], float),
+        parents=_parents(spec),
+        scalable=~spec.map.fixed_slopes.any(axis=0),
+        lkj_eta=np.array([spec.population.lkj_eta or 0.0], float),
         **packs._asdict(),
         **_limits(numbering, len(terms)),
     )
@@ -122,16 +127,17 @@ def _ranges(sizes: Ints) -> Ints:
     return np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)])
 
 
-def _parents(design: Design) -> Bools:
+def _parents(spec: ModelSpec) -> Bools:
     """Mark the constant, and every other factor that is free wherever a factor loads."""
-    covered = design.loads.T.astype(int) @ ~design.free == 0
+    covered = spec.map.loads.T.astype(int) @ ~spec.map.free == 0
     np.fill_diagonal(covered, False)
-    return np.ascontiguousarray(np.column_stack([np.ones(design.n_factors, bool), covered]))
+    return np.ascontiguousarray(np.column_stack([np.ones(spec.n_factors, bool), covered]))
 
 
 def _limits(numbering: Numbering, n_columns: int) -> dict[str, Any]:
     """List the design's finite bounds as (column, values, weights, divisor, range)."""
     design, columns, slopes = numbering.design, numbering.columns, numbering.slopes
+    spec = design.spec
     rows: list[tuple[Any, ...]] = []
 
     def bounded(bounds: Floats | None, exists: Any) -> Any:
@@ -140,14 +146,14 @@ def _limits(numbering: Numbering, n_columns: int) -> dict[str, Any]:
         where = exists & np.isfinite(bounds).any(axis=-1)
         return zip(*np.nonzero(where), bounds[where], strict=True)
 
-    for j, k, limits in bounded(design.bounds.intercepts, design.thresholds):
+    for j, k, limits in bounded(spec.bounds.intercepts, spec.thresholds):
         rows.append((columns[j, k], [numbering.intercepts[j, k]], [1.0], -1, limits))
-    for j, d, limits in bounded(design.bounds.slopes, design.free):
+    for j, d, limits in bounded(spec.bounds.slopes, spec.map.free):
         rows.append((columns[j].max(), [slopes[j, d]], [1.0], -1, limits))
-    for j, k, limits in bounded(design.bounds.difficulties, design.thresholds):
+    for j, k, limits in bounded(spec.bounds.difficulties, spec.thresholds):
         rows.append((columns[j, k], [numbering.intercepts[j, k]], [-1.0], slopes[j, 0], limits))
     if numbering.whitening is not None:
-        for p, limits in bounded(design.bounds.coefficients, True):
+        for p, limits in bounded(spec.bounds.coefficients, True):
             rows.append((0, range(numbering.n_free), numbering.whitening[p], -1, limits))
 
     rows.sort(key=lambda row: row[0])

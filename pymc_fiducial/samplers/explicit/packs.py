@@ -7,6 +7,7 @@ import numpy as np
 from pymc_fiducial.array_types import Ints
 from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import bounding_thresholds
 
 # Listing a cell costs about as much as this many empty places in a dense layout.
 _COST_OF_LISTING = 4
@@ -24,26 +25,20 @@ class Packs(NamedTuple):
     positions: np.ndarray
 
 
-def category_columns(columns: Ints) -> tuple[Ints, Ints]:
-    """Return the columns below and above each (item, category), or -1, from (item, threshold)."""
-    none = np.full((len(columns), 1), -1)
-    above = np.hstack([columns, none])
-    for k in reversed(range(columns.shape[1])):
-        above[:, k] = np.where(above[:, k] < 0, above[:, k + 1], above[:, k])
-    return np.hstack([none, columns]), above
-
-
 def pack_cells(design: Design, columns: Ints) -> Packs:
     """Lay out the responses, given the column of each (item, threshold), or -1 for none."""
+    responses = design.responses
     n_columns, n_tiles = columns.max() + 1, -(-design.n_persons // WIDTH)
-    below, above = category_columns(columns)
-    n_cells = np.sum(design.counts * (1 * (below >= 0) + (above >= 0)))
-    sides = [(side.astype(np.int32).take(design.codes), s) for side, s in ((below, 1), (above, -1))]
+    below, above = bounding_thresholds(columns)
+    n_cells = np.sum(responses.counts * (1 * (below >= 0) + (above >= 0)))
+    sides = [
+        (side.astype(np.int32).take(responses.codes), s) for side, s in ((below, 1), (above, -1))
+    ]
 
     if n_columns * design.n_persons < _COST_OF_LISTING * n_cells:
         signs = lane_zeros(n_columns + 1, n_tiles)  # the last row takes what has no column
         for column, sign in sides:
-            signs[column, design.person] = sign
+            signs[column, responses.person] = sign
         if np.count_nonzero(signs[:-1]) == n_cells:  # else a person answered an item twice
             by_tile = lane_zeros(n_tiles * n_columns)
             tiles = signs[:-1].reshape(n_columns, n_tiles, WIDTH).swapaxes(0, 1)
@@ -56,7 +51,7 @@ def pack_cells(design: Design, columns: Ints) -> Packs:
             )
 
     column = np.concatenate([column[column >= 0] for column, _ in sides])
-    person = np.concatenate([design.person[column >= 0] for column, _ in sides])
+    person = np.concatenate([responses.person[column >= 0] for column, _ in sides])
     cell_signs = np.repeat([1, -1], [np.count_nonzero(column >= 0) for column, _ in sides])
     return _list_cells(column, person, cell_signs, n_columns, design.n_persons)
 

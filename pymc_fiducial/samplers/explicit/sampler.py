@@ -6,7 +6,9 @@ from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.lanes import lane_zeros
 from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.explicit import arrays
 from pymc_fiducial.samplers.explicit import joint_setup as joint
 from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, Tuning
@@ -16,6 +18,19 @@ from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
 from pymc_fiducial.samplers.explicit.sweep import run_sweeps
 
+#: Every model that the builders make or the reader recognises.
+SUPPORTS = frozenset(
+    {
+        CumulativeLogit.name,
+        Feature.PREDICTORS,
+        Feature.GRADED,
+        Feature.FACTORS,
+        Feature.CORRELATIONS,
+        Feature.COMMON_SLOPE,
+        Feature.FIXED_SLOPES,
+        Feature.BOUNDS,
+    }
+)
 ACCEPTANCE_STATS = ("ability_acceptance", "basis_acceptance", "item_acceptance")
 _ITEM_SHARE = 0.2  # of sweeps in which an item has its own moves beside the joint one
 
@@ -49,7 +64,7 @@ class VertexSampler:
             item_share=np.ones(1),
             persistence=np.zeros(n_groups),
             slices=np.full(n_groups, 0.1),
-            tilts=np.full(n_factors, 2 * numbering.design.correlated),
+            tilts=np.full(n_factors, 2 * numbering.design.spec.population.correlated),
             tilt_steps=np.full(n_factors, 2 / np.sqrt(max(n_factors, 1) * len(layout.positions))),
             accepted=np.zeros(n_groups),
         )
@@ -66,11 +81,13 @@ class VertexSampler:
         tuning.accepted[:], tuning.item_share[0] = 0, 1
         vectors = self._learn(n_sweeps, 0.1 if self.moves_jointly else 0.5)
         rejected = 1 - tuning.accepted / n_sweeps
-        tuning.slices[:] = slice_rates(self.numbering.design, self.layout, rejected)
-        tuning.exchanges[:] = exchange_rates(self.numbering.design, self.layout, 2 * rejected)
+        tuning.slices[:] = slice_rates(self.numbering.design.responses, self.layout, rejected)
+        tuning.exchanges[:] = exchange_rates(
+            self.numbering.design.responses, self.layout, 2 * rejected
+        )
         tuning.persistence[:] = np.interp(rejected, [0.04, 0.25], [-0.5, 0.0])
-        if self.numbering.design.correlated:
-            self._count_tilts(self.numbering.design.unpack(vectors).correlation)
+        if self.numbering.design.spec.population.correlated:
+            self._count_tilts(self.numbering.design.spec.unpack(vectors).correlation)
         if self.moves_jointly:
             tuning.item_share[0] = _ITEM_SHARE
             self._set_step(self.joint.settings[STEP])
@@ -100,7 +117,7 @@ class VertexSampler:
     def joint_cost(self) -> float:
         """Return the `cost` to expect with the joint move, which is infinite if there is none."""
         design = self.numbering.design
-        if not joint.can_move_jointly(design, self.layout):
+        if not joint.can_move_jointly(design.spec, self.layout):
             return np.inf
         return sweep_cost(self.layout, 2 * joint.pairs_of_steps(design, joint.usual_step(design)))
 
@@ -108,7 +125,7 @@ class VertexSampler:
         """Add a Hamiltonian trajectory to every sweep, with masses to suit these draws."""
         design = self.numbering.design
         self.joint = joint.allocate(self.layout, wanted=True)
-        joint.weigh(self.joint, design, self.layout, design.unpack(vectors).slopes)
+        joint.weigh(self.joint, design, self.layout, design.spec.unpack(vectors).slopes)
         self._set_step(joint.usual_step(design))
         self.tuning.moves[0] |= arrays.JOINT
         self.tune(int(np.clip(4000 / self.cost, 25, 300)))

@@ -16,15 +16,16 @@ def first_state(
 ) -> State:
     """Put a start into the sampler's arrays, with a basis for every block."""
     design = numbering.design
+    responses = design.responses
     features = lane_zeros(numbering.slopes.shape[1] + 1, len(layout.tile_start) - 1)
     features[0, layout.positions] = 1
-    if design.predictors is None or numbering.whitening is None:
+    if responses.predictors is None or numbering.whitening is None:
         assert start.abilities is not None
         features[1:, layout.positions] = start.abilities.T
         basis = _distinct_persons(layout)
     else:
-        features[1:-1, layout.positions] = (design.predictors @ numbering.whitening).T
-        features[-1, layout.positions] = 0 if design.offset is None else design.offset
+        features[1:-1, layout.positions] = (responses.predictors @ numbering.whitening).T
+        features[-1, layout.positions] = 0 if responses.offset is None else responses.offset
         persons, signs = _cells(layout, 0)
         pivots = linalg.qr(features[1:-1, persons], mode="r", pivoting=True)[1]
         basis = [(0, persons[cell], signs[cell]) for cell in pivots[: numbering.n_free]]

@@ -28,19 +28,23 @@ def patterns_if_worthwhile(
 
 def least_integrated_lag(design: Design) -> float:
     """Allow for the holders, who pin their items in a way that even a long pilot can miss."""
-    thresholds = design.thresholds.sum(axis=1)
+    thresholds = design.spec.thresholds.sum(axis=1)
     share = np.sum(thresholds + 1) / design.n_persons
     return float(min(max(1.8 * (thresholds.max() - 1), 12 * share), SLOW_INTEGRATED))
 
 
 def _has_heavy_tails(design: Design, reference: Floats) -> bool:
     """Say whether a steep slope or a weak factor rests on too few persons to be near normal."""
-    if not design.free.any():
+    if not design.spec.map.free.any():
         return False
-    near_threshold = design.counts.sum(axis=1) * stats.norm.pdf(normal_thresholds(design)).max(1)
+    near_threshold = design.responses.counts.sum(axis=1) * stats.norm.pdf(
+        normal_thresholds(design.responses)
+    ).max(1)
     unique = 1 - reference[:, 0] ** 2
     informative = near_threshold * unique**2
-    steep = (informative.sum() if design.common_slope else informative.min()) < _FEW_AT_AN_ITEM
+    steep = (
+        informative.sum() if design.spec.map.common_slope else informative.min()
+    ) < _FEW_AT_AN_ITEM
     by_chance = 4 * np.sqrt(design.n_items / design.n_persons)
     reliability = 1 - 1 / (1 + max(np.sum(1 / unique - 1) - by_chance, 0))
     return bool(steep or design.n_persons * reliability**2 < _FEW_IN_ALL)

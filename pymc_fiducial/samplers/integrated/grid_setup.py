@@ -9,11 +9,22 @@ from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
 from pymc_fiducial.marginal.patterns import distinct_persons
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import CumulativeLogit
+from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.explicit.arrays import Layout, State
 from pymc_fiducial.samplers.integrated import grid as rule
 from pymc_fiducial.samplers.integrated.basis_persons import Holders
 from pymc_fiducial.samplers.integrated.grid import Grid
 
+SUPPORTS = frozenset(
+    {
+        CumulativeLogit.name,
+        Feature.GRADED,
+        Feature.COMMON_SLOPE,
+        Feature.FIXED_SLOPES,
+        Feature.BOUNDS,
+    }
+)
 _MOST_COLUMNS = 100  # the Hamiltonian move's work grows with their square
 _MOST_PACKS = 512
 
@@ -27,7 +38,8 @@ def _most_packs(layout: Layout) -> int:
 
 def can_integrate(design: Design, layout: Layout) -> bool:
     """Say whether a design has one factor on all items, dense cells and a grid of modest size."""
-    if design.n_factors != 1 or not design.loads.all() or len(layout.column_persons):
+    spec = design.spec
+    if not spec.features <= SUPPORTS or not spec.map.loads.all() or len(layout.column_persons):
         return False
     return len(layout.column_item) <= _MOST_COLUMNS and _most_packs(layout) <= _MOST_PACKS
 
@@ -38,7 +50,7 @@ class PatternBlocks:
     def __init__(self, design: Design, layout: Layout, reference: Floats) -> None:
         self._layout, n_columns = layout, len(layout.column_item)
         signs = layout.column_signs.reshape(n_columns, -1)[:, : design.n_persons]
-        example, of_person, _ = distinct_persons(design)
+        example, of_person, _ = distinct_persons(design.responses)
         # Patterns that share a block should have as many gaps, and need the same nodes.
         n_gaps, scores = np.sum(signs == 0, axis=0), reference[layout.column_item, 0] @ signs
         order = np.lexsort([scores[example], n_gaps[example]])

@@ -38,7 +38,9 @@ class IntegratedSampler:
         self.patterns, self.acceptance = patterns, 1.0
         self.state = first_state(numbering, layout, start, rng)
         self.short_test = numbering.design.n_items < _SHORT
-        exchanges = exchange_rates(numbering.design, layout, 1 if self.short_test else 0.2)
+        exchanges = exchange_rates(
+            numbering.design.responses, layout, 1 if self.short_test else 0.2
+        )
         self.grid, self.holders = patterns.allocate(self.state, exchanges)
         self.work = scratch(layout, self.state, least_packs=size // WIDTH + 1)
         self.work.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly

@@ -6,11 +6,14 @@ from scipy import special
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.compiled.random import seed_state
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.polytope.cutting import MAX_DIMENSION, HalfSpaces, allocate
 from pymc_fiducial.samplers.polytope.gibbs import Persons, Record, run
 from pymc_fiducial.samplers.polytope.vertices import run_with_room
 
+SUPPORTS = frozenset({CumulativeLogit.name, Feature.FACTORS})
 #: Vertices come from cutting the box, so they are exact to about 1e-16 times its size.
 LARGEST_BOX = 1e6
 
@@ -38,29 +41,32 @@ class PolytopeSampler:
     @staticmethod
     def check(design: Design) -> None:
         """Raise a ValueError if the sampler does not cover this model."""
-        reason = _not_covered(design)
-        if reason is not None:
-            raise ValueError(
-                f'method="polytope" does not cover {reason}. It is for binary items with free '
-                'slopes on uncorrelated factors. Use the default, method="vertex".'
-            )
+        subject = 'method="polytope"'
+        advice = (
+            "It is for binary items with free slopes on uncorrelated factors. Use the default, "
+            'method="vertex".'
+        )
+        design.spec.require(SUPPORTS, subject, advice)
+        if (reason := _too_large(design)) is not None:
+            raise ValueError(f"{subject} does not cover {reason}. {advice}")
 
     def __init__(
         self, design: Design, start: Parameters, rng: np.random.Generator, max_slope: float
     ) -> None:
+        responses = design.responses
         if not 0 < max_slope <= LARGEST_BOX:
             raise ValueError(
                 f'method="polytope" needs a max_slope above 0 and at most {LARGEST_BOX:g} for its '
                 f"box, not {max_slope!r}."
             )
         assert start.abilities is not None
-        axis = np.cumsum(design.free, axis=1) * design.free
-        by_item = np.lexsort((design.person, design.item))
-        by_person = np.lexsort((design.item, design.person))
+        axis = np.cumsum(design.spec.map.free, axis=1) * design.spec.map.free
+        by_item = np.lexsort((responses.person, responses.item))
+        by_person = np.lexsort((responses.item, responses.person))
         self._planes = _half_spaces_around(design, start, by_item, axis, max_slope, rng)
         self._persons = Persons(
-            start=_starts(design.person, design.n_persons),
-            item=design.item[by_person].astype(np.int64),
+            start=_starts(responses.person, design.n_persons),
+            item=responses.item[by_person].astype(np.int64),
             plane=np.argsort(by_item)[by_person].astype(np.int64),
             axis=np.ascontiguousarray(axis, np.int64),
             abilities=np.array(start.abilities, float, order="C"),
@@ -88,7 +94,7 @@ class PolytopeSampler:
         Returns
         -------
         vectors : (draw, parameter) array
-            In the order of `Design.pack`, not aligned.
+            In the order of `ModelSpec.pack`, not aligned.
         abilities : (draw, person, factor) array or None
         stats : dict
             ``on_box``: for each draw, the share of items whose vertex lies on the box.
@@ -112,28 +118,16 @@ class PolytopeSampler:
         return record
 
 
-def _not_covered(design: Design) -> str | None:
-    """Name the first feature of the model that the sampler cannot handle."""
-    features = {
-        "logistic regression": design.predictors is not None,
-        "graded responses": design.ordinal,
-        "correlated factors": design.correlated,
-        "a slope that items share": design.common_slope,
-        "slopes fixed at a value other than zero": design.fixed_slopes.any(),
-        "parameters with a restricted support, such as positive slopes": any(
-            bound is not None and np.isfinite(bound).any() for bound in design.bounds
-        ),
-        "several responses of one person to one item": len(design.item)
-        > len(np.unique(design.person.astype(np.int64) * design.n_items + design.item)),
-    }
-    for feature, present in features.items():
-        if present:
-            return feature
-    n_slopes = design.free.sum(axis=1)
+def _too_large(design: Design) -> str | None:
+    """Name what exceeds one cell for each person and item, or the polytopes' dimensions."""
+    cells = design.responses.person.astype(np.int64) * design.n_items + design.responses.item
+    if len(np.unique(cells)) < len(cells):
+        return "several responses of one person to one item"
+    n_slopes = design.spec.map.free.sum(axis=1)
     if n_slopes.max() >= MAX_DIMENSION:
         return (
             f"items with more than {MAX_DIMENSION - 1} slopes (item "
-            f"{design.labels.items[n_slopes.argmax()]!r} has {n_slopes.max()})"
+            f"{design.spec.labels.items[n_slopes.argmax()]!r} has {n_slopes.max()})"
         )
     return None
 
@@ -148,14 +142,14 @@ def _half_spaces_around(
 ) -> HalfSpaces:
     """Draw half-spaces, for the cells in `order`, that all contain the start."""
     assert start.abilities is not None
-    person, item = design.person[order], design.item[order]
+    person, item = design.responses.person[order], design.responses.item[order]
     normals = np.zeros((len(order), axis.max(initial=0) + 1))
     points = np.zeros((design.n_items, normals.shape[1]))
     for factor, axes in enumerate(axis.T):
         normals[np.arange(len(order)), axes[item]] = start.abilities[person, factor]
         points[np.arange(design.n_items), axes] = start.slopes[:, factor]
     normals[:, 0], points[:, 0] = 1.0, start.intercepts[:, 0]
-    normals *= 2.0 * design.response[order, None] - 1.0
+    normals *= 2.0 * design.responses.category[order, None] - 1.0
     heights = np.sum(normals * np.clip(points, -0.9 * box, 0.9 * box)[item], axis=1)
     log_share = special.log_expit(heights) - rng.standard_exponential(len(order))
     return HalfSpaces(
@@ -163,7 +157,7 @@ def _half_spaces_around(
         offsets=log_share - np.log(-np.expm1(log_share)),
         suspect=np.zeros(len(order), bool),
         start=_starts(item, design.n_items),
-        dimension=design.free.sum(axis=1, dtype=np.int64) + 1,
+        dimension=design.spec.map.free.sum(axis=1, dtype=np.int64) + 1,
         box=np.array([box], float),
     )
 
@@ -174,7 +168,7 @@ def _starts(groups: Ints, n_groups: int) -> Ints:
 
 def _cost(design: Design) -> float:
     """Count the work on each cell's vertices, and on rebuilding a polytope for each facet."""
-    q = design.free.sum(axis=1) + 1
-    cells = design.counts.sum(axis=1)
+    q = design.spec.map.free.sum(axis=1) + 1
+    cells = design.responses.counts.sum(axis=1)
     vertices = 2.0**q  # on average, as many as a cube has
     return float(np.sum(cells * (0.06 + 0.001 * vertices * q**2) + 0.035 * vertices * q**4))

@@ -1,0 +1,68 @@
+"""Observed responses, apart from any model for them."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from pymc_fiducial.array_types import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """One **cell** for each response, with the user's labels.
+
+    A missing response has no cell. A person may have no cell at all, or several for one binary
+    item (a binomial count). In a logistic regression the "persons" are the rows of `predictors`.
+    """
+
+    person: Ints  #: (cell,)
+    item: Ints  #: (cell,)
+    category: Ints  #: (cell,), a position in `categories`
+    persons: Any  #: any sized sequence, such as a range or a pandas index
+    items: tuple[Hashable, ...]
+    categories: tuple[Hashable, ...] = (0, 1)
+    predictors: Floats | None = None  #: (person, predictor), any constant column included
+    offset: Floats | None = None  #: (person,), added to the logits
+
+    def __len__(self) -> int:
+        return len(self.item)
+
+    @cached_property
+    def codes(self) -> Ints:
+        """(cell,): its flat position in any (item, category) table."""
+        return self.item.astype(np.intp, copy=False) * len(self.categories) + self.category
+
+    @cached_property
+    def counts(self) -> Ints:
+        """(item, category): how often each category was chosen."""
+        width = len(self.categories)
+        return np.bincount(self.codes, minlength=len(self.items) * width).reshape(-1, width)
+
+    @cached_property
+    def answered(self) -> Ints:
+        """(person,): the number of each person's responses."""
+        return np.bincount(self.person, minlength=len(self.persons))
+
+    def select(self, persons: Ints) -> Self:
+        """Return the responses of some persons, who may repeat and are numbered anew."""
+        by_person, starts = self._by_person
+        counts = self.answered[persons]
+        person = np.repeat(np.arange(len(persons)), counts)
+        shifts = starts[persons] - (np.cumsum(counts) - counts)
+        cells = by_person[np.arange(len(person)) + shifts[person]]
+        return replace(
+            self,
+            person=person,
+            item=self.item[cells],
+            category=self.category[cells],
+            persons=range(len(persons)),
+            predictors=None if self.predictors is None else self.predictors[persons],
+            offset=None if self.offset is None else self.offset[persons],
+        )
+
+    @cached_property
+    def _by_person(self) -> tuple[Ints, Ints]:
+        return np.argsort(self.person, kind="stable"), np.cumsum(self.answered) - self.answered

@@ -1,0 +1,191 @@
+"""A model's specification: its item families, parameter map and population. It holds no data."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.model.families import CumulativeLogit, ItemFamily
+from pymc_fiducial.model.parameter_map import ParameterMap
+from pymc_fiducial.model.parameters import Bounds, Parameters
+from pymc_fiducial.model.population import Population
+
+
+class Feature(StrEnum):
+    """What a model can have beyond binary items with their own parameters on one factor.
+
+    A sampler or fast path lists those that it supports, so none takes a new one by default.
+    """
+
+    PREDICTORS = "logistic regression"
+    GRADED = "graded responses"
+    FACTORS = "several factors"
+    CORRELATIONS = "correlated factors"
+    COMMON_SLOPE = "a slope that items share"
+    TIES = "tied parameters other than one common slope"
+    FIXED_SLOPES = "slopes fixed at a value other than zero"
+    FIXED_INTERCEPTS = "fixed intercepts"
+    BOUNDS = "parameters with a restricted support, such as positive slopes"
+
+
+class Labels(NamedTuple):
+    """The user's names along each axis of the parameters."""
+
+    items: tuple[Hashable, ...]
+    factors: tuple[Hashable, ...]
+    categories: tuple[Hashable, ...] = (0, 1)  #: threshold ``k`` is named after category ``k + 1``
+    predictors: tuple[Hashable, ...] = ()
+
+
+class Format(NamedTuple):
+    """The items of one family that have equally many categories."""
+
+    family: ItemFamily
+    items: Ints  #: (item,)
+    categories: Ints  #: (category, item): their positions on the test's scale
+
+    @property
+    def thresholds(self) -> Ints:
+        """(logit, item): the threshold of each logit."""
+        return self.categories[1:] - 1
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSpec:
+    """What a model says of any responses.
+
+    An item's logit at a threshold is its intercept there, plus its slopes times the abilities. A
+    logistic regression is one item without factors, whose logit gains its coefficients times the
+    responses' predictors.
+    """
+
+    families: tuple[ItemFamily, ...]  #: (item,)
+    possible: Bools  #: (item, category): the categories that each item has
+    map: ParameterMap
+    population: Population
+    labels: Labels
+    bounds: Bounds = field(default_factory=Bounds)
+
+    @property
+    def n_items(self) -> int:
+        """The number of items."""
+        return len(self.families)
+
+    @property
+    def n_factors(self) -> int:
+        """The number of factors."""
+        return self.population.n_factors
+
+    @property
+    def ordinal(self) -> bool:
+        """Whether the scale has more than two categories."""
+        return len(self.labels.categories) > 2
+
+    @cached_property
+    def thresholds(self) -> Bools:
+        """(item, threshold): which exist."""
+        return thresholds_between(self.possible)
+
+    @cached_property
+    def logit_numbers(self) -> Ints:
+        """(item, threshold): each one's place in ``intercepts[thresholds]``, or -1."""
+        return self.thresholds.cumsum().reshape(self.thresholds.shape) * self.thresholds - 1
+
+    @cached_property
+    def formats(self) -> list[Format]:
+        """The items, in the sets that a family's methods can take at once."""
+        members: dict[tuple[ItemFamily, int], list[int]] = {}
+        for item, key in enumerate(zip(self.families, self.possible.sum(axis=1), strict=True)):
+            members.setdefault(key, []).append(item)
+        return [
+            Format(family, np.array(items), np.nonzero(self.possible[items])[1].reshape(-1, k).T)
+            for (family, k), items in members.items()
+            if k
+        ]
+
+    @cached_property
+    def features(self) -> frozenset[str]:
+        """The names of its families, and each `Feature` that it has."""
+        rows, fixed = self.map, self.thresholds & ~self.map.free_intercepts
+        present = {
+            Feature.PREDICTORS: self.labels.predictors,
+            Feature.GRADED: self.ordinal,
+            Feature.FACTORS: self.n_factors > 1,
+            Feature.CORRELATIONS: self.population.correlated,
+            Feature.COMMON_SLOPE: rows.common_slope,
+            Feature.TIES: rows.shared.any() and not rows.common_slope,
+            Feature.FIXED_SLOPES: rows.fixed_slopes.any(),
+            Feature.FIXED_INTERCEPTS: fixed.any() and self.n_factors,
+            Feature.BOUNDS: any(x is not None and np.isfinite(x).any() for x in self.bounds),
+        }
+        names = {family.name for family in self.families}
+        return frozenset(names | {feature for feature in Feature if present[feature]})
+
+    def require(self, supported: frozenset[str], subject: str, advice: str = "") -> None:
+        """Raise a ValueError that names the features which are not `supported`."""
+        if lacking := sorted(self.features - supported):
+            raise ValueError(f"{subject} does not cover {', or '.join(lacking)}. {advice}".strip())
+
+    def select(self, items: Any = slice(None), possible: Bools | bool = True) -> Self:
+        """Keep some items and, of their categories, those marked."""
+        items = np.arange(self.n_items)[items]
+        possible = self.possible[items] & possible
+        return replace(
+            self,
+            families=tuple(self.families[j] for j in items),
+            possible=possible,
+            map=self.map.select(items, thresholds_between(possible)),
+            labels=self.labels._replace(items=tuple(self.labels.items[j] for j in items)),
+            bounds=self.bounds.select(items),
+        )
+
+    def pack(self, parameters: Parameters) -> Floats:
+        """List the free parameters: the map's, the coefficients, then the correlations."""
+        parts = (
+            self.map.parameters(parameters.intercepts, parameters.slopes),
+            parameters.coefficients,
+            parameters.correlation[..., *self.population.pairs],
+        )
+        return np.concatenate(parts, axis=-1)
+
+    def unpack(self, vector: Floats) -> Parameters:
+        """Invert `pack`, keeping the leading axes."""
+        ends = np.cumsum([self.map.size, len(self.labels.predictors)])
+        own, coefficients, pairs = np.split(vector, ends, axis=-1)
+        return Parameters(*self.map.rows(own), self.population.correlation(pairs), coefficients)
+
+
+def thresholds_between(possible: Bools) -> Bools:
+    """Mark threshold ``k`` where an item has category ``k + 1`` and a lower one."""
+    return possible[:, 1:] & np.logical_or.accumulate(possible, axis=1)[:, :-1]
+
+
+def specify(
+    labels: Labels,
+    possible: Bools,
+    free: Bools,
+    *,
+    fixed: Floats | None = None,
+    common_slope: bool = False,
+    lkj_eta: float | None = None,
+    bounds: Bounds | None = None,
+    family: ItemFamily = CumulativeLogit(),  # noqa: B008
+) -> ModelSpec:
+    """Specify items with free intercepts and the (item, factor) `free` slopes, or a regression.
+
+    The other slopes are `fixed`, by default at zero. Factors correlate if `lkj_eta` is given.
+    """
+    thresholds = thresholds_between(possible)
+    rows = ParameterMap.from_patterns(
+        np.where(thresholds, 0.0, np.nan),
+        thresholds & (not labels.predictors),
+        np.zeros(free.shape) if fixed is None else fixed,
+        free,
+        free & common_slope,
+    )
+    population = Population(free.shape[1], lkj_eta is not None, lkj_eta)
+    return ModelSpec((family,) * len(free), possible, rows, population, labels, bounds or Bounds())
