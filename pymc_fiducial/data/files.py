@@ -1,99 +1,168 @@
-"""The cells of a text, Excel or SPSS file, under the names in its header."""
+"""The cells of a file, by one library call for each format."""
 
+import codecs
 import csv
 import io
+import json
 import re
-from collections import Counter
-from contextlib import suppress
+from collections.abc import Collection
 from importlib import import_module
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import ZipFile
 
-import numpy as np
 import pandas as pd
+from pandas.io.common import get_handle
 
-from pymc_fiducial.data.cell_values import parse, tidy
+from pymc_fiducial.data.cell_values import UNCALCULATED, tidy
+from pymc_fiducial.data.header import Rows, under_header
 from pymc_fiducial.messages import listing
 
-_EXCEL = {".xlsx", ".xlsm", ".xls", ".ods"}
-_SPSS = {".sav", ".zsav"}
+UTF_8 = "utf-8-sig"
 # In order of preference, since the later ones are the likelier to occur inside a cell.
 _DELIMITERS = "\t;|,"
-_LINES_SAMPLED = 200
-
-#: Each row's cells, by its line number.
-type Rows = dict[int, list[Any]]
+_JSON = re.compile(r'\s*(\{\s*"|\[\s*[{\[])')
 
 
 def read_cells(
-    path: Path, header: bool, header_line: int | None, sheet: str | int | None, encoding: str
-) -> pd.DataFrame:
-    """Return a file's cells as saved, indexed by line or row number. A blank one is "" or NaN."""
+    source: Path | pd.DataFrame,
+    header: bool,
+    header_line: int | None,
+    skip: Collection[int],
+    sheet: str | int | None,
+    encoding: str,
+) -> tuple[pd.DataFrame, str | None]:
+    """Return the cells as saved, indexed by line, row or case, and any column of row labels."""
+    content = _read(source, sheet, encoding) if isinstance(source, Path) else source
+    if isinstance(content, pd.DataFrame):
+        labelled = content.index.name is not None or not isinstance(content.index, pd.RangeIndex)
+        if labelled:
+            labels = content.index.to_flat_index().rename(content.index.name or "")
+            content = content.set_axis(labels).reset_index(allow_duplicates=True)
+        cells = content.set_axis(list(map(tidy, content.columns)), axis=1).astype(object)
+        cells.index = pd.RangeIndex(1, len(cells) + 1, name="case")
+        return cells[~cells.index.isin(skip)], cells.columns[0] if labelled else None
+    unit, rows = content
+    cells = under_header({k: row for k, row in rows.items() if k not in skip}, header, header_line)
+    return cells.rename_axis(unit), None if cells.columns[0] else ""
+
+
+def _read(path: Path, sheet: str | int | None, encoding: str) -> pd.DataFrame | tuple[str, Rows]:
     suffix = path.suffix.lower()
-    if suffix in _SPSS:
-        return _read_spss(path)
-    rows = _read_sheet(path, sheet) if suffix in _EXCEL else _read_text(path, encoding)
-    top = _top_line(rows, header, header_line)
-    cells = _from_top(rows, top, header)
-    if header and header_line is None:
-        _refuse_responses_as_header(cells, top)
-    _check_names(list(cells.columns), top)
-    return cells.rename_axis("row" if suffix in _EXCEL else "line")
-
-
-def _require(package: str, path: Path) -> Any:
+    if suffix in {".rda", ".rdata", ".rds"}:
+        raise ValueError("R's own format is not read. Save the table with write.csv in R.")
+    name, reader = _FORMATS.get(suffix, ("a text", _text))
     try:
-        return import_module(package)
-    except ImportError as error:
-        raise ImportError(
-            f"Reading {path.name} needs {package}: pip install 'pymc-fiducial[files]'"
-        ) from error
-
-
-def _read_spss(path: Path) -> pd.DataFrame:
-    pyreadstat = _require("pyreadstat", path)
-    with path.open("rb") as file:
-        try:
-            cells, _ = pyreadstat.read_sav(file)
-        except pyreadstat.ReadstatError as error:
-            raise ValueError(f"It cannot be read as an SPSS file: {error}.") from error
-    return cells.rename(columns=tidy).set_axis(pd.RangeIndex(1, len(cells) + 1, name="case"))
-
-
-def _read_sheet(path: Path, sheet: str | int | None) -> Rows:
-    if path.suffix.lower() in {".xlsx", ".xlsm"}:
-        _require("openpyxl", path)
-    try:
-        book = pd.ExcelFile(path)
-    except (ValueError, BadZipFile) as error:
-        raise ValueError(
-            "It cannot be read as an Excel file. If it is text, name it .csv."
-        ) from error
-    with book:
-        read = pd.read_excel(book, sheet, header=None, dtype=object, keep_default_na=False)
-    sheets = {sheet: read} if sheet is not None else read
-    # Notes fill one column at most, and are no candidate for the table.
-    tables = {name: cells for name, cells in sheets.items() if cells.shape[1] > 1} or sheets
-    if len(tables) > 1:
-        raise ValueError(f"It has the sheets {listing(tables)}. Choose one with sheet=.")
-    [cells] = tables.values()
-    # pandas gives "" for a blank cell, and NaN for one such as #DIV/0!.
-    return dict(enumerate(np.where(cells.isna(), "#error", cells.values).tolist(), 1))
-
-
-def _read_text(path: Path, encoding: str) -> Rows:
-    try:
-        text = path.read_text(encoding=encoding)
+        content = reader(path, encoding)
+    except (ImportError, FileNotFoundError, PermissionError):
+        raise
     except UnicodeError as error:
         raise ValueError(
             f"It is not text in the encoding {encoding} ({error}). Save it as UTF-8, or pass "
             "encoding=, such as 'cp1252' or 'utf-16'."
         ) from None
+    except Exception as error:  # Each library has its own errors for a damaged file.
+        raise ValueError(f"It cannot be read as {name} file: {error}") from error
+    if isinstance(content, dict):
+        return "row", _chosen_sheet(content, sheet)
+    if isinstance(content, str):
+        is_json = suffix in {".json", ".jsonl", ".ndjson"} or _JSON.match(content)
+        return _json(content) if is_json else ("line", _split(content))
+    return content
+
+
+def _require(package: str) -> Any:
+    try:
+        return import_module(package)
+    except ImportError as error:
+        raise ImportError(
+            f"Reading this file needs {package}: pip install 'pymc-fiducial[files]'"
+        ) from error
+
+
+def _spss(path: Path, encoding: str) -> pd.DataFrame:
+    named = None if encoding == UTF_8 else codecs.lookup(encoding).name
+    pyreadstat = _require("pyreadstat")
+    with path.open("rb") as file:
+        return pyreadstat.read_sav(file, encoding=named)[0]
+
+
+def _workbook(path: Path, _: str) -> dict[str, Rows]:
+    """Read with openpyxl itself, since pandas hides error values and uncalculated formulas."""
+    openpyxl = _require("openpyxl")
+
+    def load(data_only: bool) -> dict[str, list[Any]]:
+        with path.open("rb") as file:
+            sheets = openpyxl.load_workbook(file, read_only=True, data_only=data_only).worksheets
+            return {sheet.title: sheet.reset_dimensions() or list(sheet.rows) for sheet in sheets}
+
+    sheets = load(data_only=False)
+    formulas = [
+        (title, cell)
+        for title, rows in sheets.items()
+        for row in rows
+        for cell in row
+        if cell.data_type == "f"
+    ]
+    sheets = load(data_only=True) if formulas else sheets
+    results = [(title, sheets[title][cell.row - 1][cell.column - 1]) for title, cell in formulas]
+    # Programs that cannot calculate store no result, or zeros and a request to calculate.
+    with ZipFile(path) as archive:
+        requested = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+    zeros = requested and not any(cell.value for _, cell in results)
+    values = {
+        title: {k: [cell.value for cell in row] for k, row in enumerate(rows, 1)}
+        for title, rows in sheets.items()
+    }
+    for title, cell in results:
+        if cell.data_type == "n" and (zeros or cell.value is None):
+            values[title][cell.row][cell.column - 1] = UNCALCULATED + cell.coordinate
+    return values
+
+
+def _other_workbook(path: Path, _: str) -> dict[str, Rows]:
+    sheets = pd.read_excel(path, None, header=None, dtype=object, keep_default_na=False)
+    # pandas gives "" for a blank cell, and NaN for any error value.
+    return {
+        title: dict(enumerate(cells.fillna("#ERROR!").to_numpy().tolist(), 1))
+        for title, cells in sheets.items()
+    }
+
+
+def _chosen_sheet(sheets: dict[str, Rows], sheet: str | int | None) -> Rows:
+    titles = list(sheets)
+    if sheet is None:
+        # Notes fill one column at most, and are no candidate for the table.
+        wide = [t for t in titles if any(any(map(tidy, row[1:])) for row in sheets[t].values())]
+        chosen = wide or titles
+    else:
+        chosen = titles[sheet:][:1] if isinstance(sheet, int) else [t for t in titles if t == sheet]
+    if len(chosen) != 1:
+        raise ValueError(f"It has the {listing(titles, noun='sheet')}. Choose one with sheet=.")
+    rows = sheets[chosen[0]]
+    width = max(map(len, rows.values()), default=0)
+    return {k: row + [None] * (width - len(row)) for k, row in rows.items()}
+
+
+def _text(path: Path, encoding: str) -> str:
+    with get_handle(path, "r", encoding=encoding, compression="infer") as file:
+        return io.StringIO(file.handle.read(), newline=None).read().removeprefix("\ufeff")
+
+
+def _json(text: str) -> pd.DataFrame:
+    try:
+        if re.match(r"\s*\{.*\}\s*\n\s*\{", text):
+            return pd.DataFrame([json.loads(line) for line in text.split("\n") if line.strip()])
+        return pd.DataFrame(json.loads(text))
+    except ValueError as error:
+        raise ValueError(f"It cannot be read as JSON with one object a person: {error}") from error
+
+
+def _split(text: str) -> Rows:
     delimiter = _delimiter(text)
     if delimiter == " ":
-        text = re.sub(r"(?m)^ +| +$", "", text)
+        text = re.sub(r"(?m)^ +| +$", "", text.replace("\t", " "))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     rows, line = {}, 1
     try:
@@ -107,75 +176,33 @@ def _read_text(path: Path, encoding: str) -> Rows:
 
 
 def _delimiter(text: str) -> str:
-    """Choose the character that splits the most lines into the same number of cells."""
-    lines = list(islice(filter(str.strip, io.StringIO(text)), _LINES_SAMPLED))
-    votes = {" ": 1}  # One line, such as a title, is no evidence for another character.
-    for delimiter in _DELIMITERS:
-        with suppress(csv.Error):
-            widths = Counter(map(len, csv.reader(lines, delimiter=delimiter)))
-            votes[delimiter] = max((n for width, n in widths.items() if width > 1), default=0)
-    return max(votes, key=votes.__getitem__)
+    """Sniff the first lines, without their quoted text. A space stands for any white space."""
+    start = "".join(islice(filter(str.strip, io.StringIO(text)), 200))
+    lines = re.sub(r""""[^"]*"|["']""", "_", start).strip("\n").split("\n")
+    split = [line for line in lines if re.search(f"[{_DELIMITERS}]", line)]
+    if len(split) < min(len(lines), 2):
+        return " "
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    try:
+        delimiter = sniffer.sniff("\n".join(split), _DELIMITERS).delimiter
+    except csv.Error:  # Titles and notes outweigh a short table, so show it a line from the middle.
+        delimiter = sniffer.sniff(split[len(split) // 2], _DELIMITERS).delimiter
+    if delimiter == "\t" and len({len(line.split()) for line in lines}) == 1:
+        uneven = len({line.count("\t") for line in lines}) > 1
+        if uneven or re.search(r"(?<!\S)\w +\w(?!\S)", lines[-1]):
+            return " "
+    return delimiter
 
 
-def _top_line(rows: Rows, header: bool, header_line: int | None) -> int:
-    """Return the line of the header or, without one, of the first person."""
-    if header_line is not None:
-        if not header or not any(map(tidy, rows.get(header_line, []))):
-            raise ValueError(f"header_line={header_line!r} is no header. Lines count from 1.")
-        return header_line
-    filled = {
-        line: sum(map(bool, map(tidy, row))) for line, row in islice(rows.items(), _LINES_SAMPLED)
-    }
-    most = max(filled.values(), default=0)
-    if most == 0:
-        raise ValueError("It is empty.")
-    # A title leaves most of the table's width blank.
-    return next(line for line, n in filled.items() if (2 * n > most if header else n))
-
-
-def _from_top(rows: Rows, top: int, header: bool) -> pd.DataFrame:
-    """Name the columns, and drop those with neither name nor content."""
-    body = {line: row for line, row in rows.items() if line > top or (line == top and not header)}
-    if not body:
-        raise ValueError("It has a header but no rows below it.")
-    names = [tidy(name) if header else f"item{j + 1}" for j, name in enumerate(rows[top])]
-    one_longer = all(len(row) == len(names) + 1 for row in body.values())
-    if one_longer and any(tidy(row[-1]) for row in body.values()):
-        names.insert(0, "")  # R's write.table gives row names no cell in the header.
-    width = max(j + 1 for j, name in enumerate(names) if name)
-    table = np.full((len(body), width), "", dtype=object)
-    for i, (line, row) in enumerate(body.items()):
-        if len(row) >= width and not any(map(tidy, row[width:])):
-            table[i] = row[:width]
-        elif any(map(tidy, row)):
-            raise ValueError(
-                f"Line {line} has {len(row)} cell{'s' * (len(row) > 1)}, but the header on line "
-                f"{top} names {width} columns. Repair it, or remove it if it is a note."
-            )
-    cells = pd.DataFrame(table, list(body), names[:width], dtype=object, copy=False)
-    used = [bool(name) or any(map(tidy, column.unique())) for name, column in cells.items()]
-    return cells.loc[:, used]
-
-
-def _refuse_responses_as_header(cells: pd.DataFrame, line: int) -> None:
-    """Refuse names that all recur as responses, unless they just number the columns."""
-    values = [parse(name) for name in cells.columns[1:]]
-    numbered = len(values) > 2 and values in ([*range(k, len(values) + k)] for k in (0, 1, 2))
-    below = set(map(parse, pd.unique(cells.values[:_LINES_SAMPLED, 1:].ravel())))
-    if values and not numbered and below.issuperset(values):
-        raise ValueError(
-            f"Line {line} holds responses ({', '.join(cells.columns[:4])}, ...), not the items' "
-            f"names. Pass header=False or, if they are names after all, header_line={line}."
-        )
-
-
-def _check_names(names: list[str], line: int) -> None:
-    otherwise = f"If line {line} is not the header, pass header_line= or header=False."
-    if "" in names[1:]:
-        before = names[names.index("", 1) - 1]
-        raise ValueError(f"The column after {before!r} has no name. Give it one. {otherwise}")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(
-            f"The header has the repeated {listing(repeated, noun='name')}. Give each column its "
-            f"own. {otherwise}"
-        )
+_FORMATS: dict[str, tuple[str, Any]] = {
+    **dict.fromkeys([".xlsx", ".xlsm"], ("an Excel", _workbook)),
+    **dict.fromkeys([".xls", ".xlsb", ".ods"], ("a spreadsheet", _other_workbook)),
+    **dict.fromkeys([".sav", ".zsav"], ("an SPSS", _spss)),
+    **dict.fromkeys(
+        [".sas7bdat", ".xpt"], ("a SAS", lambda p, code: pd.read_sas(p, encoding=code))
+    ),
+    ".dta": ("a Stata", lambda path, _: pd.read_stata(path, convert_categoricals=False)),
+    ".parquet": ("a Parquet", lambda path, _: pd.read_parquet(path)),
+    ".feather": ("a Feather", lambda path, _: pd.read_feather(path)),
+}

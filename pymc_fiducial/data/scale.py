@@ -1,6 +1,7 @@
 """The ordered categories that responses come from: finding them and refusing stray codes."""
 
-from collections.abc import Hashable, Iterable, Sequence
+import re
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -16,6 +17,11 @@ from pymc_fiducial.messages import listing
 #: An item with more distinct values than this is taken for something else, unless declared.
 MOST_CATEGORIES = 21
 _FEWEST_IDENTIFIERS = 8
+PERSON = re.compile(
+    r"(person|student|subj(ect)?|respondent|participant|examinee|candidate|pupil|patient|user|case"
+    r"|[ps]?id|index|unnamed:)s?[ _.-]?(id|no|\d+)?",
+    re.IGNORECASE,
+)
 
 
 class Column(NamedTuple):
@@ -40,8 +46,7 @@ def find_scale(
     known = {value for value in known if position(scale, value) is not None}
     strays = [column for column in columns if not known.issuperset(column.values)]
     if strays:
-        for column in strays:
-            refuse_identifier(column.name, column.values, n_persons)
+        refuse_identifiers({column.name: column.values for column in strays}, n_persons)
         raise ValueError(
             f"Responses must be {_describe(scale, ordinal and categories is None)}, but "
             f"{_holdings(strays, known)}. "
@@ -87,8 +92,8 @@ def _undeclared(columns: Sequence[Column], n_persons: int, ordinal: bool) -> tup
 def _main_run(columns: Sequence[Column], n_persons: int) -> tuple[int, ...]:
     """Return the run of consecutive integers that holds most of the responses."""
     totals: dict[int, int] = {}
+    refuse_identifiers({column.name: column.values for column in columns}, n_persons)
     for column in columns:
-        refuse_identifier(column.name, column.values, n_persons)
         if len(column.values) > MOST_CATEGORIES:
             raise ValueError(
                 f"Item {column.name!r} has {len(column.values):,} distinct values "
@@ -122,14 +127,23 @@ def _merge(orders: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
         ) from None
 
 
-def refuse_identifier(name: Hashable, values: Sequence[Any], n_persons: int) -> None:
-    """Refuse a column that has as many distinct `values` as there are persons."""
-    if len(values) == n_persons >= _FEWEST_IDENTIFIERS and len(set(values)) == n_persons:
-        raise ValueError(
-            f"Column {name!r} differs in every row ({', '.join(map(repr, map(plain, values[:3])))}"
-            f", ...), like an identifier and unlike an item. Pass person={name!r} to "
-            f"pf.read_responses, use responses.set_index({name!r}), or leave the column out."
-        )
+def refuse_identifiers(columns: Mapping[Any, Sequence[Any]], n_persons: int) -> None:
+    """Refuse a column with as many distinct values as persons, unless a few may be ratings."""
+    for name, values in columns.items():
+        if len(values) != n_persons or n_persons < _FEWEST_IDENTIFIERS:
+            continue
+        values = list(map(plain, values))
+        rated = set(values) <= set(range(-10, 11)) and not PERSON.fullmatch(str(name))
+        if rated and values == list(range(values[0], values[-1] + 1)):
+            others = {value for other in columns if other != name for value in columns[other]}
+            rated = len(set(values) - others) <= 2
+        if not rated:
+            raise ValueError(
+                f"Column {name!r} differs in every row ({', '.join(map(repr, values[:3]))}, ...), "
+                f"like an identifier and unlike an item. Pass person={name!r} to "
+                f"pf.read_responses, use responses.set_index({name!r}), or leave the column out. "
+                "If it is an item, name it in items= when reading and its scale in categories=."
+            )
 
 
 def plain(value: Any) -> Any:

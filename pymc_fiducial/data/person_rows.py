@@ -1,0 +1,113 @@
+"""Telling the rows of persons from headings, answer keys, summaries and padding."""
+
+import logging
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_fiducial.array_types import Bools
+from pymc_fiducial.data.cell_values import code, is_quantity, tidy
+from pymc_fiducial.messages import listing
+
+_log = logging.getLogger("pymc.fiducial")
+_KEY = re.compile(r"\W*((answer|scoring|exam|test|master)[ _-]?)?key( \w)?\W*|(correct )?answers?")
+_SUMMARY = re.compile(
+    r"((grand|class|overall|item) )?(totals?|sum|mean|average|median|difficulty|p.values?):?"
+    r"|.*\bcorrect\b.*|points possible|max\w*\.? (score|points|marks)|solutions?"
+)
+_MOST_HEADINGS = 3
+
+#: Each item's codes of some kind, as `code` writes them.
+type Codes = dict[str, set[Any]]
+
+
+def without_padding(cells: pd.DataFrame, identifier: str | None) -> pd.DataFrame:
+    """Drop a survey's import identifiers, and blank rows unless they may be persons."""
+    top = cells.head(_MOST_HEADINGS).to_numpy()
+    imports = [k for k, row in enumerate(top, 1) if any("ImportId" in tidy(x) for x in row)]
+    if imports:
+        _log.info(
+            "Skipped the headings down to %s %d.", cells.index.name, cells.index[imports[0] - 1]
+        )
+        cells = cells.iloc[imports[0] :]
+    blank = np.ones(len(cells), bool)
+    for _, column in cells.items():
+        blank[blank] = [not tidy(cell) for cell in column.to_numpy()[blank]]
+    if blank.all():
+        raise ValueError("It has no responses.")
+    if identifier is not None:
+        return cells[~blank]
+    if not blank.any() or cells.index.name == "case":
+        return cells
+    # Blank rows only at the end are a spreadsheet's padding. Among others, they are persons.
+    lines = listing(cells.index, where=blank, noun=cells.index.name)
+    if blank[: np.flatnonzero(~blank)[-1]].any():
+        _log.info("Kept as persons with no answers: the blank %s.", lines)
+        return cells
+    _log.info("Dropped from the end of the table: the blank %s.", lines)
+    return cells[~blank]
+
+
+def are_persons(answers: pd.DataFrame, labels: pd.DataFrame, keys: Codes, declared: Codes) -> Bools:
+    """Mark the persons. Question texts and a copy of the key are skipped; other rows are refused.
+
+    `answers` are categoricals, and `labels` the other columns, with the identifier first.
+    """
+    unit = answers.index.name
+    odd = np.sum([_unlike_answers(column, declared[x]) for x, column in answers.items()], axis=0)
+    foreign = 2 * odd > max(answers.shape[1], 2)
+    skipped = np.zeros(len(answers), bool)
+    for row in np.flatnonzero(np.logical_and.accumulate(foreign[:_MOST_HEADINGS])):
+        texts = answers.iloc[row].dropna().tolist()
+        varied = 2 * len(set(texts)) > len(texts) or "Response" in texts
+        skipped[row] = varied and all(_kind(text) == "text" for text in texts)
+    for k, (_, column) in enumerate(labels.items()):
+        names = pd.Series([tidy(cell).casefold() for cell in column], dtype=object)
+        for row in np.flatnonzero(names.str.fullmatch(_KEY)):
+            given = answers.iloc[row].items()
+            skipped[row] |= bool(keys) and all(code(x) in keys[name] for name, x in given)
+        if k == 0:
+            called = names.str.fullmatch(_KEY) | names.str.fullmatch(_SUMMARY)
+            foreign |= (called & ~names.duplicated(keep=False)).to_numpy(bool)
+    for row in np.flatnonzero(foreign & ~skipped)[:1]:
+        line, shown = answers.index[row], [*labels.iloc[row, :1], *answers.iloc[row, :3]]
+        raise ValueError(
+            f"{unit.capitalize()} {line} ({', '.join(map(tidy, shown))}, ...) holds no person's "
+            f"answers. If it is a heading, a key or a summary, pass skip_lines={line}; if it is a "
+            "person, rename them or declare their codes in missing=, wrong= or categories=."
+        )
+    if skipped.any():
+        lines = listing(answers.index, where=skipped, noun=unit)
+        _log.info("Skipped as question text or the answer key: %s.", lines)
+    return ~skipped
+
+
+def _kind(value: Any) -> str:
+    text = tidy(value)
+    if re.fullmatch(r"[\d.,]+ ?%|\d*\.\d+", text):
+        return "fraction"
+    if is_quantity(value) and not text.endswith("?"):
+        return "number"
+    return "letter" if len(text) == 1 else "text"
+
+
+def _unlike_answers(column: pd.Series, declared: set[Any]) -> Bools:
+    """Mark the cells that occur once, and are of a rare kind or read like a question."""
+    values, codes = column.cat.categories.tolist(), column.array.codes
+    counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
+    kinds = list(map(_kind, values))
+    rare = {kind for kind in set(kinds) if 2 * counts[np.equal(kinds, kind)].sum() < counts.sum()}
+    usual = max(
+        (len(tidy(x)) for x, n in zip(values, counts, strict=True) if n > 1), default=np.inf
+    )
+
+    def is_question(text: str) -> bool:
+        return text == column.name or text.endswith(("?", ":")) or len(text) > 2 * usual + 10
+
+    odd = [
+        n == 1 and code(x) not in declared and (kind in rare or (kind == "text" and is_question(x)))
+        for x, kind, n in zip(values, kinds, counts, strict=True)
+    ]
+    return np.array([*odd, False])[codes]
