@@ -1,8 +1,8 @@
 """Exact quantiles of tiny data sets, and the one check that every sampler must pass.
 
 The quantiles come from rejection sampling straight from the definition of the set inverse, with
-`effective_draws` draws. Slopes are bounded by 20: their length under the Lemma 1 law, and each
-parameter under the uniform-vertex law.
+`effective_draws` draws; rejection.py makes them. `MAX_SLOPE` bounds the slopes' length under the
+Lemma 1 law, and each parameter under the uniform-vertex law.
 """
 
 import arviz as az
@@ -11,6 +11,7 @@ import numpy as np
 from pymc_fiducial.model.design import design_from_table
 
 PROBABILITIES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+MAX_SLOPE = 20.0
 
 CASES = {
     "common_slope": {
@@ -34,6 +35,7 @@ CASES = {
             [0, 0, 0, 0],
         ],
         "pattern": [[1, 0], [0, 1], [1, 0], [0, 1]],
+        "lkj_eta": 1.0,
         "effective_draws": 28159,
         "quantiles": {
             "intercept[0]": [-4.694, -1.181, -0.01, 1.123, 4.741],
@@ -81,6 +83,7 @@ CASES = {
     "two_factor_uniform_vertex": {
         "responses": [[1, 1, 1], [1, 1, 0], [1, 0, 1], [0, 1, 0], [0, 0, 1], [0, 0, 0]],
         "pattern": [[1, 0], [1, 1], [1, 1]],
+        "law": "uniform vertex",
         "effective_draws": 100355,
         "quantiles": {
             "intercept[0]": [-8.774, -1.191, 0.008, 1.189, 8.593],
@@ -125,6 +128,7 @@ CASES = {
             [0, 0, 0],
         ],
         "pattern": [[1], [1], [1]],
+        "law": "uniform vertex",
         "effective_draws": 100064,
         "quantiles": {
             "intercept[0]": [-5.123, -0.576, 0.459, 1.859, 11.593],
@@ -144,7 +148,7 @@ def exact_design(name):
     table = np.array(case["responses"], dtype=float)
     if case["pattern"] == "common slope":
         return design_from_table(table, common_slope=True)
-    return design_from_table(table, case["pattern"], lkj_eta=1.0 if name == "correlated" else None)
+    return design_from_table(table, case["pattern"], lkj_eta=case.get("lkj_eta"))
 
 
 def quantity(draws, name):
