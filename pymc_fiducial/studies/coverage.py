@@ -13,13 +13,13 @@ import pymc as pm
 
 from pymc_fiducial.arguments import check_at_least, check_max_slope, check_prob
 from pymc_fiducial.builders.priors import Priors
-from pymc_fiducial.fits.metrics import check_metric
 from pymc_fiducial.ml.maximize import check_feasible
 from pymc_fiducial.progress import progress_bar
 from pymc_fiducial.studies.checkpoint import Checkpoint, Finished
 from pymc_fiducial.studies.coverage_table import coverage_table
 from pymc_fiducial.studies.methods import WALD, checked_methods
 from pymc_fiducial.studies.nuts import Nuts
+from pymc_fiducial.studies.quantities import QUANTITIES
 from pymc_fiducial.studies.replicate import Intervals, Study, replicate
 from pymc_fiducial.studies.simulation import as_truth
 from pymc_fiducial.studies.truth import check_sample
@@ -108,7 +108,8 @@ def coverage_study(
     for size in sizes:
         check_sample(size, missing)
     for name in metrics:
-        check_metric(name)
+        if not isinstance(name, str) or name not in QUANTITIES:
+            raise ValueError(f"Unknown metric {name!r}. Choose among {list(QUANTITIES)}.")
     for name, count in {"n_datasets": n_datasets, "draws": draws, "chains": chains}.items():
         check_at_least(name, count, 1)
     check_prob(prob)
@@ -139,6 +140,7 @@ def coverage_study(
         entropy=_entropy(random_seed),
         nuts=Nuts(truth.design, priors) if "bayesian" in methods else None,
     )
+    _ = study.true_values  # Once for all workers, and before a checkpoint is begun.
     finished: Finished = {} if record is None else record.resume(study)
     wanted = [(int(size), index) for size in sizes for index in range(n_datasets)]
     tasks = [task for task in wanted if task not in finished]

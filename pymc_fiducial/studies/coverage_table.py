@@ -11,7 +11,7 @@ from pymc_fiducial.studies.replicate import Intervals, Study
 
 def coverage_table(study: Study, finished: Finished) -> pd.DataFrame:
     """Return the table that `coverage_study` describes."""
-    truth = pd.Series(study.true_values())
+    truth = pd.Series(study.true_values)
     groups: dict[tuple[int, str], list[Intervals]] = {}
     for (n_persons, _), found in finished.items():
         for method in study.methods:

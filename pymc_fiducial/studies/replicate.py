@@ -2,18 +2,17 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from pymc_fiducial.array_types import Floats
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.factors.symmetry import align, symmetric_groups
-from pymc_fiducial.fits.bands import interval_levels
-from pymc_fiducial.fits.metrics import metric_values
+from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.fits.metrics import METRICS
 from pymc_fiducial.ml.maximize import maximize
 from pymc_fiducial.ml.wald import wald
 from pymc_fiducial.model.design import Design
@@ -22,6 +21,7 @@ from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.studies.methods import WALD
 from pymc_fiducial.studies.nuts import Nuts
+from pymc_fiducial.studies.quantities import QUANTITIES, Labelled, Trial
 from pymc_fiducial.studies.truth import TrueModel
 
 #: One method's ``"lower"`` and ``"upper"`` limits for each row of the study (NaN where it has
@@ -47,10 +47,10 @@ class Study:
     entropy: int
     nuts: Nuts | None
 
+    @cached_property
     def true_values(self) -> dict[str, float]:
-        """Return the true value of each row. A row that two metrics share comes once."""
-        design, parameters = self.truth.design, self.truth.parameters
-        tables = [metric_values(design.spec, parameters, metric) for metric in self.metrics]
+        """The true value of each row. A row that two metrics share comes once."""
+        tables = [QUANTITIES[name].true_values(self.truth, self.missing) for name in self.metrics]
         return {
             label: float(value) for table in tables for label, value in zip(*table, strict=True)
         }
@@ -75,10 +75,11 @@ def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
         3, np.uint64
     )
     data_seed, fiducial_seed, nuts_seed = seeds.tolist()
-    rows = {label: row for row, label in enumerate(study.true_values())}
+    rows = {label: row for row, label in enumerate(study.true_values)}
     # One thread of linear algebra keeps sums in one order, wherever this runs.
     with _ONE_AT_A_TIME, _thread_pools().limit(limits=1):
-        design = study.truth.draw(n_persons, np.random.default_rng(data_seed), study.missing)
+        rng = np.random.default_rng(data_seed)
+        design = study.truth.draw(n_persons, rng, study.missing)
         try:
             check_design(design)
         except ValueError as refusal:
@@ -95,10 +96,12 @@ def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
                 seed=fiducial_seed,
                 max_slope=study.max_slope,
             )
-            found["fiducial"] = _percentile_intervals(study, design, rows, draws)
+            fit = Fit(design, draws, "fiducial", False, study.max_slope)
+            found["fiducial"] = _sampled_intervals(study, fit, rows, rng)
         if study.nuts is not None:
             draws, diverged = study.nuts.sample(design, study.draws, study.chains, nuts_seed)
-            found["bayesian"] = _percentile_intervals(study, design, rows, draws)
+            fit = Fit(design, draws, "bayesian", False, None)
+            found["bayesian"] = _sampled_intervals(study, fit, rows, rng)
             if diverged:
                 found["bayesian"]["notes"]["divergences"] = list(rows.values())
     return found
@@ -109,24 +112,27 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _percentile_intervals(
-    study: Study, design: Design, rows: dict[str, int], draws: Parameters
+def _sampled_intervals(
+    study: Study, fit: Fit, rows: dict[str, int], rng: np.random.Generator
 ) -> Intervals:
-    draws, tails = study.orientation(design)(draws), interval_levels(study.prob)
-    tables = [metric_values(design.spec, draws, metric) for metric in study.metrics]
-    limits = [(labels, np.quantile(values, tails, axis=(0, 1))) for labels, values in tables]
-    return _intervals(rows, limits)
+    fit = replace(fit, draws=study.orientation(fit.design)(fit.draws))
+    trial = Trial(fit, study.truth, study.prob, rng)
+    return _intervals(rows, [QUANTITIES[name].limits(trial) for name in study.metrics])
 
 
 def _wald_intervals(study: Study, design: Design, rows: dict[str, int]) -> dict[str, Intervals]:
     maximum, orient = maximize(design, study.max_slope), study.orientation(design)
+    metrics = [name for name in study.metrics if name in METRICS]
+    offered = {
+        label for name in metrics for label in QUANTITIES[name].true_values(study.truth, 0.0)[0]
+    }
+    others = [label for label in rows if label not in offered]
     found = {}
     for method in (method for method in study.methods if method in WALD):
-        tables = [wald(design, maximum, orient, m, WALD[method]) for m in study.metrics]
-        found[method] = _intervals(
-            rows, [(t.labels, np.array(t.limits(study.prob))) for t in tables]
-        )
-        noted: dict[str, set[int]] = {}
+        tables = [wald(design, maximum, orient, m, WALD[method]) for m in metrics]
+        limits = [(table.labels, np.array(table.limits(study.prob))) for table in tables]
+        found[method] = _intervals(rows, [*limits, (others, np.full((2, len(others)), np.nan))])
+        noted = {"the method has no such interval": {rows[label] for label in others}}
         for table in tables:
             for text, marked in table.notes:
                 noted.setdefault(text, set()).update(
@@ -138,7 +144,7 @@ def _wald_intervals(study: Study, design: Design, rows: dict[str, int]) -> dict[
 
 def _intervals(
     rows: dict[str, int],
-    tables: Iterable[tuple[list[str], Floats]],
+    tables: Iterable[Labelled],
     absence: str = "category not chosen",
 ) -> Intervals:
     """Put labelled (2, row) limits in the study's order, and note the rows that have none."""

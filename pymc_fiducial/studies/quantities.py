@@ -1,0 +1,49 @@
+"""What a coverage study can follow: true values, and the limits that the public calls print."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.fits.metrics import METRICS, metric_values
+from pymc_fiducial.studies.truth import TrueModel
+
+type Labelled = tuple[list[str], Floats]  #: row labels, and values with the rows on a last axis
+
+
+class Trial(NamedTuple):
+    """One simulated data set's fit, whose factors point as the truth's do."""
+
+    fit: Fit
+    truth: TrueModel
+    prob: float
+    rng: np.random.Generator
+
+
+class Quantity(NamedTuple):
+    """Some rows of a study. A true value that varies by data set is 0, and taken off the limits."""
+
+    #: The (row,) values, given the share of missing responses. It refuses a truth without them.
+    true_values: Callable[[TrueModel, float], Labelled]
+    #: The (2, row) limits. A row that has none is left out, or is NaN.
+    limits: Callable[[Trial], Labelled]
+
+
+def _true_parameters(metric: str, truth: TrueModel, missing: float) -> Labelled:
+    return metric_values(truth.design.spec, truth.parameters, metric)
+
+
+def _parameter_limits(metric: str, trial: Trial) -> Labelled:
+    labels, values = metric_values(trial.fit.design.spec, trial.fit.draws, metric)
+    return labels, np.quantile(values, interval_levels(trial.prob), axis=(0, 1))
+
+
+#: By the names that `coverage_study` takes as its `metric`.
+QUANTITIES = {
+    name: Quantity(partial(_true_parameters, name), partial(_parameter_limits, name))
+    for name in METRICS
+}
