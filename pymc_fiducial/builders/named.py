@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pymc as pm
 
 from pymc_fiducial.array_types import Bools
@@ -19,8 +18,10 @@ from pymc_fiducial.builders.loading_patterns import (
     exploratory_pattern,
 )
 from pymc_fiducial.builders.priors import Priors, check_priors, lkj_eta
+from pymc_fiducial.data.columns import BACKGROUND
 from pymc_fiducial.data.labels import distinct
 from pymc_fiducial.data.saved import ONLY_FACTOR
+from pymc_fiducial.data.scale import Categories
 from pymc_fiducial.data.validation import check_responses
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
@@ -31,11 +32,16 @@ _log = logging.getLogger("pymc.fiducial")
 _one_factor = partial(exploratory_pattern, n_factors=1)
 
 type ItemLists = Mapping[Any, Iterable[Hashable]]
-type Categories = Iterable[Any] | None
+type Items = Iterable[Hashable] | None
 
 
 def two_pl(
-    responses: Any, *, categories: Categories = None, priors: Priors | None = None
+    responses: Any,
+    *,
+    categories: Categories = None,
+    reverse: Items = None,
+    counts: Any = None,
+    priors: Priors | None = None,
 ) -> pm.Model:
     """Build the two-parameter logistic model.
 
@@ -45,8 +51,13 @@ def two_pl(
     ----------
     responses : DataFrame or array_like
         Persons in rows and items in columns, coded 0 and 1. NaN is a missing response.
-    categories : sequence, optional
-        The two codes, if they are not 0 and 1, such as ``["no", "yes"]``.
+    categories : sequence or mapping, optional
+        The two codes, if they are not 0 and 1, such as ``["no", "yes"]``; or such codes by item.
+    reverse : sequence, optional
+        The items to turn round before fitting. `score` turns new persons' responses likewise.
+    counts : str, Series or array_like, optional
+        How many persons each row stands for: a column's name, a Series matched by label, or an
+        array. Rows are repeated, up to 20 million responses in all.
     priors : mapping, optional
         Distributions for ``"intercept"`` and ``"slope"``, such as ``pm.LogNormal.dist(0, 0.5)``,
         in place of Normal(0, 3) and Normal(0, 2.5). Fiducial sampling keeps only their supports.
@@ -60,11 +71,16 @@ def two_pl(
     >>> with pf.two_pl(responses):
     ...     fiducial = pm.sample(step=pf.FiducialStep())
     """
-    return _build(responses, _one_factor, False, categories, priors)
+    return _build(responses, _one_factor, False, categories, reverse, counts, priors)
 
 
 def graded(
-    responses: Any, *, categories: Categories = None, priors: Priors | None = None
+    responses: Any,
+    *,
+    categories: Categories = None,
+    reverse: Items = None,
+    counts: Any = None,
+    priors: Priors | None = None,
 ) -> pm.Model:
     """Build the graded response model.
 
@@ -75,8 +91,11 @@ def graded(
     responses : DataFrame or array_like
         Persons in rows and items in columns: consecutive integers or ordered categoricals. Items
         may differ in their number of categories. NaN is a missing response.
-    categories : sequence, optional
-        The scale, lowest first, such as ``range(1, 6)``. Any other code is then refused.
+    categories : sequence or mapping, optional
+        The scale, lowest first, such as ``range(1, 6)``; or such scales by item. Any other code is
+        then refused.
+    reverse, counts
+        As in `two_pl`.
     priors : mapping, optional
         As in `two_pl`. Each item's intercepts are kept in descending order.
 
@@ -84,11 +103,16 @@ def graded(
     -------
     pymc.Model
     """
-    return _build(responses, _one_factor, True, categories, priors)
+    return _build(responses, _one_factor, True, categories, reverse, counts, priors)
 
 
 def rasch(
-    responses: Any, *, categories: Categories = None, priors: Priors | None = None
+    responses: Any,
+    *,
+    categories: Categories = None,
+    reverse: Items = None,
+    counts: Any = None,
+    priors: Priors | None = None,
 ) -> pm.Model:
     """Build the Rasch model, with one common slope.
 
@@ -97,14 +121,16 @@ def rasch(
 
     Parameters
     ----------
-    responses, categories, priors
+    responses, categories, reverse, counts, priors
         As in `two_pl`.
 
     Returns
     -------
     pymc.Model
     """
-    return _build(responses, _one_factor, False, categories, priors, common_slope=True)
+    return _build(
+        responses, _one_factor, False, categories, reverse, counts, priors, common_slope=True
+    )
 
 
 def bifactor(
@@ -113,6 +139,8 @@ def bifactor(
     *,
     ordinal: bool = False,
     categories: Categories = None,
+    reverse: Items = None,
+    counts: Any = None,
     priors: Priors | None = None,
 ) -> pm.Model:
     """Build a bifactor model: a factor ``"general"`` and uncorrelated specific factors.
@@ -125,14 +153,22 @@ def bifactor(
         Each specific factor's items, by column label. An item is in one group or in none.
     ordinal : bool, default False
         Whether responses are graded.
-    categories, priors
+    categories, reverse, counts, priors
         As in `two_pl` and `graded`.
 
     Returns
     -------
     pymc.Model
     """
-    return _build(responses, partial(bifactor_pattern, groups=groups), ordinal, categories, priors)
+    return _build(
+        responses,
+        partial(bifactor_pattern, groups=groups),
+        ordinal,
+        categories,
+        reverse,
+        counts,
+        priors,
+    )
 
 
 def confirmatory(
@@ -142,6 +178,8 @@ def confirmatory(
     correlated: bool = True,
     ordinal: bool = False,
     categories: Categories = None,
+    reverse: Items = None,
+    counts: Any = None,
     priors: Priors | None = None,
 ) -> pm.Model:
     """Build a confirmatory factor model.
@@ -156,7 +194,7 @@ def confirmatory(
         Whether the factors correlate. Correlations are not fiducial: they keep their LKJ law.
     ordinal : bool, default False
         Whether responses are graded.
-    categories, priors
+    categories, reverse, counts, priors
         As in `two_pl` and `graded`. ``priors["correlation"]`` is the LKJ shape, by default 1,
         which is uniform over correlation matrices.
 
@@ -165,7 +203,9 @@ def confirmatory(
     pymc.Model
     """
     pattern = partial(confirmatory_pattern, factors=factors)
-    return _build(responses, pattern, ordinal, categories, priors, correlated=correlated)
+    return _build(
+        responses, pattern, ordinal, categories, reverse, counts, priors, correlated=correlated
+    )
 
 
 def exploratory(
@@ -174,6 +214,8 @@ def exploratory(
     *,
     ordinal: bool = False,
     categories: Categories = None,
+    reverse: Items = None,
+    counts: Any = None,
     priors: Priors | None = None,
 ) -> pm.Model:
     """Build an exploratory factor model: every slope is free, and `rotate` turns the draws.
@@ -186,7 +228,7 @@ def exploratory(
         The number of uncorrelated factors, which are named ``"F1"``, ``"F2"`` and so on.
     ordinal : bool, default False
         Whether responses are graded.
-    categories, priors
+    categories, reverse, counts, priors
         As in `two_pl` and `graded`.
 
     Returns
@@ -194,7 +236,7 @@ def exploratory(
     pymc.Model
     """
     pattern = partial(exploratory_pattern, n_factors=n_factors)
-    return _build(responses, pattern, ordinal, categories, priors)
+    return _build(responses, pattern, ordinal, categories, reverse, counts, priors)
 
 
 def _build(
@@ -202,12 +244,16 @@ def _build(
     pattern: Callable[[tuple[Hashable, ...]], Pattern],
     ordinal: bool,
     categories: Categories,
+    reverse: Items,
+    counts: Any,
     priors: Priors | None,
     *,
     common_slope: bool = False,
     correlated: bool = False,
 ) -> pm.Model:
-    checked = check_responses(responses, ordinal=ordinal, categories=categories)
+    checked = check_responses(
+        responses, ordinal=ordinal, categories=categories, reverse=reverse, counts=counts
+    )
     free, factors = pattern(checked.items)
     if len(factors) == 1:
         factors, correlated = (ONLY_FACTOR,), False
@@ -224,7 +270,7 @@ def _build(
 
 def _cautions(design: Design, declared: bool) -> Iterable[str]:
     """Say what the user should know about a design that can be sampled."""
-    spec = design.spec
+    spec, responses = design.spec, design.responses
     items = spec.labels.items
     loose = unidentified(design)
     if loose.any():
@@ -240,14 +286,17 @@ def _cautions(design: Design, declared: bool) -> Iterable[str]:
             f"Nobody who answered {names} answered any other item, so the data do not link them "
             "to the rest, not even in the sign of their slopes. Fit each set by itself."
         )
-    chosen = design.responses.counts > 0
-    inside = np.logical_or.accumulate(chosen, axis=1)
-    inside &= np.logical_or.accumulate(chosen[:, ::-1], axis=1)[:, ::-1]
-    # Without a declared scale, an item whose ends are unchosen may just have fewer categories.
-    if ((declared | inside) & ~chosen).any():
-        yield _unchosen(spec, ~chosen)
-    elif not chosen.all():
-        _log.warning(_unchosen(spec, ~chosen))
+    for item in items:
+        if BACKGROUND.fullmatch(str(item)) and not responses.scale(item).declared:
+            yield (
+                f"Column {item!r} is fitted as an item. If it is not one, drop it: "
+                f"responses.drop(columns={item!r}). If it is, give its codes in categories=."
+            )
+    unchosen = responses.unchosen
+    if (unchosen & (declared | responses.spanned)).any():
+        yield _unchosen(spec, unchosen)
+    elif unchosen.any():
+        _log.warning(_unchosen(spec, unchosen))
 
 
 def _unchosen(spec: ModelSpec, unchosen: Bools) -> str:

@@ -11,10 +11,10 @@ import pandas as pd
 
 from pymc_fiducial.data.answer_key import score_answers
 from pymc_fiducial.data.cell_values import UNCALCULATED, code, is_error, is_quantity, parse, tidy
+from pymc_fiducial.data.columns import plain, refuse_identifiers
 from pymc_fiducial.data.files import UTF_8, read_cells
 from pymc_fiducial.data.labels import as_list, suggestion
 from pymc_fiducial.data.person_rows import Codes, are_persons, without_padding
-from pymc_fiducial.data.scale import plain, refuse_identifiers
 from pymc_fiducial.messages import listing
 
 _NOT_ITEMS = "Name an identifier column in person=, and choose the items with items=."

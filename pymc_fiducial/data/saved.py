@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.data.coding import coding_arrays, coding_coordinates, saved_scales
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Bounds
 from pymc_fiducial.model.responses import Responses
@@ -35,6 +36,7 @@ def coordinates(design: Design) -> dict[str, Any]:
         "person": design.responses.persons,
         "item": labels.items,
         "category": labels.categories,
+        **coding_coordinates(design.responses),
     }
     return coords | ({"factor": labels.factors} if design.n_factors > 1 else {})
 
@@ -47,6 +49,7 @@ def constants(design: Design) -> Arrays:
         "fiducial_format": (FORMAT_VERSION, ()),
         "category_count": (responses.counts, ("item", "category")),
         "response_count": (responses.answered, ("person",)),
+        **coding_arrays(responses),
     }
     if not is_complete(design):
         arrays["response_person"] = (responses.person, ("cell",))
@@ -109,6 +112,7 @@ def saved_design(idata: xr.DataTree) -> Design:
         data.indexes["person"].rename(None),
         tuple(data["item"].values.tolist()),
         tuple(data["category"].values.tolist()),
+        scales=saved_scales(data),
     )
     return Design.of(
         responses,

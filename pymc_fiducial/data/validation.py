@@ -1,6 +1,6 @@
 """Checking a table of responses and listing its observed cells."""
 
-from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -8,14 +8,25 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pymc_fiducial.data.labels import distinct, storable
-from pymc_fiducial.data.scale import Column, find_scale, plain, position
+from pymc_fiducial.array_types import Ints
+from pymc_fiducial.data.columns import Column, observed, refuse_strays
+from pymc_fiducial.data.extreme_codes import refuse_missing_codes
+from pymc_fiducial.data.labels import distinct, storable, suggestion
+from pymc_fiducial.data.orientation import refuse_long, refuse_transposed
+from pymc_fiducial.data.scale import Categories, find_scales
 from pymc_fiducial.messages import listing
-from pymc_fiducial.model.responses import Responses
+from pymc_fiducial.model.responses import Responses, Scale
+
+_MOST_REPEATED = 20_000_000
 
 
 def check_responses(
-    responses: Any, *, ordinal: bool = False, categories: Iterable[Any] | None = None
+    responses: Any,
+    *,
+    ordinal: bool = False,
+    categories: Categories = None,
+    reverse: Any = None,
+    counts: Any = None,
 ) -> Responses:
     """Check the codes in a table of responses, and list its observed cells.
 
@@ -27,31 +38,41 @@ def check_responses(
         Persons in rows and items in columns. NaN, None, ``pd.NA`` and masked cells are missing.
     ordinal : bool, default False
         Whether there may be more than two categories.
-    categories : sequence, optional
-        The scale, lowest first. By default it is 0 and 1 or, if `ordinal`, the consecutive
-        integers or ordered categoricals in the table.
+    categories : sequence or mapping, optional
+        The scale, lowest first, or scales by item. By default it is that of an ordered categorical,
+        or else 0 and 1 or, if `ordinal`, the consecutive integers in the table.
+    reverse : sequence, optional
+        The items whose scale is turned round.
+    counts : str, Series or array_like, optional
+        How often each row is repeated, or the column that says so.
 
     Returns
     -------
     Responses
     """
     frame = as_frame(responses)
-    items = storable(frame.columns)
-    if not items.is_unique:
-        repeated = listing(items[items.duplicated()].unique(), noun="item name")
-        raise ValueError(f"The table has repeated {repeated}. Give each item its own name.")
-    columns = [
-        _observed(name, series) for name, (_, series) in zip(items, frame.items(), strict=True)
-    ]
-    scale = find_scale(columns, len(frame), ordinal, categories)
-    table = np.full(frame.shape[::-1], -1, np.min_scalar_type(-len(scale)))
-    for row, column in zip(table, columns, strict=True):
-        positions = np.array([position(scale, value) for value in column.values], table.dtype)
-        row[column.rows] = positions[column.codes]
-    table = table.T.ravel()
-    cells = np.flatnonzero(table >= 0)
-    (person, item), response = np.divmod(cells, len(items)), table[cells].astype(np.intp)
-    return Responses(person, item, response, distinct(frame.index), tuple(items), scale)
+    refuse_transposed(frame)
+    if counts is not None:
+        frame, counts = _frequencies(frame, counts)
+    columns = _columns(frame)
+    if counts is None:
+        refuse_long(columns, len(frame))
+    shared, scales = find_scales(columns, len(frame), ordinal, categories, reverse)
+    refuse_strays(columns, scales, len(frame), ordinal)
+    checked = _cells(frame.index, columns, shared, scales)
+    if counts is not None:
+        rows = np.repeat(np.arange(len(frame)), counts)
+        checked = replace(checked.select(rows), persons=distinct(checked.persons[rows]))
+    refuse_missing_codes(checked)
+    return checked
+
+
+def coded_like(fitted: Responses, frame: pd.DataFrame) -> Responses:
+    """Code a table with the same items in the same way as `fitted`."""
+    columns = _columns(frame)
+    scales = [fitted.scale(item)._replace(declared=True) for item in fitted.items]
+    refuse_strays(columns, scales, len(frame), ordinal=len(fitted.categories) > 2)
+    return _cells(frame.index, columns, fitted.categories, scales)
 
 
 def as_frame(responses: Any) -> pd.DataFrame:
@@ -84,13 +105,59 @@ def as_frame(responses: Any) -> pd.DataFrame:
     return frame
 
 
-def _observed(name: Hashable, series: pd.Series) -> Column:
-    array = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
-    rows = np.flatnonzero(pd.notna(array))
-    try:
-        codes, values = pd.factorize(array[rows])
-    except TypeError:
-        raise ValueError(f"Item {name!r} holds lists or the like, not single responses.") from None
-    ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
-    order = tuple(map(plain, series.cat.categories)) if ordered else None
-    return Column(name, rows, codes, [plain(value) for value in values.tolist()], order)
+def _columns(frame: pd.DataFrame) -> list[Column]:
+    items = storable(frame.columns)
+    if not items.is_unique:
+        repeated = listing(items[items.duplicated()].unique(), noun="item name")
+        raise ValueError(f"The table has repeated {repeated}. Give each item its own name.")
+    return [observed(name, series) for name, (_, series) in zip(items, frame.items(), strict=True)]
+
+
+def _cells(
+    persons: pd.Index, columns: list[Column], categories: tuple[Any, ...], scales: list[Scale]
+) -> Responses:
+    table = np.full((len(columns), len(persons)), -1, np.min_scalar_type(-len(categories)))
+    for row, column, scale in zip(table, columns, scales, strict=True):
+        row[column.rows] = np.array(list(map(scale.position, column.values)), int)[column.codes]
+    table = table.T.ravel()
+    cells = np.flatnonzero(table >= 0)
+    (person, item), category = np.divmod(cells, len(columns)), table[cells].astype(np.intp)
+    items = tuple(column.name for column in columns)
+    usual = Scale.of(categories)
+    own = dict(zip(items, scales, strict=True)) if any(scale != usual for scale in scales) else {}
+    return Responses(person, item, category, distinct(persons), items, categories, scales=own)
+
+
+def _frequencies(frame: pd.DataFrame, counts: Any) -> tuple[pd.DataFrame, Ints]:
+    """Return the table without any column of `counts`, and the count of each row."""
+    if isinstance(counts, str):
+        if counts not in frame:
+            hint = suggestion(counts, frame.columns, "columns")
+            raise ValueError(f"counts= names {counts!r}, which is not a column. {hint}")
+        counts = frame[counts]
+    if isinstance(counts, pd.Series):
+        if counts.name in frame and frame[counts.name].equals(counts):
+            frame = frame.drop(columns=[counts.name])
+        if not counts.index.equals(frame.index):
+            if not (counts.index.is_unique and frame.index.isin(counts.index).all()):
+                raise ValueError(
+                    "counts= is matched by label, so its index must have each of the table's row "
+                    "labels once. To match by position, pass counts.to_numpy()."
+                )
+            counts = counts.loc[frame.index]
+    if np.shape(counts) != (len(frame),):
+        raise ValueError(f"counts= needs {len(frame):,} numbers; got shape {np.shape(counts)}.")
+    given = pd.Series(np.asarray(counts), frame.index)
+    numbers = pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
+    whole = (numbers >= 0) & (np.floor(numbers) == numbers)
+    if not (whole.all() and numbers.any()):
+        raise ValueError(
+            "counts= must be whole numbers of persons, not all zero; sampling weights are not "
+            f"supported. Got {listing(given[~whole] if numbers.any() else given)}."
+        )
+    if numbers @ np.maximum(frame.count(axis=1), 1) > _MOST_REPEATED:
+        raise ValueError(
+            f"counts= repeats each row, up to {_MOST_REPEATED:,} responses in all; these counts "
+            f"come to {numbers.sum():,.0f} persons. Fit a random sample of them."
+        )
+    return frame, numbers.astype(np.intp)

@@ -1,13 +1,29 @@
 """Observed responses, apart from any model for them."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.array_types import Bools, Floats, Ints
+
+
+class Scale(NamedTuple):
+    """How the user's codes for one item become categories."""
+
+    positions: dict[Any, int]  #: each code's position among the test's categories
+    declared: bool = False
+
+    @classmethod
+    def of(cls, categories: tuple[Hashable, ...]) -> Self:
+        """Return the scale whose codes are the test's categories themselves."""
+        return cls({code: k for k, code in enumerate(categories)})
+
+    def position(self, code: Any) -> int | None:
+        """Find a code, which a saved fit may hold as text."""
+        return self.positions.get(code, self.positions.get(str(code)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +42,7 @@ class Responses:
     categories: tuple[Hashable, ...] = (0, 1)
     predictors: Floats | None = None  #: (person, predictor), any constant column included
     offset: Floats | None = None  #: (person,), added to the logits
+    scales: Mapping[Hashable, Scale] = field(default_factory=dict)  #: by item; see `scale`
 
     def __len__(self) -> int:
         return len(self.item)
@@ -45,6 +62,31 @@ class Responses:
     def answered(self) -> Ints:
         """(person,): the number of each person's responses."""
         return np.bincount(self.person, minlength=len(self.persons))
+
+    def scale(self, item: Hashable) -> Scale:
+        """Return an item's scale: by default, the test's categories."""
+        return self.scales.get(item) or Scale.of(self.categories)
+
+    @property
+    def spanned(self) -> Bools:
+        """(item, category): those from the lowest to the highest that anyone chose."""
+        below = self.counts.cumsum(axis=1)
+        return (below > 0) & (below - self.counts < below[:, -1:])
+
+    @property
+    def unchosen(self) -> Bools:
+        """(item, category): those that an item has and nobody chose.
+
+        Without a declared scale an item may just be shorter, so its ends count only where a rating
+        lacks a single category that most items have.
+        """
+        own, chosen = self.spanned, self.counts > 0
+        if len(self.categories) > 3:
+            own |= ((~own).sum(axis=1, keepdims=True) == 1) & (chosen.mean(axis=0) > 0.5)
+        for row, scale in zip(own, map(self.scale, self.items), strict=True):
+            if scale.declared:
+                row[:] = np.isin(np.arange(len(row)), list(scale.positions.values()))
+        return own & ~chosen
 
     def select(self, persons: Ints) -> Self:
         """Return the responses of some persons, who may repeat and are numbered anew."""

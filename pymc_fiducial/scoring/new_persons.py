@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_fiducial.data.labels import as_text
-from pymc_fiducial.data.validation import as_frame, check_responses
+from pymc_fiducial.data.validation import as_frame, coded_like
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.spec import ModelSpec
@@ -19,7 +19,7 @@ def scored_persons(design: Design, responses: Any) -> tuple[Design, pd.Index]:
         return design, pd.Index(design.responses.persons)
     spec, frame = design.spec, _fitted_columns(design.spec, responses)
     items, categories = spec.labels.items, spec.labels.categories
-    new = Design(check_responses(frame, ordinal=spec.ordinal, categories=categories), spec)
+    new = Design(coded_like(design.responses, frame), spec)
     unseen = np.argwhere((new.responses.counts > 0) & ~spec.possible)
     if len(unseen):
         named = [f"{categories[k]!r} of item {items[j]!r}" for j, k in unseen]

@@ -38,20 +38,24 @@ def simulate(
     Returns
     -------
     DataFrame
-        Persons by items, ready for the model builders. Labels that are not numbers come as
-        ordered categoricals.
+        Persons by items, ready for the model builders. Responses are coded as the fit's were
+        given, before any ``reverse=``; codes that are not numbers come as ordered categoricals.
     """
-    design = as_truth(truth, model).draw(n_persons, np.random.default_rng(random_seed), missing)
-    codes = np.full((design.n_items, n_persons), -1)
-    codes[design.responses.item, design.responses.person] = design.responses.category
-    scale = pd.Index(design.spec.labels.categories)
-    if pd.api.types.is_numeric_dtype(scale):
-        values = scale.to_numpy()[codes.T]
-        table = pd.DataFrame(np.where(codes.T < 0, np.nan, values) if missing else values)
-    else:
-        columns = (pd.Categorical.from_codes(row, scale, ordered=True) for row in codes)
-        table = pd.DataFrame(dict(enumerate(columns)))
-    return table.set_axis(pd.Index(design.spec.labels.items, tupleize_cols=False), axis=1)
+    truth = as_truth(truth, model)
+    drawn = truth.draw(n_persons, np.random.default_rng(random_seed), missing).responses
+    table = np.full((len(drawn.items), n_persons), -1)
+    table[drawn.item, drawn.person] = drawn.category
+    columns = {}
+    for j, item in enumerate(drawn.items):
+        positions = truth.design.responses.scale(item).positions
+        codes = pd.Index(list(positions))
+        chosen = pd.Index(positions.values()).get_indexer(table[j])
+        if not pd.api.types.is_numeric_dtype(codes):
+            columns[j] = pd.Categorical.from_codes(chosen, codes, ordered=True)
+        else:
+            values = codes.to_numpy()[chosen]
+            columns[j] = np.where(chosen < 0, np.nan, values) if missing else values
+    return pd.DataFrame(columns).set_axis(pd.Index(drawn.items, tupleize_cols=False), axis=1)
 
 
 def as_truth(source: Any, model: pm.Model | None = None) -> TrueModel:

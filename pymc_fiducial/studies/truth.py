@@ -88,7 +88,8 @@ class TrueModel:
                 "at the same predictors, use pm.sample_posterior_predictive."
             )
         truth = cls.__new__(cls)
-        truth.design = _unanswered(design.spec, 0, np.arange(0))
+        nobody = design.responses.select(np.arange(0))
+        truth.design = Design(nobody, design.spec)
         truth.parameters = parameters._replace(abilities=None)
         return truth
 

@@ -154,7 +154,7 @@ def _covers_zero(values: Floats, tail: float) -> Bools:
 
 
 def _unused_categories(design: Design) -> Iterator[Note]:
-    unused = design.responses.counts == 0
+    unused = design.responses.unchosen
     for pattern in np.unique(unused[unused.any(axis=1)], axis=0):
         names = ", ".join(str(design.spec.labels.categories[k]) for k in np.flatnonzero(pattern))
         noun = "category" if pattern.sum() == 1 else "categories"

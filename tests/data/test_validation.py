@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import sparse
 
 from pymc_fiducial.data.labels import distinct
-from pymc_fiducial.data.validation import check_responses
+from pymc_fiducial.data.validation import check_responses, coded_like
 
 SHAPES = array_shapes(min_dims=2, max_dims=2, max_side=7)
 TABLES = arrays(float, SHAPES, elements=st.sampled_from([0.0, 1.0, np.nan]))
@@ -186,3 +186,139 @@ def test_any_labels_become_distinct_and_of_one_type(labels):
     assert index.is_unique
     assert len(index) == len(labels)
     assert np.array(index.tolist()).tolist() == index.tolist()
+
+
+def test_a_few_persons_may_all_differ_on_a_long_scale():
+    responses = pd.DataFrame({"a": [3, 0, 10, 7, 5, 1, 8, 6], "b": [2, 0, 9, 7, 5, 1, 4, 7]})
+    np.testing.assert_array_equal(spread(check_responses(responses, ordinal=True)), responses)
+
+
+def test_scales_of_different_lengths_are_declared_by_item():
+    responses = table(1, 4).assign(d=table(1, 7)["d"])
+    scales = dict.fromkeys("abc", range(1, 6)) | {"d": range(1, 8)}
+    cells = check_responses(responses, ordinal=True, categories=scales)
+    np.testing.assert_array_equal(spread(cells), responses - 1)
+    assert np.argwhere(cells.unchosen).tolist() == [[0, 4], [1, 4], [2, 4]]
+    responses.loc[0, "b"] = 6
+    with pytest.raises(ValueError, match="one of 1, 2, 3, 4 and 5, but item 'b' has 6"):
+        check_responses(responses, ordinal=True, categories=scales)
+
+
+@pytest.mark.parametrize(
+    ("top", "own"), [(1, ["no", "yes"]), (1, [1, 0]), (2, [2, 1, 0]), (2, [0, 1, "2 or more"])]
+)
+def test_scales_that_do_not_overlap_are_numbered_from_zero(top, own):
+    responses = table(0, top).assign(b=lambda x: x["b"].map(own.__getitem__))
+    cells = check_responses(responses, ordinal=top > 1, categories={"b": own})
+    np.testing.assert_array_equal(spread(cells), table(0, top))
+    assert cells.categories == tuple(range(top + 1))
+
+
+@given(st.sets(st.sampled_from("abcd")), st.sampled_from([(0, 1), (1, 5), (-2, 2)]))
+def test_reversing_mirrors_the_scale_for_new_persons_too(reverse, ends):
+    raw = table(*ends)
+    turned = raw.assign(**{item: sum(ends) - raw[item] for item in reverse})
+    cells = check_responses(raw, ordinal=True, reverse=reverse)
+    np.testing.assert_array_equal(spread(cells), turned - ends[0])
+    np.testing.assert_array_equal(spread(coded_like(cells, raw[:3])), spread(cells)[:3])
+
+
+def test_an_item_is_reversed_on_its_own_scale():
+    raw = table(0, 6).assign(a=table()["a"], b=table(0, 3)["b"], c=table(0, 5)["c"])
+    cells = check_responses(raw, ordinal=True, categories={"b": range(5)}, reverse=list("abc"))
+    np.testing.assert_array_equal(spread(cells)[:, :3], [1, 4, 6] - raw.iloc[:, :3])
+
+
+@pytest.mark.parametrize(
+    "option", [{"reverse": ["B"]}, {"reverse": [True, False]}, {"categories": {"e": [0, 1]}}]
+)
+def test_an_unknown_item_is_named(option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))}= names .* not an item"):
+        check_responses(table(), **option)
+
+
+PATTERNS = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, np.nan, 1]}, list("wxyz"))
+COUNTS = pd.Series([2, 0, 3, 1], PATTERNS.index, name="freq")
+
+
+@pytest.mark.parametrize(
+    ("responses", "counts"),
+    [
+        (PATTERNS, [2.0, 0, 3, 1]),
+        (PATTERNS, COUNTS[::-1]),
+        (PATTERNS.join(COUNTS), "freq"),
+        (PATTERNS.join(COUNTS), COUNTS),
+    ],
+)
+def test_counts_repeat_rows_under_distinct_labels(responses, counts):
+    cells = check_responses(responses, counts=counts)
+    np.testing.assert_array_equal(spread(cells), PATTERNS.loc[list("wwyyyz")])
+    assert list(cells.persons) == ["w", "w (2)", "y", "y (2)", "y (3)", "z"]
+
+
+@pytest.mark.parametrize(
+    ("counts", "message"),
+    [
+        ([1, 2, 3], "needs 4 numbers"),
+        ([1, 2.5, 1, 1], "whole numbers.*2.5"),
+        ([1, -1, np.nan, 1], "whole numbers.*-1.0 and nan"),
+        ([0, 0, 0, 0], "not all zero"),
+        ([1, 1, 1, 10**12], "up to 20,000,000 responses"),
+        (COUNTS.reset_index(drop=True), "matched by label"),
+        ("n", "not a column"),
+    ],
+)
+def test_bad_counts_are_refused(counts, message):
+    with pytest.raises(ValueError, match=message):
+        check_responses(PATTERNS, counts=counts)
+
+
+@pytest.mark.parametrize(
+    ("responses", "advice"),
+    [
+        (6 - 5 * table(), r"categories=\[6, 1\] if 1 is"),
+        ((6 - 5 * table()).mask(table(0, 19) == 0, 9), r"categories=\[6, 1\] if 1.*replace\(9"),
+        (table().map("ny".__getitem__), r"categories=\['n', 'y'\] if 'y' is"),
+        (table().assign(gender=[1, 2] * 20), r"drop\(columns='gender'\)"),
+        (table().assign(arm=["drug", "placebo"] * 20), r"drop\(columns='arm'\)"),
+        (table().assign(freq=range(40)), "counts='freq'"),
+        (table().assign(obs=np.arange(40) % 9), "counts='obs'"),
+        (table().assign(d=table(0, 2)["d"]), r"pf\.graded"),
+    ],
+)
+def test_the_advice_fits_the_stray_codes(responses, advice):
+    with pytest.raises(ValueError, match=advice):
+        check_responses(responses)
+
+
+@pytest.mark.parametrize(
+    "responses",
+    [
+        table().add_prefix("x").rename_axis(columns="item").T,
+        table().set_axis([f"Item {j}" for j in range(4)], axis=1).T,
+        table().set_axis([f"Q{j}" for j in range(4)], axis=1).T,
+        table().rename(index="student{}".format).T,
+    ],
+)
+def test_items_in_rows_are_named_by_their_labels(responses):
+    with pytest.raises(ValueError, match=r"items in its rows.*responses\.T"):
+        check_responses(responses)
+    assert len(check_responses(responses.T).items) == 4
+    assert len(check_responses(responses.rename_axis(index="person")).items) == 40
+
+
+@pytest.mark.parametrize("names", [["person", "item", "y"], ["who", "what", "y"], [0, 1, 2]])
+@pytest.mark.parametrize("ordinal", [False, True])
+def test_a_long_table_is_named_with_the_call_that_arranges_it(names, ordinal):
+    long = table(1, 5, n=20).set_axis(range(4), axis=1).stack().reset_index()
+    long = long.set_axis(names, axis=1).sample(frac=0.9, random_state=0).iloc[:, [1, 2, 0]]
+    call = "person={!r}, item={!r}, response={!r}".format(*names)
+    with pytest.raises(ValueError, match=f"from_long.*{call}"):
+        check_responses(long, ordinal=ordinal)
+
+
+def test_a_shorter_item_lacks_no_category():
+    mixed = check_responses(table().assign(d=table(0, 2)["d"]), ordinal=True)
+    assert not mixed.unchosen.any()
+    mixed = check_responses(table(1, 7).assign(d=table(1, 5)["d"]), ordinal=True)
+    assert not mixed.unchosen.any()
