@@ -19,7 +19,8 @@ _USUAL_OPTIONS = 5
 #: With more unexplained numbers than this, an item asks for a number and has no options.
 _MOST_NUMERIC_CODES = 3
 _NO_ANSWER = re.compile(
-    r"\W+|[f-z]|-9\d?|-?99+|blank|mult|omit(ted)?|skip(ped)?|absent|missing|no (answer|response)"
+    r"\W+|[f-z]|-9\d?|-?99+|blank|mult|omit(ted)?|skip(ped)?"
+    r"|absent|missing|no (answer|response)|% ?correct"
 )
 
 
@@ -72,7 +73,9 @@ def _strays(given: set[Any], key: set[Any], options: set[str], all_coded: bool) 
     odd = {answer for answer in given if tidy(answer) not in options}
     if all_coded and sum(not isinstance(answer, str) for answer in odd) <= _MOST_NUMERIC_CODES:
         return odd | {answer for answer in given if isinstance(answer, str)}
-    return {answer for answer in odd if _NO_ANSWER.fullmatch(tidy(answer))}
+    numbers = {answer for answer in given | key if not isinstance(answer, str)}
+    lone_digits = given & numbers if numbers <= {0, 8, 9} and given - numbers else set()
+    return lone_digits | {answer for answer in odd if _NO_ANSWER.fullmatch(tidy(answer))}
 
 
 def _check_key(column: pd.Series, key: set[Any], given: Iterable[Any]) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_fiducial.array_types import Ints
+from pymc_fiducial.data.cell_values import is_quantity
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.responses import Scale
 
@@ -153,14 +154,17 @@ def _advice(columns: Sequence[Column], scale: Scale, odd: Any, ordinal: bool) ->
             "and 2 - responses if 1 is."
         )
     ranked = [value for value, _ in seen.most_common()]
-    ratings = len(seen) > 2 and (ordinal or seen.keys() >= {1, 2, 3} or seen.keys() >= {0, 1, 2})
-    two = odd in ranked[:2] and sum(seen[value] for value in ranked[:2]) > 0.75 * seen.total()
-    if len(seen) > 1 and two and not ratings:
+    ratings = len(seen) > 2 and (ordinal or seen.keys() >= {1, 2, 3})
+    scored = set(ranked[:2]) <= {0, 1} or (len(seen) == 3 and seen.keys() > {0, 1})
+    two = len(seen) > 1 and sum(seen[value] for value in ranked[:2]) > 0.75 * seen.total()
+    if two and not ratings and not scored:
         a, b = ranked[:2]
         return (
             f"Pass categories={[b, a]} if {a!r} is the correct or endorsed answer, and "
             f"categories={[a, b]} if {b!r} is. " + "".join(map(as_missing, ranked[2:3]))
         ).strip()
+    if isinstance(odd, str) and is_quantity(odd):
+        return f"List the scale from lowest to highest in categories=, with {odd!r} in its place."
     if not isinstance(odd, Real):
         return (
             "Text has no order of its own: list the scale from lowest to highest in categories=, "

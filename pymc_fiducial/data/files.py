@@ -6,8 +6,9 @@ import io
 import json
 import re
 from collections.abc import Collection
+from functools import partial
 from importlib import import_module
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -60,7 +61,7 @@ def _read(path: Path, sheet: str | int | None, encoding: str) -> pd.DataFrame | 
     except UnicodeError as error:
         raise ValueError(
             f"It is not text in the encoding {encoding} ({error}). Save it as UTF-8, or pass "
-            "encoding=, such as 'cp1252' or 'utf-16'."
+            "encoding=, such as 'cp1252' or 'utf-16'. If it is not text, check its suffix."
         ) from None
     except Exception as error:  # Each library has its own errors for a damaged file.
         raise ValueError(f"It cannot be read as {name} file: {error}") from error
@@ -81,11 +82,11 @@ def _require(package: str) -> Any:
         ) from error
 
 
-def _spss(path: Path, encoding: str) -> pd.DataFrame:
+def _readstat(function: str, path: Path, encoding: str) -> pd.DataFrame:
     named = None if encoding == UTF_8 else codecs.lookup(encoding).name
-    pyreadstat = _require("pyreadstat")
+    read = getattr(_require("pyreadstat"), function)
     with path.open("rb") as file:
-        return pyreadstat.read_sav(file, encoding=named)[0]
+        return read(file, encoding=named)[0]
 
 
 def _workbook(path: Path, _: str) -> dict[str, Rows]:
@@ -188,9 +189,10 @@ def _delimiter(text: str) -> str:
         delimiter = sniffer.sniff("\n".join(split), _DELIMITERS).delimiter
     except csv.Error:  # Titles and notes outweigh a short table, so show it a line from the middle.
         delimiter = sniffer.sniff(split[len(split) // 2], _DELIMITERS).delimiter
-    if delimiter == "\t" and len({len(line.split()) for line in lines}) == 1:
-        uneven = len({line.count("\t") for line in lines}) > 1
-        if uneven or re.search(r"(?<!\S)\w +\w(?!\S)", lines[-1]):
+    table = list(dropwhile(lambda line: len(line.split()) != len(lines[-1].split()), lines))
+    if delimiter == "\t" and len({len(line.split()) for line in table}) == 1 < len(table):
+        uneven = len({line.count("\t") for line in table}) > 1
+        if uneven or re.search(r"(\d|(?<!\S)\w) +\w(?!\S)", lines[-1]):
             return " "
     return delimiter
 
@@ -198,10 +200,9 @@ def _delimiter(text: str) -> str:
 _FORMATS: dict[str, tuple[str, Any]] = {
     **dict.fromkeys([".xlsx", ".xlsm"], ("an Excel", _workbook)),
     **dict.fromkeys([".xls", ".xlsb", ".ods"], ("a spreadsheet", _other_workbook)),
-    **dict.fromkeys([".sav", ".zsav"], ("an SPSS", _spss)),
-    **dict.fromkeys(
-        [".sas7bdat", ".xpt"], ("a SAS", lambda p, code: pd.read_sas(p, encoding=code))
-    ),
+    **dict.fromkeys([".sav", ".zsav"], ("an SPSS", partial(_readstat, "read_sav"))),
+    ".sas7bdat": ("a SAS", partial(_readstat, "read_sas7bdat")),
+    ".xpt": ("a SAS", partial(_readstat, "read_xport")),
     ".dta": ("a Stata", lambda path, _: pd.read_stata(path, convert_categoricals=False)),
     ".parquet": ("a Parquet", lambda path, _: pd.read_parquet(path)),
     ".feather": ("a Feather", lambda path, _: pd.read_feather(path)),

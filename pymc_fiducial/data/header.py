@@ -10,7 +10,9 @@ import pandas as pd
 from pymc_fiducial.data.cell_values import parse, tidy
 
 _LINES_SAMPLED = 200
-_RUN_TOGETHER = re.compile(r"(?!-?\d+\.\d+$)[\da-fmtxyn .*_-]{5,}", re.IGNORECASE)
+_RUN_TOGETHER = re.compile(
+    r"(?!-?\d+\.\d+$)([\dmx .*_-]{4,}|[a-emx .*_-]{4,}|[tf .*-]{4,}|[yn .*-]{4,})", re.IGNORECASE
+)
 _FIXED_WIDTH = (
     "If the columns have fixed widths, split them with pandas.read_fwf and pass that table in "
     "place of the path."
@@ -31,12 +33,13 @@ def under_header(rows: Rows, header: bool, header_line: int | None) -> pd.DataFr
 
 
 def _refuse_run_together(rows: Rows) -> None:
-    """Refuse lines such as ``0001 0110100101``: a label or two, and a string of responses."""
-    sample = list(islice(rows.values(), _LINES_SAMPLED))
-    ends = [tidy(row[-1]) for row in sample if 0 < len(row) <= 3]
-    runs = list(filter(_RUN_TOGETHER.fullmatch, ends))
-    if 2 * len(runs) > len(sample):
-        raise ValueError(f"Its responses run together, as in {runs[0]!r}. {_FIXED_WIDTH}")
+    """Refuse lines such as ``0001 0110100101``, which end in a string of responses."""
+    sample = [list(filter(None, map(tidy, row))) for row in islice(rows.values(), _LINES_SAMPLED)]
+    runs = [row for row in sample if row and _RUN_TOGETHER.fullmatch(row[-1])]
+    usual = 2 * len(runs) > len(sample) and len({row[-1] for row in runs}) > 1
+    # Under a header, the last of several columns may as well be an identifier or a time.
+    if usual and (runs[0] is sample[0] or len(runs[0]) <= 2):
+        raise ValueError(f"Its responses run together, as in {runs[0][-1]!r}. {_FIXED_WIDTH}")
 
 
 def _top_line(rows: Rows, header: bool, header_line: int | None) -> int:

@@ -6,12 +6,14 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_string_dtype
 
 from pymc_fiducial.data.columns import PERSON, Column
 from pymc_fiducial.messages import listing
 
 _ITEM = re.compile(r"(item|question|task|problem)s?[ _.-]?(id|no|name|\d+\w?)?", re.IGNORECASE)
 _SHORT_ITEM = re.compile(r"[qi][ _.-]?\d+([_.]\d+|[a-z])?", re.IGNORECASE)
+_NUMBERED = re.compile(r"[ps]?\d+", re.IGNORECASE)
 _MOST_LONG_COLUMNS = 12
 #: Two items on which so many pairs of persons should agree by chance never lack such a pair.
 _EXPECTED_AGREEMENTS = 12
@@ -19,15 +21,21 @@ _EXPECTED_AGREEMENTS = 12
 
 def refuse_transposed(frame: pd.DataFrame) -> None:
     """Refuse a table whose labels say that its rows are items, or its columns persons."""
-    rows, columns = frame.index, frame.columns
+    rows, columns, turn = frame.index, frame.columns, "responses.T"
+    first = frame.iloc[:, 0]
+    if _ITEM.fullmatch(str(first.name)) and is_string_dtype(first) and first.is_unique:
+        rows, columns, turn = pd.Index(first), columns[1:], f"responses.set_index({first.name!r}).T"
     if _called(columns, _ITEM, _SHORT_ITEM) or _called(rows, PERSON):
         return
-    # Questionnaires are numbered Q1, Q2 and so on too, but then the items have names.
-    unnamed = len(columns) > len(rows) or pd.api.types.is_integer_dtype(columns)
-    if _called(rows, _ITEM) or _called(columns, PERSON) or (unnamed and _called(rows, _SHORT_ITEM)):
+    # Persons and questionnaires get labels such as Q1 and A1 too, but then the items have names.
+    unnamed = len(columns) > len(rows) or _called(columns, _NUMBERED)
+    stems = {str(label).rstrip("0123456789") for label in rows[:100]}
+    subscales = 1 < len(stems) < len(rows) / 2 < len(columns) / 4 and _called(columns, _NUMBERED)
+    weak = (unnamed and _called(rows, _SHORT_ITEM)) or subscales
+    if _called(rows, _ITEM) or _called(columns, PERSON) or weak:
         raise ValueError(
             f"The table seems to have items in its rows ({listing(rows[:2])}) and persons in its "
-            f"columns ({listing(columns[:2])}). Pass responses.T or, if it is meant as it is, "
+            f"columns ({listing(columns[:2])}). Pass {turn} or, if it is meant as it is, "
             "responses.rename_axis(index='person')."
         )
 
@@ -43,9 +51,9 @@ def _called(labels: pd.Index, *patterns: re.Pattern[str]) -> bool:
 
 def refuse_long(columns: Sequence[Column], n_rows: int) -> None:
     """Refuse a table in which two columns number persons and items: no pair of theirs recurs."""
-    complete = [column for column in columns if len(column.rows) == n_rows > len(column.values)]
     if not 3 <= len(columns) <= _MOST_LONG_COLUMNS:
         return
+    complete = [column for column in columns if len(column.rows) == n_rows > len(column.values)]
     for pair in combinations(complete, 2):
         person, item = sorted(pair, key=_likeness_to_items)
         chance = np.prod([np.sum((np.bincount(c.codes) / n_rows) ** 2) for c in pair])
@@ -55,7 +63,8 @@ def refuse_long(columns: Sequence[Column], n_rows: int) -> None:
             and len(person.values) * len(item.values) >= n_rows
             and pd.Index(person.codes * len(item.values) + item.codes).is_unique
         ):
-            response = [c.name for c in columns if c is not person and c is not item][-1]
+            others = [c for c in columns if c is not person and c is not item]
+            response = min(others, key=lambda c: (len(c.values) < 2, len(c.values))).name
             raise ValueError(
                 "The table seems to have one row for each response. Arrange it with "
                 f"pf.from_long(responses, person={person.name!r}, item={item.name!r}, "

@@ -2,19 +2,22 @@
 
 import logging
 import re
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pymc_fiducial.array_types import Bools
+from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.data.cell_values import code, is_quantity, tidy
 from pymc_fiducial.messages import listing
 
 _log = logging.getLogger("pymc.fiducial")
-_KEY = re.compile(r"\W*((answer|scoring|exam|test|master)[ _-]?)?key( \w)?\W*|(correct )?answers?")
+_KEY = re.compile(
+    r"(?i)\W*((answer|scoring|exam|test|master)[ _-]?)?key( \w)?\W*|correct|(correct )?answers?"
+)
 _SUMMARY = re.compile(
-    r"((grand|class|overall|item) )?(totals?|sum|mean|average|median|difficulty|p.values?):?"
+    r"(?i)((grand|class|overall|item) )?(totals?|sum|mean|average|median|difficulty|p.values?):?"
     r"|.*\bcorrect\b.*|points possible|max\w*\.? (score|points|marks)|solutions?"
 )
 _MOST_HEADINGS = 3
@@ -56,21 +59,20 @@ def are_persons(answers: pd.DataFrame, labels: pd.DataFrame, keys: Codes, declar
     `answers` are categoricals, and `labels` the other columns, with the identifier first.
     """
     unit = answers.index.name
-    odd = np.sum([_unlike_answers(column, declared[x]) for x, column in answers.items()], axis=0)
-    foreign = 2 * odd > max(answers.shape[1], 2)
-    skipped = np.zeros(len(answers), bool)
+    foreign, skipped = _without_answers(answers, declared), np.zeros(len(answers), bool)
     for row in np.flatnonzero(np.logical_and.accumulate(foreign[:_MOST_HEADINGS])):
         texts = answers.iloc[row].dropna().tolist()
         varied = 2 * len(set(texts)) > len(texts) or "Response" in texts
-        skipped[row] = varied and all(_kind(text) == "text" for text in texts)
+        skipped[row] = varied and all(re.search(r"[^\W\d].", tidy(text)) for text in texts)
     for k, (_, column) in enumerate(labels.items()):
-        names = pd.Series([tidy(cell).casefold() for cell in column], dtype=object)
-        for row in np.flatnonzero(names.str.fullmatch(_KEY)):
+        names = pd.Series(list(map(tidy, column)), dtype=object)
+        is_key = names.str.fullmatch(_KEY)
+        for row in np.flatnonzero(is_key):
             given = answers.iloc[row].items()
             skipped[row] |= bool(keys) and all(code(x) in keys[name] for name, x in given)
-        if k == 0:
-            called = names.str.fullmatch(_KEY) | names.str.fullmatch(_SUMMARY)
-            foreign |= (called & ~names.duplicated(keep=False)).to_numpy(bool)
+        # Outside the identifier, these words may be a surname or a comment.
+        called = is_key | names.str.fullmatch(_SUMMARY) if k == 0 else is_key & names.str.isupper()
+        foreign |= (called & ~names.duplicated(keep=False)).to_numpy(bool)
     for row in np.flatnonzero(foreign & ~skipped)[:1]:
         line, shown = answers.index[row], [*labels.iloc[row, :1], *answers.iloc[row, :3]]
         raise ValueError(
@@ -84,6 +86,37 @@ def are_persons(answers: pd.DataFrame, labels: pd.DataFrame, keys: Codes, declar
     return ~skipped
 
 
+def _without_answers(answers: pd.DataFrame, declared: Codes) -> Bools:
+    """Mark the rows that are mostly unlike answers, or all of words that nobody else gave."""
+    n_rows, n_items = answers.shape
+    unlike, lone, chance = np.zeros(n_rows, int), np.ones(n_rows, bool), np.ones(n_rows)
+    for name, column in answers.items():
+        chances = _chances(column, declared[name])
+        unlike += chances == 0
+        lone &= chances < 1
+        chance *= chances
+    foreign = 2 * unlike > max(n_items, 2)
+    for row in np.flatnonzero(lone & (chance * n_rows < 0.01)):
+        foreign[row] |= answers.iloc[row].nunique() >= 3
+    return foreign
+
+
+def _chances(column: pd.Series, declared: set[Any]) -> Floats:
+    """Give 0 to a cell unlike any answer, the share of lone words to one, and 1 to the rest."""
+    values, codes = column.cat.categories.tolist(), column.array.codes
+    counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
+    texts, kinds = list(map(tidy, values)), np.array(list(map(_kind, values)), str)
+    usual = max(map(len, compress(texts, counts > 1)), default=np.inf)
+    asks = [x == column.name or x.endswith(("?", ":")) or len(x) > 2 * usual + 10 for x in texts]
+    lone = (counts == 1) & (kinds == "text")
+    chances = np.where(lone, np.where(asks, 0, lone.sum() / max(counts.sum(), 1)), 1)
+    for kind in set(kinds):
+        if 2 * counts[kinds == kind].sum() < counts.sum():
+            chances[(kinds == kind) & (counts <= (_MOST_HEADINGS if kind == "fraction" else 1))] = 0
+    chances[[code(value) in declared for value in values]] = 1
+    return np.append(chances, 1)[codes]
+
+
 def _kind(value: Any) -> str:
     text = tidy(value)
     if re.fullmatch(r"[\d.,]+ ?%|\d*\.\d+", text):
@@ -91,23 +124,3 @@ def _kind(value: Any) -> str:
     if is_quantity(value) and not text.endswith("?"):
         return "number"
     return "letter" if len(text) == 1 else "text"
-
-
-def _unlike_answers(column: pd.Series, declared: set[Any]) -> Bools:
-    """Mark the cells that occur once, and are of a rare kind or read like a question."""
-    values, codes = column.cat.categories.tolist(), column.array.codes
-    counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
-    kinds = list(map(_kind, values))
-    rare = {kind for kind in set(kinds) if 2 * counts[np.equal(kinds, kind)].sum() < counts.sum()}
-    usual = max(
-        (len(tidy(x)) for x, n in zip(values, counts, strict=True) if n > 1), default=np.inf
-    )
-
-    def is_question(text: str) -> bool:
-        return text == column.name or text.endswith(("?", ":")) or len(text) > 2 * usual + 10
-
-    odd = [
-        n == 1 and code(x) not in declared and (kind in rare or (kind == "text" and is_question(x)))
-        for x, kind, n in zip(values, kinds, counts, strict=True)
-    ]
-    return np.array([*odd, False])[codes]

@@ -39,6 +39,12 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "aligned": 'id größe "q 2" q3\n p1  1  0  1\n p2  0 NA  1 \n p3 NA NA NA\n p4  1  1  0\n',
     "spaces and tabs": 'id\tgröße "q 2" q3\np1 1\t0\t1\np2\t\t0 NA 1\np3 NA NA NA\np4 \t1 1 0\n',
+    "title, spaces and tabs": "My exam\n"
+    + CLEAN.replace("q 2", '"q 2"')
+    .replace(",,,", ",.,.,.")
+    .replace(",,", ",.,")
+    .replace(",0", "\t0")
+    .replace(",", " "),
     "tab after the name": 'id\tgröße "q 2" q3\np1\t1 0 1\np2\t0 . 1\np3\t. . .\np4\t1 1 0\n',
     "question texts": CLEAN.replace("q3\n", 'q3\nName,"Tall, or not?",Is it; so?,Last one\n'),
     "JSON lines": TABLE.reset_index().to_json(orient="records", lines=True),
@@ -306,6 +312,7 @@ def test_spss_text_in_another_encoding_than_it_declares(tmp_path):
     [
         "0001 0110100101\n0002 1110100001\n0003 0010100111\n",
         "12135  accdbc \n655    acdMcc \n975           \n1042   acdcbc \n",
+        "0001 1 M 01101 00101\n0002 2 F 11101 00001\n",
         "00010110100101\n00021110100001\n",
         "id,answers\nAnn,AB*DA\nBo,AC DA\n",
     ],
@@ -427,7 +434,7 @@ def test_a_code_unlike_any_option_must_be_declared(exam, stray):
         ("2", "1 3 4 5 6", "0 9 A 2.5"),
         ("42", "41 9 0 3.5 none", "999 *"),
         ("<", "> =", ""),
-        ("Na", "Fe C", "*"),
+        ("Na", "Fe C", "* 9"),
     ],
 )
 def test_what_counts_as_an_option(read, key, others, strays):
@@ -485,3 +492,24 @@ def test_a_formula_needs_its_result(tmp_path, result, expected):
             read_responses(path)
     else:
         np.testing.assert_array_equal(read_responses(path)["a"], [1, expected, 0])
+
+
+def test_short_question_texts_above_worded_options_are_skipped(read):
+    rows = "Paris,Rome,Oslo\nRome,Rome,Paris\n" * 6
+    scored = read(f"a,b,c\nIn France,In Italy,In Norway\n{rows}", key=["Paris", "Rome", "Oslo"])
+    assert scored.mean().tolist() == [0.5, 1, 0.5]
+
+
+def test_a_lone_extreme_respondent_is_a_person(read):
+    rows = "Never,Never,Always,Never\n" + "Often,Seldom,Often,Seldom\n" * 30
+    assert len(read("a,b,c,d\n" + rows)) == 31
+
+
+def test_an_identifier_may_be_the_last_column(read):
+    assert read("a,b,id\n1,0,10001\n0,1,10002\n", person="id").shape == (2, 2)
+
+
+def test_zeros_from_sas_are_zero(tmp_path):
+    table = pd.DataFrame({"a": [1.0, 0, 1], "b": [0, 1, np.nan]})
+    pyreadstat.write_xport(table, tmp_path / "exam.xpt")
+    pd.testing.assert_frame_equal(read_responses(tmp_path / "exam.xpt"), table, check_exact=True)

@@ -278,11 +278,15 @@ def test_bad_counts_are_refused(counts, message):
     [
         (6 - 5 * table(), r"categories=\[6, 1\] if 1 is"),
         ((6 - 5 * table()).mask(table(0, 19) == 0, 9), r"categories=\[6, 1\] if 1.*replace\(9"),
+        (table().mask(table(0, 9) > 3, 9), r"9\. If 9 means no response"),
         (table().map("ny".__getitem__), r"categories=\['n', 'y'\] if 'y' is"),
         (table().assign(gender=[1, 2] * 20), r"drop\(columns='gender'\)"),
         (table().assign(arm=["drug", "placebo"] * 20), r"drop\(columns='arm'\)"),
         (table().assign(freq=range(40)), "counts='freq'"),
         (table().assign(obs=np.arange(40) % 9), "counts='obs'"),
+        (table().replace(1, "1 or more").assign(d=table()["d"]), "categories=, with '1 or more'"),
+        (table().add_prefix("x").T.reset_index(names="item"), r"set_index\('item'\)\.T"),
+        (pd.concat([table().T.set_axis([f"{s}{j}" for j in range(4)]) for s in "AC"]), r"\.T or"),
         (table().assign(d=table(0, 2)["d"]), r"pf\.graded"),
     ],
 )
