@@ -119,7 +119,7 @@ def _chances(column: pd.Series, declared: set[Any]) -> Floats:
 
 def _kind(value: Any) -> str:
     text = tidy(value)
-    if re.fullmatch(r"[\d.,]+ ?%|\d*\.\d+", text):
+    if re.fullmatch(r"[\d.,]+ ?%|0\.5|\d*\.(?!5$)\d+", text):  # A rating may be 3.5.
         return "fraction"
     if is_quantity(value) and not text.endswith("?"):
         return "number"

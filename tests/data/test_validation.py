@@ -278,7 +278,7 @@ def test_bad_counts_are_refused(counts, message):
     [
         (6 - 5 * table(), r"categories=\[6, 1\] if 1 is"),
         ((6 - 5 * table()).mask(table(0, 19) == 0, 9), r"categories=\[6, 1\] if 1.*replace\(9"),
-        (table().mask(table(0, 9) > 3, 9), r"9\. If 9 means no response"),
+        (table().mask(np.arange(160).reshape(40, 4) % 5 > 1, 9), "If 9 means no response"),
         (table().map("ny".__getitem__), r"categories=\['n', 'y'\] if 'y' is"),
         (table().assign(gender=[1, 2] * 20), r"drop\(columns='gender'\)"),
         (table().assign(arm=["drug", "placebo"] * 20), r"drop\(columns='arm'\)"),
