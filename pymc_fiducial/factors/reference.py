@@ -19,9 +19,9 @@ def item_correlations(design: Design) -> Floats:
     """
     responses = design.responses
     shape = (design.n_persons, design.n_items)
-    shares = responses.counts / responses.counts.sum(axis=1, keepdims=True)
+    shares = responses.counts / responses.counts.sum(axis=1, keepdims=True).clip(1)
     deviation = np.arange(shares.shape[1]) - (shares @ np.arange(shares.shape[1]))[:, None]
-    scores = deviation / np.sqrt(np.sum(shares * deviation**2, axis=1, keepdims=True))
+    scores = deviation / np.sqrt(np.sum(shares * deviation**2, axis=1, keepdims=True).clip(1e-12))
 
     def cross_product(values: Floats) -> Floats:
         table = sparse.coo_array((values, (responses.person, responses.item)), shape=shape)
@@ -89,7 +89,7 @@ def normal_thresholds(responses: Responses) -> Floats:
 
 def _attenuation(responses: Responses) -> Floats:
     """Return how much cutting a normal variable into categories shrinks its correlations."""
-    shares = responses.counts / responses.counts.sum(axis=1, keepdims=True)
+    shares = responses.counts / responses.counts.sum(axis=1, keepdims=True).clip(1)
     codes = np.arange(shares.shape[1])
     spread = np.sqrt(shares @ codes**2 - (shares @ codes) ** 2)
     density = np.exp(-0.5 * normal_thresholds(responses) ** 2) / np.sqrt(2 * np.pi)
