@@ -25,7 +25,12 @@ from pymc_fiducial.data.scale import Categories
 from pymc_fiducial.data.validation import check_responses
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.identification import check_design, linked_sets, unidentified
+from pymc_fiducial.model.identification import (
+    check_design,
+    check_named_factors,
+    linked_sets,
+    unidentified,
+)
 from pymc_fiducial.model.spec import ModelSpec
 
 _log = logging.getLogger("pymc.fiducial")
@@ -168,6 +173,7 @@ def bifactor(
         reverse,
         counts,
         priors,
+        named=True,
     )
 
 
@@ -204,7 +210,15 @@ def confirmatory(
     """
     pattern = partial(confirmatory_pattern, factors=factors)
     return _build(
-        responses, pattern, ordinal, categories, reverse, counts, priors, correlated=correlated
+        responses,
+        pattern,
+        ordinal,
+        categories,
+        reverse,
+        counts,
+        priors,
+        correlated=correlated,
+        named=True,
     )
 
 
@@ -250,6 +264,7 @@ def _build(
     *,
     common_slope: bool = False,
     correlated: bool = False,
+    named: bool = False,
 ) -> pm.Model:
     checked = check_responses(
         responses, ordinal=ordinal, categories=categories, reverse=reverse, counts=counts
@@ -262,8 +277,10 @@ def _build(
     eta = lkj_eta(priors) if correlated else None
     design = Design.of(checked, free, factors, common_slope=common_slope, lkj_eta=eta)
     check_design(design)
+    if named:
+        check_named_factors(design)
     model = assemble(design, ordinal, priors)
-    for caution in _cautions(design, declared=categories is not None):
+    for caution in _cautions(design.estimable, declared=categories is not None):
         warnings.warn(caution, stacklevel=3)
     return model
 

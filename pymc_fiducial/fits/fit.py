@@ -22,12 +22,13 @@ from pymc_fiducial.model.spec import ModelSpec
 class Fit:
     """What every result function needs to know about a fit."""
 
-    design: Design
+    design: Design  #: without the unbounded items, as are the draws
     draws: Parameters  #: aligned, with leading axes (chain, draw)
     kind: Literal["fiducial", "bayesian"]
     polytope: bool  #: whether the polytope Gibbs sampler made the draws
     max_slope: float | None  #: None in a Bayesian fit
     rotation: str | None = None  #: the method of `rotate`, after which factors may correlate
+    stored: Parameters | None = None  #: unaligned draws of all items, unless the fit is rotated
 
     @property
     def reported(self) -> Design:
@@ -78,15 +79,19 @@ def read_fit(
         factors = tuple(posterior["factor"].values.tolist())
         free = np.ones_like(design.spec.map.free)
         design = Design.of(design.responses, free, factors, lkj_eta=design.spec.population.lkj_eta)
-    if reading is None:
+        design = design.estimable
+    if rotation or reading is None:
         posterior = _in_order(posterior, design)
     draws = (
         named_draws(design.spec, posterior) if rotation or not reading else reading.read(posterior)
     )
+    stored = None if rotation else draws._replace(abilities=None)
+    if design.unbounded.any():
+        design, draws = design.estimable, draws.select(~design.unbounded)
     if not rotation and design.n_factors:
         draws = align(design.spec, draws, reference_loadings(design))
     if "max_slope" not in stats:
-        return Fit(design, draws, "bayesian", False, None, rotation)
+        return Fit(design, draws, "bayesian", False, None, rotation, stored)
     polytope = "polytope" in stats and bool(stats["polytope"].values.any())
     return Fit(
         design, draws, "fiducial", polytope, float(stats["max_slope"].values.max()), rotation

@@ -10,8 +10,9 @@ from pymc_fiducial.array_types import Floats
 from pymc_fiducial.data.labels import as_text
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.messages import listing
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.identification import name_unbounded
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.spec import ModelSpec
 
 
 def read_item_fit(idata: xr.DataTree, model: pm.Model | None) -> Fit:
@@ -51,7 +52,15 @@ def positions(
     return list(dict.fromkeys(known[as_text(name)] for name in wanted))
 
 
-def item_positions(spec: ModelSpec, items: Iterable[Hashable] | None) -> list[int]:
-    """Find the named items, or else all."""
-    names = spec.labels.items
-    return list(range(len(names))) if items is None else positions(items, names, "item")
+def item_positions(design: Design, items: Iterable[Hashable] | None) -> list[int]:
+    """Find the named items, or else all, in an estimable design. Unbounded ones are passed over."""
+    if items is None:
+        return list(range(design.n_items))
+    whole = design.whole
+    named, places = positions(items, whole.spec.labels.items, "item"), np.cumsum(~whole.unbounded)
+    if whole.unbounded[named].all():
+        raise ValueError(
+            f"The data cannot bound {name_unbounded(whole, named)}, so there are no draws to show. "
+            "pf.summary gives the limits."
+        )
+    return [int(places[j]) - 1 for j in named if not whole.unbounded[j]]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.metrics import metric_rows
@@ -17,9 +17,9 @@ from pymc_fiducial.geometry.half_spaces import (
     with_abilities,
 )
 from pymc_fiducial.geometry.item_planes import ItemPlanes, item_planes
-from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.population import Population
+from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import progress_bar
 
 #: Each draw's abilities start from those of the draw before.
@@ -48,31 +48,32 @@ def conservative_limits(
     smallest = np.concatenate([rows.values for rows in blocks], axis=-1)
     largest = smallest.copy()
     covered = np.concatenate([[rows.name == "correlation"] * len(rows.labels) for rows in blocks])
-    alone = [_item_alone(layout) for layout in layouts]
+    alone = [item_alone(design.spec, item) for item in range(design.n_items)]
 
     with progress_bar("Drawing polytopes", n_draws, show=progressbar) as advance:
         for some, batch in _batches(fit, draws, layouts, rng):
             sets = draw_inequalities(fit, batch, layouts, range(design.n_items), rng)
             for layout, planes in zip(layouts, sets, strict=True):
                 vertices = layout.points(batch)[:, None] + planes.corners()
-                at_vertices = _as_parameters(alone[layout.item], vertices, batch.correlation)
-                for label, low, high in _ranges(alone[layout.item], at_vertices, metric):
+                spec = alone[layout.item]
+                at_vertices = spec.unpack(vertices)._replace(correlation=batch.correlation[:, None])
+                for label, low, high in ranges(spec, at_vertices, metric):
                     place = some, row[label]
                     smallest[place] = np.minimum(smallest[place], low)
                     largest[place] = np.maximum(largest[place], high)
                     covered[row[label]] = True
             advance(len(batch.slopes))
 
-    lower_level, upper_level = interval_levels(prob)
-    limits = np.stack(
-        [
-            np.quantile(smallest, lower_level, axis=0),
-            np.quantile(largest, upper_level, axis=0),
-        ]
-    )
-    limits = np.where(np.abs(limits) > ENDLESS**0.5, np.copysign(np.inf, limits), limits)
-    lower, upper = np.where(covered, limits, np.nan)
+    lower, upper = np.where(covered, outer_limits(smallest, largest, prob), np.nan)
     return lower, upper
+
+
+def outer_limits(smallest: Floats, largest: Floats, prob: float) -> Floats:
+    """Return lower and upper limits from the (draw, ...) extremes of each draw's set."""
+    pairs = zip((smallest, largest), interval_levels(prob), strict=True)
+    limits = np.stack([np.quantile(values, level, axis=0) for values, level in pairs])
+    limits[np.abs(limits) < ENDLESS**-0.5] = 0.0
+    return np.where(np.abs(limits) > ENDLESS**0.5, np.copysign(np.inf, limits), limits)
 
 
 def _batches(
@@ -98,26 +99,20 @@ def _part(draws: Parameters, start: int, size: int) -> Parameters:
     return draws.apply(lambda values: values[start : start + size])
 
 
-def _item_alone(layout: ItemPlanes) -> Design:
-    """Return the design of one item, whose table has that item's rows under the same labels."""
-    design = layout.design
-    spec = replace(design.spec.select([layout.item]), population=Population(design.n_factors))
-    return replace(design, spec=spec)
+def item_alone(spec: ModelSpec, item: int, possible: Bools | bool = True) -> ModelSpec:
+    """Return the model of one item, whose table has that item's rows under the same labels."""
+    return replace(spec.select([item], possible), population=Population(spec.n_factors))
 
 
-def _as_parameters(item: Design, vertices: Floats, correlation: Floats) -> Parameters:
-    return item.spec.unpack(vertices)._replace(correlation=correlation[:, None])
-
-
-def _ranges(
-    item: Design, vertices: Parameters, metric: str
+def ranges(
+    item: ModelSpec, vertices: Parameters, metric: str
 ) -> Iterator[tuple[str, Floats, Floats]]:
     """Yield each row's label with its (draw,) smallest and largest value over the polytope."""
-    slopes = vertices.slopes[:, :, 0, item.spec.map.loads[0]]
+    slopes = vertices.slopes[:, :, 0, item.map.loads[0]]
     flat = np.zeros(len(slopes), bool)
     if slopes.shape[-1] == 1:
         flat = (slopes.min(axis=(1, 2)) <= 0) & (slopes.max(axis=(1, 2)) >= 0)
-    for rows in metric_rows(item.spec, vertices, metric):
+    for rows in metric_rows(item, vertices, metric):
         lows, highs = rows.values.min(axis=1), rows.values.max(axis=1)
         # Where the slope passes through zero between vertices, these two have their extremes there.
         if rows.name == "difficulty":

@@ -50,7 +50,7 @@ class Inequalities(NamedTuple):
         units = np.abs(self.normals[0]).max(axis=0)
         steps, _ = find_vertices(self.normals / units, self.offsets, _HORIZON)
         rays = np.any(np.abs(steps) == _HORIZON, axis=-1, keepdims=True)
-        return np.where(rays & (np.abs(steps) > _FAR), ENDLESS * steps, steps / units)
+        return np.where(rays & (np.abs(steps) > _FAR), ENDLESS * steps, steps) / units
 
 
 def check_set_inverse(fit: Fit, layouts: Iterable[ItemPlanes]) -> None:

@@ -11,7 +11,7 @@ import xarray as xr
 
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.fits.fit import Fit, read_fit
-from pymc_fiducial.fits.item_draws import positions
+from pymc_fiducial.fits.item_draws import item_positions
 from pymc_fiducial.fits.metrics import metric_rows
 from pymc_fiducial.geometry.half_spaces import (
     box_sides,
@@ -150,7 +150,7 @@ def item_position(design: Design, item: Hashable) -> int:
     """Find one item by its name."""
     if item is None and design.responses.predictors is not None:
         return 0
-    return positions([] if item is None else [item], design.spec.labels.items, "item")[0]
+    return item_positions(design, [] if item is None else [item])[0]
 
 
 def _check_position(name: str, value: int, size: int) -> None:

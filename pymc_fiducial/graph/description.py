@@ -6,6 +6,7 @@ from pymc_fiducial.graph.abilities import Abilities
 from pymc_fiducial.graph.errors import quoted
 from pymc_fiducial.graph.variables import FreeVariable
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.identification import name_unbounded
 
 
 def describe(
@@ -32,6 +33,11 @@ def describe(
     if hyperparameters:
         names = quoted(variable.name for variable in hyperparameters)
         parts.append(f"the hyperparameters ({names}) follow the items and never affect them")
+    if design.unbounded.any():
+        parts.append(
+            f"the data cannot bound {name_unbounded(design)}: the posterior holds huge stand-in "
+            "values for such items, and pf.summary gives their limits"
+        )
     return "; ".join(parts) + "."
 
 

@@ -1,7 +1,7 @@
 """Reading an item response model's design from its layout."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isfinite
 
 import numpy as np
@@ -15,6 +15,7 @@ from pymc_fiducial.graph.crossing import Layout
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.polynomial import Sum, multiply, unknowns_in
 from pymc_fiducial.graph.tracing import Tracer
+from pymc_fiducial.graph.unanswered import Item, unanswered_items
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import bounding_thresholds
 from pymc_fiducial.model.parameters import Parameters
@@ -85,6 +86,7 @@ def cutpoint_index(spec: ModelSpec) -> Ints:
 def read_items(model: pm.Model, layout: Layout, abilities: Abilities, tracer: Tracer) -> ItemModel:
     """Read every item's intercepts and slopes, for standard abilities."""
     items = [_read_item(logits, layout, abilities, tracer) for logits in layout.logits()]
+    items += unanswered_items(items, tracer)
     in_slopes = [tracer.elements(unknowns_in(*slopes.values())) for _, slopes in items]
     own = _own_elements([intercepts for intercepts, _ in items], tracer)
     order = sorted(range(len(items)), key=lambda j: sorted(own[j] - in_slopes[j], reverse=True))
@@ -114,6 +116,9 @@ def read_items(model: pm.Model, layout: Layout, abilities: Abilities, tracer: Tr
     design = Design.of(
         responses, free, labels.factors, fixed=fixed, common_slope=common, lkj_eta=abilities.eta
     )
+    # An unbounded item has whichever thresholds the model gives it.
+    given = np.c_[np.ones(len(items), bool), thresholds] | ~design.unbounded[:, None]
+    design = replace(design, spec=design.spec.select(possible=given))
     parameters = intercepts + (slopes[:1] if common else slopes)
     by_item = [[*a.values(), *b.values()] for a, b in items]
     return ItemModel(design, parameters, by_item, thresholds, layout.person, item)
@@ -128,9 +133,7 @@ def _own_elements(intercepts: list[dict[int, Sum]], tracer: Tracer) -> list[set[
     ]
 
 
-def _read_item(
-    logits: list[Sum], layout: Layout, abilities: Abilities, tracer: Tracer
-) -> tuple[dict[int, Sum], dict[int, Sum]]:
+def _read_item(logits: list[Sum], layout: Layout, abilities: Abilities, tracer: Tracer) -> Item:
     """Return an item's intercepts by threshold, and its slopes by factor.
 
     An infinite logit, or one that equals the next, leaves a category out and has no intercept.

@@ -19,6 +19,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorType
 
+from pymc_fiducial.array_types import Ints
 from pymc_fiducial.data.saved import is_built_rasch
 from pymc_fiducial.graph.abilities import Abilities, read_abilities
 from pymc_fiducial.graph.bounds import read_bounds
@@ -44,6 +45,7 @@ from pymc_fiducial.graph.translation import Imputed, Placement, Reading
 from pymc_fiducial.graph.variables import FreeVariable, ancestry, free_variables, random_point
 from pymc_fiducial.graph.verification import check_reading
 from pymc_fiducial.model.identification import check_design
+from pymc_fiducial.model.stand_ins import with_stand_ins
 
 
 @dataclass(frozen=True)
@@ -137,7 +139,7 @@ def read_model(model: pm.Model, *, ability: str | Sequence[str] | None = None) -
     )
     check_reading(reading, outcomes, traced.variables, rng)
     if hyperparameters:
-        used = {variable: placement.positions for variable, placement in elements.items()}
+        used = _informed(reading, traced, rng)
         reading = replace(reading, hyperparameters=Hyperparameters(model, hyperparameters, used))
     return reading
 
@@ -240,6 +242,18 @@ def _hyperparameters(
             "has no draw for it. Remove it, or add it afterwards for predictive sampling."
         )
     return others
+
+
+def _informed(
+    reading: Reading, traced: TracedModel, rng: np.random.Generator
+) -> dict[FreeVariable, Ints]:
+    """List the flat positions in each item variable, less those that only stand-ins fill."""
+    design, point = reading.design, random_point(traced.variables, rng)
+    twice = reading.parameters_at({rv: np.stack([x, x]) for rv, x in point.items()})
+    packed = design.spec.pack(with_stand_ins(design, twice.select(~design.unbounded), rng))
+    first, second = reading.equations.solve(packed[:, : len(reading.structure.parameters)].T).T
+    steady = np.isclose(first, second, rtol=1e-9, atol=1e-9)
+    return {v: positions[steady[slots]] for v, (_, positions, slots) in reading.elements.items()}
 
 
 def _ability_names(

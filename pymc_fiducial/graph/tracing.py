@@ -122,6 +122,12 @@ class Tracer:
             if present[numbers].any() or present[self.unconstrained.get(variable, [])].any()
         ]
 
+    def define(self, function: Function, argument: Sum) -> int:
+        """Return a new unknown that stands for a function's value."""
+        number = int(self._new((1,))[0])
+        self.definitions[number] = Definition(function, argument)
+        return number
+
     def _new(self, shape: tuple[int, ...]) -> Ints:
         start = len(self.probe)
         self.probe = np.append(self.probe, self._rng.uniform(0.5, 1.5, shape))

@@ -15,13 +15,14 @@ from pymc_fiducial.ml.wald import wald
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import check_design, unidentified
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.tables.unbounded import with_unbounded_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MLFit:
     """The result of `fit_ml`."""
 
-    design: Design
+    design: Design  #: without the unbounded items, which have no estimates
     maximum: Maximum
 
     @property
@@ -87,7 +88,7 @@ class MLFit:
         table = pd.DataFrame(columns | {"note": texts}, index=result.labels)
         table.columns.name = f"Wald ({se})"
         table.attrs.update(kind=se, prob=prob)
-        return table
+        return with_unbounded_rows(table, design, metric, "no finite estimate")
 
     def _orient(self, parameters: Parameters) -> Parameters:
         return align(self.design.spec, parameters, self.maximum.reference)
@@ -118,7 +119,7 @@ def fit_ml(
     check_max_slope(max_slope)
     design = read_model(checked_model(model), ability=ability).design
     check_design(design)
-    return MLFit(design, maximize(design, max_slope))
+    return MLFit(design.estimable, maximize(design.estimable, max_slope))
 
 
 def checked_model(model: pm.Model | None) -> pm.Model:

@@ -1,6 +1,7 @@
 """Responses together with a model for them: what samplers and estimators are given."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +13,15 @@ from pymc_fiducial.model.spec import Labels, ModelSpec, specify
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Responses and a specification with the same items and categories."""
+    """Responses and a specification with the same items and categories.
+
+    An item is **unbounded** if its responses cannot bound its parameters. Such an item says nothing
+    of the abilities, so all but the tables work on the `estimable` part of a design.
+    """
 
     responses: Responses
     spec: ModelSpec
+    part_of: "Design | None" = None  #: set by `estimable`, if that leaves items out
 
     @classmethod
     def of(
@@ -28,8 +34,9 @@ class Design:
     ) -> Self:
         """Give each item the categories that someone chose. `structure` goes to `specify`."""
         labels = Labels(responses.items, factors, responses.categories, predictors)
-        possible = (responses.counts > 0) | bool(predictors)
-        return cls(responses, specify(labels, possible, free, **structure))
+        possible = np.ones(responses.counts.shape, bool)
+        design = cls(responses, specify(labels, possible, free, **structure))
+        return design if predictors else design.with_chosen_categories()
 
     @property
     def n_persons(self) -> int:
@@ -45,6 +52,53 @@ class Design:
     def n_factors(self) -> int:
         """The number of factors."""
         return self.spec.n_factors
+
+    @property
+    def constant(self) -> Ints:
+        """(item,): the category that all of an item's respondents chose, or else -1."""
+        chosen = self.responses.counts > 0
+        return np.where(chosen.sum(axis=1) == 1, chosen.argmax(axis=1), -1)
+
+    @cached_property
+    def unbounded(self) -> Bools:
+        """(item,): which are constant, or have no more responses than parameters of their own."""
+        responses = self.responses
+        if responses.predictors is not None:
+            return np.zeros(self.n_items, bool)
+        answers, thresholds = responses.counts.sum(axis=1), (responses.counts > 0).sum(axis=1) - 1
+        needed = thresholds + self.spec.map.own_slopes.sum(axis=1)
+        # One person's repeated trials bound no slope. Few items have so few responses as to ask.
+        asked = answers < needed * responses.answered.max(initial=0)
+        cells = asked[responses.item]
+        pairs = np.unique(responses.person[cells] * np.int64(self.n_items) + responses.item[cells])
+        respondents = np.bincount(pairs % self.n_items, minlength=self.n_items)
+        return (thresholds < 1) | (answers <= needed) | (asked & (respondents < needed))
+
+    @cached_property
+    def estimable(self) -> "Design":
+        """The design without its unbounded items."""
+        kept, old = ~self.unbounded, self.responses
+        if kept.all():
+            return self
+        spec, cells = self.spec.select(kept), kept[old.item]
+        responses = replace(
+            old,
+            person=old.person[cells],
+            item=(np.cumsum(kept) - 1)[old.item[cells]],
+            category=old.category[cells],
+            items=spec.labels.items,
+        )
+        return Design(responses, spec, self)
+
+    @property
+    def whole(self) -> "Design":
+        """The design with any items that `estimable` left out."""
+        return self.part_of or self
+
+    def with_chosen_categories(self) -> Self:
+        """Drop the categories that nobody chose, but for those of unbounded items."""
+        possible = (self.responses.counts > 0) | self.unbounded[:, None]
+        return replace(self, spec=self.spec.select(possible=possible))
 
     def with_categories(self, category: Ints) -> Self:
         """Return the same model and cells, with these (cell,) responses."""

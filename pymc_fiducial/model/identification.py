@@ -1,11 +1,14 @@
 """Designs that have no fiducial distribution, and patterns that do not identify their items."""
 
+from collections.abc import Container
+
 import numpy as np
 from scipy import linalg, sparse
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.population import Population
 from pymc_fiducial.model.separation import check_predictors
 from pymc_fiducial.model.spec import ModelSpec
 
@@ -13,12 +16,20 @@ _ANCHORS_A_FACTOR = 6
 
 
 def check_design(design: Design) -> None:
-    """Raise a ValueError, naming the cause, if the data cannot bound the design's parameters."""
+    """Raise a ValueError, naming the cause, if the design has no fiducial distribution."""
     if design.responses.predictors is not None:
         check_predictors(design)
-    else:
-        _check_factors(design.spec)
-        _check_items(design)
+        return
+    _check_factors(design.spec)
+    if not design.unbounded.any():
+        return
+    cause = f"The data cannot bound {name_unbounded(design)}"
+    if design.unbounded.all():
+        raise ValueError(f"{cause}, and no item is left to fit. Check the responses' coding.")
+    try:
+        _check_factors(design.estimable.spec)
+    except ValueError as refusal:
+        raise ValueError(f"{cause}, and too few items are left. {refusal}") from None
 
 
 def _check_factors(spec: ModelSpec) -> None:
@@ -34,37 +45,58 @@ def _check_factors(spec: ModelSpec) -> None:
         )
 
 
-def _check_items(design: Design) -> None:
-    spec = design.spec
-    items, categories = spec.labels.items, spec.labels.categories
-    answers = design.responses.counts.sum(axis=1)
-    if (answers == 0).any():
-        names = listing(items, where=answers == 0, noun="item")
-        raise ValueError(f"There are no responses to {names}. Leave such items out.")
-    needed = np.maximum(spec.thresholds.sum(axis=1), 1)
-    if not spec.map.common_slope:
-        needed += spec.map.free.sum(axis=1)
-    respondents = np.bincount(_answered(design).indices, minlength=design.n_items)
-    few = (answers <= needed) | (respondents < needed)
-    if few.any():
-        details = [
-            f"{items[j]!r} ({respondents[j]} for {needed[j]} parameters)"
-            for j in np.flatnonzero(few)
+def check_named_factors(design: Design) -> None:
+    """Refuse factors that can be mixed with each other, though their names say they differ."""
+    for part in (design, design.estimable):
+        if (mixed := _rotatable(part.spec)).any():
+            cause = f" without {name_unbounded(design)}" if part is not design else ""
+            raise ValueError(
+                f"The model is not identified{cause}: any rotation of "
+                f"{listing(part.spec.labels.factors, where=mixed, noun='factor')} fits equally "
+                "well. Give each of them items that the others lack, or fit pf.exploratory."
+            )
+
+
+def _rotatable(spec: ModelSpec) -> Bools:
+    """Mark the factors that a change of axes can mix, keeping every zero and fixed correlation."""
+    slopes, correlation = _general_position(spec.map.loads, spec.population.correlated)
+    axes = np.eye(spec.n_factors)
+    # A factor's slopes may gain any combination of the columns that vanishes where they do.
+    changes = np.array(
+        [
+            np.outer(combination, axis)
+            for axis, loads in zip(axes, spec.map.loads.T, strict=True)
+            for combination in _null_space(slopes[~loads].T @ slopes[~loads]).T
         ]
-        raise ValueError(
-            f"Too few persons answered {listing(details, noun='item', show=str)}. An item needs "
-            "more respondents than it has parameters. Leave such items out."
-        )
-    constant = ~spec.thresholds.any(axis=1)
-    if constant.any():
-        details = [
-            f"{items[j]!r} (always {categories[design.responses.counts[j].argmax()]!r})"
-            for j in np.flatnonzero(constant)
-        ]
-        raise ValueError(
-            f"Responses are constant on {listing(details, noun='item', show=str)}, so the data "
-            "put no limit on the intercept. Leave such items out."
-        )
+    )
+    moved = changes @ correlation
+    fixed = (moved + moved.mT)[:, (axes == 1) | (not spec.population.correlated)]
+    mixing = np.abs(np.tensordot(_null_space(fixed @ fixed.T).T, changes, 1)) > 1e-5
+    return mixing.any(axis=(0, 1)) | mixing.any(axis=(0, 2))
+
+
+def why_unbounded(design: Design) -> dict[int, str]:
+    """Say, for the position of each unbounded item, what its responses lack."""
+    categories, constant = design.spec.labels.categories, design.constant
+    reasons = {}
+    for item in np.flatnonzero(design.unbounded).tolist():
+        if constant[item] >= 0:
+            reasons[item] = f"every response is {categories[constant[item]]}"
+        else:
+            reasons[item] = (
+                "too few" if design.responses.counts[item].any() else "no"
+            ) + " responses"
+    return reasons
+
+
+def name_unbounded(design: Design, among: Container[int] | None = None) -> str:
+    """Write ``items 'a' (every response is 1) and 'b' (no responses)``."""
+    named = [
+        f"{listing([design.spec.labels.items[item]])} ({reason})"
+        for item, reason in why_unbounded(design).items()
+        if among is None or item in among
+    ]
+    return listing(named, noun="item", show=str)
 
 
 def linked_sets(design: Design) -> list[Ints]:
@@ -148,20 +180,29 @@ def _loose_items(free: Bools, loads: Bools, correlated: bool) -> Bools:
     gram = _jacobian_gram(free[kept], loads[kept], correlated)
     loose = np.zeros(len(rows), bool)
     if gram.size:
-        null_space = linalg.eigh(gram, subset_by_value=(-np.inf, 1e-11 * gram.max(initial=1.0)))[1]
+        null_space = _null_space(gram)
         owner = kept[np.nonzero(free[kept])[0]]
         loose[owner[np.linalg.norm(null_space[: len(owner)], axis=1) > 1e-5]] = True
     return loose[kind.ravel()]
 
 
+def _null_space(gram: Floats) -> Floats:
+    return linalg.eigh(gram, subset_by_value=(-np.inf, 1e-11 * gram.max(initial=1.0)))[1]
+
+
+def _general_position(loads: Bools, correlated: bool) -> tuple[Floats, Floats]:
+    """Return slopes and correlations that have no coincidence but the pattern's zeros."""
+    rng = np.random.default_rng(0)
+    slopes = loads * rng.uniform(0.5, 1.5, loads.shape) * rng.choice([-1, 1], loads.shape)
+    population = Population(loads.shape[1], correlated)
+    return slopes, population.correlation(rng.uniform(0.2, 0.6, len(population.pairs[0])))
+
+
 def _jacobian_gram(free: Bools, loads: Bools, correlated: bool) -> Floats:
     """Return J'J, for the Jacobian J of the covariances in the slopes, then the correlations."""
-    rng = np.random.default_rng(0)
     n_items, n_factors = free.shape
-    slopes = loads * rng.uniform(0.5, 1.5, free.shape) * rng.choice([-1, 1], free.shape)
+    slopes, correlation = _general_position(loads, correlated)
     first, second = np.triu_indices(n_factors if correlated else 0, 1)
-    correlation = np.eye(n_factors)
-    correlation[first, second] = correlation[second, first] = rng.uniform(0.2, 0.6, len(first))
     # Each parameter moves the covariance matrix by u v' + v u', of which the diagonal is unseen.
     item, factor = np.nonzero(free)
     u = np.hstack([np.eye(n_items)[:, item], slopes[:, first]])

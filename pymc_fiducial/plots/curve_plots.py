@@ -65,7 +65,7 @@ def plot_curves(
         Drawn with Matplotlib. Its ``data`` is the result of `curves`.
     """
     fit = read_item_fit(idata, model)
-    design, chosen = fit.design, item_positions(fit.design.spec, items)
+    design, chosen = fit.design, item_positions(fit.design, items)
     if kind not in TEST_KINDS:
         check_size(len(chosen))
     data = fit_curves(fit, kind, chosen, factor, ability, prob, progressbar)

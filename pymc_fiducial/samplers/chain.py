@@ -6,6 +6,7 @@ import numpy as np
 
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.stand_ins import with_stand_ins
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.pilot import Findings, Pilot
 from pymc_fiducial.samplers.plan import Plan
@@ -68,6 +69,8 @@ def sample_design(
     """Return aligned fiducial draws with (chain, draw) axes, without a PyMC model."""
     plan = Plan(design, method, max_slope, sweeps)
     streams = np.random.default_rng(seed).spawn(chains)
-    results = [Chain(plan, rng).draw(draws, abilities)[0] for rng in streams]
+    results = [
+        with_stand_ins(design, Chain(plan, rng).draw(draws, abilities)[0], rng) for rng in streams
+    ]
     fields = zip(*results, strict=True)
     return Parameters._make(None if field[0] is None else np.stack(field) for field in fields)

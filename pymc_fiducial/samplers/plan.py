@@ -36,7 +36,7 @@ class Sampler(Protocol):
 
 
 class Plan:
-    """A checked design and options, with the work that all their chains share."""
+    """The estimable part of a design, checked options, and the work that their chains share."""
 
     def __init__(self, design: Design, method: str, max_slope: float, sweeps: int | None) -> None:
         if method not in METHODS:
@@ -45,6 +45,7 @@ class Plan:
         if sweeps is not None and not (isinstance(sweeps, int | np.integer) and sweeps >= 1):
             raise ValueError(f"sweeps must be a positive integer or None, not {sweeps!r}.")
         check_design(design)
+        design = design.estimable
         self.design, self.method, self.max_slope, self.sweeps = design, method, max_slope, sweeps
         self.reference = reference_loadings(design)
         if method == "polytope":

@@ -83,7 +83,7 @@ def curves(
         A category that nobody chose for an item is NaN.
     """
     fit = read_item_fit(idata, model)
-    chosen = item_positions(fit.design.spec, items)
+    chosen = item_positions(fit.design, items)
     return fit_curves(fit, kind, chosen, factor, ability, prob, progressbar)
 
 

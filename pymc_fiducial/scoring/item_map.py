@@ -32,7 +32,7 @@ def item_person_map(
     if factor is not None:
         (along,) = positions([factor], labels.factors, "factor")
     chosen = np.array(
-        _own_items(spec, draws, along) if items is None else item_positions(spec, items)
+        _own_items(spec, draws, along) if items is None else item_positions(design, items)
     )
 
     slopes = draws.slopes[:, chosen] @ draws.correlation[..., [along]]

@@ -10,14 +10,13 @@ from pymc_fiducial.data.labels import as_text
 from pymc_fiducial.data.validation import as_frame, coded_like
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.spec import ModelSpec
 
 
 def scored_persons(design: Design, responses: Any) -> tuple[Design, pd.Index]:
     """Return the model with `responses` and their index; by default, the calibration's."""
     if responses is None:
         return design, pd.Index(design.responses.persons)
-    spec, frame = design.spec, _fitted_columns(design.spec, responses)
+    spec, frame = design.spec, _fitted_columns(design, responses)
     items, categories = spec.labels.items, spec.labels.categories
     new = Design(coded_like(design.responses, frame), spec)
     unseen = np.argwhere((new.responses.counts > 0) & ~spec.possible)
@@ -34,22 +33,26 @@ def scored_persons(design: Design, responses: Any) -> tuple[Design, pd.Index]:
     return new, frame.index
 
 
-def _fitted_columns(spec: ModelSpec, responses: Any) -> pd.DataFrame:
-    """Return the columns of the fit's items, in its order: by name, or an array's by position."""
-    items = spec.labels.items
+def _fitted_columns(design: Design, responses: Any) -> pd.DataFrame:
+    """Return the columns of the fit's items, in its order: by name, or an array's by position.
+
+    Unbounded items do not enter a score, so a table may have them or not.
+    """
+    items, listed = design.spec.labels.items, design.whole.spec.labels.items
     if isinstance(responses, pd.Series):
         responses = responses.to_frame().T
     frame = as_frame(responses)
     if not (isinstance(responses, pd.DataFrame | dict) or hasattr(responses, "to_pandas")):
-        if frame.shape[1] != len(items):
+        if frame.shape[1] != len(listed):
             raise ValueError(
-                f"The array has {frame.shape[1]} columns, but the fit has {len(items)} items. "
+                f"The array has {frame.shape[1]} columns, but the fit has {len(listed)} items. "
                 "Pass a DataFrame to match them by name."
             )
-        return frame.set_axis(list(items), axis=1)
+        return frame.loc[:, ~design.whole.unbounded].set_axis(list(items), axis=1)
     names = pd.Index([as_text(name) for name in frame.columns])
     wanted = pd.Index([as_text(item) for item in items])
-    absent, extra = ~wanted.isin(names), ~names.isin(wanted)
+    absent, used = ~wanted.isin(names), names.isin(wanted)
+    extra = ~names.isin([as_text(item) for item in listed])
     others = listing(frame.columns, where=extra, noun="column")
     if absent.any():
         unknown = f", and have the unknown {others}" if extra.any() else ""
@@ -58,10 +61,10 @@ def _fitted_columns(spec: ModelSpec, responses: Any) -> pd.DataFrame:
             "Correct the names, or add a column of NaN for an item that nobody was given. "
             "To match by position, pass responses.to_numpy()."
         )
-    repeated = names.duplicated() & ~extra
+    repeated = names.duplicated() & used
     if repeated.any():
         raise ValueError(f"The table repeats {listing(names[repeated].unique(), noun='item')}.")
     if extra.any():
         warnings.warn(f"Scores leave out the {others}, which the fit does not have.", stacklevel=4)
-    columns = np.flatnonzero(~extra)[names[~extra].get_indexer(wanted)]
+    columns = np.flatnonzero(used)[names[used].get_indexer(wanted)]
     return frame.iloc[:, columns].set_axis(list(items), axis=1)

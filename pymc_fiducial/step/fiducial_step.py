@@ -14,6 +14,7 @@ from rich.table import Column
 
 from pymc_fiducial.factors.signs import sign_warning
 from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.model.stand_ins import with_stand_ins
 from pymc_fiducial.samplers.chain import Chain
 from pymc_fiducial.samplers.explicit.sampler import ACCEPTANCE_STATS
 from pymc_fiducial.samplers.plan import Plan
@@ -104,7 +105,7 @@ class FiducialStep(BlockedStep):
         self._ability, self._options = ability, (method, max_slope, sweeps)
         self._read()
         _log.info(self.reading.description)
-        if (warning := sign_warning(self.reading.design)) is not None:
+        if (warning := sign_warning(self.plan.design)) is not None:
             warnings.warn(warning, stacklevel=2)
 
         own = ("on_box",) if method == "polytope" else ACCEPTANCE_STATS
@@ -164,6 +165,7 @@ class FiducialStep(BlockedStep):
             sweeps, end = (1, tune) if done < tune else (chain.sweeps, tune + draws)
             size = max(1, min(end - done, chain.batch_size(sweeps), most))
             parameters, stats = chain.draw(size, self.draw_abilities, sweeps)
+            parameters = with_stand_ins(self.reading.design, parameters, writing)
             values = self.reading.write(parameters, writing)
             rates = zip(*(column.tolist() for column in stats.values()), strict=True)
             for k, row in enumerate(rates):

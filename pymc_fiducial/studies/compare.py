@@ -17,7 +17,6 @@ from pymc_fiducial.graph.translation import Reading
 from pymc_fiducial.ml.fit_ml import MLFit, checked_model
 from pymc_fiducial.ml.maximize import check_feasible, maximize
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.identification import check_design
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.step.sample import sample
 from pymc_fiducial.studies.methods import METHODS, WALD, checked_methods
@@ -71,8 +70,7 @@ def compare(
     check_prob(prob)
     check_max_slope(max_slope)
     reading = read_model(model, ability=ability)
-    design = reading.design
-    check_design(design)
+    design = reading.design.estimable
     given = {"fiducial": fiducial, "bayesian": bayesian}
     fits = {
         kind: _given_fit(kind, idata, read_fit(idata, model, ability=ability), reading)
@@ -136,6 +134,7 @@ def _given_fit(kind: str, idata: xr.DataTree, fit: Fit, reading: Reading) -> Fit
 
 def _check_same(name: str, fitted: Design, design: Design) -> None:
     """Refuse a fit of other responses or of another model. Priors may differ."""
+    fitted, design = fitted.whole, design.whole
     spec = design.spec
     same = {
         "responses": np.array_equal(fitted.responses.counts, design.responses.counts),

@@ -11,6 +11,7 @@ from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.metrics import METRICS, metric_values
 from pymc_fiducial.studies.truth import TrueModel
+from pymc_fiducial.tables.summary import unbounded_statistics
 
 type Labelled = tuple[list[str], Floats]  #: row labels, and values with the rows on a last axis
 
@@ -39,7 +40,9 @@ def _true_parameters(metric: str, truth: TrueModel, missing: float) -> Labelled:
 
 def _parameter_limits(metric: str, trial: Trial) -> Labelled:
     labels, values = metric_values(trial.fit.design.spec, trial.fit.draws, metric)
-    return labels, np.quantile(values, interval_levels(trial.prob), axis=(0, 1))
+    limits = np.quantile(values, interval_levels(trial.prob), axis=(0, 1))
+    unbounded = unbounded_statistics(trial.fit, metric, trial.prob)[["lower", "upper"]]
+    return [*labels, *unbounded.index], np.hstack([limits, unbounded.T])
 
 
 #: By the names that `coverage_study` takes as its `metric`.

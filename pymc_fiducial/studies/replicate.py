@@ -23,6 +23,7 @@ from pymc_fiducial.studies.methods import WALD
 from pymc_fiducial.studies.nuts import Nuts
 from pymc_fiducial.studies.quantities import QUANTITIES, Labelled, Trial
 from pymc_fiducial.studies.truth import TrueModel
+from pymc_fiducial.tables.unbounded import unbounded_rows
 
 #: One method's ``"lower"`` and ``"upper"`` limits for each row of the study (NaN where it has
 #: none), and ``"notes"`` that map a text to the positions of its rows. It holds only JSON types.
@@ -30,6 +31,7 @@ type Intervals = dict[str, Any]
 
 # Compiled samplers keep their buffers between calls, so an executor's threads must take turns.
 _ONE_AT_A_TIME = threading.Lock()
+_UNCHOSEN = "category not chosen"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +63,8 @@ class Study:
         Factors that can rotate turn toward the true loadings. Any other is aligned as in a user's
         fit, by the data alone, and the truth only gives it one sign for all draws.
         """
-        true, reference = self.truth.parameters.loadings(), reference_loadings(design)
+        true = self.truth.parameters.loadings()[~design.whole.unbounded]
+        reference = reference_loadings(design)
         target = np.where(np.sum(true * reference, axis=0) < 0, -reference, reference)
         for group in symmetric_groups(design.spec):
             if len(group) > 1:
@@ -87,6 +90,7 @@ def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
                 method: _intervals(rows, [], "data set refused") | {"refusal": str(refusal)}
                 for method in study.methods
             }
+        whole, design = design, design.estimable
         found = _wald_intervals(study, design, rows) if set(WALD) & set(study.methods) else {}
         if "fiducial" in study.methods:
             draws = sample_design(
@@ -99,11 +103,16 @@ def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
             fit = Fit(design, draws, "fiducial", False, study.max_slope)
             found["fiducial"] = _sampled_intervals(study, fit, rows, rng)
         if study.nuts is not None:
-            draws, diverged = study.nuts.sample(design, study.draws, study.chains, nuts_seed)
-            fit = Fit(design, draws, "bayesian", False, None)
+            draws, diverged = study.nuts.sample(whole, study.draws, study.chains, nuts_seed)
+            fit = Fit(design, draws.select(~whole.unbounded), "bayesian", False, None, stored=draws)
             found["bayesian"] = _sampled_intervals(study, fit, rows, rng)
             if diverged:
                 found["bayesian"]["notes"]["divergences"] = list(rows.values())
+    metrics = METRICS.keys() & study.metrics
+    open_rows = {rows[label] for metric in metrics for label in unbounded_rows(design, metric)}
+    for notes in (intervals["notes"] for intervals in found.values() if open_rows):
+        notes[_UNCHOSEN] = sorted(set(notes.get(_UNCHOSEN, ())) - open_rows)
+        notes["unbounded item"] = sorted(open_rows)
     return found
 
 
@@ -145,7 +154,7 @@ def _wald_intervals(study: Study, design: Design, rows: dict[str, int]) -> dict[
 def _intervals(
     rows: dict[str, int],
     tables: Iterable[Labelled],
-    absence: str = "category not chosen",
+    absence: str = _UNCHOSEN,
 ) -> Intervals:
     """Put labelled (2, row) limits in the study's order, and note the rows that have none."""
     limits, absent = np.full((2, len(rows)), np.nan), np.ones(len(rows), bool)

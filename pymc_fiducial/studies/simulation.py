@@ -26,6 +26,7 @@ def simulate(
     ----------
     truth
         A `TrueModel`; or a fit, whose medians or maximum likelihood estimates count as true.
+        An item that was constant stays so, and one with too few responses gets none.
     n_persons
         The number of persons.
     missing
@@ -41,12 +42,16 @@ def simulate(
         Persons by items, ready for the model builders. Responses are coded as the fit's were
         given, before any ``reverse=``; codes that are not numbers come as ordered categoricals.
     """
-    truth = as_truth(truth, model)
-    drawn = truth.draw(n_persons, np.random.default_rng(random_seed), missing).responses
-    table = np.full((len(drawn.items), n_persons), -1)
-    table[drawn.item, drawn.person] = drawn.category
+    truth, rng = as_truth(truth, model), np.random.default_rng(random_seed)
+    drawn, whole = truth.draw(n_persons, rng, missing).responses, truth.design.whole
+    items = whole.spec.labels.items
+    kept = ~whole.unbounded if truth.design.part_of else np.ones(len(items), bool)
+    table = np.full((len(items), n_persons), -1)
+    table[np.flatnonzero(kept)[drawn.item], drawn.person] = drawn.category
+    for j in np.flatnonzero(~kept).tolist():
+        table[j, rng.random(n_persons) >= missing] = whole.constant[j]
     columns = {}
-    for j, item in enumerate(drawn.items):
+    for j, item in enumerate(items):
         positions = truth.design.responses.scale(item).positions
         codes = pd.Index(list(positions))
         chosen = pd.Index(positions.values()).get_indexer(table[j])
@@ -54,8 +59,10 @@ def simulate(
             columns[j] = pd.Categorical.from_codes(chosen, codes, ordered=True)
         else:
             values = codes.to_numpy()[chosen]
-            columns[j] = np.where(chosen < 0, np.nan, values) if missing else values
-    return pd.DataFrame(columns).set_axis(pd.Index(drawn.items, tupleize_cols=False), axis=1)
+            columns[j] = (
+                np.where(chosen < 0, np.nan, values) if missing or (chosen < 0).any() else values
+            )
+    return pd.DataFrame(columns).set_axis(pd.Index(items, tupleize_cols=False), axis=1)
 
 
 def as_truth(source: Any, model: pm.Model | None = None) -> TrueModel:

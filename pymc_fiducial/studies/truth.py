@@ -89,7 +89,7 @@ class TrueModel:
             )
         truth = cls.__new__(cls)
         nobody = design.responses.select(np.arange(0))
-        truth.design = Design(nobody, design.spec)
+        truth.design = Design(nobody, design.spec, design.part_of)
         truth.parameters = parameters._replace(abilities=None)
         return truth
 
@@ -109,7 +109,7 @@ class TrueModel:
         responses = replace(
             design.responses, category=simulate_responses(design, self.parameters, rng)
         )
-        return Design(responses, design.spec.select(possible=responses.counts > 0))
+        return Design(responses, design.spec).with_chosen_categories()
 
 
 def _unanswered(spec: ModelSpec, n_persons: int, cells: Ints) -> Design:

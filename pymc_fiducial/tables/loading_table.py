@@ -11,6 +11,8 @@ from pymc_fiducial.arguments import check_prob
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.metrics import general_factor
+from pymc_fiducial.model.identification import why_unbounded
+from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.tables.notes import undetermined
 from pymc_fiducial.tables.summary import fit_rows, label_kind, tabulate
 
@@ -66,13 +68,13 @@ def loading_table(
     """
     check_prob(prob)
     fit = read_fit(idata, model)
-    grid, labels = loading_grid(fit, prob, sort), fit.design.spec.labels
+    grid, labels = loading_grid(fit, prob, sort), fit.design.whole.spec.labels
     marks = np.where(grid.doubtful, "?", np.where(grid.excludes_zero, "*", " "))
     marks[:, -1] = " "
 
     def cell(entry: tuple[int, int]) -> str:
         if np.isnan(grid.median[entry]):
-            return ""
+            return marks[entry].strip()
         limits = f" [{grid.lower[entry]:5.2f}, {grid.upper[entry]:5.2f}]" if intervals else ""
         return f"{grid.median[entry]:.2f}{marks[entry]}{limits}"
 
@@ -103,15 +105,24 @@ def loading_grid(fit: Fit, prob: float, sort: bool) -> LoadingGrid:
     for j, d, note in zip(item, column, table["note"].to_numpy()[row], strict=True):
         texts[j].update(dict.fromkeys(note.split("; ") if note else []))
         doubtful[j, d] = undetermined(note)
-    order = _by_largest_loading(fit, limits[0, :, :-1]) if sort else np.arange(design.n_items)
+
+    # An unbounded item has no loadings of its own, and shares only a common one.
+    whole, reasons = design.whole, why_unbounded(design.whole)
+    source = np.where(whole.unbounded, 0, np.cumsum(~whole.unbounded) - 1)
+    limits, doubtful = limits[:, source], doubtful[source]
+    if not design.spec.map.common_slope:
+        limits[:, whole.unbounded] = np.nan
+        doubtful[whole.unbounded, :-1] = whole.spec.map.free[whole.unbounded]
+    notes = [reasons.get(j, "; ".join(texts[k])) for j, k in enumerate(source)]
+    order = _by_largest_loading(whole.spec, limits[0, :, :-1]) if sort else np.arange(len(notes))
     median, lower, upper = limits
-    return LoadingGrid(order, median, lower, upper, doubtful, ["; ".join(text) for text in texts])
+    return LoadingGrid(order, median, lower, upper, doubtful, notes)
 
 
-def _by_largest_loading(fit: Fit, medians: Floats) -> Ints:
+def _by_largest_loading(spec: ModelSpec, medians: Floats) -> Ints:
     """Order the items by main factor, a general one aside, and then by decreasing loading."""
     sizes = np.nan_to_num(np.abs(medians))
-    general = general_factor(fit.design.spec)
+    general = general_factor(spec)
     if general is not None:
-        sizes[:, general] *= fit.design.spec.map.loads.sum(axis=1) == 1
-    return np.lexsort([-sizes.max(axis=1), sizes.argmax(axis=1)])
+        sizes[:, general] *= spec.map.loads.sum(axis=1) == 1
+    return np.lexsort([-sizes.max(axis=1), sizes.argmax(axis=1), np.isnan(medians).all(axis=1)])

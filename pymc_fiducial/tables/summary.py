@@ -8,12 +8,15 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.arguments import check_prob
+from pymc_fiducial.factors.symmetry import align
 from pymc_fiducial.fits.bands import interval_levels
-from pymc_fiducial.fits.diagnostics import diagnose
+from pymc_fiducial.fits.diagnostics import Diagnostics, diagnose
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.metrics import Rows, check_metric, metric_rows
 from pymc_fiducial.geometry.conservative import conservative_limits
+from pymc_fiducial.geometry.open_sets import open_limits
 from pymc_fiducial.tables.notes import limit_notes, row_notes
+from pymc_fiducial.tables.unbounded import unbounded_rows, with_unbounded_rows
 
 
 def summary(
@@ -60,19 +63,45 @@ def summary(
     check_metric(metric)
     check_prob(prob)
     fit = read_fit(idata, model)
-    table = summarize(fit, metric, prob)
+    table = tabulate(fit, fit_rows(fit, metric), prob)
     if conservative:
         lower, upper = conservative_limits(fit, metric, prob, random_seed, progressbar)
         table = table.assign(
             lower=lower, upper=upper, note=limit_notes(table["note"], lower, upper)
         )
         table.columns.name = "conservative"
-    return table
+    return _with_unbounded_items(table, fit, metric, prob)
 
 
 def summarize(fit: Fit, metric: str = "slope-intercept", prob: float = 0.95) -> pd.DataFrame:
     """Return the table of `summary` for a fit that has been read."""
-    return tabulate(fit, fit_rows(fit, metric), prob)
+    return _with_unbounded_items(tabulate(fit, fit_rows(fit, metric), prob), fit, metric, prob)
+
+
+def _with_unbounded_items(table: pd.DataFrame, fit: Fit, metric: str, prob: float) -> pd.DataFrame:
+    if fit.design.part_of is None:
+        return table
+    found = unbounded_statistics(fit, metric, prob)
+    consequence = "limits rest on the prior" if len(found) else "left out of the rotation"
+    if fit.kind == "fiducial":
+        consequence = "limits, but no estimate"
+    table = with_unbounded_rows(table, fit.design, metric, consequence)
+    table.update(found)
+    return table
+
+
+def unbounded_statistics(fit: Fit, metric: str, prob: float) -> pd.DataFrame:
+    """Return the limits of the unbounded items' rows: from the set inverse, or the posterior."""
+    whole, labels = fit.design.whole, list(unbounded_rows(fit.design, metric))
+    if labels and fit.kind == "fiducial":
+        return pd.DataFrame(open_limits(fit, metric, prob), ["lower", "upper"])[labels].T
+    if not labels or fit.stored is None:
+        return pd.DataFrame(columns=["lower", "upper"], dtype=float)
+    # Each draw is turned as the fit's own was.
+    reference = np.zeros(fit.stored.slopes.shape)
+    reference[..., ~whole.unbounded, :] = fit.draws.loadings()
+    draws = align(fit.design.spec, fit.stored, reference)
+    return _statistics(metric_rows(whole.spec, draws, metric), prob)[0].loc[labels]
 
 
 def fit_rows(fit: Fit, metric: str) -> list[Rows]:
@@ -82,23 +111,24 @@ def fit_rows(fit: Fit, metric: str) -> list[Rows]:
 
 def tabulate(fit: Fit, blocks: list[Rows], prob: float) -> pd.DataFrame:
     """Summarize rows of draws."""
+    table, diagnostics = _statistics(blocks, prob)
+    return label_kind(table.assign(note=row_notes(fit, blocks, diagnostics, prob)), fit, prob)
+
+
+def _statistics(blocks: list[Rows], prob: float) -> tuple[pd.DataFrame, Diagnostics]:
     values = np.concatenate([rows.values for rows in blocks], axis=-1)
     ordered = np.sort(np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T))
     median, lower, upper = np.quantile(ordered, [0.5, *interval_levels(prob)], axis=1)
     diagnostics = diagnose(values)
-    table = pd.DataFrame(
-        {
-            "median": median,
-            "lower": lower,
-            "upper": upper,
-            "ess_bulk": diagnostics.ess_bulk.round(),
-            "ess_tail": diagnostics.ess_tail.round(),
-            "r_hat": diagnostics.r_hat,
-            "note": row_notes(fit, blocks, diagnostics, prob),
-        },
-        index=[label for rows in blocks for label in rows.labels],
-    )
-    return label_kind(table, fit, prob)
+    columns = {
+        "median": median,
+        "lower": lower,
+        "upper": upper,
+        "ess_bulk": diagnostics.ess_bulk.round(),
+        "ess_tail": diagnostics.ess_tail.round(),
+        "r_hat": diagnostics.r_hat,
+    }
+    return pd.DataFrame(columns, [label for rows in blocks for label in rows.labels]), diagnostics
 
 
 def kind_name(fit: Fit) -> str:

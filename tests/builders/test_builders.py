@@ -157,12 +157,12 @@ def test_a_bad_structure_is_named(build, argument, message):
         build(table(), argument)
 
 
-@pytest.mark.parametrize("build", [two_pl, rasch, graded])
-def test_constant_and_empty_items_are_named(build):
-    with pytest.raises(ValueError, match=r"constant on item 'c' \(always 1\)"):
-        build(table().assign(c=1))
-    with pytest.raises(ValueError, match="no responses to item 'c'"):
-        build(table().assign(c=np.nan))
+def test_factors_that_only_their_names_tell_apart_are_refused():
+    items = list(table())
+    with pytest.raises(ValueError, match=r"not identified.*'general' and 'a'"):
+        bifactor(table(), {"a": items})
+    with pytest.raises(ValueError, match=r"not identified.*'x' and 'y'"):
+        confirmatory(table(), {"x": items, "y": items}, correlated=False)
 
 
 def test_an_unidentified_pattern_warns_at_the_callers_line():

@@ -263,15 +263,6 @@ REFUSED = {
         "value 3",
         lambda: pm.Binomial("y", 2, logit_p=two_pl_logits(), observed=3 * Y),
     ),
-    "constant item": (
-        "constant on item 2",
-        lambda: by_logit(two_pl_logits(), changed(Y, np.s_[:, 2], 1)),
-    ),
-    "empty item": (
-        "no responses to item 2",
-        lambda: by_logit(two_pl_logits(), changed(Y, np.s_[:, 2], np.nan)),
-    ),
-    "item left out": (r"`d\[5\]`", lambda: by_logit(two_pl_logits()[:, :5], Y[:, :5])),
     "unchosen category": (
         "item 0.*`2`, `3`",
         lambda: with_cutpoints(item("c", shape=(J, 3), **ORDERED), RAGGED),
@@ -353,8 +344,7 @@ def test_the_fix_that_the_error_shows_works(name):
 def test_ability_decides_who_the_persons_are():
     model = Form(REFUSED["equal priors"][1], Y).model()
     assert read_model(model, ability="theta").design.n_persons == N
-    with pytest.raises(ValueError, match="constant on items"):  # persons with a perfect score
-        read_model(model, ability="b")
+    assert read_model(model, ability="b").design.n_items == N
     with pytest.raises(ValueError, match=r"names `Theta`.*are `theta`, `b`"):
         read_model(model, ability="Theta")
 

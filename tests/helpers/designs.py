@@ -23,6 +23,6 @@ def changed(design, **fields):
     """The design with other values for some fields of its responses or specification."""
     parts = {
         name: replace(part, **{k: v for k, v in fields.items() if k in part.__dataclass_fields__})
-        for name, part in vars(design).items()
+        for name, part in [("responses", design.responses), ("spec", design.spec)]
     }
     return Design(**parts)

@@ -8,7 +8,13 @@ from hypothesis.extra.numpy import arrays
 from scipy.linalg import null_space
 
 from pymc_fiducial.model.design import design_from_table
-from pymc_fiducial.model.identification import check_design, linked_sets, unidentified
+from pymc_fiducial.model.identification import (
+    check_design,
+    check_named_factors,
+    linked_sets,
+    unidentified,
+    why_unbounded,
+)
 from pymc_fiducial.model.parameters import Bounds
 
 
@@ -34,28 +40,73 @@ def test_the_exact_cases_are_accepted(name):
 
 
 @pytest.mark.parametrize(
-    ("answers", "message"),
+    ("answers", "reason"),
     [
-        ([], "no responses to item 2"),
-        ([0, 1], r"Too few persons answered item 2 \(2 for 2 parameters\)"),
-        ([1] * 9, r"constant on item 2 \(always 1\)"),
-        ([0] * 9, r"constant on item 2 \(always 0\)"),
-        ([0, 1, 2], r"item 2 \(3 for 3 parameters\)"),
+        ([], "no responses"),
+        ([0, 1], "too few responses"),
+        ([1] * 9, "every response is 1"),
+        ([0], "every response is 0"),
+        ([0, 1, 2], "too few responses"),
+        ([0, 1, 1], None),
     ],
 )
-def test_an_item_that_the_data_cannot_bound_is_named(answers, message):
+def test_an_item_that_the_data_cannot_bound_is_set_apart(answers, reason):
     table = coin_flips(4)
     table[:, 2] = answers + [np.nan] * (len(table) - len(answers))
-    with pytest.raises(ValueError, match=message):
-        check_design(design_from_table(table))
+    design = design_from_table(table)
+    check_design(design)
+    assert why_unbounded(design) == ({2: reason} if reason else {})
+    assert design.estimable.spec.labels.items == ((0, 1, 3) if reason else (0, 1, 2, 3))
+    assert np.array_equal(
+        design.estimable.responses.counts, design.responses.counts[~design.unbounded]
+    )
 
 
 def test_one_persons_repeated_trials_count_as_one_respondent():
     design = design_from_table(coin_flips(3))
-    with pytest.raises(ValueError, match=r"item 1 \(1 for 2 parameters\)"):
-        check_design(
-            changed(design, person=np.where(design.responses.item == 1, 0, design.responses.person))
-        )
+    person = np.where(design.responses.item == 1, 0, design.responses.person)
+    assert why_unbounded(changed(design, person=person)) == {1: "too few responses"}
+
+
+def test_too_few_items_left_are_refused():
+    with pytest.raises(ValueError, match=r"1 \(every response is 1\), and no item is left"):
+        check_design(design_from_table(np.ones((9, 2))))
+    table = coin_flips(6)
+    table[:, 4:] = 0
+    with pytest.raises(ValueError, match=r"too few items are left\. No item loads on factor 1"):
+        check_design(design_from_table(table, blocks(4, 2)))
+    with pytest.raises(ValueError, match=r"too few items are left\. 2 factors are more than 4"):
+        check_design(design_from_table(table, np.ones((6, 2))))
+
+
+@pytest.mark.parametrize(
+    ("free", "lkj_eta", "mixed"),
+    [
+        (np.ones((9, 2)), None, "0 and 1"),
+        (np.ones((9, 2)), 1.0, "0 and 1"),
+        (blocks(5, 4)[:, [0, 1, 0]], None, "0 and 2"),
+        (with_general(4, 4, 4), 1.0, "0, 1, 2 and 3"),
+        (1 - np.eye(9, 3) * [1, 1, 0], None, "0, 1 and 2"),
+        (with_general(4, 4, 4), None, None),
+        (np.tri(9, 3), None, None),
+        (blocks(3, 3, 1), 1.0, None),
+        (blocks(4, 4) | (np.arange(8) == 0)[:, None], 1.0, None),
+    ],
+)
+def test_named_factors_must_not_be_rotatable(free, lkj_eta, mixed):
+    design = design_from_table(coin_flips(len(free)), free, lkj_eta=lkj_eta)
+    if mixed is None:
+        assert check_named_factors(design) is None
+    else:
+        with pytest.raises(ValueError, match=f"not identified: any rotation of factors {mixed} "):
+            check_named_factors(design)
+
+
+def test_a_constant_item_does_not_tell_factors_apart():
+    table = coin_flips(9)
+    table[:, 0] = 1
+    with pytest.raises(ValueError, match="not identified without item 0"):
+        check_named_factors(design_from_table(table, np.tri(9, 2)))
 
 
 def test_an_empty_factor_is_named():

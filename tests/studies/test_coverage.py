@@ -48,11 +48,12 @@ def test_the_table_counts_what_the_checkpoint_holds(tmp_path):
 
 
 def test_refused_data_sets_are_counted():
-    truth = TrueModel([0, 0.5, -0.5, -4.5], np.ones(4))
-    table = coverage_study(truth, 40, 12, draws=50, random_seed=0, cores=1)
+    # Where the last item is constant, four items are left for two factors.
+    truth = TrueModel([0, 0.5, -0.5, 0, -4.5], np.eye(2)[[0, 0, 1, 1, 1]], free=True)
+    table = coverage_study(truth, 40, 12, methods="fiducial", draws=50, random_seed=0, cores=1)
     refused = sum(table.attrs["refusals"].values())
     assert 0 < refused < 12
-    assert all("item4" in reason for reason in table.attrs["refusals"])
+    assert all("item5" in reason for reason in table.attrs["refusals"])
     assert (table.no_interval[40, "fiducial"] == refused).all()
     assert (table.intervals + table.no_interval == 12).all()
     assert table.note.str.contains(f"data set refused ({refused})", regex=False).all()
