@@ -20,16 +20,12 @@ from pymc_fiducial.graph.reader import read_model
 QUIET = {"cores": 1, "chains": 2, "progressbar": False, "random_seed": 1}
 
 
-def textbook(table: np.ndarray, hierarchical: bool = False) -> pm.Model:
+def textbook(table: np.ndarray) -> pm.Model:
     """Write the 2PL with positive slopes, difficulties and a Deterministic."""
     n_persons, n_items = table.shape
     with pm.Model() as model:
-        prior_a, prior_b = (
-            (pm.Normal(f"mu_{name}"), pm.HalfNormal(f"sigma_{name}")) if hierarchical else (0, 1)
-            for name in "ab"
-        )
-        a = pm.LogNormal("a", *prior_a, shape=n_items)
-        b = pm.Normal("b", *prior_b, shape=n_items)
+        a = pm.LogNormal("a", shape=n_items)
+        b = pm.Normal("b", shape=n_items)
         theta = pm.Normal("theta", shape=(n_persons, 1))
         p = pm.Deterministic("p", pm.math.sigmoid(a * (theta - b)))
         pm.Bernoulli("y", p, observed=table)
@@ -50,7 +46,6 @@ FORMS = {
     "pf.two_pl": pf.two_pl,
     "a * (theta - b)": textbook,
     "long format": long_format,
-    "centred hyperpriors": partial(textbook, hierarchical=True),
 }
 
 

@@ -75,9 +75,11 @@ def is_saved(idata: xr.DataTree) -> bool:
     return "constant_data" in idata.children and "fiducial_format" in idata["constant_data"]
 
 
-def is_built_rasch(names: Container[str]) -> bool:
-    """Whether a model with these variables is the Rasch builder's, whose persons are known."""
-    return "fiducial_format" in names and "common_slope" in names
+def declared_abilities(names: Container[str]) -> str | None:
+    """Name the free variable of the abilities, if a model with these variables is a builder's."""
+    if "fiducial_format" not in names:
+        return None
+    return "whitened_ability" if "whitened_ability" in names else "ability"
 
 
 def saved_design(idata: xr.DataTree) -> Design:

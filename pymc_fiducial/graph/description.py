@@ -32,7 +32,7 @@ def describe(
         parts.append(f"the correlations keep their LKJ({spec.population.lkj_eta:g}) law")
     if hyperparameters:
         names = quoted(variable.name for variable in hyperparameters)
-        parts.append(f"the hyperparameters ({names}) follow the items and never affect them")
+        parts.append(f"the hyperparameters ({names}) have no fiducial law and are stored as NaN")
     if design.unbounded.any():
         parts.append(
             f"the data cannot bound {name_unbounded(design)}: the posterior holds huge stand-in "

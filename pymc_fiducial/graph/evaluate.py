@@ -1,7 +1,6 @@
 """Running a PyTensor graph node by node in NumPy, so that nothing is compiled."""
 
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from pytensor.tensor.subtensor import (
     Subtensor,
 )
 
-from pymc_fiducial.graph.numpy_ops import implementation
+from pymc_fiducial.graph.numpy_ops import perform
 
 type Rule = Callable[[Apply, list[Any]], list[Any]]
 
@@ -34,44 +33,29 @@ _REARRANGING = (DimShuffle, Reshape, JoinDims, SplitDims, Split, ExtractDiag, Al
 _INDEXING = (Subtensor, AdvancedSubtensor)
 
 
-class Program:
-    """The steps that lead from some given variables to `outputs`.
-
-    A `rule` computes each node in place of NumPy, and so runs the graph on other things.
-    """
-
-    def __init__(
-        self, outputs: Sequence[Variable], given: Collection[Any], rule: Rule | None = None
-    ) -> None:
-        nodes = list(toposort(outputs, blockers=given))
-        last_use = {variable: node for node in nodes for variable in node.inputs}
-        self._outputs = outputs
-        self._leaves = [
-            x for x in (*last_use, *outputs) if isinstance(x, Constant | SharedVariable)
-        ]
-        self._steps = [
-            (node, _step(node, rule), {x for x in node.inputs if last_use[x] is node} - {*outputs})
-            for node in nodes
-        ]
-
-    def __call__(self, given: Mapping[Any, Any]) -> list[Any]:
-        """Compute the outputs, dropping each large intermediate once it is spent."""
-        values = {x: _stored(x) for x in self._leaves} | dict(given)
-        with np.errstate(all="ignore"):
-            for node, step, spent in self._steps:
-                values.update(
-                    zip(node.outputs, step([values[x] for x in node.inputs]), strict=True)
-                )
-                for variable in spent:
-                    del values[variable]
-        return [values[variable] for variable in self._outputs]
-
-
 def evaluate(
-    outputs: Sequence[Variable], given: Mapping[Any, Any], rule: Rule | None = None
+    outputs: Sequence[Variable], given: Mapping[Any, Any], rule: Rule = perform
 ) -> list[Any]:
-    """Compute `outputs` from the `given` values of some variables."""
-    return Program(outputs, given, rule)(given)
+    """Compute `outputs` from the `given` values, dropping each intermediate once it is spent.
+
+    Another `rule` computes each node in place of NumPy, and so runs the graph on other things.
+    """
+    nodes = list(toposort(outputs, blockers=given))
+    last_use = {variable: node for node in nodes for variable in node.inputs}
+    leaves = (x for x in (*last_use, *outputs) if isinstance(x, Constant | SharedVariable))
+    values = {x: _stored(x) for x in leaves} | dict(given)
+    with np.errstate(all="ignore"):
+        for node in nodes:
+            op, inputs = node.op, [values[x] for x in node.inputs]
+            if isinstance(op, OpFromGraph):
+                inner = dict(zip(op.inner_inputs, inputs, strict=True))
+                results = evaluate(op.inner_outputs, inner, rule)
+            else:
+                results = inputs[:1] if isinstance(op, TRANSPARENT) else rule(node, inputs)
+            values.update(zip(node.outputs, results, strict=True))
+            for spent in {x for x in node.inputs if last_use[x] is node}.difference(outputs):
+                del values[spent]
+    return [values[variable] for variable in outputs]
 
 
 def value_inputs(node: Apply) -> list[Variable]:
@@ -104,16 +88,6 @@ def moved_inputs(node: Apply) -> int:
     if isinstance(node.op, IncSubtensor | AdvancedIncSubtensor):
         return 2 if node.op.set_instead_of_inc else 0
     return int(isinstance(node.op, _REARRANGING + _INDEXING))
-
-
-def _step(node: Apply, rule: Rule | None) -> Callable[[list[Any]], list[Any]]:
-    op = node.op
-    if isinstance(op, OpFromGraph):
-        inner = Program(op.inner_outputs, op.inner_inputs, rule)
-        return lambda inputs: inner(dict(zip(op.inner_inputs, inputs, strict=True)))
-    if isinstance(op, TRANSPARENT):
-        return lambda inputs: inputs[:1]
-    return implementation(node) if rule is None else partial(rule, node)
 
 
 def _stored(variable: Constant | SharedVariable) -> Any:

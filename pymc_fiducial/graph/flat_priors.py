@@ -17,7 +17,7 @@ from pymc_fiducial.graph.errors import UnsupportedModelError
 from pymc_fiducial.graph.evaluate import sources
 from pymc_fiducial.graph.items import read_items
 from pymc_fiducial.graph.polynomial import Sum, unknowns_in
-from pymc_fiducial.graph.reader import TracedModel, trace_model
+from pymc_fiducial.graph.recognition import TracedModel, trace_model
 from pymc_fiducial.graph.regression import MOST_LEVELS, read_regression
 from pymc_fiducial.graph.variables import FreeVariable, Point, ancestry, random_point, support
 

@@ -9,7 +9,6 @@ from pytensor.compile import SharedVariable
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.graph.abilities import Abilities
 from pymc_fiducial.graph.equations import Equations, Sums
-from pymc_fiducial.graph.hyperparameters import Hyperparameters
 from pymc_fiducial.graph.items import ItemModel
 from pymc_fiducial.graph.regression import Regression
 from pymc_fiducial.graph.variables import FreeVariable, Point
@@ -50,7 +49,6 @@ class Reading:
     abilities: Abilities | None
     moments: Sums  #: the abilities' means, then their scales
     imputed: list[Imputed]
-    hyperparameters: Hyperparameters | None
     data: dict[SharedVariable, Any]  #: a copy of all that `pm.set_data` can change
 
     def stale(self) -> bool:
@@ -63,16 +61,14 @@ class Reading:
     def write(self, parameters: Parameters, rng: np.random.Generator) -> dict[str, Any]:
         """Express draws, with one leading axis, in the model's value variables.
 
-        Imputed responses and hyperparameters are drawn from `rng`, and so is the noise that fills
-        masked entries. Abilities and imputed responses are left out if there are no abilities.
+        Imputed responses are drawn from `rng`, and so is the noise that fills masked entries.
+        Hyperparameters are left out, and without abilities so are those and imputed responses.
         """
         packed = self.design.spec.pack(parameters)[:, : len(self.structure.parameters)]
         with np.errstate(divide="ignore"):
             table = self.equations.solve(packed.T)
         values = {v: self._fill(v, table, rng) for v in self.values}
         values |= self._write_abilities(parameters, table)
-        if self.hyperparameters is not None:
-            values |= self.hyperparameters.draw(values, rng)
         result = {
             str(v.value.name): np.ascontiguousarray(x, v.value.dtype) for v, x in values.items()
         }

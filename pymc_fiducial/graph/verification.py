@@ -1,11 +1,13 @@
 """Checking a reading against the model's own graph, at random values of its variables."""
 
 import numpy as np
+import pymc as pm
 from pytensor.graph.basic import Variable
 from pytensor.tensor.random.basic import MvNormalRV
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.graph.correlation import USE_LKJ
+from pymc_fiducial.graph.declared import check_declared
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import evaluate
 from pymc_fiducial.graph.outcomes import Outcome
@@ -18,12 +20,16 @@ _SPREADS = (1.0, 5.0)
 
 
 def check_reading(
+    model: pm.Model,
     reading: Reading,
     outcomes: list[Outcome],
     variables: dict[Variable, FreeVariable],
     rng: np.random.Generator,
 ) -> None:
-    """Refuse the model unless the design gives the same probabilities and abilities' law."""
+    """Refuse the model unless the design gives the same probabilities and abilities' law.
+
+    A builder's model has no traced `outcomes`.
+    """
     for spread in _SPREADS:
         point = random_point(variables, rng, spread)
         with np.errstate(all="ignore"):
@@ -37,6 +43,8 @@ def check_reading(
             _check_supports(reading, point)
             for outcome in outcomes:
                 _check_outcome(reading, outcome, parameters, point)
+            if not outcomes:
+                check_declared(model, reading.design, next(parameters.each()), point)
 
 
 def _check_outcome(

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import Format, ModelSpec
 
@@ -28,6 +29,36 @@ def category_probabilities(spec: ModelSpec, parameters: Parameters, abilities: F
     for form, logits in format_logits(spec, parameters, abilities):
         result[form.categories, form.items] = np.moveaxis(form.family.probabilities(logits), -1, 1)
     return np.moveaxis(result, (0, 1), (-1, -2))
+
+
+def cell_probabilities(
+    design: Design, parameters: Parameters
+) -> Iterator[tuple[Format, Ints | slice, Ints, Floats]]:
+    """Yield each format, its cells, their items' places in it, and (category, cell) probabilities.
+
+    `parameters` is one value with abilities, without leading axes.
+    """
+    assert parameters.abilities is not None
+    person, item = design.responses.person, design.responses.item
+    effects = np.zeros(len(item))
+    for slopes, abilities in zip(parameters.slopes.T, parameters.abilities.T, strict=True):
+        effects += slopes[item] * abilities[person]
+    for form in design.spec.formats:
+        places = np.full(design.n_items, -1)
+        places[form.items] = np.arange(len(form.items))
+        cells = slice(None) if places.min() >= 0 else np.flatnonzero(places[item] >= 0)
+        own = places[item[cells]]
+        intercepts = parameters.intercepts[form.items, form.thresholds].take(own, axis=1)
+        yield form, cells, own, form.family.probabilities(intercepts + effects[cells])
+
+
+def response_probabilities(design: Design, parameters: Parameters) -> Floats:
+    """Return the (cell,) probability of each response, as in `cell_probabilities`."""
+    result = np.zeros(len(design.responses))
+    ranks = (design.spec.possible.cumsum(axis=1) - 1).take(design.responses.codes)
+    for _, cells, _, probabilities in cell_probabilities(design, parameters):
+        result[cells] = np.take_along_axis(probabilities, ranks[None, cells], axis=0)[0]
+    return result
 
 
 def logit_information(spec: ModelSpec, parameters: Parameters, abilities: Floats) -> Floats:

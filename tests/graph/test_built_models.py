@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from helpers.readings import assert_same_design, assert_written_faithfully
 from hypothesis import example, given, settings
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 import pymc_fiducial as pf
 from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.graph.recognition import recognise, trace_model
 from pymc_fiducial.model.design import design_from_table
 
 
@@ -53,3 +55,27 @@ def test_a_builders_model_is_read_back(kind, n_persons, n_items, ordinal, missin
     assert_same_design(reading.design, expected)
     assert_written_faithfully(model, reading, expected)
     assert reading.design.spec.labels.items == tuple(frame.columns)
+    traced = recognise(trace_model(model, None, rng), named=False).structure
+    assert_same_design(traced.design, expected)
+
+
+TABLE = np.random.default_rng(0).integers(2, size=(30, 5))
+
+
+def test_a_builders_likelihood_is_verified_and_not_traced(monkeypatch):
+    monkeypatch.delattr("pymc_fiducial.graph.recognition.trace_likelihood")
+    assert read_model(pf.two_pl(TABLE)).design.n_items == 5
+    monkeypatch.setattr(pm.distributions.discrete.pt, "sigmoid", pm.math.invprobit)
+    with pytest.raises(ValueError, match="likelihood differs from the one that its data describe"):
+        read_model(pf.two_pl(TABLE))
+
+
+def test_a_changed_builders_model_is_refused():
+    with pf.two_pl(TABLE) as model:
+        pm.Deterministic("difficulty", -model["intercept"] / model["slope"])
+        assert read_model(model).design.n_items == 5
+        pm.Bernoulli("further", logit_p=model["ability"], observed=TABLE[:, 0])
+    with pytest.raises(ValueError, match="changed after a builder made it"):
+        read_model(model)
+    with pytest.raises(ValueError, match="abilities are not standard normal"):
+        read_model(pm.do(pf.two_pl(TABLE), {"ability": np.zeros(30)}))

@@ -30,7 +30,7 @@ def test_flat_priors_leave_the_design_as_it_is(name):
     flat = without_item_priors(form.model(), ability=form.ability)
     reading = read_model(flat)
     assert_same_design(reading.design, form.design())
-    assert reading.hyperparameters is None
+    assert "hyperparameters" not in reading.description
     assert {variable.distribution for variable in reading.elements} <= {"Flat", "HalfFlat"}
 
 
@@ -63,7 +63,7 @@ def test_a_model_in_single_precision_is_read():
     assert reading.write(some_parameters(reading.design, rng), rng)["b"].dtype == np.float32
 
 
-@pytest.mark.parametrize("name", ["centred_hierarchy", "imputed", "masked_loadings"])
+@pytest.mark.parametrize("name", ["imputed", "masked_loadings"])
 def test_a_pickled_reading_writes_the_same_from_the_same_seed(name):
     reading = read_model(FORMS[name].model())
     parameters = some_parameters(reading.design, np.random.default_rng(0))

@@ -242,12 +242,6 @@ REFUSED = {
         lambda: with_ability(theta(), (w := pm.Beta("w", 1, 1, shape=J)) / pt.sqrt(1 - w**2)),
     ),
     "no data": ("no observed", two_pl_logits),
-    "local scales": (
-        "`local`.*without_item_priors",
-        lambda: with_ability(
-            theta(), d=item("d", sigma=pm.HalfNormal("local", shape=(J, 3)).sum(1))
-        ),
-    ),
     # Data
     "code 2": ("value 2 at .4, 1.", lambda: by_logit(two_pl_logits(), changed(Y, (4, 1), 2))),
     "code -99": ("value -99", lambda: by_logit(two_pl_logits(), changed(Y, (4, 1), -99))),
@@ -308,7 +302,6 @@ NEEDS_FLAT_PRIORS = {
         Y,
         **POSITIVE_2PL,
     ),
-    "local scales": Form(REFUSED["local scales"][1], Y),
     "non-centred Rasch": Form(
         lambda: by_logit(theta() - pm.Normal("mu") - pm.HalfNormal("sd") * item("z", sigma=1)),
         Y,

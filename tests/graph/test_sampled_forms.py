@@ -29,7 +29,6 @@ def test_a_textbook_model_has_the_builders_law_under_its_own_names():
     draws = own.posterior
     assert_same_law(built.posterior["slope"].values, draws["a"].values)
     assert_same_law(built.posterior["intercept"].values, (-draws["a"] * draws["b"]).values)
-    assert np.isfinite(draws["sigma_b"]).all()
 
     table = pf.summary(own, model=model, metric="difficulty")
     rows = [f"difficulty[{item}]" for item in ITEMS]
@@ -67,6 +66,16 @@ def test_a_fit_remembers_which_variable_held_the_abilities():
     np.testing.assert_allclose(pf.summary(fit, model=model)["median"], expected)
 
 
+def test_hyperparameters_cannot_be_taken_for_estimates():
+    with FORMS["centred_hierarchy"].model():
+        fit = pm.sample(draws=50, step=pf.FiducialStep(), cores=1, progressbar=False)
+        predicted = pm.sample_posterior_predictive(fit, progressbar=False)
+    stored = {name: bool(np.isfinite(x).all()) for name, x in fit.posterior.items()}
+    assert {name for name in stored if stored[name]} == {"a", "b", "theta"}
+    assert fit.posterior["sigma_a"].isnull().all()
+    assert abs(predicted.posterior_predictive["y"].mean() - Y.mean()) < 0.05
+
+
 def test_a_reading_goes_stale_with_its_data():
     model = FORMS["long_with_log_slopes"].model()
     reading = read_model(model)
@@ -101,5 +110,5 @@ def test_the_description_says_what_was_read_and_ignored():
     assert read_model(FORMS["centred_hierarchy"].model()).description == (
         "Recognised a 2PL model (150 persons in `theta`, 6 items, 900 responses); the priors of "
         "`a`, `b` are ignored; the bounds on the slopes are kept; the hyperparameters (`mu_a`, "
-        "`sigma_a`, `mu_b`, `sigma_b`) follow the items and never affect them."
+        "`sigma_a`, `mu_b`, `sigma_b`) have no fiducial law and are stored as NaN."
     )

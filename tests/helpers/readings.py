@@ -6,6 +6,7 @@ import pytest
 import xarray as xr
 from scipy import stats
 
+from pymc_fiducial.graph.variables import free_variables
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities
 
@@ -13,10 +14,20 @@ UNCOMPILED = pytensor.compile.Mode(linker="py", optimizer=None)
 
 
 def run(model, outputs, values):
-    """Evaluate graphs of the value variables with PyTensor itself, draw by draw."""
+    """Evaluate graphs of the value variables with PyTensor itself, draw by draw.
+
+    Variables without `values`, which are hyperparameters, are held at zero.
+    """
     function = pytensor.function(
         model.value_vars, outputs, mode=UNCOMPILED, on_unused_input="ignore"
     )
+    n_draws, free = (
+        len(next(iter(values.values()))),
+        free_variables(model, np.random.default_rng(0)),
+    )
+    values = {
+        v.value.name: np.zeros((n_draws, *v.unconstrained_shape)) for v in free.values()
+    } | values
     draws = zip(*(values[v.name] for v in model.value_vars), strict=True)
     with np.errstate(all="ignore"):
         return [np.array(x) for x in zip(*(function(*draw) for draw in draws), strict=True)]
@@ -63,7 +74,12 @@ def assert_written_faithfully(model, reading, expected):
     rng = np.random.default_rng(0)
     parameters = some_parameters(expected, rng)
     values = reading.write(parameters, rng)
-    assert {x: values[x].dtype for x in values} == {v.name: v.dtype for v in model.value_vars}
+    hyperparameters = reading.description.partition("hyperparameters")[2]
+    assert {x: values[x].dtype for x in values} == {
+        v.name: v.dtype
+        for v in model.value_vars
+        if v.name in values or f"`{model.values_to_rvs[v].name}`" not in hyperparameters
+    }
 
     persons = [variable.rv for variable in reading.abilities.axes]
     terms = dict(zip(model.basic_RVs, model.logp(model.basic_RVs, sum=False), strict=True))

@@ -1,0 +1,81 @@
+"""A builder's model, whose data declare its design, so that its likelihood need not be traced."""
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from pymc_fiducial.data.saved import saved_design
+from pymc_fiducial.graph.abilities import Abilities
+from pymc_fiducial.graph.correlation import Correlation, held_correlations
+from pymc_fiducial.graph.crossing import is_standard
+from pymc_fiducial.graph.equations import Equations
+from pymc_fiducial.graph.errors import UnsupportedModelError
+from pymc_fiducial.graph.evaluate import evaluate
+from pymc_fiducial.graph.items import ItemModel
+from pymc_fiducial.graph.outcomes import response_variables
+from pymc_fiducial.graph.polynomial import Sum, unknowns_in
+from pymc_fiducial.graph.recognition import Recognised, trace_transforms
+from pymc_fiducial.graph.tracing import Tracer
+from pymc_fiducial.graph.variables import Point, free_variables
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.probabilities import response_probabilities
+
+
+def read_declared(model: pm.Model, name: str, rng: np.random.Generator) -> Recognised:
+    """Take the design from the data of a model whose abilities have this `name`."""
+    if [rv.name for rv in response_variables(model)] != ["response"]:
+        raise _changed("`response` is not its only observed variable")
+    design, variables = saved_design(_saved_groups(model)), free_variables(model, rng)
+    spec, responses, ability = design.spec, design.responses, variables.get(model[name])
+    if ability is None or not is_standard(ability):
+        raise _changed("its abilities are not standard normal")
+    tracer = Tracer(variables.values(), held_correlations(variables.values()), rng)
+    intercepts, slopes = (
+        np.array(x.sums()).reshape(spec.n_items if x.shape else 1, -1)
+        for x in tracer.trace([model["intercept"], model["slope"]])
+    )
+    thresholds = np.vectorize(lambda total: np.isfinite([*total.values()]).all())(intercepts)
+    parameters = spec.map.parameters(intercepts, np.broadcast_to(slopes, spec.map.free.shape))
+    trace_transforms(tracer.owners(unknowns_in(*parameters)), tracer)
+    items = ItemModel(design, list(parameters), [], thresholds, responses.person, responses.item)
+    correlation = None
+    if spec.population.correlated:
+        correlation = Correlation(variables[model["correlation_ratio"]])
+    zeros: list[Sum] = [{}] * spec.n_factors
+    ones: list[Sum] = [{(): 1.0}] * spec.n_factors
+    abilities = Abilities({ability: 0}, zeros, ones, correlation, spec.population.lkj_eta, True)
+    return Recognised(items, abilities, Equations(items.parameters, tracer), tracer, variables, [])
+
+
+def check_declared(model: pm.Model, design: Design, parameters: Parameters, point: Point) -> None:
+    """Refuse the model unless, at this point, it gives each response the declared probability."""
+    rv, category = model["response"], design.responses.category
+    (own,) = evaluate(rv.owner.op.dist_params(rv.owner)[-1:], point)
+    tolerance = 1e-4 if own.dtype == np.float32 else 1e-9
+    own = own.reshape(len(category), -1)
+    own = own[np.arange(len(own)), category] if own.shape[1] > 1 else own[:, 0] - 1 + category
+    if not np.abs(np.abs(own) - response_probabilities(design, parameters)).max() <= tolerance:
+        raise _changed("its likelihood differs from the one that its data describe")
+
+
+def _saved_groups(model: pm.Model) -> xr.DataTree:
+    """Return the model's data as a fit would hold them."""
+    data = {
+        x.name: (model.named_vars_to_dims.get(x.name, ()), x.get_value(borrow=True))
+        for x in model.data_vars
+        if x.name in model.named_vars_to_dims or not x.ndim
+    }
+    coords = {dim: list(labels) for dim, labels in model.coords.items() if labels is not None}
+    (observed,) = evaluate([model.rvs_to_values[model["response"]]], {})
+    both = xr.Dataset(data | {"response": (model.named_vars_to_dims["response"], observed)}, coords)
+    return xr.DataTree.from_dict(
+        {"constant_data": both[list(data)], "observed_data": both[["response"]]}
+    )
+
+
+def _changed(how: str) -> UnsupportedModelError:
+    return UnsupportedModelError(
+        f"This model was changed after a builder made it: {how}, so a saved fit would not describe "
+        "it. Call the builder again, or write the model in PyMC yourself."
+    )
