@@ -75,7 +75,7 @@ class Patterns:
     def largest_sum(self, values: Floats) -> Floats:
         """Return the most that (logit, ...) `values` add up to over one pattern's faces."""
         by_term = np.zeros((len(self.terms.term_item), *values.shape[1:]))
-        np.add.at(by_term, self.terms.face_term, self.terms.face_logit @ values)
+        np.add.at(by_term, self.terms.face_term, values[self.terms.face_logit])
         largest = (self._counts @ by_term).max(axis=0, initial=0.0)
         return np.maximum(largest, by_term.sum(axis=0)) if self._n_complete else largest
 

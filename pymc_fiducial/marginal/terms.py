@@ -25,8 +25,7 @@ class Terms:
     ----------
     logit_item, term_item : (logit,) and (term,) the item of each.
     linear, contains : sparse (item * category, logit) and (item * category, term) weights.
-    face_term : (face,) in rising order.
-    face_logit : sparse (face, logit) indicators.
+    face_term, face_logit : (face,) in the order of the terms.
     """
 
     def __init__(self, spec: ModelSpec) -> None:
@@ -53,7 +52,12 @@ class Terms:
         term, logit = np.hstack(faces)
         self._order = np.argsort(term, kind="stable")
         self.face_term = term[self._order]
-        self.face_logit = sparse.eye_array(len(self.logit_item), format="csr")[logit[self._order]]
+        self.face_logit = logit[self._order]
+        self._face_sums = sparse.eye_array(len(self.logit_item), format="csr")[self.face_logit]
+
+    def by_logit(self, table: Any) -> Any:
+        """Add up the (row, face) entries of each logit, which for binary items is nothing to do."""
+        return table if self._face_sums.shape[1] == table.shape[1] else table @ self._face_sums
 
     def allows(self, intercepts: Floats) -> bool:
         """Say whether (logit,) intercepts give every category a chance, as ordered ones do."""

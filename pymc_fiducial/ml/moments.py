@@ -49,7 +49,7 @@ def mean_scores(block: Block, posterior: Floats, table: Tabulated) -> Table:
     return side_by_side(
         [
             block.linear * mean[:, None]
-            + _at_counts(counts, posterior, gradients * feature) @ terms.face_logit
+            + terms.by_logit(_at_counts(counts, posterior, gradients * feature))
             for mean, feature in zip(means.T, features.T, strict=True)
         ]
     )
@@ -70,15 +70,15 @@ def second_moments(block: Block, posterior: Floats, table: Tabulated) -> tuple[F
         expected, by_face = counts.T @ mass, counts[:, terms.face_term]
         mixed = (dense(linear.T @ _at_counts(by_face, mass, gradients * x)) for x in products.T)
         curved = list(_curved_moments(counts, mass, expected, table, products))
-    means, faces = mass @ products, terms.face_logit
-    moments = np.empty((features.shape[1], faces.shape[1]) * 2)
+    means, n_logits = mass @ products, len(terms.logit_item)
+    moments = np.empty((features.shape[1], n_logits) * 2)
     for k, (a, b) in enumerate(pairs):
-        moment = faces.T @ curved[k] @ faces
+        moment = terms.by_logit(terms.by_logit(curved[k]).T)
         if terms.linear.nnz:
-            cross = next(mixed) @ faces
+            cross = terms.by_logit(next(mixed))
             moment += dense(linear.T @ (linear * means[:, k, None])) + cross + cross.T
         moments[a, :, b] = moments[b, :, a] = moment
-    return moments.reshape(features.shape[1] * faces.shape[1], -1), expected
+    return moments.reshape(features.shape[1] * n_logits, -1), expected
 
 
 def expected_curvature(logits: Floats, expected: Floats, table: Tabulated) -> Floats:

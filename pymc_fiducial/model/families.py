@@ -37,6 +37,10 @@ class ItemFamily(ABC):
         """
         return None
 
+    def draw(self, logits: Floats, levels: Floats) -> Ints:
+        """Return the highest category that is reached with at least a chance of `levels`."""
+        return np.sum(levels <= np.cumsum(self.probabilities(logits)[:0:-1], axis=0), axis=0)
+
 
 class CumulativeLogit(ItemFamily):
     """Binary and graded items: logit ``k`` is that of a response above category ``k``."""
@@ -65,6 +69,10 @@ class CumulativeLogit(ItemFamily):
     def log_odds(self, n_categories: int) -> Floats | None:
         """Return a binary item's logit itself."""
         return np.array([[0.0], [1.0]]) if n_categories == 2 else None
+
+    def draw(self, logits: Floats, levels: Floats) -> Ints:
+        """Compare on the logits' scale, which is several times as fast."""
+        return np.sum(np.log(levels) - np.log1p(-levels) <= logits, axis=0, dtype=np.int16)
 
 
 def _both_sides(logits: Floats) -> tuple[Floats, Floats]:

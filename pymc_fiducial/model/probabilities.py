@@ -31,10 +31,10 @@ def category_probabilities(spec: ModelSpec, parameters: Parameters, abilities: F
     return np.moveaxis(result, (0, 1), (-1, -2))
 
 
-def cell_probabilities(
+def cell_logits(
     design: Design, parameters: Parameters
 ) -> Iterator[tuple[Format, Ints | slice, Ints, Floats]]:
-    """Yield each format, its cells, their items' places in it, and (category, cell) probabilities.
+    """Yield each format, its cells, their items' places in it, and their (logit, cell) logits.
 
     `parameters` is one value with abilities, without leading axes.
     """
@@ -48,15 +48,17 @@ def cell_probabilities(
         places[form.items] = np.arange(len(form.items))
         cells = slice(None) if places.min() >= 0 else np.flatnonzero(places[item] >= 0)
         own = places[item[cells]]
-        intercepts = parameters.intercepts[form.items, form.thresholds].take(own, axis=1)
-        yield form, cells, own, form.family.probabilities(intercepts + effects[cells])
+        logits = parameters.intercepts[form.items, form.thresholds].take(own, axis=1)
+        logits += effects[cells]
+        yield form, cells, own, logits
 
 
 def response_probabilities(design: Design, parameters: Parameters) -> Floats:
-    """Return the (cell,) probability of each response, as in `cell_probabilities`."""
+    """Return the (cell,) probability of each response, as in `cell_logits`."""
     result = np.zeros(len(design.responses))
     ranks = (design.spec.possible.cumsum(axis=1) - 1).take(design.responses.codes)
-    for _, cells, _, probabilities in cell_probabilities(design, parameters):
+    for form, cells, _, logits in cell_logits(design, parameters):
+        probabilities = form.family.probabilities(logits)
         result[cells] = np.take_along_axis(probabilities, ranks[None, cells], axis=0)[0]
     return result
 

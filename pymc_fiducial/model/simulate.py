@@ -5,7 +5,7 @@ import numpy as np
 from pymc_fiducial.array_types import Ints
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.probabilities import cell_probabilities
+from pymc_fiducial.model.probabilities import cell_logits
 
 
 def simulate_responses(design: Design, parameters: Parameters, rng: np.random.Generator) -> Ints:
@@ -18,10 +18,6 @@ def simulate_responses(design: Design, parameters: Parameters, rng: np.random.Ge
         abilities = design.spec.population.simulate(design.n_persons, parameters, rng)
         parameters = parameters._replace(abilities=abilities)
     category = np.empty(len(levels), np.intp)
-    for form, cells, own, probabilities in cell_probabilities(design, parameters):
-        passed, above = np.zeros(len(own), np.intp), 0.0
-        for chance in probabilities[:0:-1]:
-            above = above + chance
-            passed += levels[cells] <= above
-        category[cells] = form.categories.take(passed * len(form.items) + own)
+    for form, cells, own, logits in cell_logits(design, parameters):
+        category[cells] = form.categories[form.family.draw(logits, levels[cells]), own]
     return category

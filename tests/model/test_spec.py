@@ -1,0 +1,58 @@
+"""The parameter map, and the features that a specification declares."""
+
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pymc_fiducial.model.design import design_from_table
+from pymc_fiducial.model.parameter_map import ParameterMap
+from pymc_fiducial.model.population import Population
+from pymc_fiducial.model.spec import Feature, ModelSpec
+from pymc_fiducial.samplers.plan import Plan
+
+TABLE = np.random.default_rng(0).integers(2, size=(30, 4))
+
+
+@given(st.integers(0, 10**6))
+def test_rows_keep_fixed_values_and_ties_under_any_selection(seed):
+    rng = np.random.default_rng(seed)
+    intercepts, slopes = rng.normal(size=(2, 6, 2))
+    free_intercepts, free, tied = rng.random((3, 6, 2)) < 0.6
+    tied &= free
+    rows = ParameterMap.from_patterns(intercepts, free_intercepts, slopes, free, tied)
+    assert rows.size == free_intercepts.sum() + (free & ~tied).sum() + tied.any()
+    vector = rng.normal(size=rows.size)
+    found = rows.rows(vector)
+    np.testing.assert_array_equal(rows.parameters(*found), vector)
+    np.testing.assert_array_equal(found[0][~free_intercepts], intercepts[~free_intercepts])
+    np.testing.assert_array_equal(found[1][~free], slopes[~free])
+    assert len(set(found[1][tied])) == tied.any()
+
+    items = rng.permutation(6)[:3]
+    some, kept = rows.select(items), [x[items] for x in found]
+    np.testing.assert_array_equal(some.rows(some.parameters(*kept)), kept)
+    np.testing.assert_array_equal(some.tied, tied[items])
+
+
+@pytest.mark.parametrize("feature", [Feature.TIES, Feature.FIXED_INTERCEPTS])
+def test_what_no_sampler_lists_is_refused(feature):
+    design, first_two = design_from_table(TABLE), np.arange(4)[:, None] < 2
+    fixed, tied = (first_two & (feature is x) for x in (Feature.FIXED_INTERCEPTS, Feature.TIES))
+    zeros = np.zeros((4, 1))
+    rows = ParameterMap.from_patterns(zeros, ~fixed, zeros, zeros == 0, tied)
+    with pytest.raises(ValueError, match=f"does not cover {feature}"):
+        Plan(replace(design, spec=replace(design.spec, map=rows)), "vertex", 20.0, None)
+
+
+def test_every_part_of_a_specification_has_its_features():
+    """A new field needs a `Feature`, or samplers that ignore it would draw from another law."""
+    assert {
+        field.name for kind in (ModelSpec, ParameterMap, Population) for field in fields(kind)
+    } == {
+        *("families", "possible", "map", "population", "labels", "bounds"),
+        *("intercepts", "slopes", "fixed_intercepts", "fixed_slopes", "shared"),
+        *("n_factors", "correlated", "lkj_eta"),
+    }
