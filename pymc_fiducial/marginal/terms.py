@@ -54,10 +54,11 @@ class Terms:
         self.face_term = term[self._order]
         self.face_logit = logit[self._order]
         self._face_sums = sparse.eye_array(len(self.logit_item), format="csr")[self.face_logit]
+        self._one_each = np.array_equal(self.face_logit, np.arange(len(self.logit_item)))
 
     def by_logit(self, table: Any) -> Any:
         """Add up the (row, face) entries of each logit, which for binary items is nothing to do."""
-        return table if self._face_sums.shape[1] == table.shape[1] else table @ self._face_sums
+        return table if self._one_each else table @ self._face_sums
 
     def allows(self, intercepts: Floats) -> bool:
         """Say whether (logit,) intercepts give every category a chance, as ordered ones do."""
