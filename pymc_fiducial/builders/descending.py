@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.distribution import SymbolicRandomVariable, _support_point, support_point
-from pymc.distributions.transforms import Transform, _default_transform
-from pymc.logprob.abstract import _logprob
+from pymc.distributions.distribution import SymbolicRandomVariable, support_point
+from pymc.distributions.transforms import Transform
 from pymc.logprob.basic import logp
 from pytensor.tensor import TensorVariable
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
 from pymc_fiducial.array_types import Ints
+from pymc_fiducial.graph.pymc_internals import default_transforms, log_densities, support_points
 
 
 class DescendingRV(SymbolicRandomVariable):
@@ -77,12 +77,12 @@ def _first(rank: TensorVariable) -> TensorVariable:
     return pt.arange(rank.size) - rank.ravel()
 
 
-@_default_transform.register(DescendingRV)
+@default_transforms.register(DescendingRV)
 def _transform(op: DescendingRV, rv: TensorVariable) -> Transform:
     return op.transform
 
 
-@_support_point.register(DescendingRV)
+@support_points.register(DescendingRV)
 def _start(
     op: DescendingRV, rv: TensorVariable, prior: TensorVariable, rank: TensorVariable
 ) -> Any:
@@ -90,7 +90,7 @@ def _start(
     return centre + (op.transform.width - 1) / 2 - rank
 
 
-@_logprob.register(DescendingRV)
+@log_densities.register(DescendingRV)
 def _log_density(
     op: DescendingRV, values: Any, prior: TensorVariable, rank: TensorVariable, **kwargs: Any
 ) -> TensorVariable:

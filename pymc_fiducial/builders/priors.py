@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.graph.evaluate import sources
+from pymc_fiducial.graph.pymc_internals import lkj_arguments
 from pymc_fiducial.graph.variables import free_variables, random_point, support
 from pymc_fiducial.messages import listing
 
@@ -37,7 +38,7 @@ def lkj_eta(priors: Priors) -> float:
     """Return the shape of the correlations' LKJ law."""
     eta = priors.get("correlation", 1.0)
     if isinstance(eta, TensorVariable) and eta.owner and isinstance(eta.owner.op, LKJCorrRV):
-        eta = eta.owner.inputs[-1].eval(mode="FAST_COMPILE").item()
+        eta = lkj_arguments(eta)[1].eval(mode="FAST_COMPILE").item()
     if not isinstance(eta, Real) or not 0 < float(eta) < np.inf:
         raise ValueError(
             f"priors['correlation'] is the positive shape eta of an LKJ law; got {eta!r}."

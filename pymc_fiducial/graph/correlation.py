@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.graph.evaluate import evaluate
 from pymc_fiducial.graph.lkj import LKJRatiosRV, ratios_from_root, root_from_ratios
+from pymc_fiducial.graph.pymc_internals import lkj_arguments
 from pymc_fiducial.graph.variables import FreeVariable, Point
 
 USE_LKJ = (
@@ -35,7 +36,7 @@ class Correlation:
     @property
     def eta(self) -> TensorVariable:
         """The shape parameter."""
-        return self.variable.rv.owner.inputs[3 if self._is(LKJCorrRV, LKJRatiosRV) else 2]
+        return lkj_arguments(self.variable.rv)[1]
 
     def from_root(self, root: Floats) -> Floats:
         """Return the variable's value for (..., n, n) Cholesky factors."""

@@ -17,6 +17,7 @@ from pymc_fiducial.graph.errors import UnsupportedModelError
 from pymc_fiducial.graph.evaluate import sources
 from pymc_fiducial.graph.items import read_items
 from pymc_fiducial.graph.polynomial import Sum, unknowns_in
+from pymc_fiducial.graph.pymc_internals import without_initial_values
 from pymc_fiducial.graph.recognition import TracedModel, trace_model
 from pymc_fiducial.graph.regression import MOST_LEVELS, read_regression
 from pymc_fiducial.graph.variables import FreeVariable, Point, ancestry, random_point, support
@@ -57,7 +58,7 @@ def without_item_priors(model: pm.Model, *, ability: str | Sequence[str] | None 
         start[rv] = variable.constrain(np.zeros(variable.unconstrained_shape), start)
     points = [random_point(traced.variables, rng) for _ in range(2)]
 
-    fgraph, copies = fgraph_from_model(_without_initial_values(model))
+    fgraph, copies = fgraph_from_model(without_initial_values(model))
     removed = {copies[rv] for rv in dropped}
     for derived in model.deterministics:
         inputs = set(sources([derived], set(model.basic_RVs)))
@@ -129,13 +130,6 @@ def _needed(groups: list[list[Sum]], traced: TracedModel) -> set[FreeVariable]:
         elif elements & deviations:  # deviations that sum to zero need their mean
             shared.update(*(p for p in total if not tracer.elements(p) & deviations))
     return needed | set(tracer.owners(shared))
-
-
-def _without_initial_values(model: pm.Model) -> pm.Model:
-    """Return a view of the model that PyMC will convert to a graph."""
-    view = object.__new__(type(model))
-    view.__dict__.update(model.__dict__, rvs_to_initial_values={})
-    return view
 
 
 def _flat(variable: FreeVariable, old: Variable, points: list[Point]) -> Variable:

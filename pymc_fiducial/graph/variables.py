@@ -10,8 +10,7 @@ import numpy as np
 import pymc as pm
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.custom import CustomDistRV, CustomSymbolicDistRV
-from pymc.distributions.multivariate import LKJCorrRV, _LKJCholeskyCovRV
-from pymc.distributions.transforms import _default_transform
+from pymc.distributions.multivariate import LKJCorrRV
 from pymc.distributions.truncated import TruncatedRV
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
@@ -20,6 +19,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.graph.evaluate import evaluate, sources
 from pymc_fiducial.graph.lkj import LKJRatiosRV
+from pymc_fiducial.graph.pymc_internals import LKJCholeskyCovRV, default_transforms, lkj_arguments
 
 #: Values of random variables, on their own scale.
 type Point = dict[Any, Any]
@@ -53,7 +53,7 @@ class FreeVariable:
     @property
     def is_lkj(self) -> bool:
         """Whether it stands for a correlation or covariance matrix."""
-        return isinstance(self.rv.owner.op, LKJCorrRV | LKJRatiosRV | _LKJCholeskyCovRV)
+        return isinstance(self.rv.owner.op, LKJCorrRV | LKJRatiosRV | LKJCholeskyCovRV)
 
     @property
     def hides_support(self) -> bool:
@@ -100,7 +100,7 @@ def free_variables(model: pm.Model, rng: np.random.Generator) -> dict[Variable, 
     for rv in model.free_RVs:
         if not rv.dtype.startswith("float"):
             continue
-        transform, default = model.rvs_to_transforms[rv], _default_transform(rv.owner.op, rv)
+        transform, default = model.rvs_to_transforms[rv], default_transforms(rv.owner.op, rv)
         variables[rv] = variable = FreeVariable(
             rv=rv,
             shape=_shape(rv, point),
@@ -138,7 +138,7 @@ def ancestry(
 
 def support(rv: TensorVariable, point: Point | None = None) -> tuple[Floats, Floats]:
     """Return the lower and upper limits of a scalar distribution, which broadcast to its shape."""
-    transform = _default_transform(rv.owner.op, rv)
+    transform = default_transforms(rv.owner.op, rv)
     if transform is None or transform.ndim_supp != 0:
         return np.array(-np.inf), np.array(np.inf)
     ends = [np.full((1,) * rv.ndim, end) for end in (-np.inf, np.inf)]
@@ -158,8 +158,8 @@ def _shape(rv: TensorVariable, point: Point) -> tuple[int, ...]:
     if None not in rv.type.shape:
         return rv.type.shape
     op, inputs = rv.owner.op, rv.owner.inputs
-    if isinstance(op, _LKJCholeskyCovRV):
-        n = int(evaluate([inputs[1]], point)[0])
+    if isinstance(op, LKJCholeskyCovRV):
+        n = int(evaluate(lkj_arguments(rv)[:1], point)[0])
         return (n * (n + 1) // 2,)
     if isinstance(op, RandomVariable | TruncatedRV):
         size = inputs[1]
@@ -167,7 +167,7 @@ def _shape(rv: TensorVariable, point: Point) -> tuple[int, ...]:
         size = op.size_param(rv.owner) if getattr(op, "extended_signature", None) else None
     batch = None if size is None else evaluate([size], point)[0]
     if isinstance(op, LKJCorrRV):
-        n = int(evaluate([inputs[2]], point)[0])
+        n = int(evaluate(lkj_arguments(rv)[:1], point)[0])
         return (*(() if batch is None else batch.tolist()), n, n)
     if batch is not None and len(batch) == rv.ndim:
         return tuple(batch.tolist())

@@ -5,6 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from helpers.readings import assert_same_design
 from pymc.model.fgraph import clone_model
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs
@@ -105,8 +106,8 @@ def test_the_design_is_the_same_without_item_priors(name):
     flat = without_item_priors(model)
     assert model.logp().ndim == flat.logp().ndim == 0
     first, second = read_model(model).design, read_model(flat).design
-    for field in ("response", "free", "thresholds", "lkj_eta", "bounds"):
-        np.testing.assert_equal(getattr(first, field), getattr(second, field))
+    assert_same_design(first, second)
+    np.testing.assert_equal(first.spec.thresholds, second.spec.thresholds)
 
 
 def test_a_builder_inside_another_model_stands_alone():
