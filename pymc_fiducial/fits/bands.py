@@ -18,16 +18,20 @@ def interval_levels(prob: float) -> tuple[float, float]:
 def bands(curves: Floats, prob: float) -> Floats:
     """Return the (band, point) values of `BAND_NAMES` for (draw, point) curves.
 
-    The simultaneous band is the narrowest band of pointwise order statistics that holds the whole
-    of a share `prob` of the curves. It rests on ranks alone, so heavy tails do not distort it.
+    The limits are placed so that a further draw falls within them with probability `prob`. The
+    simultaneous band is made of pointwise order statistics. It rests on ranks alone, so heavy tails
+    do not distort it.
     """
     ordered = np.sort(np.ascontiguousarray(curves.T)).T
     n_draws = len(curves)
 
     def too_narrow(depth: int) -> bool:
-        inside = (curves >= ordered[depth]) & (curves <= ordered[-1 - depth])
+        # Among the other curves alone, the limits at this depth lie one place further in.
+        inside = (curves >= ordered[depth + 1]) & (curves <= ordered[-2 - depth])
         return bool(inside.all(axis=1).mean() < prob)
 
-    depth = bisect_left(range(int((n_draws - 1) * (1 - prob) / 2) + 1), True, key=too_narrow) - 1
-    pointwise = np.quantile(ordered, [0.5, *interval_levels(prob)], axis=0)
+    depth = max(
+        bisect_left(range(int((n_draws - 1) * (1 - prob) / 2)), True, key=too_narrow) - 1, 0
+    )
+    pointwise = np.quantile(ordered, [0.5, *interval_levels(prob)], axis=0, method="weibull")
     return np.vstack([pointwise, ordered[depth], ordered[-1 - depth]])

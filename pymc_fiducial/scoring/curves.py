@@ -1,6 +1,7 @@
 """Item and test curves, with pointwise and simultaneous bands."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -21,7 +22,6 @@ from pymc_fiducial.fits.item_draws import (
     typical_loadings,
 )
 from pymc_fiducial.fits.metrics import general_factor
-from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import (
     category_probabilities,
@@ -30,6 +30,7 @@ from pymc_fiducial.model.probabilities import (
 )
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import track
+from pymc_fiducial.scoring.pooling import pooled_bands
 
 KINDS = ("item", "category", "item-information", "expected-score", "test-information")
 TEST_KINDS = KINDS[3:]
@@ -52,6 +53,8 @@ def curves(
 
     With several factors, a curve runs along one of them while the others stay at their mean given
     that one. Information is the gain in that factor's precision when the others are unknown.
+    Sums over the items of a fiducial fit rest on pooled slopes, as `reliability` does, so their
+    median is not the sum of the items' medians.
 
     Parameters
     ----------
@@ -103,29 +106,32 @@ def fit_curves(
     grid = np.linspace(-4, 4, 101) if ability is None else np.array(ability, float, ndmin=1)
     if grid.ndim != 1 or grid.size == 0 or not np.isfinite(grid).all():
         raise ValueError("`ability` must be a list of finite numbers, as np.linspace(-3, 3) is.")
-    design, labels, draws = fit.design, fit.design.spec.labels, item_draws(fit, _DRAWS)
+    spec, labels = fit.design.spec, fit.design.spec.labels
     only = None if factor is None else positions([factor], labels.factors, "factor")
 
     coords: dict[str, Any] = {"ability": grid}
+    evaluate = partial(_evaluate, kind, spec, grid)
     if kind in TEST_KINDS:
-        panels = [(chosen, d) for d in only or range(design.n_factors)]
-        dims = ["factor", "category", "ability"]
+        dims, along = ["factor", "category", "ability"], only or list(range(spec.n_factors))
+
+        def side_by_side(some: Parameters) -> Floats:
+            factors = track(along, "Computing curves", show=progressbar)
+            return np.concatenate([evaluate(some, chosen, d) for d in factors])
+
+        values = pooled_bands(fit, _DRAWS, side_by_side, prob)[:, None]
     else:
-        along = (
-            main_factors(design.spec, draws) if only is None else np.repeat(only, design.n_items)
-        )
-        panels = [([j], along[j]) for j in chosen]
-        dims = ["item", "category", "ability"]
+        dims, draws = ["item", "category", "ability"], item_draws(fit, _DRAWS)
+        along = only * len(chosen) if only else main_factors(spec, draws)[chosen].tolist()
+        panels = track(list(zip(chosen, along, strict=True)), "Computing curves", show=progressbar)
+        values = np.array([[bands(x, prob) for x in evaluate(draws, [j], d)] for j, d in panels])
+        if kind == "item-information":
+            # It is a square, whose draws keep clear of zero even if the slope's do not.
+            slopes = (draws.slopes @ draws.correlation)[:, chosen, along]
+            values[bands(slopes, prob)[1:3].prod(axis=0) <= 0, :, 1::2] = 0.0
         coords["item"] = [labels.items[j] for j in chosen]
-    coords["factor"] = (dims[0], [labels.factors[d] for _, d in panels])
-    values = np.array(
-        [
-            [bands(curve, prob) for curve in _evaluate(kind, design, draws, *panel, grid)]
-            for panel in track(panels, "Computing curves", show=progressbar)
-        ]
-    )
+    coords["factor"] = (dims[0], [labels.factors[d] for d in along])
     if kind == "category":
-        values[~design.spec.possible[chosen]] = np.nan
+        values[~spec.possible[chosen]] = np.nan
         coords["category"] = list(labels.categories)
     variables = {name: (dims, values[:, :, k]) for k, name in enumerate(BAND_NAMES)}
     result = xr.Dataset(variables, coords, {"kind": kind, "prob": prob})
@@ -141,10 +147,10 @@ def main_factors(spec: ModelSpec, draws: Parameters) -> Ints:
 
 
 def _evaluate(
-    kind: str, design: Design, draws: Parameters, items: Sequence[int], factor: int, grid: Floats
+    kind: str, spec: ModelSpec, grid: Floats, draws: Parameters, items: Sequence[int], factor: int
 ) -> Floats:
     """Return (category or 1, draw, point) curves of some items together."""
-    spec, draws = design.spec.select(items), draws.select(items)
+    spec, draws = spec.select(items), draws.select(items)
     step = max(1, _VALUES_AT_ONCE // (len(grid) * spec.possible.size))
     pieces = []
     for start in range(0, len(draws.slopes), step):

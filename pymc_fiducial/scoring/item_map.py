@@ -12,6 +12,7 @@ from pymc_fiducial.fits.metrics import general_factor
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.scoring.curves import main_factors
+from pymc_fiducial.scoring.pooling import pooled_draws
 from pymc_fiducial.scoring.posteriors import draw_abilities
 
 _PLAUSIBLE_VALUES = 20_000
@@ -44,7 +45,7 @@ def item_person_map(
 
     sets = int(np.clip(_PLAUSIBLE_VALUES // design.n_persons, 1, _MOST_SETS))
     rng = np.random.default_rng(0)
-    values = draw_abilities(design, item_draws(fit, sets), sets, rng, progressbar=False)
+    values = draw_abilities(design, pooled_draws(fit, sets), sets, rng, progressbar=False)
 
     names = ("median", "lower", "upper")
     return xr.Dataset(

@@ -1,16 +1,23 @@
 """What response patterns say about abilities: on a grid for one factor, else by sampling."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy import sparse
 
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.marginal.importance import Weighted, sample_over_draws, sample_under_draw
 from pymc_fiducial.marginal.patterns import Patterns, in_batches
-from pymc_fiducial.marginal.quadrature import ability_grid, ability_posteriors, grid_nodes
+from pymc_fiducial.marginal.quadrature import (
+    ability_grid,
+    ability_posteriors,
+    grid_nodes,
+    normalize,
+)
 from pymc_fiducial.marginal.quantiles import grid_quantiles, weighted_quantiles
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.progress import progress_bar
 
 _POINTS_PER_DRAW = 32
@@ -18,6 +25,7 @@ _MOST_POINTS = 512
 _WIDEST_SPACING = 0.25
 _PILOT_DRAWS = 6
 _NEGLIGIBLE = 1e-9
+_ROUGH = 1e-4  # an error in likelihoods that a mean over persons does not feel
 
 
 def summaries(design: Design, draws: Parameters, levels: Floats) -> Iterator[tuple[Ints, Floats]]:
@@ -48,13 +56,37 @@ def summaries(design: Design, draws: Parameters, levels: Floats) -> Iterator[tup
         yield persons, np.concatenate(blocks)[patterns.of_person, None]
 
 
-def mean_variance(patterns: Patterns, draw: Parameters, rng: np.random.Generator) -> Floats:
-    """Return the (factor,) posterior variances under one draw, averaged over the persons."""
-    # A pattern that stands for many persons gets the points of them all.
-    shared = 2 ** round(np.log2(patterns.weights.mean()))
-    blocks = _posteriors(patterns, draw, min(shared * _POINTS_PER_DRAW, _MOST_POINTS), rng)
-    totals = [patterns.weights[rows] @ _moments(*block)[1] ** 2 for rows, *block in blocks]
-    return np.sum(totals, axis=0) / patterns.weights.sum()
+def mean_variance(
+    cells: Design, draws: Parameters, rng: np.random.Generator
+) -> Callable[[Design, Parameters], Floats]:
+    """Return what averages the (factor,) posterior variances over persons, under one of `draws`.
+
+    It takes any responses in these `cells`, which are in the order of their persons.
+    """
+
+    def by_sampling(design: Design, draw: Parameters) -> Floats:
+        patterns = Patterns(design)
+        # A pattern that stands for many persons gets the points of them all.
+        shared = 2 ** round(np.log2(patterns.weights.mean()))
+        blocks = _posteriors(patterns, draw, min(shared * _POINTS_PER_DRAW, _MOST_POINTS), rng)
+        totals = [patterns.weights[rows] @ _moments(*block)[1] ** 2 for rows, *block in blocks]
+        return np.sum(totals, axis=0) / patterns.weights.sum()
+
+    if cells.n_factors > 1:
+        return by_sampling
+    spec, nodes = cells.spec, ability_grid(Patterns(cells), draws, _ROUGH)
+    ones, starts = np.ones(len(cells.responses)), np.r_[0, cells.responses.answered.cumsum()]
+
+    def on_grid(design: Design, draw: Parameters) -> Floats:
+        # Responses that are used once do not repay their grouping into patterns.
+        shape = (design.n_persons, spec.possible.size)
+        chosen = sparse.csr_array((ones, design.responses.codes, starts), shape)
+        chances = category_probabilities(spec, draw, nodes).reshape(len(nodes), -1)
+        logs = chosen @ np.log(chances.T + 1e-300) + spec.population.log_weights(nodes, draw)
+        masses = normalize(logs)[0]
+        return np.mean(masses @ nodes**2 - (masses @ nodes) ** 2, axis=0)
+
+    return on_grid
 
 
 def draw_abilities(

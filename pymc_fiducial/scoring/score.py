@@ -11,11 +11,16 @@ import xarray as xr
 from pymc_fiducial.arguments import check_at_least, check_prob
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.bands import interval_levels
-from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
+from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.fits.item_draws import read_item_fit
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import progress_bar
 from pymc_fiducial.scoring.new_persons import scored_persons
+from pymc_fiducial.scoring.pooling import pooled_draws
 from pymc_fiducial.scoring.posteriors import draw_abilities, summaries
+
+_DRAWS = 192
 
 
 def score(
@@ -23,14 +28,15 @@ def score(
     responses: Any = None,
     *,
     prob: float = 0.95,
-    draws: int = 192,
+    draws: int = _DRAWS,
     model: pm.Model | None = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:
     """Estimate persons' abilities from their responses.
 
-    Each person's posterior is averaged over draws of the item parameters. Nothing is random:
-    the same responses always get the same score.
+    Each person's posterior is averaged over draws of the item parameters. The slopes of a
+    fiducial fit are pooled first, since their errors would pass for information about abilities.
+    Nothing is random: the same responses always get the same score.
 
     Parameters
     ----------
@@ -58,13 +64,21 @@ def score(
     check_at_least("draws", draws, 1)
     fit = read_item_fit(idata, model)
     design, index = scored_persons(fit.design, responses)
-    values = np.empty((design.n_persons, fit.design.n_factors, 4))
-    levels = np.array(interval_levels(prob))
-    with progress_bar("Scoring", design.n_persons, show=progressbar) as advance:
-        for persons, block in summaries(design, item_draws(fit, draws), levels):
-            values[persons] = block
-            advance(len(block))
+    values = fit_scores(fit, design, prob, draws, progressbar)
     return _table(values.mT, index, ["mean", "sd", "lower", "upper"], fit.design.spec)
+
+
+def fit_scores(
+    fit: Fit, persons: Design, prob: float, draws: int = _DRAWS, progressbar: bool = False
+) -> Floats:
+    """Return the (person, factor, column) values of `score` for a fit that has been read."""
+    values = np.empty((persons.n_persons, persons.n_factors, 4))
+    levels = np.array(interval_levels(prob))
+    with progress_bar("Scoring", persons.n_persons, show=progressbar) as advance:
+        for rows, block in summaries(persons, pooled_draws(fit, draws), levels):
+            values[rows] = block
+            advance(len(block))
+    return values
 
 
 def plausible_values(
@@ -99,7 +113,7 @@ def plausible_values(
     rng = np.random.default_rng(random_seed)
     fit = read_item_fit(idata, model)
     design, index = scored_persons(fit.design, responses)
-    values = draw_abilities(design, item_draws(fit, n), n, rng, progressbar)
+    values = draw_abilities(design, pooled_draws(fit, n), n, rng, progressbar)
     return _table(values, index, [f"pv{k + 1}" for k in range(n)], fit.design.spec)
 
 

@@ -63,7 +63,8 @@ def coverage_study(
         Any of ``"fiducial"``, ``"bayesian"``, ``"wald-hessian"`` and ``"wald-cross-product"``.
         All see the same data sets.
     metric : str or list of str
-        One or more of the metrics of `summary`.
+        What to follow: metrics of `summary`, ``"reliability"``, ``"score"``, or kinds of `curves`.
+        Only the metrics have Wald intervals.
     prob : float
         The nominal probability of the intervals.
     missing : float

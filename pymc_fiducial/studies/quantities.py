@@ -6,23 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.bands import interval_levels
-from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.metrics import METRICS, metric_values
+from pymc_fiducial.scoring.curves import KINDS
+from pymc_fiducial.studies import scoring
+from pymc_fiducial.studies.trial import Labelled, Trial
 from pymc_fiducial.studies.truth import TrueModel
 from pymc_fiducial.tables.summary import unbounded_statistics
-
-type Labelled = tuple[list[str], Floats]  #: row labels, and values with the rows on a last axis
-
-
-class Trial(NamedTuple):
-    """One simulated data set's fit, whose factors point as the truth's do."""
-
-    fit: Fit
-    truth: TrueModel
-    prob: float
-    rng: np.random.Generator
 
 
 class Quantity(NamedTuple):
@@ -47,6 +37,11 @@ def _parameter_limits(metric: str, trial: Trial) -> Labelled:
 
 #: By the names that `coverage_study` takes as its `metric`.
 QUANTITIES = {
-    name: Quantity(partial(_true_parameters, name), partial(_parameter_limits, name))
-    for name in METRICS
+    **{m: Quantity(partial(_true_parameters, m), partial(_parameter_limits, m)) for m in METRICS},
+    "reliability": Quantity(scoring.true_reliability, scoring.reliability_limits),
+    "score": Quantity(scoring.score_errors, scoring.score_limits),
+    **{
+        k: Quantity(partial(scoring.curve_errors, k), partial(scoring.curve_limits, k))
+        for k in KINDS
+    },
 }

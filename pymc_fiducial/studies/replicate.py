@@ -21,7 +21,8 @@ from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.studies.methods import WALD
 from pymc_fiducial.studies.nuts import Nuts
-from pymc_fiducial.studies.quantities import QUANTITIES, Labelled, Trial
+from pymc_fiducial.studies.quantities import QUANTITIES
+from pymc_fiducial.studies.trial import Labelled, Trial
 from pymc_fiducial.studies.truth import TrueModel
 from pymc_fiducial.tables.unbounded import unbounded_rows
 

@@ -43,6 +43,7 @@ def test_a_users_model_gives_what_the_builders_does():
         pm.Bernoulli("y", logit_p=a * (ability[:, None] - b), observed=table.to_numpy(int))
     slopes = draws.slopes[..., 0]
     own = posterior(a=slopes, b=-draws.intercepts[..., 0] / slopes)
+    del built["sample_stats"]  # which makes it Bayesian, as the other is
     new = table.iloc[:5, ::-1]
     np.testing.assert_allclose(score(own, new, model=model), score(built, new))
     np.testing.assert_allclose(reliability(own, model=model), reliability(built))

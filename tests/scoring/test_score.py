@@ -15,6 +15,7 @@ from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.marginal import patterns
 from pymc_fiducial.marginal.quantiles import grid_quantiles
 from pymc_fiducial.model.design import design_from_table
+from pymc_fiducial.scoring.pooling import pooled_draws
 from pymc_fiducial.scoring.reliability import reliability
 from pymc_fiducial.scoring.score import plausible_values, score
 from pymc_fiducial.studies.truth import TrueModel
@@ -60,7 +61,7 @@ def describe(axis, masses):
 
 def brute_force(fit, row, n_nodes):
     """(statistic, factor) summaries of the average posterior, on a fine lattice."""
-    draws = read_fit(fit).draws.apply(lambda values: values[0])
+    draws = pooled_draws(read_fit(fit), 192)
     n_factors, axis = draws.slopes.shape[-1], np.linspace(-6, 6, n_nodes)
     points, total = lattice(axis, n_factors), 0.0
     for intercepts, slopes, correlation in zip(*draws[:3], strict=True):
@@ -272,16 +273,17 @@ def test_reliability_equals_a_sum_over_all_patterns(n_factors):
 
 def test_reliability_interval_follows_the_slopes():
     truth = true_model(10)
-    design = truth.draw(300, np.random.default_rng(0))
+    design = truth.draw(2000, np.random.default_rng(0))
     draws = scattered(truth, 41, 0.0)
 
     def scaled(scales):
         slopes = draws.slopes * np.reshape(scales, (-1, 1, 1))
         return reliability(as_fit(design, draws._replace(slopes=slopes))).iloc[0]
 
+    # Of 41 draws, the extremes leave out a 42nd on each side.
     found = scaled(np.linspace(0.6, 1.4, 41))
-    assert found["lower"] == pytest.approx(scaled(0.62)["median"], abs=0.004)
-    assert found["upper"] == pytest.approx(scaled(1.38)["median"], abs=0.004)
+    assert found["lower"] == pytest.approx(scaled(0.601)["median"], abs=0.004)
+    assert found["upper"] == pytest.approx(scaled(1.399)["median"], abs=0.004)
 
 
 @given(st.floats(-2, 2), st.floats(0.25, 0.8), st.floats(0.001, 0.999))

@@ -167,3 +167,29 @@ def test_bayesian_intervals_follow_the_priors_and_each_data_set(tmp_path):
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         coverage_study(**{"truth": TRUTH, "n_persons": 100} | arguments)
+
+
+def test_reliability_scores_and_curves_cover_in_a_small_sample():
+    truth = TrueModel(np.linspace(-1, 1, 20), np.full(20, 0.8))
+    metrics = ["reliability", "score", "test-information", "expected-score"]
+    options = {"methods": "fiducial", "prob": 0.8, "draws": 60, "random_seed": 0, "cores": 1}
+    table = coverage_study(truth, 60, 30, metric=metrics, **options).loc[60, "fiducial"]
+    # Alpha of these items is 0.71, and the scores' reliability is a little above it.
+    assert 0.71 < table.true["reliability[factor1]"] < 0.74
+    kinds = table.coverage.groupby(table.index.str.split("[").str[0]).mean()
+    assert len(kinds) == 6
+    # Percentiles of the fit's own draws hold reliability and information half as often or less.
+    assert kinds.min() > 0.8 - 3.5 * np.sqrt(0.8 * 0.2 / 30)
+    # Thirty persons share a calibration; count them as ten independent ones.
+    assert kinds["score_error"] == pytest.approx(0.8, abs=3.5 * np.sqrt(0.8 * 0.2 / 300))
+
+
+def test_item_curves_have_rows_by_ability_and_no_wald_interval():
+    truth = TrueModel([[1, -1]] * 6, np.repeat(1.5 * np.eye(2), 3, axis=0))
+    metrics = ["slope-intercept", "category"]
+    table = coverage_study(truth, 300, 1, metric=metrics, draws=200, random_seed=0, cores=1)
+    curves = table.filter(like="category", axis=0).loc[300]
+    assert len(curves.loc["fiducial"]) == 6 * 3 * (7 + 1)
+    assert curves.coverage["fiducial"].mean() > 0.6
+    assert (curves.no_interval["wald-hessian"] == 1).all()
+    assert (curves.note["wald-hessian"] == "the method has no such interval (1)").all()

@@ -1,0 +1,130 @@
+"""Draws of the items for quantities that sum over them: scores, reliability and test curves.
+
+A fit's draws suit each item alone. Side by side their slopes differ too much, by the error of the
+estimates and again by the scatter of the draws, and a curved function of many slopes adds that
+excess up. Here each draw gets the spread of slopes that would explain the estimates.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy import special
+
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.factors.reference import item_correlations, reference_loadings
+from pymc_fiducial.factors.symmetry import symmetric_groups
+from pymc_fiducial.fits.bands import bands
+from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.fits.item_draws import item_draws
+from pymc_fiducial.fits.metrics import common_variance
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
+from pymc_fiducial.model.simulate import simulate_responses
+from pymc_fiducial.model.spec import ModelSpec
+
+_DRAWS_FOR_MOMENTS = 1000
+_VARIANCES = np.geomspace(1e-10, 1e4, 200)
+_FIRST_REPLICATES, _REPLICATES = 8, 99
+_MOST_CELLS = 200_000
+_CHANCES: WeakKeyDictionary[Fit, Floats] = WeakKeyDictionary()
+
+
+def pooled_draws(fit: Fit, most: int) -> Parameters:
+    """Return `item_draws` with their slopes pooled, unless the fit is Bayesian."""
+    spec, draws = fit.design.spec, item_draws(fit, most)
+    if fit.max_slope is None:
+        return draws
+    many, count = item_draws(fit, _DRAWS_FOR_MOMENTS), len(draws.slopes)
+    levels = (np.random.default_rng(0).permutation(count) + 0.5) / count
+    # As angles, slopes have errors that are nearly normal, and alike for weak and steep items.
+    angles, sample = (np.arctan(x.slopes / LOGISTIC_SCALE) for x in (draws, many))
+    for factor, own in enumerate(spec.map.own_slopes.T):
+        if own.sum() > 1:
+            angles[:, own, factor] = _shrink(angles[:, own, factor], sample[:, own, factor], levels)
+    steepest = np.arctan(fit.max_slope / LOGISTIC_SCALE)
+    slopes = LOGISTIC_SCALE * np.tan(angles.clip(-steepest, steepest))
+    # A factor vanishes from as many of its weakest draws as its p-value says, and fades in others.
+    ranks = (np.sum(angles**2, axis=1).argsort(axis=0).argsort(axis=0) + 0.5) / count
+    if fit not in _CHANCES:
+        _CHANCES[fit] = _chance(fit.design, many)
+    slopes *= np.maximum(1 - _CHANCES[fit] / ranks, 0)[:, None]
+    return _with_slopes(spec, draws, slopes)
+
+
+def pooled_bands(
+    fit: Fit, most: int, evaluate: Callable[[Parameters], Floats], prob: float
+) -> Floats:
+    """Return (curve, band, point) `bands` of sums over items, given as (curve, draw, point).
+
+    They come from pooled draws. Pooling understates an item that is far steeper than the rest,
+    which few persons cannot rule out, so the limits also enclose those of the fit's own draws.
+    """
+    laws = [item_draws] if fit.max_slope is None else [pooled_draws, item_draws]
+    found = np.array([[bands(curve, prob) for curve in evaluate(law(fit, most))] for law in laws])
+    result = found[0]
+    result[:, 1::2], result[:, 2::2] = found[:, :, 1::2].min(axis=0), found[:, :, 2::2].max(axis=0)
+    return result
+
+
+def _shrink(draws: Floats, sample: Floats, levels: Floats) -> Floats:
+    """Move (draw, item) values toward each draw's mean, given a larger `sample` of them.
+
+    The items' estimates scatter by their errors and by a true variance. Inverting their
+    chi-square statistic at each draw's level gives that variance, and the draw is made into one
+    from the items' normal law given it.
+    """
+    n_items = draws.shape[1]
+    contrasts = sample - sample.mean(axis=1, keepdims=True)
+    estimates, errors = contrasts.mean(axis=0), contrasts.var(axis=0) * n_items / (n_items - 1)
+    statistics = np.sum(estimates**2 / (_VARIANCES[:, None] + errors), axis=1)
+    variances = np.interp(-special.chdtri(n_items - 1, levels), -statistics, _VARIANCES)[:, None]
+    kept = variances / (variances + errors)
+    means = draws.mean(axis=1, keepdims=True)
+    shrunk = kept * estimates + np.sqrt(kept) * (draws - means - estimates)
+    return means + shrunk - shrunk.mean(axis=1, keepdims=True)
+
+
+def _chance(design: Design, draws: Parameters) -> Floats:
+    """Return (factor,) p-values: how often data without a factor would show it as strongly."""
+    spec, loadings = design.spec, draws.loadings()
+    signal, noise = np.sum(loadings.mean(axis=0) ** 2, axis=0), loadings.var(axis=0).sum(axis=0)
+    # No chance pattern is held so firmly, and fixed slopes assert their factor.
+    clear = signal >= noise * (10 + 20 / np.maximum(spec.map.own_slopes.sum(axis=0), 1))
+    doubtful = np.flatnonzero(~clear & ~spec.map.fixed_slopes.any(axis=0))
+    if len(doubtful) and (step := len(design.responses) // _MOST_CELLS):
+        persons = np.arange(0, design.n_persons, step + 1)
+        design = replace(design, responses=design.responses.select(persons))
+    chance, rng = np.zeros(spec.n_factors), np.random.default_rng(0)
+    for factor in doubtful:
+        # Factors that can rotate into each other are told apart only by their order of strength.
+        group = next((g for g in symmetric_groups(spec) if factor in g), np.array([factor]))
+        absent = group[signal[group] <= signal[factor]]
+        axis, replicates = group[-len(absent)], []
+        observed = _strength(design, axis)
+        without = draws.slopes * ~np.isin(np.arange(spec.n_factors), absent)
+        for draw in _with_slopes(spec, draws, without).each(_REPLICATES):
+            replicate = design.with_categories(simulate_responses(design, draw, rng))
+            replicates.append(_strength(replicate, axis))
+            enough = len(replicates) == _FIRST_REPLICATES
+            if enough and observed > np.mean(replicates) + 7 * np.std(replicates):
+                break
+        chance[factor] = np.mean(np.array(replicates) >= observed)
+    return chance
+
+
+def _strength(design: Design, factor: int) -> float:
+    """Measure how strongly the items' correlations show a factor."""
+    if design.n_factors > 1:
+        return float(np.sum(reference_loadings(design)[:, factor] ** 2))
+    matrix = item_correlations(design)
+    return float(matrix.sum() if design.spec.map.common_slope else np.linalg.eigvalsh(matrix)[-1])
+
+
+def _with_slopes(spec: ModelSpec, draws: Parameters, slopes: Floats) -> Parameters:
+    """Replace the free slopes, and keep the share of persons who choose each category."""
+    changed = draws._replace(slopes=np.where(spec.map.free, slopes, draws.slopes))
+    old, new = (LOGISTIC_SCALE**2 + common_variance(x) for x in (draws, changed))
+    stretch = np.where(spec.map.free_intercepts, np.sqrt(new / old)[..., None], 1.0)
+    return changed._replace(intercepts=draws.intercepts * stretch)
