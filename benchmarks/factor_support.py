@@ -70,7 +70,7 @@ def marks(case: Case, replications: int, seed: int) -> Iterator[np.ndarray]:
         rng = np.random.default_rng([seed, replication, *case[1:]])
         design = simulate(case, rng)
         draws = sample_design(design, draws=250, seed=replication, sweeps=6)
-        yield unsupported_factors(design.spec, draws)
+        yield unsupported_factors(design, draws)
 
 
 def main() -> None:

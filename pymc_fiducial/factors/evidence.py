@@ -1,71 +1,139 @@
-"""Which factors the data support, judged by whether the draws agree on what each one does.
+"""Which factors the data support: a Monte Carlo test of each against the model without it.
 
 A factor fitted to noise still has a shape, since it settles on the largest chance pattern in the
-data, and a reference computed from the same data shares that pattern. What sets it apart is how
-loosely it is held: the item correlations that it reproduces change from draw to draw by about as
-much as their own size. The thresholds come from simulation (benchmarks/factor_support.py).
+data. So the item correlations that the other factors leave unexplained are compared with those of
+responses simulated from the other factors alone.
 """
 
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats
-from pymc_fiducial.factors.rotation import consensus
-from pymc_fiducial.factors.symmetry import symmetric_groups
-from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.spec import ModelSpec
+from pymc_fiducial.factors.reference import cross_products, standard_scores
+from pymc_fiducial.factors.symmetry import on_principal_axes, symmetric_groups
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
+from pymc_fiducial.model.simulate import simulate_responses
 
 _ENOUGH_DRAWS = 1000
+#: Draws that agree this well need no test. Noise reaches about 0.5, and 0.9 is three standard
+#: errors even for a single correlation.
+_CLEAR_AGREEMENT = 0.9
+#: Where the test may stop: after so many simulated data sets, it rejects if at most the second
+#: number exceed the observed one, and gives up if more than the third do. The level is 5%.
+_LOOKS = ((10, -1, 3), (40, 0, 5), (99, 4, 4))
+_OVERWHELMING = 6.0  #: standard deviations of the simulated statistics
+_ATTENUATION = 0.8  #: roughly how much smaller loadings are on the scale of the responses
+_SWEEPS = 8
+_BATCH = 2**20  #: correlations held at once
 
 
-def unsupported_factors(spec: ModelSpec, draws: Parameters) -> Bools:
-    """(factor,): which factors cannot be told from noise, given (chain, draw) draws.
+def unsupported_factors(design: Design, draws: Parameters) -> Bools:
+    """(factor,): which factors cannot be told from noise at the 5% level.
 
-    Among factors that can rotate into each other only the number is known. They lie on principal
-    axes, so the last ones are marked.
+    `draws` has the axes (chain, draw). Among factors that can rotate into each other only the
+    number is known. They are tested on principal axes from the weakest up, so the last are marked.
     """
+    spec = design.spec
     marked = np.zeros(spec.n_factors, bool)
-    for group, values in agreements(spec, draws):
-        n_items = int(spec.map.loads[:, group[0]].sum())
-        n_pairs = 1 if spec.map.common_slope else max(1, n_items * (n_items - 1) // 2)
-        # From the weakest up: noise fitted beside other noise is held more firmly, and so is a
-        # chance pattern in few correlations.
-        slack = (0.4 - 0.2 / np.sqrt(n_pairs)) / np.sqrt(np.arange(1, len(group) + 1))
-        marked[group[::-1]] = np.logical_and.accumulate(np.sort(values) < 1 - slack)
+    if not spec.map.free.any():
+        return marked
+    groups = [list(group) for group in symmetric_groups(spec) if len(group) > 1]
+    draws = on_principal_axes(spec, _thinned(draws))
+    loadings = draws.loadings()
+    structure = loadings @ draws.correlation
+    alone = set(np.flatnonzero(spec.map.free.any(axis=0))).difference(*groups)
+    for group in groups + [[factor] for factor in alone]:
+        for rank, factor in reversed(list(enumerate(group))):
+            if _agreement(loadings[..., factor], structure[..., factor]) > _CLEAR_AGREEMENT:
+                break
+            null = _without(draws, group[rank:])
+            if _rejects(design, null, spec.map.loads[:, factor], leading=rank == 0):
+                break
+            marked[factor] = True
     return marked
 
 
-def agreements(spec: ModelSpec, draws: Parameters) -> list[tuple[list[int], Floats]]:
-    """List each set of factors that rotate together, with the agreement of each of its axes.
-
-    Agreement is the squared length of the mean, over the mean squared length, of the correlations
-    between different items that the factor reproduces. It is 1 if all draws say the same.
-    """
-    if not spec.map.free.any():
-        return []
+def _thinned(draws: Parameters) -> Parameters:
     n_chains, n_draws = draws.slopes.shape[:2]
     size = n_chains * n_draws
     kept = np.divmod(np.arange(0, size, max(1, size // _ENOUGH_DRAWS)), n_draws)
-    draws = draws._replace(abilities=None).apply(lambda values: values[kept])
-    loadings = draws.loadings()
-    if not spec.population.correlated:
-        # This undoes an oblique rotation.
-        loadings = loadings @ np.linalg.cholesky(draws.correlation)
-    structure = loadings @ draws.correlation if spec.population.correlated else loadings
-
-    groups = [list(group) for group in symmetric_groups(spec) if len(group) > 1]
-    for group in groups:
-        loadings[..., group] = loadings[..., group] @ consensus(loadings[..., group])[0]
-    alone = set(np.flatnonzero(spec.map.free.any(axis=0))).difference(*groups)
-    return [
-        (group, np.array([_agreement(loadings[..., d], structure[..., d]) for d in group]))
-        for group in groups + [[d] for d in alone]
-    ]
+    return draws._replace(abilities=None).apply(lambda values: values[kept])
 
 
 def _agreement(loadings: Floats, structure: Floats) -> float:
-    """Take (draw, item) loadings on one factor, and the items' correlations with that factor."""
+    """Measure how far the draws agree on the item correlations that one factor reproduces.
+
+    This is the squared length of their mean over their mean squared length. The arguments are
+    (draw, item) loadings, and the items' correlations with the factor.
+    """
     mean = loadings.T @ structure / len(loadings)
     np.fill_diagonal(mean, 0)
     squares, others = loadings**2, structure**2
     total = np.mean(np.sum(squares * (others.sum(axis=1, keepdims=True) - others), axis=1))
     return float(np.sum(mean**2) / total) if total > 0 else 0.0
+
+
+def _without(draws: Parameters, factors: list[int]) -> Parameters:
+    """Return the draws' median with some factors' share turned into unique variance."""
+    kept = draws.slopes.copy()
+    kept[..., factors] = 0.0
+    lost = np.sum((draws.slopes - kept) ** 2, axis=-1, keepdims=True)
+    shrink = LOGISTIC_SCALE / np.sqrt(LOGISTIC_SCALE**2 + lost)
+    reduced = draws._replace(intercepts=draws.intercepts * shrink, slopes=kept * shrink)
+    centre = reduced.apply(lambda values: np.median(values, axis=0))
+    return centre._replace(correlation=draws.correlation.mean(axis=0))
+
+
+def _rejects(design: Design, null: Parameters, items: Bools, leading: bool) -> bool:
+    """Tell whether `items` have more in common than they do in data simulated from `null`.
+
+    The sum of residuals, the better statistic where loadings share a sign, joins the eigenvalue
+    for a `leading` factor. A later principal axis is a contrast, and would not show in it.
+    """
+    rng = np.random.default_rng(0)
+    counts = cross_products(design.responses, np.ones(len(design.responses)))
+    # A residual varies less in a pair that more persons gave, or that `null` explains better.
+    unique = 1 - _ATTENUATION**2 * np.minimum(np.sum(null.loadings() ** 2, axis=1), 1)
+    weights = counts / np.outer(unique, unique)
+    np.fill_diagonal(weights, 0)
+
+    def correlations(data: Design) -> Floats:
+        products = cross_products(data.responses, standard_scores(data.responses))
+        return products / np.maximum(counts, 1)
+
+    def simulated() -> Floats:
+        return correlations(design.with_categories(simulate_responses(design, null, rng)))
+
+    def statistics(tables: list[Floats]) -> Floats:
+        residuals = _residuals(np.array(tables), weights, null)[:, items][:, :, items]
+        largest, total = np.linalg.eigvalsh(residuals)[:, -1], residuals.sum(axis=(1, 2))
+        return np.column_stack([largest, total] if leading else [largest])
+
+    values = statistics([correlations(design)])
+    for size, few, many in _LOOKS:
+        while len(values) <= size:
+            batch = range(min(size + 1 - len(values), 1 + _BATCH // counts.size))
+            values = np.vstack([values, statistics([simulated() for _ in batch])])
+        scores = np.max((values - values[1:].mean(axis=0)) / (values[1:].std(axis=0) + 1e-9), 1)
+        exceeding = np.sum(scores[1:] >= scores[0])
+        if exceeding <= few or scores[0] > _OVERWHELMING:
+            return True
+        if exceeding > many:
+            break
+    return False
+
+
+def _residuals(correlations: Floats, weights: Floats, null: Parameters) -> Floats:
+    """Refit the factors of `null` to (data set, item, item) correlations by least squares."""
+    loadings = np.tile(_ATTENUATION * null.loadings(), (len(correlations), 1, 1))
+
+    def residuals() -> Floats:
+        return correlations - loadings @ null.correlation @ loadings.mT
+
+    for factor in np.tile(np.flatnonzero(null.slopes.any(axis=0)), _SWEEPS):
+        structure = loadings @ null.correlation[factor]
+        gradient = np.einsum("njk,nk->nj", weights * residuals(), structure)
+        # Both items of a pair move at once, so each goes half of the way.
+        step = 0.5 * gradient / (structure**2 @ weights + 1)
+        loadings[..., factor] += step * (null.slopes[:, factor] != 0)
+    return np.sqrt(weights) * residuals()

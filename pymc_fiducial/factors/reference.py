@@ -12,25 +12,34 @@ _SWEEPS = 30
 _LONGEST = 0.95
 
 
+def standard_scores(responses: Responses) -> Floats:
+    """Return (cell,) category positions, standardized for each item; zero if it never varies."""
+    shares = responses.counts / np.maximum(responses.counts.sum(axis=1, keepdims=True), 1)
+    deviation = np.arange(shares.shape[1]) - (shares @ np.arange(shares.shape[1]))[:, None]
+    spread = np.sqrt(np.sum(shares * deviation**2, axis=1, keepdims=True))
+    return (deviation / np.where(spread > 0, spread, 1)).take(responses.codes)
+
+
+def cross_products(responses: Responses, values: Floats) -> Floats:
+    """Return (item, item) sums over persons of the products of (cell,) values."""
+    shape = (len(responses.persons), len(responses.items))
+    if 8 * len(values) <= shape[0] * shape[1]:
+        table = sparse.csr_array((values, (responses.person, responses.item)), shape=shape)
+        return (table.T @ table).toarray()
+    dense = np.zeros(shape, values.dtype)
+    places = responses.person.astype(np.intp, copy=False) * shape[1] + responses.item
+    np.add.at(dense.ravel(), places, values)
+    return dense.T @ dense
+
+
 def item_correlations(design: Design) -> Floats:
     """Return (item, item) correlations of the responses, each over the persons who gave both.
 
     Pairs that few persons share shrink toward zero.
     """
     responses = design.responses
-    shape = (design.n_persons, design.n_items)
-    shares = responses.counts / responses.counts.sum(axis=1, keepdims=True).clip(1)
-    deviation = np.arange(shares.shape[1]) - (shares @ np.arange(shares.shape[1]))[:, None]
-    scores = deviation / np.sqrt(np.sum(shares * deviation**2, axis=1, keepdims=True).clip(1e-12))
-
-    def cross_product(values: Floats) -> Floats:
-        table = sparse.coo_array((values, (responses.person, responses.item)), shape=shape)
-        table = table.toarray() if 8 * len(values) > np.prod(shape) else table.tocsr()
-        product = table.T @ table
-        return product.toarray() if sparse.issparse(product) else product
-
-    together = cross_product(np.ones(len(responses), np.float32))
-    correlations = cross_product(scores.take(responses.codes)) / (together + 5)
+    together = cross_products(responses, np.ones(len(responses), np.float32))
+    correlations = cross_products(responses, standard_scores(responses)) / (together + 5)
     np.fill_diagonal(correlations, 1.0)
     return correlations
 

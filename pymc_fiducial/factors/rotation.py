@@ -18,6 +18,8 @@ _MOST_ITERATIONS = 500
 _LONGEST_MOVE = 0.3  #: in radians, roughly; a longer one could leap to another minimum
 _BATCH = 2**16  #: loadings handled together, so that the temporaries stay in the processor's cache
 _STARTS = 100
+#: Debiasing leaves each direction this share of its variance, so that no two factors coincide.
+_LEAST_VARIANCE = 0.1
 
 #: Maps (matrix, factor, item) loadings to each matrix's criterion and its gradient.
 type Objective = Callable[[Floats], tuple[Floats, Floats]]
@@ -99,8 +101,15 @@ def best_rotation(loadings: Floats, criterion: Criterion) -> Floats:
     return matrix
 
 
-def rotate_draws(loadings: Floats, criterion: Criterion) -> tuple[Floats, Bools]:
+def rotate_draws(
+    loadings: Floats, criterion: Criterion, debias: bool = False
+) -> tuple[Floats, Bools]:
     """Rotate (draw, item, factor) loadings of uncorrelated factors, with the same labels in all.
+
+    Noise in the loadings pushes oblique axes apart, once in the estimate and again in each draw.
+    A draw that is projected on the span of the mean keeps only the estimate's share. With
+    `debias`, the factors' correlations are carried on from the draw's, past its projection's and
+    as far again, to where there would be no noise.
 
     Returns
     -------
@@ -110,8 +119,22 @@ def rotate_draws(loadings: Floats, criterion: Criterion) -> tuple[Floats, Bools]
     turns, centre = consensus(loadings)
     start = best_rotation(centre, criterion)
     matrices, _, converged = minimize(loadings, turns @ start, criterion)
-    reference = rotate_loadings(centre, start)
-    return _relabel(loadings, matrices, reference, criterion), converged
+    matrices = relabel(loadings, matrices, rotate_loadings(centre, start), criterion)
+    if debias and criterion.oblique:
+        projected = centre @ (np.linalg.pinv(centre) @ loadings)
+        nearer = minimize(projected, matrices, criterion)[0]
+        nearer = relabel(projected, nearer, rotate_loadings(projected, matrices), criterion)
+        matrices = _correlate(matrices, 2 * nearer.mT @ nearer - matrices.mT @ matrices)
+    return matrices, converged
+
+
+def _correlate(matrices: Floats, correlations: Floats) -> Floats:
+    """Open or close the axes of rotations until they have these correlations, where they can."""
+    inverse = np.linalg.inv(matrices)
+    values, vectors = np.linalg.eigh(inverse.mT @ correlations @ inverse)
+    closed = np.sqrt(np.maximum(values, _LEAST_VARIANCE))[..., None] * (vectors.mT @ matrices)
+    closed /= np.linalg.norm(closed, axis=1, keepdims=True)
+    return nearest_orthogonal(matrices @ closed.mT) @ closed
 
 
 def consensus(loadings: Floats, rounds: int = 3) -> tuple[Floats, Floats]:
@@ -197,11 +220,11 @@ def _project(matrices: Floats, criterion: Criterion) -> Floats:
     return nearest_orthogonal(matrices)
 
 
-def _relabel(loadings: Floats, matrices: Floats, reference: Floats, criterion: Criterion) -> Floats:
+def relabel(loadings: Floats, matrices: Floats, reference: Floats, criterion: Criterion) -> Floats:
     """Undo any exchange or reflection of factors that happened on the way to a minimum."""
-    overlap = reference.T @ rotate_loadings(loadings, matrices)
+    overlap = reference.mT @ rotate_loadings(loadings, matrices)
     if criterion.target is None:
-        in_place = np.abs(overlap).argmax(axis=2) == np.arange(reference.shape[1])
+        in_place = np.abs(overlap).argmax(axis=2) == np.arange(reference.shape[-1])
         for draw in np.flatnonzero(~in_place.all(axis=1)):
             _, order = scipy.optimize.linear_sum_assignment(-np.abs(overlap[draw]))
             matrices[draw], overlap[draw] = matrices[draw][:, order], overlap[draw][:, order]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.factors.rotation import consensus
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 
@@ -62,3 +63,14 @@ def align(spec: ModelSpec, parameters: Parameters, reference: Floats) -> Paramet
         if spec.population.correlated
         else turned._replace(correlation=parameters.correlation)
     )
+
+
+def on_principal_axes(spec: ModelSpec, draws: Parameters) -> Parameters:
+    """Undo any rotation of draws on one axis, turning them to the axes of their own mean."""
+    for group in symmetric_groups(spec):
+        if len(group) > 1:
+            slopes = draws.slopes @ np.linalg.cholesky(draws.correlation)
+            identity = np.broadcast_to(np.eye(spec.n_factors), draws.correlation.shape)
+            draws = draws._replace(slopes=slopes, correlation=identity, abilities=None)
+            slopes[..., group] @= consensus(draws.loadings()[..., group])[0]
+    return draws

@@ -1,14 +1,16 @@
 """Reading a fit into a design and aligned draws."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.data.saved import is_saved, saved_design
+from pymc_fiducial.factors.evidence import unsupported_factors
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.factors.symmetry import align
 from pymc_fiducial.graph.reader import read_model
@@ -29,6 +31,12 @@ class Fit:
     max_slope: float | None  #: None in a Bayesian fit
     rotation: str | None = None  #: the method of `rotate`, after which factors may correlate
     stored: Parameters | None = None  #: unaligned draws of all items, unless the fit is rotated
+    communalities: Floats | None = None  #: (chain, draw, item), as `rotate` stored them
+
+    @cached_property
+    def unsupported(self) -> Bools:
+        """(factor,): which factors cannot be told from noise."""
+        return unsupported_factors(self.design, self.draws)
 
     @property
     def reported(self) -> Design:
@@ -93,9 +101,11 @@ def read_fit(
     if "max_slope" not in stats:
         return Fit(design, draws, "bayesian", False, None, rotation, stored)
     polytope = "polytope" in stats and bool(stats["polytope"].values.any())
-    return Fit(
-        design, draws, "fiducial", polytope, float(stats["max_slope"].values.max()), rotation
-    )
+    fit = Fit(design, draws, "fiducial", polytope, float(stats["max_slope"].values.max()), rotation)
+    if rotation and "communality" in posterior:
+        shares = posterior["communality"].transpose("chain", "draw", "item").values
+        return replace(fit, communalities=shares)
+    return fit
 
 
 def named_draws(spec: ModelSpec, posterior: xr.Dataset) -> Parameters:

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.debiased import fit_rows
 from pymc_fiducial.fits.metrics import METRICS, metric_values
 from pymc_fiducial.scoring.curves import KINDS
 from pymc_fiducial.studies import scoring
+from pymc_fiducial.studies.rotations import ROTATIONS, rotation_limits, true_rotation
 from pymc_fiducial.studies.trial import Labelled, Trial
 from pymc_fiducial.studies.truth import TrueModel
 from pymc_fiducial.tables.summary import unbounded_statistics
@@ -29,7 +31,9 @@ def _true_parameters(metric: str, truth: TrueModel, missing: float) -> Labelled:
 
 
 def _parameter_limits(metric: str, trial: Trial) -> Labelled:
-    labels, values = metric_values(trial.fit.design.spec, trial.fit.draws, metric)
+    blocks = fit_rows(trial.fit, metric)
+    labels = [label for rows in blocks for label in rows.labels]
+    values = np.concatenate([rows.values for rows in blocks], axis=-1)
     limits = np.quantile(values, interval_levels(trial.prob), axis=(0, 1))
     unbounded = unbounded_statistics(trial.fit, metric, trial.prob)[["lower", "upper"]]
     return [*labels, *unbounded.index], np.hstack([limits, unbounded.T])
@@ -38,6 +42,7 @@ def _parameter_limits(metric: str, trial: Trial) -> Labelled:
 #: By the names that `coverage_study` takes as its `metric`.
 QUANTITIES = {
     **{m: Quantity(partial(_true_parameters, m), partial(_parameter_limits, m)) for m in METRICS},
+    **{m: Quantity(partial(true_rotation, m), partial(rotation_limits, m)) for m in ROTATIONS},
     "reliability": Quantity(scoring.true_reliability, scoring.reliability_limits),
     "score": Quantity(scoring.score_errors, scoring.score_limits),
     **{

@@ -30,28 +30,28 @@ def read_criterion(
 ) -> tuple[Criterion, tuple[Hashable, ...]]:
     """Return the criterion and the names of the rotated factors.
 
-    `options` holds ``kappa``, ``epsilon`` and ``target``, each None if it was not given.
+    `options` holds ``kappa``, ``epsilon`` and ``target``; None means that one was not given.
     """
     name = str(method).lower().replace("-", "_")
     if name not in METHODS:
         raise ValueError(f"Unknown rotation {method!r}. Choose one of {list(METHODS)}.")
     for owner, option in METHODS.items():
-        if option is not None and options[option] is not None and owner != name:
+        if option is not None and options.get(option) is not None and owner != name:
             raise ValueError(f"`{option}` belongs to method={owner!r}, not to {method!r}.")
     if name == "varimax" and oblique:
         raise ValueError("Varimax is orthogonal. Its oblique counterpart is method='cf_varimax'.")
     oblique = name != "varimax" if oblique is None else bool(oblique)
 
     if name == "target":
-        target, factors = _read_target(options["target"], labels)
+        target, factors = _read_target(options.get("target"), labels)
         _check_target(target, factors, oblique)
         return Criterion(distance_to(target), oblique, target), factors
     if name == "geomin":
-        epsilon = 0.01 if options["epsilon"] is None else options["epsilon"]
+        epsilon = 0.01 if options.get("epsilon") is None else options["epsilon"]
         if not isinstance(epsilon, Real) or not 0 < float(epsilon) < 1:
             raise ValueError(f"`epsilon` must lie strictly between 0 and 1; got {epsilon!r}.")
         return Criterion(geomin(float(epsilon)), oblique), labels.factors
-    kappas = {"quartimin": 0.0, "crawford_ferguson": options["kappa"]}
+    kappas = {"quartimin": 0.0, "crawford_ferguson": options.get("kappa")}
     kappa = kappas.get(name, 1 / len(labels.items))
     if not isinstance(kappa, Real) or not 0 <= float(kappa) <= 1:
         raise ValueError(f"Crawford-Ferguson needs `kappa` between 0 and 1; got {kappa!r}.")

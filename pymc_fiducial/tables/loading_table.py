@@ -9,12 +9,13 @@ import xarray as xr
 
 from pymc_fiducial.arguments import check_prob
 from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.fits.debiased import fit_rows
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.metrics import general_factor
 from pymc_fiducial.model.identification import why_unbounded
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.tables.notes import undetermined
-from pymc_fiducial.tables.summary import fit_rows, label_kind, tabulate
+from pymc_fiducial.tables.summary import label_kind, tabulate
 
 
 class LoadingGrid(NamedTuple):

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import special
 
 from pymc_fiducial.array_types import Bools, Floats
-from pymc_fiducial.factors.evidence import unsupported_factors
 from pymc_fiducial.fits.diagnostics import Diagnostics
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.metrics import Rows, common_variance, general_factor
@@ -83,7 +82,7 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
 
 
 def _factor_note(fit: Fit) -> Note:
-    weak = unsupported_factors(fit.design.spec, fit.draws)
+    weak = fit.unsupported
     if len(weak) == 1:
         return f"factor {_UNSUPPORTED}", weak
     if fit.rotation is None:

@@ -9,9 +9,8 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.factors.rotation import Criterion, rotate_draws, rotate_parameters
-from pymc_fiducial.fits.fit import read_fit
-from pymc_fiducial.fits.metrics import communalities
-from pymc_fiducial.model.design import Design
+from pymc_fiducial.fits.debiased import fit_communalities
+from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.tables.criteria import read_criterion
@@ -34,6 +33,10 @@ def rotate(
     The criterion applies to standardized loadings, without Kaiser normalization. The mean of the
     draws is rotated first, from many starts. Each draw starts from that solution, and so a factor
     means the same in all of them.
+
+    Noise makes oblique factors look less correlated than they are. In a fiducial fit, each draw's
+    axes are corrected for that, so that intervals keep their level. Every draw still describes
+    the same model.
 
     Parameters
     ----------
@@ -62,11 +65,18 @@ def rotate(
         each have a positive sum.
     """
     fit = read_fit(idata, model)
-    _check_rotatable(fit.design.spec)
+    check_rotatable(fit.design.spec)
     criterion, factors = read_criterion(
         fit.design.spec.labels, method, oblique, kappa=kappa, epsilon=epsilon, target=target
     )
-    posterior = _posterior(fit.design, _rotated(fit.draws, criterion), factors)
+    draws, converged = rotated_draws(fit, criterion)
+    if converged < 0.99:
+        _log.warning(
+            "The rotation did not converge in %.0f%% of the draws, as happens with more factors "
+            "than the data support. See the notes of pf.summary, and try fewer factors.",
+            100 * (1 - converged),
+        )
+    posterior = _posterior(fit, draws, factors)
     source = idata["posterior"]
     posterior.coords.update({dim: source[dim] for dim in ("chain", "draw") if dim in source.coords})
     result = idata.copy()
@@ -74,7 +84,7 @@ def rotate(
     return result
 
 
-def _check_rotatable(spec: ModelSpec) -> None:
+def check_rotatable(spec: ModelSpec) -> None:
     """Refuse a model whose zeros mean something; a triangle of them only fixes the axes."""
     if spec.n_factors == 0:
         raise ValueError("A logistic regression has no factors to rotate.")
@@ -90,26 +100,23 @@ def _check_rotatable(spec: ModelSpec) -> None:
         )
 
 
-def _rotated(draws: Parameters, criterion: Criterion) -> Parameters:
+def rotated_draws(fit: Fit, criterion: Criterion) -> tuple[Parameters, float]:
+    """Return a fit's rotated draws, and the share of them in which the rotation converged."""
     # The factors of a fit that was rotated before correlate, and must be made orthogonal first.
-    root = np.linalg.cholesky(draws.correlation)
-    loadings = draws.loadings() @ root
-    matrices, converged = rotate_draws(loadings.reshape(-1, *loadings.shape[2:]), criterion)
-    if converged.mean() < 0.99:
-        _log.warning(
-            "The rotation did not converge in %.0f%% of the draws, as happens with more factors "
-            "than the data support. See the notes of pf.summary, and try fewer factors.",
-            100 * (1 - converged.mean()),
-        )
+    draws, root = fit.draws, np.linalg.cholesky(fit.draws.correlation)
+    loadings = np.concatenate(draws.loadings() @ root)
+    matrices, converged = rotate_draws(loadings, criterion, debias=fit.kind == "fiducial")
     rotated = rotate_parameters(draws, np.linalg.inv(root).mT @ matrices.reshape(root.shape))
     # Constant entries are made exact, so that rounding errors do not pass for draws.
     identity = np.eye(root.shape[-1])
     free = (identity == 0) & criterion.oblique
-    return rotated._replace(correlation=np.where(free, rotated.correlation, identity))
+    correlation = np.where(free, rotated.correlation, identity)
+    return rotated._replace(correlation=correlation), float(converged.mean())
 
 
-def _posterior(design: Design, draws: Parameters, factors: tuple[Hashable, ...]) -> xr.Dataset:
+def _posterior(fit: Fit, draws: Parameters, factors: tuple[Hashable, ...]) -> xr.Dataset:
     """Label draws as the model builders do."""
+    design = fit.design
     labels = design.spec.labels
     coords = {"item": list(labels.items), "factor": list(factors), "factor_bis": list(factors)}
     variables = {
@@ -117,7 +124,7 @@ def _posterior(design: Design, draws: Parameters, factors: tuple[Hashable, ...])
         "slope": (("item", "factor"), draws.slopes),
         "loading": (("item", "factor"), draws.loadings()),
         "correlation": (("factor", "factor_bis"), draws.correlation),
-        "communality": (("item",), communalities(draws)),
+        "communality": (("item",), fit_communalities(fit)),
     }
     if design.spec.ordinal:
         coords["threshold"] = list(labels.categories[1:])

@@ -10,6 +10,7 @@ import xarray as xr
 from pymc_fiducial.arguments import check_prob
 from pymc_fiducial.factors.symmetry import align
 from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.debiased import fit_rows
 from pymc_fiducial.fits.diagnostics import Diagnostics, diagnose
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.metrics import Rows, check_metric, metric_rows
@@ -66,6 +67,7 @@ def summary(
     table = tabulate(fit, fit_rows(fit, metric), prob)
     if conservative:
         lower, upper = conservative_limits(fit, metric, prob, random_seed, progressbar)
+        lower = np.minimum(lower, table["lower"].to_numpy())  # a debiased row can lie below
         table = table.assign(
             lower=lower, upper=upper, note=limit_notes(table["note"], lower, upper)
         )
@@ -102,11 +104,6 @@ def unbounded_statistics(fit: Fit, metric: str, prob: float) -> pd.DataFrame:
     reference[..., ~whole.unbounded, :] = fit.draws.loadings()
     draws = align(fit.design.spec, fit.stored, reference)
     return _statistics(metric_rows(whole.spec, draws, metric), prob)[0].loc[labels]
-
-
-def fit_rows(fit: Fit, metric: str) -> list[Rows]:
-    """Return a fit's draws in `metric`, with the correlations that an oblique rotation frees."""
-    return metric_rows(fit.reported.spec, fit.draws, metric)
 
 
 def tabulate(fit: Fit, blocks: list[Rows], prob: float) -> pd.DataFrame:

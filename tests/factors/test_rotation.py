@@ -2,7 +2,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
@@ -144,6 +144,35 @@ def test_factors_keep_their_labels_in_very_noisy_draws():
     assert (np.diagonal(overlap, axis1=1, axis2=2) > 0).all()
     matches = [np.abs(overlap)[:, range(3), order].sum(axis=1) for order in permutations(range(3))]
     assert (np.argmax(matches, axis=0) == 0).all()
+
+
+@pytest.mark.parametrize("method", ["quartimin", "geomin"])
+def test_debiasing_restores_the_correlation_that_noise_takes_away(method):
+    rng = np.random.default_rng(0)
+    true = np.repeat(0.6 * np.linalg.cholesky([[1, 0.6], [0.6, 1]]), 10, axis=0)
+    rule = criterion(method, true.shape)
+    best = best_rotation(true, rule)
+    errors = np.zeros((25, 2))
+    for row in errors:
+        draws = rng.normal(rng.normal(true, 0.07), 0.07, (60, *true.shape))
+        for debias in (0, 1):
+            matrices = rotate_draws(draws, rule, debias)[0]
+            row[debias] = np.median((matrices.mT @ matrices - best.T @ best)[:, 0, 1])
+    plain, debiased = errors.mean(axis=0)
+    assert plain < -0.06
+    assert abs(debiased) < 0.015 + 4 * errors[:, 1].std() / 5 < -plain
+
+
+@given(seed=st.integers(0, 1000), real=st.integers(0, 3), n_draws=st.sampled_from([1, 8]))
+@settings(max_examples=10)
+def test_debiased_axes_are_a_rotation_even_of_noise(seed, real, n_draws):
+    noise = np.random.default_rng(seed).normal(0, 0.2, (n_draws, 9, 3))
+    draws = UNROTATED * (np.arange(3) < real) + noise
+    matrices = rotate_draws(draws, criterion("quartimin"), debias=True)[0]
+    np.testing.assert_allclose(np.linalg.norm(matrices, axis=1), 1)
+    rotated = rotate_loadings(draws, matrices)
+    reproduced = rotated @ (matrices.mT @ matrices) @ rotated.mT
+    np.testing.assert_allclose(reproduced, draws @ draws.mT, atol=1e-9)
 
 
 def test_a_target_with_values_settles_the_sign():

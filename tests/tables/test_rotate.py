@@ -70,6 +70,18 @@ def test_rotating_again_equals_rotating_once(idata):
     xr.testing.assert_allclose(twice["posterior"].dataset, once["posterior"].dataset, atol=1e-3)
 
 
+def test_only_a_fiducial_fit_is_debiased_and_the_table_shows_its_draws():
+    slopes = np.repeat(1.3 * np.linalg.cholesky([[1, 0.6], [0.6, 1]]), 6, axis=0)
+    fiducial, _ = constructed_fit(TrueModel(np.zeros(12), slopes, free=True), n_draws=200)
+    fiducial["posterior"]["slope"].values += np.random.default_rng(0).normal(0, 0.2, (200, 12, 2))
+    medians = []
+    for rotated in (rotate(fiducial), rotate(fiducial.drop_nodes("sample_stats"))):
+        limits = np.quantile(rotated["posterior"]["correlation"][..., 0, 1], [0.5, 0.025, 0.975])
+        np.testing.assert_allclose(summary(rotated).iloc[-1, :3].astype(float), limits)
+        medians.append(limits[0])
+    assert medians[0] > 0.6 > medians[1]
+
+
 def test_the_order_of_items_and_factors_does_not_matter(idata):
     shuffled = idata.isel(item=np.random.default_rng(0).permutation(9), factor=[2, 0, 1])
     shuffled["posterior"]["correlation"].values[:] = np.eye(3)

@@ -165,17 +165,24 @@ def test_unidentified_items_are_noted():
     assert {"slope[item5, factor3]", "slope[item6, factor3]"} <= set(rows)
 
 
-def test_a_specific_factor_on_which_the_draws_disagree_is_noted_alone():
-    fit = made_up_fit(MODELS["bifactor"])
+def without_associations(fit, items):
+    """Give some items every pattern of responses equally often, whatever the others are."""
+    responses = fit.design.responses
+    table = responses.category.reshape(-1, fit.design.n_items)[:40].repeat(8, axis=0)
+    table[:, items] = np.arange(320)[:, None] >> np.arange(3) & 1
+    return replace(fit, design=replace(fit.design, responses=design_from_table(table).responses))
+
+
+def test_a_specific_factor_that_the_responses_do_not_show_is_noted_alone():
+    fit = without_associations(made_up_fit(MODELS["bifactor"]), [6, 7, 8])
     # One item stands out in every draw, which says nothing about what the items share.
-    noise = np.random.default_rng(0).normal([2, 0, 0], 0.2, (*SHAPE, 3))
-    fit.draws.slopes[..., 6:, 3] = noise
+    fit.draws.slopes[..., 6:, 3] = np.random.default_rng(0).normal([2, 0, 0], 0.2, (*SHAPE, 3))
     expected = [f"slope[item{j}, factor4]" for j in (7, 8, 9)]
     assert noted(fit, "factor4 not supported by the data") == expected
 
 
 def test_a_common_slope_that_may_be_zero_is_noted():
-    fit = made_up_fit(MODELS["Rasch"])
+    fit = without_associations(made_up_fit(MODELS["Rasch"]), [0, 1, 2])
     fit.draws.slopes[:] = np.abs(np.random.default_rng(0).normal(0, 0.2, (*SHAPE, 1, 1)))
     assert noted(fit, "factor not supported by the data") == ["slope"]
 
