@@ -1,9 +1,11 @@
-"""Progress bars that appear only once the work turns out to be long."""
+"""Progress bars that appear only once the work turns out to be long, and silence on request."""
 
+import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager
 from importlib.util import find_spec
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -45,6 +47,19 @@ def progress_bar(
     finally:
         if progress.live.is_started:
             progress.stop()
+
+
+@contextmanager
+def hushed(options: Mapping[str, Any]) -> Iterator[None]:
+    """Log only warnings, here and in PyMC, if these sampling options turn the progress bar off."""
+    logger = logging.getLogger("pymc")
+    level = logger.level
+    if options.get("quiet") or not options.get("progressbar", True):
+        logger.setLevel(max(logger.getEffectiveLevel(), logging.WARNING))
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def track[T](

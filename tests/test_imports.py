@@ -12,6 +12,7 @@ LAYERS = [
     "messages",
     "arguments",
     "progress",
+    "workers",
     "compiled",
     "model",
     "factors",

@@ -4,9 +4,12 @@ import ast
 import hashlib
 import inspect
 import logging
+import os
+import pickle
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -15,9 +18,16 @@ import pytensor
 from numba.core import event
 from pytensor.graph import Apply, Op
 from pytensor.link.c.type import generic
+from pytensor.link.numba.cache import NUMBA_CACHE_PATH
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 _log = logging.getLogger("pymc.fiducial")
+
+_PICKLE_END = pickle.MEMOIZE + pickle.STOP  # of a tuple, as each file of Numba's cache is
+_UNWRITABLE = (
+    f"Compiled code cannot be saved in {NUMBA_CACHE_PATH}. Move the cache: set the environment "
+    "variable PYTENSOR_FLAGS=base_compiledir=DIR, with a directory that you can write to."
+)
 
 
 class KernelOp(Op):
@@ -108,12 +118,35 @@ def compile_kernel(kernel: Any, *groups: Any) -> Callable[..., Any]:
 @cache
 def _compile(kernel: Any, n_groups: int, thread: int) -> Callable[..., Any]:
     """Build the function once a thread: a PyTensor function keeps its arguments in itself."""
+    _check_cache()
     op, inputs = KernelOp(kernel, n_groups), [generic() for _ in range(n_groups)]
     mutable: list[Any] = [pytensor.In(variable, mutable=True) for variable in inputs]
-    return pytensor.function(
+    function = pytensor.function(
         mutable,
         op.make_node(*inputs).outputs[-1],
         mode=pytensor.compile.Mode(linker="numba", optimizer="None"),
         accept_inplace=True,
         trust_input=True,
     )
+
+    def run(*groups: Any) -> None:
+        try:
+            function(*groups)
+        except OSError as error:
+            raise OSError(_UNWRITABLE) from error
+
+    return run
+
+
+@cache
+def _check_cache() -> None:
+    """Delete truncated files, at which Numba would fail in every run, be they ours or PyMC's."""
+    if not os.access(NUMBA_CACHE_PATH, os.W_OK):
+        _log.warning(_UNWRITABLE)
+    for path in NUMBA_CACHE_PATH.glob("*.nb[ci]"):
+        with suppress(OSError):
+            with path.open("rb") as file:
+                file.seek(max(0, path.stat().st_size - len(_PICKLE_END)))
+                whole = file.read() == _PICKLE_END
+            if not whole:
+                path.unlink()

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.data.coding import coding_arrays, coding_coordinates, saved_scales
+from pymc_fiducial.data.order import WHOLE_FIT, data_group, in_order, row_order
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Bounds
 from pymc_fiducial.model.responses import Responses
@@ -19,6 +20,7 @@ from pymc_fiducial.model.responses import Responses
 FORMAT_VERSION = 1
 #: The label of the only factor, in models that have no factor dimension.
 ONLY_FACTOR = "F1"
+_LABELLED = ("person", "item", "category", "factor")
 
 #: The value and dimensions of each array, by name.
 type Arrays = dict[str, tuple[np.ndarray, tuple[str, ...]]]
@@ -51,10 +53,14 @@ def constants(design: Design) -> Arrays:
         "response_count": (responses.answered, ("person",)),
         **coding_arrays(responses),
     }
+    for dim, labels in coordinates(design).items():
+        if dim in _LABELLED:
+            arrays[f"{dim}_position"] = (np.arange(len(labels)), (dim,))
     if not is_complete(design):
         arrays["response_person"] = (responses.person, ("cell",))
         arrays["response_item"] = (responses.item, ("cell",))
     if design.n_factors > 1:
+        arrays["factor_count"] = (design.n_factors, ())
         arrays["loading_pattern"] = (spec.map.free.astype(np.int8), ("item", "factor"))
     if spec.map.common_slope:
         arrays["common_slope"] = (1, ())
@@ -84,7 +90,7 @@ def declared_abilities(names: Container[str]) -> str | None:
 
 def saved_design(idata: xr.DataTree) -> Design:
     """Rebuild the design from the fit of a builder's model."""
-    data = idata["constant_data"].to_dataset()
+    data = data_group(idata, "constant_data")
     version = int(data["fiducial_format"].item())
     if version > FORMAT_VERSION:
         raise ValueError(
@@ -93,29 +99,32 @@ def saved_design(idata: xr.DataTree) -> Design:
         )
     if "observed_data" not in idata.children:
         raise ValueError("This fit has lost its observed_data group, which holds the responses.")
-    response = idata["observed_data"].to_dataset()["response"]
+    data = _as_saved(data)
+    labels = {dim: data.indexes[dim] for dim in ("person", "item")} | {"cell": None}
+    response = in_order(data_group(idata, "observed_data"), labels)["response"]
     if "response_person" in data:
         person, item = data["response_person"].values, data["response_item"].values
-        for index, count in ((person, "response_count"), (item, "category_count")):
-            totals = data[count].values.reshape(len(data[count]), -1).sum(axis=1)
-            if not np.array_equal(np.bincount(index, minlength=len(totals)), totals):
-                raise ValueError(
-                    "Persons or items were selected from this fit, which no longer matches its "
-                    "responses. Pass the whole fit, and select from the result."
-                )
     else:
         response = response.transpose("person", "item")
         person, item = np.indices(response.shape).reshape(2, -1)
+    cells = [x.ravel().astype(np.intp, copy=False) for x in (person, item, response.values)]
+    person, item, category = cells
+    shape = [data.sizes[dim] for dim in _LABELLED[:3]]
+    if any(len(x) != len(item) or x.max() >= size for x, size in zip(cells, shape, strict=True)):
+        raise _altered()
+    if "item_position" not in data:
+        data = _by_counts(data, item, category)
     several = "loading_pattern" in data
     responses = Responses(
-        person.astype(np.intp, copy=False),
-        item.astype(np.intp, copy=False),
-        response.values.ravel().astype(np.intp, copy=False),
+        person,
+        item,
+        category,
         data.indexes["person"].rename(None),
         tuple(data["item"].values.tolist()),
         tuple(data["category"].values.tolist()),
         scales=saved_scales(data),
     )
+    _check_counts(responses, data)
     return Design.of(
         responses,
         data["loading_pattern"].values > 0 if several else np.ones((data.sizes["item"], 1), bool),
@@ -124,6 +133,58 @@ def saved_design(idata: xr.DataTree) -> Design:
         lkj_eta=float(data["lkj_eta"].item()) if "lkj_eta" in data else None,
         bounds=Bounds(_saved_bounds(data, "intercept"), _saved_bounds(data, "slope")),
     )
+
+
+def _check_counts(responses: Responses, data: xr.Dataset) -> None:
+    """Refuse responses that differ from the saved counts in more than what was answered."""
+    counts, saved = responses.counts, data["category_count"].values
+    same = (
+        np.array_equal(responses.answered, data["response_count"])
+        and np.array_equal(counts.sum(axis=1), saved.sum(axis=1))
+        and (counts.shape[1] == 2 or np.array_equal(counts > 0, saved > 0))
+    )
+    if not same:
+        raise _altered()
+
+
+def _altered() -> ValueError:
+    return ValueError(
+        "The responses no longer match the persons, items and categories that the builder saw. "
+        f"{WHOLE_FIT} A fit saved without `person_position` must keep its order too. For other "
+        "persons, cells or categories, call the builder again instead of pm.set_data."
+    )
+
+
+def _as_saved(data: xr.Dataset) -> xr.Dataset:
+    """Undo any sorting or transposing of the constant data."""
+    if not {"person", "item", "category"} <= data.indexes.keys():
+        raise ValueError(f"This fit has lost labels of persons, items or categories. {WHOLE_FIT}")
+    for dim in _LABELLED:
+        if (name := f"{dim}_position") in data:
+            size = data[name].size if dim != "factor" else int(data["factor_count"].item())
+            if not np.array_equal(np.sort(data[name], axis=None), np.arange(size)):
+                raise ValueError(f"Some {dim} labels were selected from this fit. {WHOLE_FIT}")
+            data = data.sortby(name)
+    data = in_order(data, {"cell": None, "bound": None})
+    return data.transpose(*_LABELLED, ..., missing_dims="ignore")
+
+
+def _by_counts(data: xr.Dataset, item: Ints, category: Ints) -> xr.Dataset:
+    """Recover what the counts tell of the order of a fit that has no positions."""
+    saved = data["category_count"].values
+    codes = item * saved.shape[1] + category
+    counts = np.bincount(codes, minlength=saved.size).reshape(saved.shape)
+    if "loading_pattern" in data and data["loading_pattern"].all():
+        names = [f"F{k + 1}" for k in range(data.sizes["factor"])]
+        data = data.sel(factor=names) if set(names) == set(data["factor"].values) else data
+    # Other numbers than were saved come from pm.set_data, not from sorting.
+    if (saved == counts).all() or (np.sort(saved, axis=None) != np.sort(counts, axis=None)).any():
+        return data
+    if (order := row_order(saved.T, counts.T)) is not None:
+        return data.isel(category=order)
+    if "response_item" in data and (order := row_order(saved, counts)) is not None:
+        return data.isel(item=order)
+    raise _altered()
 
 
 def _saved_bounds(data: xr.Dataset, role: str) -> Floats | None:

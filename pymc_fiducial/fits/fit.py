@@ -2,22 +2,25 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.data.order import DRAW_DIMS, WHOLE_FIT, in_order, with_dims
 from pymc_fiducial.data.saved import is_saved, saved_design
 from pymc_fiducial.factors.evidence import unsupported_factors
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.factors.symmetry import align
+from pymc_fiducial.fits.origin import read_origin
+from pymc_fiducial.fits.own_model import check_same_data, in_model_order
 from pymc_fiducial.graph.reader import read_model
-from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
+from pymc_fiducial.step.run_checks import checked_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +69,7 @@ def read_fit(
     -------
     Fit
     """
-    if not isinstance(idata, xr.DataTree):
-        raise TypeError(f"Expected the DataTree that sampling returns; got {type(idata).__name__}.")
-    if "posterior" not in idata.children:
-        raise ValueError("This DataTree has no posterior group. Pass the result of sampling.")
-    posterior = _by_chain_and_draw(idata["posterior"].to_dataset())
-    stats = idata["sample_stats"].to_dataset() if "sample_stats" in idata.children else xr.Dataset()
+    posterior, origin = _posterior(idata), read_origin(idata)
     rotation = posterior.attrs.get("rotation")
     if is_saved(idata):
         design, reading = saved_design(idata), None
@@ -81,15 +79,24 @@ def read_fit(
             "constant_data group. Pass its model as model=."
         )
     else:
-        reading = read_model(model, ability=ability or _ability_name(stats, model))
+        variables = checked_model(model).free_RVs
+        if ability is None and 0 <= origin.ability_index < len(variables):
+            ability = variables[origin.ability_index].name
+        if rotation:  # its dimensions are named and labelled as the builders' are
+            check_same_data(idata, model)
+        else:
+            posterior = in_model_order(idata, posterior, model)
+        reading = read_model(model, ability=ability)
         design = reading.design
     if rotation:
-        factors = tuple(posterior["factor"].values.tolist())
+        factors = tuple(np.atleast_1d(posterior["factor"]).tolist())
+        if len(factors) != design.n_factors:
+            raise ValueError(f"Some factor labels were selected from this fit. {WHOLE_FIT}")
         free = np.ones_like(design.spec.map.free)
         design = Design.of(design.responses, free, factors, lkj_eta=design.spec.population.lkj_eta)
         design = design.estimable
     if rotation or reading is None:
-        posterior = _in_order(posterior, design)
+        posterior = in_order(posterior, _labels(design))
     draws = (
         named_draws(design.spec, posterior) if rotation or not reading else reading.read(posterior)
     )
@@ -98,10 +105,9 @@ def read_fit(
         design, draws = design.estimable, draws.select(~design.unbounded)
     if not rotation and design.n_factors:
         draws = align(design.spec, draws, reference_loadings(design))
-    if "max_slope" not in stats:
+    if origin.max_slope is None:
         return Fit(design, draws, "bayesian", False, None, rotation, stored)
-    polytope = "polytope" in stats and bool(stats["polytope"].values.any())
-    fit = Fit(design, draws, "fiducial", polytope, float(stats["max_slope"].values.max()), rotation)
+    fit = Fit(design, draws, "fiducial", origin.polytope, origin.max_slope, rotation)
     if rotation and "communality" in posterior:
         shares = posterior["communality"].transpose("chain", "draw", "item").values
         return replace(fit, communalities=shares)
@@ -118,55 +124,65 @@ def named_draws(spec: ModelSpec, posterior: xr.Dataset) -> Parameters:
     def values(name: str, *dims: str) -> Floats:
         variable = posterior[name]
         absent = [dim for dim in dims if dim not in variable.dims]
-        return variable.expand_dims(absent).transpose("chain", "draw", *dims).values
+        return variable.expand_dims(absent).transpose(*DRAW_DIMS, *dims).values
 
     if "correlation" in posterior:
-        correlation = posterior["correlation"].transpose("chain", "draw", ...).values
+        correlation = values("correlation", "factor", "factor_bis")
     else:
         correlation = np.tile(np.eye(spec.n_factors), (*lead, 1, 1))
+    intercepts, slopes = values("intercept", "item", "threshold"), values("slope", "item", "factor")
+    if intercepts.shape[2:] != spec.thresholds.shape or slopes.shape[3] != spec.n_factors:
+        raise ValueError(f"The draws lack items, thresholds or factors. {WHOLE_FIT}")
     return Parameters(
-        intercepts=values("intercept", "item", "threshold"),
-        slopes=values("slope", "item", "factor") * np.ones(spec.map.free.shape),
+        intercepts=intercepts,
+        slopes=slopes * np.ones(spec.map.free.shape),
         correlation=correlation,
         coefficients=np.empty((*lead, 0)),
         abilities=values("ability", "person", "factor") if "ability" in posterior else None,
     )
 
 
-def _by_chain_and_draw(posterior: xr.Dataset) -> xr.Dataset:
-    """Restore a dimension that selecting one chain or one draw has dropped."""
+def _posterior(idata: xr.DataTree) -> xr.Dataset:
+    """Return the draws, by chain and draw."""
+    if not isinstance(idata, xr.DataTree):
+        advice = {
+            "MultiTrace": " Convert it with pm.to_inference_data(trace, model=model).",
+            "ZarrTrace": " Convert it with trace.to_inferencedata().",
+        }
+        name = type(idata).__name__
+        raise TypeError(
+            f"Expected the DataTree that sampling returns; got {name}.{advice.get(name, '')}"
+        )
+    if "posterior" not in idata.children:
+        raise ValueError("This DataTree has no posterior group. Pass the result of sampling.")
+    posterior = idata["posterior"].to_dataset()
     if "sample" in posterior.dims:
         raise ValueError("The chains of this fit are stacked. Pass it as sampling returned it.")
-    posterior = posterior.expand_dims([d for d in ("chain", "draw") if d not in posterior.dims])
+    posterior = with_dims(posterior, *DRAW_DIMS)
     if not posterior.sizes["chain"] * posterior.sizes["draw"]:
         raise ValueError("This fit has no draws.")
+    floats = [x for x in posterior.values() if x.dtype.kind == "f"]
+    _refuse_unmade(min(floats, key=np.size, default=xr.DataArray(0.0)))
     return posterior
 
 
-def _in_order(posterior: xr.Dataset, design: Design) -> xr.Dataset:
-    """Put the posterior's labels in the design's order, which sorting it may have changed."""
+def _refuse_unmade(variable: xr.DataArray) -> None:
+    """Refuse the NaN draws of an interrupted ZarrTrace, or of joined chains of unequal length."""
+    made = variable.notnull().any([dim for dim in variable.dims if dim not in DRAW_DIMS])
+    if not made.all():
+        raise ValueError(
+            f"Some draws of this fit were never made: its chains have {made.sum('draw').values} "
+            f"of {made.sizes['draw']}. Select finished ones with fit.isel(chain=, draw=)."
+        )
+
+
+def _labels(design: Design) -> dict[str, Any]:
+    """Return the labels along each dimension of the variables that `named_draws` reads."""
     labels = design.spec.labels
-    wanted = {
+    return {
         "person": design.responses.persons,
         "item": labels.items,
         "threshold": labels.categories[1:],
         "factor": labels.factors,
         "factor_bis": labels.factors,
     }
-    for dim in wanted.keys() & posterior.indexes.keys():
-        positions = posterior.indexes[dim].get_indexer(wanted[dim])
-        if (positions < 0).any():
-            raise ValueError(
-                f"The posterior lacks {listing(wanted[dim], where=positions < 0, noun=dim)}. "
-                "Pass the whole fit, and select from the result."
-            )
-        if not np.array_equal(positions, np.arange(posterior.sizes[dim])):
-            posterior = posterior.isel({dim: positions})
-    return posterior
-
-
-def _ability_name(stats: xr.Dataset, model: pm.Model) -> str | None:
-    """Name the variable that the step took for the abilities, which a model may leave open."""
-    index = int(stats["ability_index"].values.max()) if "ability_index" in stats else -1
-    variables = getattr(model, "free_RVs", [])
-    return variables[index].name if 0 <= index < len(variables) else None

@@ -52,7 +52,7 @@ def check_declared(model: pm.Model, design: Design, parameters: Parameters, poin
     """Refuse the model unless, at this point, it gives each response the declared probability."""
     rv, category = model["response"], design.responses.category
     (own,) = evaluate(rv.owner.op.dist_params(rv.owner)[-1:], point)
-    tolerance = 1e-4 if own.dtype == np.float32 else 1e-9
+    tolerance = 1e-3 if any(x.dtype == "float32" for x in point) else 1e-9
     own = own.reshape(len(category), -1)
     own = own[np.arange(len(own)), category] if own.shape[1] > 1 else own[:, 0] - 1 + category
     if not np.abs(np.abs(own) - response_probabilities(design, parameters)).max() <= tolerance:

@@ -15,7 +15,8 @@ type Sum = dict[tuple[int, ...], float]
 
 #: The number of the unknown that stands for the constant 1.
 ONE = 0
-_MOST_TERMS = 2000
+#: The most coefficients of a regression, and terms of a logit apart from an offset.
+MOST_TERMS = 2000
 
 
 class TooManyTermsError(ArithmeticError):
@@ -77,7 +78,8 @@ class Polynomial:
         return Polynomial(np.broadcast_shapes(self.shape, other.shape), self.terms + other.terms)
 
     def __mul__(self, other: "Polynomial") -> "Polynomial":
-        _limit(len(self.terms) * len(other.terms))
+        if min(len(self.terms), len(other.terms)) > 1:
+            _limit(len(self.terms) * len(other.terms))
         terms = tuple(
             Term(a.coefficient * b.coefficient, a.unknowns + b.unknowns)
             for a in self.terms
@@ -174,5 +176,5 @@ def unknowns_in(*sums: Sum) -> set[int]:
 
 
 def _limit(n_terms: int) -> None:
-    if n_terms > _MOST_TERMS:
+    if n_terms > MOST_TERMS:
         raise TooManyTermsError

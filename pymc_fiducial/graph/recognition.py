@@ -23,6 +23,7 @@ from pymc_fiducial.graph.outcomes import (
     response_variables,
     trace_likelihood,
 )
+from pymc_fiducial.graph.polynomial import MOST_TERMS
 from pymc_fiducial.graph.regression import MOST_LEVELS, Regression, read_regression
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.graph.variables import FreeVariable, free_variables, random_point
@@ -48,10 +49,11 @@ class TracedModel:
         """Make the error for logits of no known form."""
         return UnsupportedModelError(
             f"The logits, in {quoted(variable.name for variable in self.in_logits)}, are neither a "
-            "logistic regression nor intercept + slope * ability with one person's abilities and "
-            "one item's parameters. Not covered are slopes or intercepts that vary by person, "
-            "covariates, items without their own intercept, ordinal regression, and abilities "
-            "that are centred or pass through a function."
+            f"logistic regression with at most {MOST_TERMS:,} coefficients, nor intercept + slope "
+            "* ability with one person's abilities and one item's parameters. Not covered are "
+            "slopes or intercepts that vary by person, covariates, items without their own "
+            "intercept, ordinal regression, and abilities that are centred or pass through a "
+            "function."
         )
 
 

@@ -7,17 +7,17 @@ import pymc as pm
 from pymc.distributions.transforms import ZeroSumTransform
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.graph.centring import is_centred_by_bambi, uncentred
 from pymc_fiducial.graph.coords import element_label
 from pymc_fiducial.graph.crossing import is_standard
 from pymc_fiducial.graph.errors import UnsupportedModelError
 from pymc_fiducial.graph.outcomes import Likelihood
-from pymc_fiducial.graph.polynomial import ONE, Sum, unknowns_in
+from pymc_fiducial.graph.polynomial import MOST_TERMS, ONE, Sum, unknowns_in
 from pymc_fiducial.graph.tracing import IDENTITY, Tracer, distinct
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Responses
 
-_MOST_COEFFICIENTS = 2000
 #: A normal variable with more levels than this is taken for a population of persons.
 MOST_LEVELS = 30
 
@@ -32,6 +32,7 @@ class Regression:
     parameters: list[Sum]
     predictors: Floats  #: (row, predictor), imputed rows included
     offset: Floats  #: (row,)
+    centred: bool = False  #: whether the model's first variable is Bambi's centred intercept
 
     def logits(self, parameters: Parameters, rows: slice) -> Floats:
         """Return (draw, row, 1) logits."""
@@ -55,6 +56,14 @@ def read_regression(model: pm.Model, likelihood: Likelihood, tracer: Tracer) -> 
         if not np.isfinite(column).all():
             row = np.argmin(np.isfinite(column))
             raise ValueError(f"The data for {name} are {column[row]} in row {row}. Drop that row.")
+    parameters = [{product: 1.0} for product in products]
+    if centred := is_centred_by_bambi(model, predictors):
+        if (original := uncentred(model, predictors[:, 1:])) is None:
+            names = (f"{names[0]} at the predictors' means", *names[1:])
+        else:
+            means = np.mean(original - predictors[:, 1:], axis=0)
+            parameters[0] |= {x: -mean for x, mean in zip(products[1:], means, strict=True) if mean}
+            predictors[:, 1:] = original
     rows, response = likelihood.cells
     n_rows = likelihood.observed[-1].rows.stop
     responses = Responses(
@@ -67,7 +76,7 @@ def read_regression(model: pm.Model, likelihood: Likelihood, tracer: Tracer) -> 
         offset=offset[:n_rows] if offset.any() else None,
     )
     design = Design.of(responses, np.zeros((1, 0), bool), (), names)
-    return Regression(design, [{product: 1.0} for product in products], predictors, offset)
+    return Regression(design, parameters, predictors, offset, centred)
 
 
 def _columns(likelihood: Likelihood, tracer: Tracer) -> Columns | None:
@@ -76,7 +85,8 @@ def _columns(likelihood: Likelihood, tracer: Tracer) -> Columns | None:
     for coefficient, unknowns in logits.terms:
         numbers = np.array(np.broadcast_arrays(np.full(1, ONE), *unknowns))
         groups, examples = distinct(tracer.probe[numbers].prod(axis=0))
-        if len(columns) + len(examples) > min(_MOST_COEFFICIENTS, 2 * len(tracer.probe)):
+        count = len(columns.keys() - {()}) + len(examples) * bool(len(unknowns))
+        if count > min(MOST_TERMS, 2 * len(tracer.probe)):
             return None
         for group, example in enumerate(examples):
             product = tuple(sorted(n for n in numbers[:, example].tolist() if n != ONE))

@@ -24,7 +24,13 @@ from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import evaluate, moved_inputs, scalar_op, value_inputs
 from pymc_fiducial.graph.numpy_ops import perform
-from pymc_fiducial.graph.polynomial import Polynomial, Sum, TooManyTermsError, unknowns_in
+from pymc_fiducial.graph.polynomial import (
+    MOST_TERMS,
+    Polynomial,
+    Sum,
+    TooManyTermsError,
+    unknowns_in,
+)
 from pymc_fiducial.graph.variables import FreeVariable, Point
 
 
@@ -150,8 +156,9 @@ class Tracer:
             names = quoted(variable.name for variable in self.owners(unknowns))
             raise UnsupportedModelError(
                 f"The model applies `{scalar_op(node) or node.op}` to {names}. The logit must be "
-                "intercept + slope * ability (or linear in a regression's coefficients), and each "
-                "parameter a linear function, exp, softplus, sigmoid or power of free variables."
+                f"intercept + slope * ability (or linear in at most {MOST_TERMS:,} coefficients of "
+                "a regression), and each parameter a linear function, exp, softplus, sigmoid or "
+                "power of free variables."
             )
         return results
 

@@ -86,7 +86,8 @@ class Reading:
                 f"The fit has no draws of {missing}. Is it a fit of this model, and did "
                 "`var_names` keep these variables?"
             )
-        if self.abilities is not None and self.intercept_shifted(posterior):
+        by_bambi = posterior.attrs.get("modeling_interface") == "bambi"
+        if by_bambi and self.abilities is not None and "Intercept" in posterior:
             raise ValueError(
                 "Bambi changes `Intercept` after sampling, so the items' intercepts cannot be "
                 "recovered from this fit. Leave it out of the formula: `y ~ 0 + item + (1|person)`."
@@ -95,17 +96,16 @@ class Reading:
             needed += self.abilities.axes
         lead = posterior.sizes["chain"], posterior.sizes["draw"]
         point = {variable.rv: _flat_draws(posterior, variable) for variable in needed}
-        return self.parameters_at(point).apply(lambda x: x.reshape(*lead, *x.shape[1:]))
-
-    def intercept_shifted(self, posterior: Any) -> bool:
-        """Say whether Bambi moved a fit's `Intercept` from the graph's centred predictors."""
-        predictors = self.design.responses.predictors
-        if posterior.attrs.get("modeling_interface") != "bambi" or "Intercept" not in posterior:
-            return False
-        if predictors is None:
-            return True
-        centred = np.abs(predictors.mean(axis=0)) <= 1e-6 * predictors.std(axis=0)
-        return bool(centred.any() and np.sum(~centred) == 1)
+        parameters = self.parameters_at(point)
+        if by_bambi and isinstance(self.structure, Regression) and self.structure.centred:
+            # Bambi has already undone its centring in the draws.
+            if (name := self.design.spec.labels.predictors[0]) not in posterior:
+                raise ValueError(
+                    "Bambi changed the intercept of this fit after sampling. Pass "
+                    "`model.backend.model` of a Bambi model that is still kept in a variable."
+                )
+            parameters.coefficients[:, 0] = posterior[name].transpose("chain", "draw").data.ravel()
+        return parameters.apply(lambda x: x.reshape(*lead, *x.shape[1:]))
 
     def parameters_at(self, point: Point) -> Parameters:
         """Return the parameters for (draw, ...) values of the model's random variables."""

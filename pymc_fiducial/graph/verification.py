@@ -55,7 +55,8 @@ def _check_outcome(
     own = link.logits(arguments)
     read = reading.structure.logits(parameters, outcome.rows)[0, :, : own.shape[1]]
     # Rounding follows the largest terms of a logit, which may cancel.
-    precision = 1e-4 if link.probabilities.type.dtype == "float32" else 1e-9
+    single = any(x.type.dtype == "float32" for x in (link.probabilities, *point))
+    precision = 1e-4 if single else 1e-9
     largest = np.max(np.abs(own), initial=1.0, where=np.isfinite(own))
     same = ((np.abs(own - read) <= precision * largest) | (own == read)).all()
     if not (same and (link.is_plain or link.agrees(own, link.exceedance(arguments, point)))):

@@ -15,6 +15,7 @@ from pymc_fiducial.ml.wald import wald
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import check_design, unidentified
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.step.run_checks import checked_model
 from pymc_fiducial.tables.unbounded import with_unbounded_rows
 
 
@@ -120,12 +121,3 @@ def fit_ml(
     design = read_model(checked_model(model), ability=ability).design
     check_design(design)
     return MLFit(design.estimable, maximize(design.estimable, max_slope))
-
-
-def checked_model(model: pm.Model | None) -> pm.Model:
-    """Return the given model, or the one of the enclosing ``with`` block."""
-    if model is not None and not isinstance(model, pm.Model):
-        raise TypeError(
-            f"Expected a PyMC model, such as pf.two_pl(responses); got {type(model).__name__}."
-        )
-    return pm.modelcontext(model)

@@ -2,39 +2,31 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pymc as pm
 from pymc.step_methods.compound import BlockedStep
-from pymc.step_methods.state import DataClassState, dataclass_state
-from rich.progress import TextColumn
-from rich.table import Column
+from pytensor.graph.basic import Variable
 
 from pymc_fiducial.factors.signs import sign_warning
+from pymc_fiducial.graph.pymc_internals import SweepsColumn, sampling_arguments
 from pymc_fiducial.graph.reader import read_model
 from pymc_fiducial.model.stand_ins import with_stand_ins
 from pymc_fiducial.samplers.chain import Chain
 from pymc_fiducial.samplers.explicit.sampler import ACCEPTANCE_STATS
 from pymc_fiducial.samplers.plan import Plan
 from pymc_fiducial.step.memory import check_memory
+from pymc_fiducial.step.run_checks import check_alone, check_arguments, checked_model
 
 _log = logging.getLogger("pymc.fiducial")
 
-_SHOWN = {"sweeps": "Sweeps", "ability_acceptance": "Persons", "item_acceptance": "Items"}
 _BATCH_VALUES = 2**18
 _LONG_WAIT = 15  # seconds
 
 type Point = dict[str, np.ndarray]
 type Draw = tuple[Point, list[dict[str, Any]]]
-
-
-@dataclass_state
-class _RunState(DataClassState):
-    """What PyMC saves before a run in one process, and restores before each of its chains."""
-
-    _chains_before: int
 
 
 class FiducialStep(BlockedStep):
@@ -76,7 +68,6 @@ class FiducialStep(BlockedStep):
 
     name = "fiducial"
     default_tune_steps = 10
-    _state_class = _RunState
     stats_dtypes_shapes: dict[str, tuple[Any, Any]] = {  # noqa: RUF012
         "sweeps": (int, []),
         "max_slope": (float, []),
@@ -86,7 +77,7 @@ class FiducialStep(BlockedStep):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> "FiducialStep":
         """Stay one step: PyMC's base class would split it by variable on request."""
-        return super().__new__(cls, model=kwargs.get("model"))
+        return super().__new__(cls, model=checked_model(kwargs.get("model")))
 
     def __init__(
         self,
@@ -98,8 +89,7 @@ class FiducialStep(BlockedStep):
         draw_abilities: bool = True,
         model: pm.Model | None = None,
     ) -> None:
-        self.model = pm.modelcontext(model)
-        self.vars = list(self.model.value_vars)
+        self.model = checked_model(model)
         self.draw_abilities = draw_abilities
         self.rng = np.random.default_rng()
         self._ability, self._options = ability, (method, max_slope, sweeps)
@@ -114,30 +104,63 @@ class FiducialStep(BlockedStep):
         # Compile here, so that errors keep their type and worker processes inherit the code.
         self.plan.sampler(np.random.default_rng(0)).draw(0, 1, False)
         self._lengths = (0, 0)
-        self._chains_before = self._chains = self._draws_left = 0
+        self._draws_left, self._interrupted = 0, False
         self._draws: Iterator[Draw] | None = None
 
     def _read(self) -> None:
         self.reading = read_model(self.model, ability=self._ability)
         self.plan = Plan(self.reading.design, *self._options)
+        self._contents = self.model.basic_RVs + self.model.potentials
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        """The statistics that tell a saved fit how it was made."""
+        return {
+            "max_slope": float(self.plan.max_slope),
+            "polytope": self.plan.method == "polytope",
+            "ability_index": self.reading.ability_index,
+        }
+
+    @property
+    def vars(self) -> list[Variable]:  # type: ignore[override]
+        """All value variables. `pm.sample` asks for them first, so each run is checked here."""
+        if (run := sampling_arguments()) is not None:
+            self._prepare(run)
+        return list(self.model.value_vars)
+
+    def _prepare(self, run: dict[str, Any]) -> None:
+        """Refuse a run that cannot give fiducial draws, and forget any earlier one."""
+        check_alone(run["step"])
+        check_arguments(run.pop("kwargs") | run, self.model)
+        if self.reading.stale() or self._contents != self.model.basic_RVs + self.model.potentials:
+            self._read()
+        if run["trace"] is None:
+            tune = self.default_tune_steps if run["tune"] is None else run["tune"]
+            n_draws = int(run["chains"]) * int(tune + run["draws"])
+            check_memory(self.model, run["var_names"], n_draws, self.reading.ability_names)
+        self._draws_left, self._interrupted = 0, False
 
     def setup_chain(self, rng: Any, tune: int, draws: int) -> None:
         """Forget the last chain, and read the model again if its data have changed."""
         super().setup_chain(rng, tune, draws)
-        if self._draws_left > 0 and self._chains > self._chains_before:
-            # PyMC answers Ctrl-C by starting the run's next chain; end that one too.
+        # PyMC answers Ctrl-C by starting the run's next chain; end that one too. A chain that
+        # ended early between two steps may instead have been ended by a callback.
+        run = sampling_arguments()
+        if run and self._draws_left and (self._interrupted or run["callback"] is None):
             raise KeyboardInterrupt
-        self._chains = self._chains_before = self._chains + 1
-        self._draws_left = tune + draws
         if self.reading.stale():
             self._read()
-        self._lengths, self._draws = (tune, draws), None
+        self._lengths, self._draws_left, self._draws = (tune, draws), tune + draws, None
 
     def step(self, point: Point) -> Draw:
         """Return the chain's next draw, which does not depend on `point`."""
         if self._draws is None:
             self._draws = self._run_chain(point)
-        draw = next(self._draws)
+        try:
+            draw = next(self._draws)
+        except KeyboardInterrupt:
+            self._interrupted = True
+            raise
         self._draws_left -= 1
         return draw
 
@@ -145,16 +168,10 @@ class FiducialStep(BlockedStep):
         """Make draws in batches, which spreads Python's costs over many, and hand them out."""
         tune, draws = self._lengths
         point_size = sum(value.size for value in start.values())
-        if self.draw_abilities:
-            check_memory(point_size, tune + draws, with_abilities=True)
         sampling, writing = self.rng.spawn(2)
         chain = Chain(self.plan, sampling)
         _announce_wait(chain, draws)
-        constants = {
-            "max_slope": self.plan.max_slope,
-            "polytope": self.plan.method == "polytope",
-            "ability_index": self.reading.ability_index,
-        }
+        constants = self.constants
         blank = {
             name: np.full_like(value, np.nan) if value.dtype.kind == "f" else value.copy()
             for name, value in start.items()
@@ -177,20 +194,9 @@ class FiducialStep(BlockedStep):
         """Leave a chain in progress behind; `setup_chain` starts a new one anyway."""
         return self.__dict__ | {"_draws": None}
 
-    def _progressbar_config(self, n_chains: int = 1) -> tuple[list[TextColumn], dict[str, Any]]:
-        shown = {name: title for name, title in _SHOWN.items() if name in self.stats_dtypes_shapes}
-        columns = [
-            TextColumn(
-                f"{{task.fields[{name}]:{'d' if name == 'sweeps' else '.0%'}}}",
-                table_column=Column(title, ratio=1),
-            )
-            for name, title in shown.items()
-        ]
-        return columns, {name: [0] * n_chains for name in shown}
-
     @staticmethod
-    def _make_progressbar_update_functions() -> tuple[Callable[[Any], dict[str, Any]]]:
-        return (lambda stats: {name: stats[name] for name in _SHOWN if name in stats},)
+    def _progressbar_config(n_chains: int = 1) -> tuple[list[SweepsColumn], dict[str, Any]]:
+        return [SweepsColumn()], {"sweeps": [0] * n_chains}
 
 
 def _announce_wait(chain: Chain, draws: int) -> None:

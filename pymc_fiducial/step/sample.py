@@ -1,16 +1,14 @@
 """`pm.sample` with the fiducial step and defaults that suit large data."""
 
-import inspect
 from typing import Any
 
 import pymc as pm
 import xarray as xr
 
+from pymc_fiducial.progress import hushed
 from pymc_fiducial.step.fiducial_step import FiducialStep
-from pymc_fiducial.step.memory import check_memory
-
-_STEP_OPTIONS = ("method", "max_slope", "sweeps", "ability")
-_DRAWS = inspect.signature(pm.sample).parameters["draws"].default
+from pymc_fiducial.step.run_checks import STEP_OPTIONS, check_arguments, checked_model
+from pymc_fiducial.workers import worker_context
 
 # With fewer responses a whole run takes less time than starting worker processes can.
 _WORTH_WORKERS = 50_000
@@ -31,27 +29,30 @@ def sample(
     **kwargs
         ``method``, ``max_slope``, ``sweeps`` and ``ability`` go to `FiducialStep`, and the rest
         to `pymc.sample`. Two of its defaults differ: small data sets run in one process, and
-        PyMC's convergence checks are off, because `summary` makes them in less time.
+        PyMC's convergence checks are off, because `summary` makes them in less time. With
+        ``progressbar=False`` only warnings are logged.
 
     Returns
     -------
     xarray.DataTree
         What `pymc.sample` returns. The fiducial draws are its ``posterior`` group.
     """
-    model = pm.modelcontext(model)
-    options = {name: kwargs.pop(name) for name in _STEP_OPTIONS if name in kwargs}
-    step = FiducialStep(model=model, **options)
-    design, latent = step.reading.design, set(step.reading.ability_names)
-    if not store_abilities and kwargs.get("var_names") is None:
-        kwargs["var_names"] = [rv.name for rv in model.unobserved_RVs if rv.name not in latent]
-    stored = kwargs.get("var_names")
-    step.draw_abilities = stored is None or not latent.isdisjoint(stored)
-
-    if len(design.responses) < _WORTH_WORKERS and step.plan.method == "vertex":
-        kwargs.setdefault("cores", 1)
-    kwargs.setdefault("compute_convergence_checks", False)
-    size = design.spec.thresholds.size + design.spec.map.free.size
-    size += step.draw_abilities * design.n_persons * design.n_factors
-    n_draws = kwargs.get("draws", _DRAWS) * (kwargs.get("chains") or 2)
-    check_memory(size, n_draws, step.draw_abilities)
-    return pm.sample(model=model, step=step, **kwargs)
+    model = checked_model(model)
+    options = {name: kwargs.pop(name) for name in STEP_OPTIONS if name in kwargs}
+    if "step" in kwargs:
+        raise TypeError("pf.sample makes its own `step`. To pass one, call pm.sample.")
+    check_arguments(kwargs, model)
+    with hushed(kwargs):
+        step = FiducialStep(model=model, **options)
+        latent = set(step.reading.ability_names)
+        if not store_abilities and kwargs.get("var_names") is None:
+            kwargs["var_names"] = [rv.name for rv in model.unobserved_RVs if rv.name not in latent]
+        stored = kwargs.get("var_names")
+        step.draw_abilities = stored is None or not latent.isdisjoint(stored)
+        defaults = {"compute_convergence_checks": False, "mp_ctx": worker_context()}
+        if len(step.reading.design.responses) < _WORTH_WORKERS and step.plan.method == "vertex":
+            defaults["cores"] = 1
+        fit = pm.sample(model=model, step=step, **defaults | kwargs)
+    if isinstance(fit, xr.DataTree):
+        fit["posterior"].attrs.update(step.constants, polytope=int(step.constants["polytope"]))
+    return fit

@@ -1,7 +1,7 @@
 """Fiducial, Bayesian and Wald intervals for one model, side by side."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,17 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.arguments import check_max_slope, check_prob
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.metrics import check_metric
+from pymc_fiducial.fits.origin import sampler_stats
 from pymc_fiducial.graph.reader import read_model
-from pymc_fiducial.graph.translation import Reading
-from pymc_fiducial.ml.fit_ml import MLFit, checked_model
+from pymc_fiducial.ml.fit_ml import MLFit
 from pymc_fiducial.ml.maximize import check_feasible, maximize
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.spec import ModelSpec
+from pymc_fiducial.progress import hushed
+from pymc_fiducial.step.run_checks import checked_model
 from pymc_fiducial.step.sample import sample
 from pymc_fiducial.studies.methods import METHODS, WALD, checked_methods
 from pymc_fiducial.tables.summary import summarize
@@ -73,7 +76,7 @@ def compare(
     design = reading.design.estimable
     given = {"fiducial": fiducial, "bayesian": bayesian}
     fits = {
-        kind: _given_fit(kind, idata, read_fit(idata, model, ability=ability), reading)
+        kind: _given_fit(kind, read_fit(idata, model, ability=ability), design)
         for kind, idata in given.items()
         if idata is not None
     }
@@ -93,7 +96,8 @@ def compare(
         variables = [*model.free_RVs, *model.deterministics]
         names = [v.name for v in variables if v.name not in reading.ability_names]
         options = {"var_names": names, "compute_convergence_checks": False} | sample_kwargs
-        bayesian = pm.sample(model=model, **options)
+        with hushed(options):
+            bayesian = pm.sample(model=model, **options)
         fits["bayesian"] = read_fit(bayesian, model, ability=ability)
     for kind, fit in fits.items():
         tables[kind] = summarize(fit, metric, prob).rename(columns={"median": "estimate"})
@@ -117,40 +121,50 @@ def _within_reach(spec: ModelSpec, methods: tuple[str, ...]) -> bool:
     return True
 
 
-def _given_fit(kind: str, idata: xr.DataTree, fit: Fit, reading: Reading) -> Fit:
-    """Return the fit read from `idata`, unless it cannot stand beside the model's others."""
-    if reading.intercept_shifted(idata["posterior"].to_dataset()):
-        raise ValueError(
-            f"Bambi changed the Intercept of the fit given as {kind}= after sampling, so it is not "
-            "the model's. Build the Bambi model with center_predictors=False."
-        )
+def _given_fit(kind: str, fit: Fit, design: Design) -> Fit:
+    """Return the fit, unless it cannot stand beside the model's others."""
     if fit.kind != kind:
         raise ValueError(f"The fit given as {kind}= belongs in {fit.kind}=.")
     if fit.rotation is not None:
         raise ValueError(f"The fit given as {kind}= is rotated. Pass it as it came from sampling.")
-    _check_same(kind, fit.design, reading.design)
+    _check_same(kind, fit.design, design)
     return fit
 
 
 def _check_same(name: str, fitted: Design, design: Design) -> None:
     """Refuse a fit of other responses or of another model. Priors may differ."""
-    fitted, design = fitted.whole, design.whole
-    spec = design.spec
-    same = {
-        "responses": np.array_equal(fitted.responses.counts, design.responses.counts),
-        "items": list(map(str, fitted.spec.labels.items)) == list(map(str, spec.labels.items)),
-        "slopes": np.array_equal(fitted.spec.map.free, spec.map.free)
-        and fitted.spec.map.common_slope == spec.map.common_slope,
-        "correlations": fitted.spec.population.correlated == spec.population.correlated,
-        "predictors": fitted.spec.labels.predictors == spec.labels.predictors,
-    }
-    for what, agrees in same.items():
+    for what, agrees in _agreements(fitted.whole, design.whole):
         if not agrees:
             raise ValueError(f"The fit given as {name}= is not of this model: its {what} differ.")
 
 
+def _agreements(fitted: Design, design: Design) -> Iterator[tuple[str, bool]]:
+    """Compare two designs part by part, in whatever order they list persons and items."""
+    own, spec = fitted.spec, design.spec
+    first, second = (np.array(list(map(str, x.labels.items))) for x in (own, spec))
+    yield "items", sorted(first) == sorted(second)
+    order = np.argsort(first)[np.argsort(np.argsort(second))]
+    yield "predictors", own.labels.predictors == spec.labels.predictors
+    yield "responses", np.array_equal(fitted.responses.counts[order], design.responses.counts)
+    prints = _fingerprints(fitted, np.argsort(order)), _fingerprints(design, np.arange(len(order)))
+    yield "responses", prints[0].shape == prints[1].shape and np.allclose(*prints)
+    yield "slopes", np.array_equal(own.map.free[order], spec.map.free)
+    yield "slopes", own.map.common_slope == spec.map.common_slope
+    yield "correlations", own.population.correlated == spec.population.correlated
+
+
+def _fingerprints(design: Design, numbers: Ints) -> Floats:
+    """Sum up each person's responses and predictors, given a number for each item, and sort."""
+    responses = design.responses
+    weights = np.random.default_rng(0).random(responses.counts.shape)[numbers]
+    sums = np.bincount(responses.person, weights.take(responses.codes), design.n_persons)
+    if responses.predictors is not None:
+        sums += np.abs(responses.predictors).sum(axis=1)
+    return np.sort(sums[responses.answered > 0])
+
+
 def _note_divergences(table: pd.DataFrame, idata: xr.DataTree) -> None:
-    stats = idata["sample_stats"] if "sample_stats" in idata.children else xr.Dataset()
+    stats = sampler_stats(idata)
     count = int(stats["diverging"].sum()) if "diverging" in stats else 0
     if count:
         text = f"{count} divergent transition{'s' * (count > 1)}"

@@ -23,6 +23,7 @@ from pymc_fiducial.studies.quantities import QUANTITIES
 from pymc_fiducial.studies.replicate import Intervals, Study, replicate
 from pymc_fiducial.studies.simulation import as_truth
 from pymc_fiducial.studies.truth import check_sample
+from pymc_fiducial.workers import pool_size, worker_context
 
 _MOST_PENDING = 1024
 
@@ -191,13 +192,13 @@ def _run(
     waiting = iter(tasks)
     with ExitStack() as stack:
         if executor is None:
-            workers = min(cores or _cpu_count(), len(tasks) - 1)
+            workers = min(pool_size(cores), len(tasks) - 1)
             # The first data set always runs here, so that workers find the sampler compiled.
             for task in islice(waiting, 1 if workers > 1 else None):
                 yield task, replicate(study, *task)
             if workers <= 1:
                 return
-            executor = stack.enter_context(ProcessPoolExecutor(workers))
+            executor = stack.enter_context(ProcessPoolExecutor(workers, worker_context()))
         pending: dict[Future, Task] = {}
         stack.callback(lambda: [future.cancel() for future in pending])
         while True:
@@ -207,8 +208,3 @@ def _run(
                 return
             for future in wait(pending, return_when=FIRST_COMPLETED).done:
                 yield pending.pop(future), future.result()
-
-
-def _cpu_count() -> int:
-    """Return the number of CPUs that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -130,7 +130,7 @@ def _posterior(fit: Fit, draws: Parameters, factors: tuple[Hashable, ...]) -> xr
         coords["threshold"] = list(labels.categories[1:])
         variables["intercept"] = (("item", "threshold"), draws.intercepts)
     if draws.abilities is not None:
-        coords["person"] = design.responses.persons
+        coords["person"] = list(design.responses.persons)
         variables["ability"] = (("person", "factor"), draws.abilities)
     return xr.Dataset(
         {name: (("chain", "draw", *dims), values) for name, (dims, values) in variables.items()},

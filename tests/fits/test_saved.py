@@ -27,8 +27,7 @@ def prior_as_fit(model):
 
 def from_disk(tree, folder):
     tree.to_netcdf(folder / "fit.nc")
-    with xr.open_datatree(folder / "fit.nc") as opened:
-        return opened.load()
+    return xr.load_datatree(folder / "fit.nc")
 
 
 @pytest.fixture(scope="module")
@@ -89,13 +88,13 @@ def test_any_labels_survive_netcdf(kind, tmp_path):
 
 def format_1():
     """A fit written out by hand. Files like it exist, so it must stay readable as it is."""
-    coords = {"person": ["u", "v", "w"], "item": ["a", "b"], "factor": ["f", "g"]}
+    coords = {"person": list("uvwxy"), "item": ["a", "b"], "factor": ["f", "g"]}
     constant = {
         "fiducial_format": 1,
-        "category_count": (("item", "category"), [[1, 1, 1], [1, 0, 1]]),
-        "response_count": ("person", [2, 1, 2]),
-        "response_person": ("cell", [0, 0, 1, 2, 2]),
-        "response_item": ("cell", [0, 1, 0, 0, 1]),
+        "category_count": (("item", "category"), [[2, 1, 2], [2, 0, 2]]),
+        "response_count": ("person", [2, 1, 2, 2, 2]),
+        "response_person": ("cell", [0, 0, 1, 2, 2, 3, 3, 4, 4]),
+        "response_item": ("cell", [0, 1, 0, 0, 1, 0, 1, 0, 1]),
         "loading_pattern": (("item", "factor"), [[1, 0], [1, 1]]),
         "lkj_eta": 2.0,
         "slope_bounds": (("item", "factor", "bound"), np.tile([0, np.inf], (2, 2, 1))),
@@ -109,7 +108,7 @@ def format_1():
     return xr.DataTree.from_dict(
         {
             "constant_data": xr.Dataset(constant, coords | {"category": [3, 4, 5]}),
-            "observed_data": xr.Dataset({"response": ("cell", [0, 0, 1, 2, 2])}),
+            "observed_data": xr.Dataset({"response": ("cell", [0, 0, 1, 2, 2, 0, 2, 2, 0])}),
             "posterior": xr.Dataset(posterior, {"item": ["a", "b"], "threshold": [4, 5]}),
             "sample_stats": xr.Dataset(
                 {"max_slope": (draw, [[9.0]]), "polytope": (draw, [[True]])}
@@ -129,7 +128,7 @@ def test_format_1_is_read():
     )
     assert design.spec.labels[:3] == (("a", "b"), ("f", "g"), (3, 4, 5))
     assert design.spec.thresholds.tolist() == [[True, True], [False, True]]
-    assert design.responses.person.tolist() == [0, 0, 1, 2, 2]
+    assert design.responses.person.tolist() == [0, 0, 1, 2, 2, 3, 3, 4, 4]
     assert design.spec.bounds.slopes[1, 1].tolist() == [0, np.inf]
     assert design.spec.pack(fit.draws).tolist() == [[[1, -1, 0.5, 1, 2, 3, 0.3]]]
     assert fit.draws.abilities is None
@@ -150,6 +149,9 @@ def test_format_1_is_written():
         "fiducial_format": (),
         "category_count": ("item", "category"),
         "response_count": ("person",),
+        "person_position": ("person",),
+        "item_position": ("item",),
+        "category_position": ("category",),
         "common_slope": (),
         "intercept_bounds": ("item", "bound"),
         "slope_bounds": ("item", "bound"),

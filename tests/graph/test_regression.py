@@ -4,7 +4,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-import xarray as xr
 from helpers.model_forms import ITEM, PERSON, Form, Y, bambi_model
 from helpers.readings import run
 from hypothesis import given
@@ -179,18 +178,22 @@ def test_missing_counts_are_drawn_from_their_binomial():
     assert abs(drawn.mean() - law.mean()) < 4 * law.std() / np.sqrt(4000)
 
 
-def test_bambis_shift_of_the_intercept_is_noticed():
-    reading = read_model(bambi_model("y ~ person").backend.model)
-    assert reading.intercept_shifted(
-        xr.Dataset({"Intercept": 0}, attrs={"modeling_interface": "bambi"})
-    )
-    assert not reading.intercept_shifted(xr.Dataset({"Intercept": 0}))
-
-
 def test_bambi_names_its_coefficients():
-    design = read_model(bambi_model("y ~ item + person").backend.model).design
+    model = bambi_model("y ~ item + person")
+    design = read_model(model.backend.model).design
     assert set(design.spec.labels.predictors) == {
         "Intercept",
         "person",
         *(f"item[i{j}]" for j in range(1, 6)),
     }
+
+
+@pytest.mark.parametrize("constant", [False, True])
+def test_too_many_coefficients_are_told_the_limit(constant):
+    width = 2001 - constant
+    predictors = np.random.default_rng(0).normal(size=(50, width))
+    with pm.Model() as model:
+        logit = predictors @ pm.Normal("b", shape=width) + (pm.Normal("a") if constant else 0)
+        pm.Bernoulli("y", logit_p=logit, observed=np.arange(50) % 2)
+    with pytest.raises(ValueError, match="at most 2,000 coefficients"):
+        read_model(model)

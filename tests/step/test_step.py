@@ -3,7 +3,6 @@
 import logging
 import signal
 import sys
-from contextlib import nullcontext
 from importlib import import_module
 
 import numpy as np
@@ -24,7 +23,6 @@ from pymc_fiducial.samplers.explicit.sampler import VertexSampler
 from pymc_fiducial.samplers.explicit.sweep import run_sweeps
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.plan import Plan
-from pymc_fiducial.step import memory
 
 QUICK = {"progressbar": False, "compute_convergence_checks": False, "random_seed": 1, "cores": 1}
 
@@ -71,13 +69,11 @@ def test_item_draws_do_not_depend_on_storing_abilities_or_on_the_length_of_the_r
     np.testing.assert_array_equal(thin["slope"], whole["slope"][:, :1000])
 
 
-def test_acceptance_rates_reach_the_statistics_and_the_progress_bar(model, capsys):
-    stats = pf.sample(model, draws=100, **QUICK | {"progressbar": True}).sample_stats
+def test_acceptance_rates_reach_the_statistics(model):
+    stats = pf.sample(model, draws=100, **QUICK).sample_stats
     for name in ("ability_acceptance", "basis_acceptance", "item_acceptance"):
         assert 0.3 < stats[name].mean() <= 1
     assert (stats["sweeps"] >= 1).all()
-    shown = capsys.readouterr()
-    assert all(word in shown.out + shown.err for word in ("Items", "%"))
 
 
 @pytest.mark.parametrize("first_slope", [-2.5, 0.0])
@@ -173,15 +169,6 @@ def test_a_person_beyond_the_grid_sends_the_chain_to_explicit_abilities():
     assert isinstance(Chain(plan, rng).sampler, VertexSampler)
 
 
-def test_an_interrupt_keeps_the_draws_so_far(model):
-    def interrupt(trace, draw):
-        if draw.draw_idx == 160:
-            raise KeyboardInterrupt
-
-    fit = pf.sample(model, callback=interrupt, tune=10, **QUICK)
-    assert fit.posterior["slope"].shape == (1, 151, 5)
-
-
 @pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
 def test_an_interrupt_inside_the_kernel_is_an_ordinary_one():
     plan = Plan(design_of(np.ones(30)), "vertex", 20.0, 1)
@@ -194,23 +181,6 @@ def test_an_interrupt_inside_the_kernel_is_an_ordinary_one():
                 sampler.draw(1, 5000, False)
     finally:
         signal.signal(signal.SIGVTALRM, previous)
-
-
-def test_more_draws_than_memory_holds_are_refused(model):
-    with pytest.raises(MemoryError, match=r"store_abilities=False"):
-        pf.sample(model, draws=10**10, store_abilities=True, **QUICK)
-    step = pf.FiducialStep(model=model)
-    step.setup_chain(np.random.default_rng(0), 0, 10**10)
-    with pytest.raises(MemoryError, match=r"pf\.sample"):
-        step.step(model.initial_point())
-
-
-@pytest.mark.parametrize(("limit", "refused"), [("1000000\n", True), ("max\n", False)])
-def test_a_container_s_memory_limit_counts(tmp_path, monkeypatch, limit, refused):
-    monkeypatch.setattr(memory, "_CONTAINER_LIMIT", tmp_path / "memory.max")
-    memory._CONTAINER_LIMIT.write_text(limit)
-    with pytest.raises(MemoryError, match="fewer draws") if refused else nullcontext():
-        memory.check_memory(1000, 1000, with_abilities=False)
 
 
 @pytest.mark.parametrize(

@@ -104,14 +104,21 @@ def test_a_users_regression():
     plot_compare(table).viz["figure"].item().canvas.draw()
 
 
-def test_a_fit_whose_intercept_bambi_moved_is_refused():
-    with pm.Model() as model:
-        logit = pm.Normal("Intercept") + pm.Normal("dose") * np.arange(-2.0, 3.0)
-        pm.Binomial("y", 5, logit_p=logit, observed=[1, 3, 2, 4, 5])
-    draws = {name: (("chain", "draw"), np.ones((1, 4))) for name in ("Intercept", "dose")}
-    posterior = xr.Dataset(draws, attrs={"modeling_interface": "bambi"})
-    with pytest.raises(ValueError, match="center_predictors=False"):
-        compare(model, bayesian=xr.DataTree.from_dict({"posterior": posterior}))
+def test_fits_are_matched_by_label_and_by_whole_responses(responses, model, fit):
+    expected = compare(model, fiducial=fit, methods="fiducial")
+    backwards = fit.isel(item=slice(None, None, -1), person=slice(None, None, -1))
+    for table in (
+        compare(model, fiducial=backwards, methods="fiducial"),
+        compare(
+            builders.two_pl(responses.iloc[::-1, [2, 0, 1, *range(3, 8)]]),
+            fiducial=fit,
+            methods="fiducial",
+        ),
+    ):
+        pd.testing.assert_frame_equal(table, expected)
+    same_margins = responses.apply(np.random.default_rng(0).permutation)
+    with pytest.raises(ValueError, match="responses differ"):
+        compare(builders.two_pl(same_margins), fiducial=fit, methods="fiducial")
 
 
 def test_the_named_ability_serves_the_bayesian_fit_too(responses):
