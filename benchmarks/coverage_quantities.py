@@ -15,19 +15,41 @@ from typing import Any
 import designs
 import numpy as np
 import pandas as pd
+from coverage_study import rare_correlated
 
 from pymc_fiducial.studies.coverage import coverage_study
+from pymc_fiducial.studies.rotations import ROTATIONS
 from pymc_fiducial.studies.truth import TrueModel
 
 RESULTS = Path(__file__).parent / "results" / "quantities.csv"
 SEED = 2027
 SUMS = ("reliability", "score", "test-information", "expected-score")
 CURVES = (*SUMS, "item", "item-information")
+ROTATED = (*ROTATIONS, "loadings")
 
 
 def spread(slopes: Any, n_items: int) -> TrueModel:
     """Items whose intercepts run from -1 to 1, with these slopes in turn."""
     return TrueModel(np.linspace(-1, 1, n_items), np.resize(slopes, n_items))
+
+
+def unrotated(truth: TrueModel) -> TrueModel:
+    """The same items in an exploratory model."""
+    intercepts, slopes, correlation = truth.parameters[:3]
+    return TrueModel(intercepts, slopes @ np.linalg.cholesky(correlation), free=True)
+
+
+def scaled(truth: TrueModel, scales: Any) -> TrueModel:
+    """The same model, with each factor's slopes multiplied."""
+    intercepts, slopes, correlation = truth.parameters[:3]
+    spec = truth.design.spec
+    correlation = correlation if spec.population.correlated else None
+    return TrueModel(intercepts, slopes * scales, correlation=correlation, free=spec.map.free)
+
+
+def two_factors(n_items: int, correlation: float) -> TrueModel:
+    """Half of the items on each of two factors."""
+    return designs.correlated(n_items, 2, correlation=correlation)
 
 
 #: The truth, the numbers of persons and of data sets, the metrics, and any further arguments.
@@ -46,6 +68,25 @@ CONDITIONS: dict[str, tuple[Any, ...]] = {
     "100x8, graded": (designs.ordinary(8, 4), 100, 100, (*CURVES, "category")),
     "100x12, correlated": (designs.correlated(12, 2), 100, 40, SUMS),
     "200x12, bifactor": (designs.bifactor(12, 2), 200, 20, SUMS),
+    "rotated 150x10, correlation 0.6": (unrotated(two_factors(10, 0.6)), 150, 200, ROTATED),
+    "rotated 500x10, correlation 0.6": (unrotated(two_factors(10, 0.6)), 500, 100, ROTATED),
+    "rotated 100x30, correlation 0.5": (unrotated(two_factors(30, 0.5)), 100, 100, ROTATED),
+    "rotated 50x20, correlation 0.3": (unrotated(two_factors(20, 0.3)), 50, 80, ROTATED),
+    "rotated 200x12, weak, cross slopes": (scaled(designs.exploratory(12), 0.6), 200, 60, ROTATED),
+    "rotated 300x15, three factors": (unrotated(designs.correlated(15)), 300, 50, ROTATED),
+    "exploratory 200x12, one factor absent": (
+        TrueModel(np.zeros(12), np.outer(np.linspace(0.7, 2, 12), [1, 0]), free=True),
+        200,
+        50,
+        "loadings",
+    ),
+    "bifactor 150x12": (designs.bifactor(12), 150, 80, "loadings"),
+    "bifactor 200x12, weak": (scaled(designs.bifactor(12), [1, *[0.4] * 3]), 200, 60, "loadings"),
+    "bifactor 200x12, null": (scaled(designs.bifactor(12), [1, 0, 0, 0]), 200, 60, "loadings"),
+    "bifactor 60x24": (designs.bifactor(24), 60, 50, "loadings"),
+    "confirmatory 100x12, correlation 0.8": (two_factors(12, 0.8), 100, 100, "loadings"),
+    "confirmatory 100x12, weak": (scaled(two_factors(12, 0.6), 0.6), 100, 60, "loadings"),
+    "confirmatory 100x12, graded": (rare_correlated(), 100, 200, "loadings"),
 }
 
 

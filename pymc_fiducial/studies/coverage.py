@@ -64,8 +64,9 @@ def coverage_study(
         Any of ``"fiducial"``, ``"bayesian"``, ``"wald-hessian"`` and ``"wald-cross-product"``.
         All see the same data sets.
     metric : str or list of str
-        What to follow: metrics of `summary`, ``"reliability"``, ``"score"``, or kinds of `curves`.
-        Only the metrics have Wald intervals.
+        What to follow: metrics of `summary`, ``"reliability"``, ``"score"``, kinds of `curves`,
+        or methods of `rotate` other than ``"crawford_ferguson"``. Only the metrics have Wald
+        intervals.
     prob : float
         The nominal probability of the intervals.
     missing : float
