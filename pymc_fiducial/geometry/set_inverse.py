@@ -11,9 +11,10 @@ import xarray as xr
 
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.fits.fit import Fit, read_fit
-from pymc_fiducial.fits.item_draws import item_positions
-from pymc_fiducial.fits.metrics import metric_rows
+from pymc_fiducial.fits.item_draws import item_positions, positions
+from pymc_fiducial.fits.metrics import row_layout
 from pymc_fiducial.geometry.half_spaces import (
+    Inequalities,
     box_sides,
     check_set_inverse,
     draw_inequalities,
@@ -22,6 +23,9 @@ from pymc_fiducial.geometry.half_spaces import (
 from pymc_fiducial.geometry.item_planes import ItemPlanes, item_planes
 from pymc_fiducial.geometry.polyhedra import diameter, go_round, intersect
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.identification import name_unbounded
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.stand_ins import with_stand_ins
 
 _ABILITY_SWEEPS = 100
 
@@ -100,7 +104,8 @@ def set_inverse(
     -------
     SetInverse
         Over the item's intercepts and free slopes, 8 at most. If items share a slope they also
-        share a polytope, and this is its projection.
+        share a polytope, and this is its projection. A constant item has no draws: its set
+        is unbounded, and ``point`` is any of the vertices.
     """
     return draw_set_inverse(read_fit(idata, model), item, chain, draw, random_seed)
 
@@ -109,17 +114,23 @@ def draw_set_inverse(
     fit: Fit, item: Hashable, chain: int, draw: int, random_seed: Any
 ) -> SetInverse:
     """Return the result of `set_inverse` for a fit that has been read."""
-    design, layouts = fit.design, item_planes(fit.design)
-    layout = layouts[item_position(design, item)]
+    design, layouts = fit.design.whole, item_planes(fit.design)
+    position = 0 if item is None else positions([item], design.spec.labels.items, "item")[0]
+    constant = item is not None and design.unbounded[position] and design.constant[position] >= 0
+    layout = item_planes(design)[position] if constant else layouts[item_position(fit.design, item)]
     check_set_inverse(fit, layouts if design.spec.map.common_slope else [layout])
     _check_position("chain", chain, fit.draws.slopes.shape[0])
     _check_position("draw", draw, fit.draws.slopes.shape[1])
     rng = np.random.default_rng(random_seed)
     given = fit.draws.apply(lambda values: values[chain, draw][None])
     given = with_abilities(fit, given, rng, _ABILITY_SWEEPS)
-    (planes,) = draw_inequalities(fit, given, layouts, [layout.item], rng)
+    if constant:
+        points, planes = _constant_item(fit, layout, given, rng)
+        sides = np.full(layout.dimension, np.inf)
+    else:
+        (planes,) = draw_inequalities(fit, given, layouts, [layout.item], rng)
+        points, sides = layout.points(given), box_sides(fit, layout)
 
-    points, sides = layout.points(given), box_sides(fit, layout)
     boxed = planes.within(-sides - points, sides - points)
     shape = intersect(boxed.normals[0], boxed.offsets[0])
     on_box = bool(shape.facets[-1] >= planes.offsets.shape[1])
@@ -131,7 +142,7 @@ def draw_set_inverse(
     responses = np.arange(len(layout.cell))
     normals = planes.normals[0, responses]
     return SetInverse(
-        parameters=_axis_names(fit, layout),
+        parameters=_axis_names(layout),
         point=points[0],
         vertices=points + steps,
         bounded=not len(whole.rays),
@@ -146,6 +157,29 @@ def draw_set_inverse(
     )
 
 
+def _constant_item(
+    fit: Fit, layout: ItemPlanes, given: Parameters, rng: np.random.Generator
+) -> tuple[Floats, Inequalities]:
+    """Draw a constant item's set, and return one of its vertices with the steps from there."""
+    # So far out, no response truncates its logistic variate.
+    far = with_stand_ins(layout.design, given, rng)
+    odds, origin = layout.odds(far), layout.points(far)
+    offsets = layout.draw_offsets(odds, np.zeros(odds.margins.shape, bool), rng)
+    lower, upper = layout.support().T[:, None] - origin
+    if fit.design.spec.map.common_slope:
+        (other,) = draw_inequalities(fit, given, item_planes(fit.design), [0], rng)
+        steps = other.corners()[..., -1]
+        lower[:, -1], upper[:, -1] = steps.min(), steps.max()
+    normals, offsets = Inequalities(odds.normals, offsets).within(lower, upper)
+    if np.linalg.matrix_rank(normals[0]) < layout.dimension:
+        raise ValueError(
+            f"The set inverse of {name_unbounded(layout.design, [layout.item])} has no vertex, "
+            "since it holds a whole line. pf.summary gives its limits."
+        )
+    vertex = rng.choice(intersect(normals[0], offsets[0]).vertices)
+    return origin + vertex, Inequalities(normals, offsets - normals @ vertex)
+
+
 def item_position(design: Design, item: Hashable) -> int:
     """Find one item by its name."""
     if item is None and design.responses.predictors is not None:
@@ -158,11 +192,10 @@ def _check_position(name: str, value: int, size: int) -> None:
         raise ValueError(f"`{name}` must be a whole number from 0 to {size - 1}; got {value!r}.")
 
 
-def _axis_names(fit: Fit, layout: ItemPlanes) -> tuple[str, ...]:
-    first = fit.draws.apply(lambda values: values[0, 0])
+def _axis_names(layout: ItemPlanes) -> tuple[str, ...]:
     return tuple(
         label
-        for rows in metric_rows(fit.design.spec, first, "slope-intercept")
+        for rows in row_layout(layout.design.spec, "slope-intercept")
         for label, about_item in zip(rows.labels, rows.items[:, layout.item], strict=True)
         if about_item and rows.name != "correlation"
     )

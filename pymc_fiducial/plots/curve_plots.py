@@ -9,8 +9,11 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from pymc_fiducial.fits.item_draws import item_positions, read_item_fit
+from pymc_fiducial.fits.keying import keying
+from pymc_fiducial.messages import listing
 from pymc_fiducial.plots.panels import (
     LEGEND,
+    NOTE,
     category_colours,
     check_size,
     label_figure,
@@ -25,6 +28,8 @@ if TYPE_CHECKING:
     from arviz_plots import PlotCollection
     from matplotlib.axes import Axes
 
+#: The most that a panel of information rises, as a multiple of the highest curve on its scale.
+_HEADROOM = 2
 _QUANTITIES = {
     "item": "Expected category, counted from 0",
     "category": "Probability of the category",
@@ -72,7 +77,7 @@ def plot_curves(
     dim = "factor" if kind in TEST_KINDS else "item"
     collection, panels = wrap_panels(data, dim, pc_kwargs)
     colours = category_colours(data.sizes.get("category", 1))
-    several = design.n_factors > 1
+    several, miskeyed = design.n_factors > 1, keying(fit, prob).miskeyed
 
     for position, axes in enumerate(panels):
         panel = data.isel({dim: position})
@@ -80,6 +85,8 @@ def plot_curves(
             _draw_curve(axes, panel.isel(category=k, missing_dims="ignore"), colour)
         if dim == "item" or several:
             axes.set_title(panel_title(panel[dim].item()), fontsize=9)
+        if dim == "item" and miskeyed[chosen[position]]:
+            axes.text(0.5, 0.93, "check the key", transform=axes.transAxes, **NOTE)
         if dim == "item" and several:
             axes.set_xlabel(literal(panel["factor"].item(), 28), fontsize=8, labelpad=1)
     _set_heights(panels, data, kind, len(design.spec.labels.categories) - 1, len(chosen))
@@ -87,7 +94,13 @@ def plot_curves(
     quantity = _QUANTITIES[kind]
     if kind == "item" and not design.spec.ordinal:
         quantity = f"Probability of {literal(design.spec.labels.categories[1], 20)}"
-    label_figure(collection, "Ability", quantity)
+    aside = ""
+    if design.part_of is not None and items is None:
+        names = listing(
+            design.whole.spec.labels.items, where=design.whole.unbounded, noun="item", show=str
+        )
+        aside = f"\n{literal(f'Left out as unbounded: {names}', 70)}"
+    label_figure(collection, f"Ability{aside}", quantity)
     _add_legend(collection, colours, f"{100 * prob:g}% {kind_name(fit)}")
     return collection
 
@@ -107,9 +120,11 @@ def _set_heights(panels: list["Axes"], data: xr.Dataset, kind: str, top: int, n_
     if kind.endswith("information"):
         # The band of a very steep item reaches far beyond its curve, and is cut off.
         peaks = data["median"].values.max(axis=1)
-        needed = np.minimum(data["simultaneous_upper"].values.max(axis=1), 4 * peaks)
-        usual = needed[needed <= 3 * np.median(needed)].max()
-        heights = np.maximum(needed, usual).clip(1e-3)
+        usual = peaks[peaks <= 3 * np.median(peaks)].max()
+        tops = np.minimum(
+            data["simultaneous_upper"].values.max(axis=1), _HEADROOM * np.maximum(peaks, usual)
+        )
+        heights = np.where(peaks > usual, tops, tops[peaks <= usual].max()).clip(1e-3)
     else:
         height = {"item": top, "category": 1, "expected-score": top * n_items}[kind]
         heights = np.full(len(panels), height)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from pymc_fiducial.arguments import check_prob
 from pymc_fiducial.fits.item_draws import read_item_fit
-from pymc_fiducial.plots.panels import LEGEND, category_colours, check_size, wrap_panels
+from pymc_fiducial.plots.panels import LEGEND, NOTE, category_colours, check_size, wrap_panels
 from pymc_fiducial.plots.text import literal
 from pymc_fiducial.scoring.item_map import item_person_map
 from pymc_fiducial.tables.summary import kind_name
@@ -35,7 +35,8 @@ def plot_item_person_map(
     """Plot the persons' abilities above the items' difficulties, on one scale (a Wright map).
 
     The persons are shown by their plausible values, which unlike scores are not shrunken. An
-    arrowhead is a difficulty beyond the axis, and a grey item may have a slope of zero.
+    arrowhead is a difficulty beyond the axis, and a grey item may have a slope of zero. A
+    miskeyed or unbounded item has a note in place of a difficulty.
 
     Parameters
     ----------
@@ -62,7 +63,11 @@ def plot_item_person_map(
     data = item_person_map(fit, items, factor, prob)
     n_items, n_thresholds = data["median"].shape
     check_size(n_items, _MOST_ITEMS)
-    names = [literal(name, 36) for name in data["item"].values]
+    falling = data["reversed"].values & (data["note"].values == "")
+    names = [
+        literal(name, 36) + " (reversed)" * bool(x)
+        for name, x in zip(data["item"].values, falling, strict=True)
+    ]
     height = max(1.2, n_items * (0.15 if n_thresholds == 1 else 0.2))
     collection, (above, below) = wrap_panels(
         xr.Dataset({"empty": ("panel", [0, 0])}, {"panel": ["persons", "items"]}),
@@ -88,6 +93,10 @@ def plot_item_person_map(
     above.set_ylabel("Persons", fontsize=9)
 
     handles = _draw_items(below, data, reach)
+    noted = np.flatnonzero(data["note"].values != "")
+    below.hlines(noted[:1] - 0.5, -reach, reach, color="0.3", linewidth=0.7)
+    for row in noted.tolist():
+        below.text(0, row, literal(data["note"].values[row], 60), **NOTE)
     below.set_yticks(range(n_items), names, fontsize=8)
     below.set(xlim=(-reach, reach), ylim=(-0.7, n_items - 0.3))
     scale = literal(data["factor"].item(), 40) if fit.design.n_factors > 1 else "Ability"

@@ -11,6 +11,8 @@ from pymc_fiducial.arguments import check_prob
 from pymc_fiducial.array_types import Ints
 from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.fits.item_draws import positions
+from pymc_fiducial.fits.keying import MISKEYED
+from pymc_fiducial.model.identification import why_unbounded
 from pymc_fiducial.plots.panels import LEGEND, check_size, wrap_panels
 from pymc_fiducial.plots.text import literal
 from pymc_fiducial.tables.loading_table import LoadingGrid, loading_grid
@@ -74,7 +76,12 @@ def plot_loadings(
         },
         {"item": [labels.items[j] for j in order], "factor": list(labels.factors)},
     )
-    names = [literal(labels.items[j], 36) for j in order]
+    reasons = why_unbounded(fit.design.whole)
+    reasons |= {j: "check the key" for j in order if MISKEYED in grid.notes[j]}
+    names = [
+        literal(labels.items[j], 36) + (f" ({literal(reasons[j], 30)})" if j in reasons else "")
+        for j in order
+    ]
     n_factors = len(labels.factors)
     width = max(5.5, 0.6 + 0.075 * max(map(len, names)) + 1.75 * n_factors)
     figsize = (width, 1.3 + _INCHES_PER_ITEM * max(len(order), 6))

@@ -18,6 +18,7 @@ _MOST_COLUMNS = 6
 _TITLE_WIDTH = 26
 #: Where the legend of a figure with many panels goes, clear of the shared axis labels.
 LEGEND: dict[str, Any] = {"loc": "outside upper center", "fontsize": 8, "frameon": False}
+NOTE: dict[str, Any] = {"fontsize": 7, "color": "C3", "ha": "center", "va": "center"}
 
 
 def check_size(count: int, most: int = MOST_PANELS) -> None:

@@ -3,14 +3,17 @@
 from collections.abc import Hashable, Iterable
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.item_draws import item_draws, item_positions, positions
+from pymc_fiducial.fits.item_draws import item_draws, positions
+from pymc_fiducial.fits.keying import MISKEYED, keying
 from pymc_fiducial.fits.metrics import general_factor
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.identification import why_unbounded
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.scoring.curves import main_factors
 from pymc_fiducial.scoring.pooling import pooled_draws
 from pymc_fiducial.scoring.posteriors import draw_abilities
@@ -25,6 +28,7 @@ def item_person_map(
     """Return the items' difficulties in rising order, and the persons' plausible values.
 
     A difficulty is the ability at which the curve of a response above a threshold crosses a half.
+    A miskeyed or unbounded item has none to show: it comes last, with a note in its place.
     """
     design, labels = fit.design, fit.design.spec.labels
     spec = design.spec
@@ -32,26 +36,34 @@ def item_person_map(
     along = general_factor(spec) or 0
     if factor is not None:
         (along,) = positions([factor], labels.factors, "factor")
-    chosen = np.array(
-        _own_items(spec, draws, along) if items is None else item_positions(design, items)
+    whole = design.whole
+    named = (
+        _own_items(whole, draws, along)
+        if items is None
+        else positions(items, whole.spec.labels.items, "item")
     )
+    chosen = (np.cumsum(~whole.unbounded) - 1)[[j for j in named if not whole.unbounded[j]]]
 
     slopes = draws.slopes[:, chosen] @ draws.correlation[..., [along]]
     difficulties = -draws.intercepts[:, chosen] / np.where(slopes == 0, np.nan, slopes)
     limits = np.quantile(difficulties, [0.5, *interval_levels(prob)], axis=0)
     # A difficulty is a ratio, whose interval means little when its denominator may be zero.
-    doubtful = np.quantile(slopes[..., 0], interval_levels(prob), axis=0).prod(axis=0) <= 0
-    order = np.argsort(np.nansum(limits[0], axis=1) / spec.thresholds[chosen].sum(axis=1))
+    least, most = np.quantile(slopes[..., 0], interval_levels(prob), axis=0)
+    miskeyed = keying(fit, prob).miskeyed[chosen]
+    limits[:, miskeyed] = np.nan
+    places = np.nansum(limits[0], axis=1) / spec.thresholds[chosen].sum(axis=1)
+    order = np.lexsort([places, miskeyed])
 
     sets = int(np.clip(_PLAUSIBLE_VALUES // design.n_persons, 1, _MOST_SETS))
     rng = np.random.default_rng(0)
     values = draw_abilities(design, pooled_draws(fit, sets), sets, rng, progressbar=False)
 
     names = ("median", "lower", "upper")
-    return xr.Dataset(
+    data = xr.Dataset(
         {name: (("item", "threshold"), limits[k, order]) for k, name in enumerate(names)}
         | {
-            "doubtful": ("item", doubtful[order]),
+            "doubtful": ("item", (least * most <= 0)[order]),
+            "reversed": ("item", (most < 0)[order]),
             "plausible_value": (
                 ("set", "person"),
                 values[design.responses.answered > 0, :, along].T,
@@ -63,11 +75,15 @@ def item_person_map(
             "factor": labels.factors[along],
         },
     )
+    reasons = {whole.spec.labels.items[j]: x for j, x in why_unbounded(whole).items() if j in named}
+    listed = pd.Index([*data.indexes["item"], *reasons], tupleize_cols=False)
+    data = data.reindex(item=listed, fill_value={"doubtful": False, "reversed": False})
+    return data.assign(note=("item", [*np.where(miskeyed[order], MISKEYED, ""), *reasons.values()]))
 
 
-def _own_items(spec: ModelSpec, draws: Parameters, factor: int) -> list[int]:
+def _own_items(whole: Design, draws: Parameters, factor: int) -> list[int]:
     """List the items that load on a factor or, if all load on every factor, load most on it."""
-    own = spec.map.loads[:, factor]
-    if spec.map.loads.all() and (mainly := main_factors(spec, draws) == factor).any():
-        own = mainly
+    own, kept = whole.spec.map.loads[:, factor].copy(), ~whole.unbounded
+    if whole.spec.map.loads.all() and (mainly := main_factors(whole.spec, draws) == factor).any():
+        own[kept] = mainly
     return np.flatnonzero(own).tolist()

@@ -13,6 +13,7 @@ from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import read_item_fit
+from pymc_fiducial.fits.keying import mention_toss_up
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import progress_bar
@@ -63,6 +64,7 @@ def score(
     check_prob(prob)
     check_at_least("draws", draws, 1)
     fit = read_item_fit(idata, model)
+    mention_toss_up(fit)
     design, index = scored_persons(fit.design, responses)
     values = fit_scores(fit, design, prob, draws, progressbar)
     return _table(values.mT, index, ["mean", "sd", "lower", "upper"], fit.design.spec)
@@ -112,6 +114,7 @@ def plausible_values(
     check_at_least("n", n, 1)
     rng = np.random.default_rng(random_seed)
     fit = read_item_fit(idata, model)
+    mention_toss_up(fit)
     design, index = scored_persons(fit.design, responses)
     values = draw_abilities(design, pooled_draws(fit, n), n, rng, progressbar)
     return _table(values, index, [f"pv{k + 1}" for k in range(n)], fit.design.spec)

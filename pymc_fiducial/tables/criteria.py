@@ -26,11 +26,16 @@ METHODS = {
 
 
 def read_criterion(
-    labels: Labels, method: str, oblique: bool | None, **options: Any
+    labels: Labels,
+    method: str,
+    oblique: bool | None,
+    listed: tuple[Hashable, ...] = (),
+    **options: Any,
 ) -> tuple[Criterion, tuple[Hashable, ...]]:
     """Return the criterion and the names of the rotated factors.
 
     `options` holds ``kappa``, ``epsilon`` and ``target``; None means that one was not given.
+    A target may name all the `listed` items, where the fit has left some of them out.
     """
     name = str(method).lower().replace("-", "_")
     if name not in METHODS:
@@ -43,7 +48,9 @@ def read_criterion(
     oblique = name != "varimax" if oblique is None else bool(oblique)
 
     if name == "target":
-        target, factors = _read_target(options.get("target"), labels)
+        every = labels._replace(items=listed or labels.items)
+        target, factors = _read_target(options.get("target"), every)
+        target = target[positions(labels.items, every.items, "item")]
         _check_target(target, factors, oblique)
         return Criterion(distance_to(target), oblique, target), factors
     if name == "geomin":

@@ -6,8 +6,10 @@ import numpy as np
 from scipy import special
 
 from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.factors.copies import copied_items
 from pymc_fiducial.fits.diagnostics import Diagnostics
 from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.fits.keying import MISKEYED, TOSS_UP, keying
 from pymc_fiducial.fits.metrics import Rows, common_variance, general_factor
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
@@ -64,6 +66,13 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
     yield _UNIDENTIFIED, items[:, unidentified(design)].any(axis=1)
     text, marked = _factor_note(fit)
     yield text, factors[:, marked].any(axis=1)
+    miskeyed, toss_up = keying(fit, 1 - 2 * tail)
+    yield MISKEYED, rows_within(miskeyed)
+    yield TOSS_UP, factors[:, toss_up].any(axis=1)
+    alone = items.sum(axis=1) == 1
+    for item, (twin, mirrored) in copied_items(design).items():
+        text = f"{'mirrors' if mirrored else 'repeats'} {design.spec.labels.items[twin]}: a copy?"
+        yield text, items[:, item] & alone
     if fit.max_slope is not None:
         on_bound = _rests_on_bound(fit, fit.max_slope, tail)
         yield f"limits rest on the bound max_slope={fit.max_slope:g}", rows_within(on_bound)

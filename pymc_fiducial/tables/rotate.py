@@ -66,8 +66,9 @@ def rotate(
     """
     fit = read_fit(idata, model)
     check_rotatable(fit.design.spec)
+    labels, listed = fit.design.spec.labels, fit.design.whole.spec.labels.items
     criterion, factors = read_criterion(
-        fit.design.spec.labels, method, oblique, kappa=kappa, epsilon=epsilon, target=target
+        labels, method, oblique, listed, kappa=kappa, epsilon=epsilon, target=target
     )
     draws, converged = rotated_draws(fit, criterion)
     if converged < 0.99:

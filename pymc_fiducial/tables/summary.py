@@ -60,6 +60,7 @@ def summary(
         A row for each free quantity, with the columns ``median``, ``lower``, ``upper``,
         ``ess_bulk``, ``ess_tail``, ``r_hat`` and ``note``. The note is empty unless the row needs
         care. The table's corner and ``attrs["kind"]`` tell a fiducial fit from a Bayesian one.
+        A constant or barely answered item has one-sided or infinite limits, and no median.
     """
     check_metric(metric)
     check_prob(prob)

@@ -1,9 +1,8 @@
 """The rows of items that the data cannot bound, which a table has beside those of its fit."""
 
-import numpy as np
 import pandas as pd
 
-from pymc_fiducial.fits.metrics import Rows, metric_rows
+from pymc_fiducial.fits.metrics import row_layout
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import why_unbounded
 
@@ -13,7 +12,7 @@ def unbounded_rows(design: Design, metric: str) -> dict[str, str]:
     reasons = why_unbounded(design.whole)
     return {
         label: reasons[item]
-        for rows in (_all_rows(design, metric) if reasons else ())
+        for rows in (row_layout(design.whole.spec, metric) if reasons else ())
         for label, items in zip(rows.labels, rows.items, strict=True)
         if items.sum() == 1 and (item := int(items.argmax())) in reasons
     }
@@ -25,13 +24,9 @@ def with_unbounded_rows(
     """Put the `unbounded_rows` in their places in a table, empty but for their notes."""
     if not (reasons := unbounded_rows(design, metric)):
         return table
-    order = pd.Index([label for rows in _all_rows(design, metric) for label in rows.labels])
+    order = pd.Index(
+        [label for rows in row_layout(design.whole.spec, metric) for label in rows.labels]
+    )
     order = order.union(table.index, sort=False)
     table = table.reindex(order[order.isin([*table.index, *reasons])])
     return table.assign(note=table["note"].fillna(pd.Series(reasons) + f": {consequence}"))
-
-
-def _all_rows(design: Design, metric: str) -> list[Rows]:
-    spec = design.whole.spec
-    anywhere = spec.unpack(np.ones(spec.map.size + len(spec.population.pairs[0])))
-    return metric_rows(spec, anywhere, metric)

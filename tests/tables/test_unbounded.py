@@ -1,6 +1,7 @@
 """Constant, empty and barely answered items, from the model to every result."""
 
 import arviz as az
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -83,7 +84,50 @@ def test_they_have_no_effect_on_scores_or_checks(fits):
     pd.testing.assert_frame_equal(*(pf.plausible_values(fit, random_seed=0) for fit in fits))
     checks = [pf.check_fit(fit, replicates=100, random_seed=0, progressbar=False) for fit in fits]
     pd.testing.assert_frame_equal(checks[0].test, checks[1].test)
-    assert pf.set_inverse(fits[0], "item3").parameters == ("intercept[item3]", "slope[item3]")
+
+
+@pytest.mark.parametrize("build", [pf.two_pl, pf.rasch])
+def test_a_constant_items_set_inverse_has_no_end(build):
+    fit = pf.sample(build(TABLE), **OPTIONS)
+    assert pf.set_inverse(fit, "item3").parameters[0] == "intercept[item3]"
+    found = pf.set_inverse(fit, "zeros", random_seed=0)
+    assert found.parameters[0] == "intercept[zeros]"
+    assert not found.bounded
+    assert (found.rays[:, 0] < 0).all()
+    slack = found.normals @ found.vertices.T - found.offsets[:, None]
+    assert np.allclose(slack.min(axis=0), 0, atol=1e-6)
+    assert np.abs(found.offsets).max() < 25  # the logistic variates
+    with pytest.raises(ValueError, match=r"cannot bound item 'empty' \(no responses\)"):
+        pf.set_inverse(fit, "empty")
+
+
+def test_figures_name_them(fits):
+    wright_map = pf.plot_item_person_map(fits[0]).data
+    assert list(wright_map["item"].values[-4:]) == ODD
+    assert wright_map["note"].sel(item="zeros") == "every response is 0"
+    assert pf.plot_item_person_map(fits[0], items=["ones"]).data["median"].isnull().all()
+    assert list(pf.plot_loadings(fits[0], sort=False).data["item"].values) == list(TABLE)
+    assert pf.curves(fits[0], items=list(TABLE)).identical(pf.curves(fits[1]))
+    label = pf.plot_curves(fits[0], "expected-score").viz["figure"].item().get_supxlabel()
+    assert label.endswith("ones, zeros, empty and two")
+    plt.close("all")
+
+
+def test_models_with_several_factors_leave_them_out():
+    plain = pf.simulate(true_model(8, 2), 200, random_seed=0)
+    table, first, second = with_odd_items(plain), list(plain)[:4], list(plain)[4:]
+    factors = {"a": [*first, "ones", "empty"], "b": [*second, "ones", "zeros", "two"]}
+    rows = pf.summary(pf.sample(pf.confirmatory(table, factors), **OPTIONS))
+    assert rows.filter(like="slope[empty", axis=0).index.tolist() == ["slope[empty, a]"]
+    assert 2 < rows.loc["intercept[ones]", "lower"] < 4.3
+    fits = [pf.sample(pf.exploratory(y, 2), **OPTIONS) for y in (table, plain)]
+    targets = [factors, {"a": first, "b": second}]
+    rows, expected = (
+        pf.summary(pf.rotate(fit, "target", target=target), metric="loadings")
+        for fit, target in zip(fits, targets, strict=True)
+    )
+    pd.testing.assert_frame_equal(rows.loc[expected.index], expected)
+    assert rows.loc["loading[zeros, b]", "upper"] >= 1
 
 
 def test_the_loading_table_and_simulation_keep_them(fits):
