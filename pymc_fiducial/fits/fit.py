@@ -161,8 +161,9 @@ def _posterior(idata: xr.DataTree) -> xr.Dataset:
     posterior = with_dims(posterior, *DRAW_DIMS)
     if not posterior.sizes["chain"] * posterior.sizes["draw"]:
         raise ValueError("This fit has no draws.")
-    floats = [x for x in posterior.values() if x.dtype.kind == "f"]
-    _refuse_unmade(min(floats, key=np.size, default=xr.DataArray(0.0)))
+    floats = sorted((x for x in posterior.values() if x.dtype.kind == "f"), key=np.size)
+    if floats:  # hyperparameters are NaN throughout, so they cannot tell
+        _refuse_unmade(next((x for x in floats if x.notnull().any()), floats[0]))
     return posterior
 
 
