@@ -30,7 +30,7 @@ def describe(study: pd.DataFrame) -> pd.DataFrame:
     study = study.assign(unbounded=counts / study["intervals"]).query("unbounded >= 0.05")
     columns = ["unbounded", "coverage", "too_low", "too_high"]
     groups = study[columns].groupby(study.index.str.partition("[").get_level_values(0))
-    return groups.agg(["min", "mean", "max"]).assign(rows=groups.size()).round(3)
+    return groups.agg(["size", "min", "mean", "max"]).round(3)
 
 
 def coverage() -> None:
