@@ -111,8 +111,10 @@ def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
                 found["bayesian"]["notes"]["divergences"] = list(rows.values())
     metrics = METRICS.keys() & study.metrics
     open_rows = {rows[label] for metric in metrics for label in unbounded_rows(design, metric)}
-    for notes in (intervals["notes"] for intervals in found.values() if open_rows):
-        notes[_UNCHOSEN] = sorted(set(notes.get(_UNCHOSEN, ())) - open_rows)
+    for notes in (intervals["notes"] for intervals in found.values() if design is not whole):
+        # Derived quantities, such as curves, have no rows for such an item.
+        absent = set(notes.pop(_UNCHOSEN, ())) - open_rows
+        notes[f"{_UNCHOSEN}, or unbounded item"] = sorted(absent)
         notes["unbounded item"] = sorted(open_rows)
     return found
 

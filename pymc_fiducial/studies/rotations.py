@@ -6,6 +6,7 @@ import numpy as np
 
 from pymc_fiducial.factors.rotation import Criterion, best_rotation, relabel, rotate_parameters
 from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.studies.trial import Labelled, Trial
 from pymc_fiducial.studies.truth import TrueModel
@@ -17,17 +18,21 @@ ROTATIONS = ("quartimin", "varimax", "cf_varimax", "geomin", "target")
 
 def true_rotation(method: str, truth: TrueModel, missing: float) -> Labelled:
     """Return the loadings and correlations of the true model, rotated by `method`."""
-    return _rows(method, truth, _rotated_truth(method, truth)[1])
+    return _rows(method, truth.design, _rotated_truth(method, truth)[1])
 
 
 def rotation_limits(method: str, trial: Trial) -> Labelled:
     """Rotate a fit as `rotate` does. The truth only gives one order and sign for all draws."""
     fit, truth = trial.fit, trial.truth
     criterion, true = _rotated_truth(method, truth)
+    listed, true = truth.design.spec.labels.items, true.select(~fit.design.whole.unbounded)
+    criterion, _ = read_criterion(
+        fit.design.spec.labels, method, None, listed, target=criterion.target
+    )
     draws = rotated_draws(fit, criterion)[0]
     medians = np.median(draws.loadings(), axis=(0, 1))
     order = relabel(medians[None], np.eye(fit.design.n_factors)[None], true.loadings(), criterion)
-    labels, values = _rows(method, truth, rotate_parameters(draws, order[0]))
+    labels, values = _rows(method, fit.design, rotate_parameters(draws, order[0]))
     return labels, np.quantile(values, interval_levels(trial.prob), axis=(0, 1))
 
 
@@ -45,8 +50,8 @@ def _rotated_truth(method: str, truth: TrueModel) -> tuple[Criterion, Parameters
     return criterion, rotate_parameters(truth.parameters, np.linalg.inv(root).T @ matrix)
 
 
-def _rows(method: str, truth: TrueModel, rotated: Parameters) -> Labelled:
-    items, factors = truth.design.spec.labels[:2]
+def _rows(method: str, design: Design, rotated: Parameters) -> Labelled:
+    items, factors = design.spec.labels[:2]
     first, second = np.triu_indices(0 if method == "varimax" else len(factors), 1)
     labels = [f"{method}_loading[{item}, {factor}]" for item in items for factor in factors]
     for d, e in zip(first, second, strict=True):

@@ -1,7 +1,7 @@
 """The values that stand for unbounded items in a posterior."""
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from pymc_fiducial.model.design import design_from_table
@@ -24,7 +24,6 @@ def stand_ins(category, **structure):
     return design.spec, filled
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.integers(0, 3), st.booleans())
 def test_they_reproduce_a_constant_response(category, common_slope):
     spec, draws = stand_ins(category, common_slope=common_slope)
@@ -32,7 +31,6 @@ def test_they_reproduce_a_constant_response(category, common_slope):
     assert np.allclose(chances[..., 1, category], 1)
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
 @given(st.integers(0, 3), supports, supports)
 def test_they_lie_within_the_supports(category, slope, difficulty):
     bounds = Bounds(slopes=np.tile(slope, (3, 1, 1)), difficulties=np.tile(difficulty, (3, 3, 1)))

@@ -264,3 +264,13 @@ def test_a_study_counts_their_limits():
     assert rows.loc["fiducial", ["coverage", "median_length"]].tolist() == [1, np.inf]
     assert rows["no_interval"].tolist() == [0, 3]
     assert (rows["note"] == "unbounded item (3)").all()
+
+
+def test_a_study_of_rotations_passes_over_them():
+    truth = pf.TrueModel([0, 12, -1, 0.5, 1, 0, 0, 0.2], 2 * np.eye(2).repeat(4, axis=0), free=True)
+    options = {"methods": "fiducial", "draws": 40, "cores": 1, "random_seed": 0}
+    study = pf.coverage_study(truth, 80, 1, metric=["quartimin", "target"], **options)
+    absent = study.xs((80, "fiducial")).query("no_interval > 0")
+    assert len(absent) == 4
+    assert absent.index.str.contains("item2").all()
+    assert absent["note"].str.contains("unbounded item").all()
