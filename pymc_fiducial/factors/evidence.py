@@ -15,11 +15,12 @@ from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
 from pymc_fiducial.model.simulate import simulate_responses
 
 _ENOUGH_DRAWS = 1000
+_LEVEL = 0.05
 #: Draws that agree this well need no test. Noise reaches about 0.5, and 0.9 is three standard
 #: errors even for a single correlation.
 _CLEAR_AGREEMENT = 0.9
 #: Where the test may stop: after so many simulated data sets, it rejects if at most the second
-#: number exceed the observed one, and gives up if more than the third do. The level is 5%.
+#: number exceed the observed one, and gives up if more than the third do.
 _LOOKS = ((10, -1, 3), (40, 0, 5), (99, 4, 4))
 _OVERWHELMING = 6.0  #: standard deviations of the simulated statistics
 _ATTENUATION = 0.8  #: roughly how much smaller loadings are on the scale of the responses
@@ -28,15 +29,20 @@ _BATCH = 2**20  #: correlations held at once
 
 
 def unsupported_factors(design: Design, draws: Parameters) -> Bools:
-    """(factor,): which factors cannot be told from noise at the 5% level.
+    """(factor,): which factors cannot be told from noise at the 5% level."""
+    return factor_p_values(design, draws) > _LEVEL
+
+
+def factor_p_values(design: Design, draws: Parameters) -> Floats:
+    """(factor,): how often data without each factor would show it as strongly.
 
     `draws` has the axes (chain, draw). Among factors that can rotate into each other only the
-    number is known. They are tested on principal axes from the weakest up, so the last are marked.
+    number is known. They are tested on principal axes from the weakest up, until one is supported.
     """
     spec = design.spec
-    marked = np.zeros(spec.n_factors, bool)
+    p_values = np.zeros(spec.n_factors)
     if not spec.map.free.any():
-        return marked
+        return p_values
     groups = [list(group) for group in symmetric_groups(spec) if len(group) > 1]
     draws = on_principal_axes(spec, _thinned(draws))
     loadings = draws.loadings()
@@ -47,10 +53,10 @@ def unsupported_factors(design: Design, draws: Parameters) -> Bools:
             if _agreement(loadings[..., factor], structure[..., factor]) > _CLEAR_AGREEMENT:
                 break
             null = _without(draws, group[rank:])
-            if _rejects(design, null, spec.map.loads[:, factor], leading=rank == 0):
+            p_values[factor] = _p_value(design, null, spec.map.loads[:, factor], leading=rank == 0)
+            if p_values[factor] <= _LEVEL:
                 break
-            marked[factor] = True
-    return marked
+    return p_values
 
 
 def _thinned(draws: Parameters) -> Parameters:
@@ -84,8 +90,8 @@ def _without(draws: Parameters, factors: list[int]) -> Parameters:
     return centre._replace(correlation=draws.correlation.mean(axis=0))
 
 
-def _rejects(design: Design, null: Parameters, items: Bools, leading: bool) -> bool:
-    """Tell whether `items` have more in common than they do in data simulated from `null`.
+def _p_value(design: Design, null: Parameters, items: Bools, leading: bool) -> float:
+    """Return the share of data simulated from `null` in which `items` have as much in common.
 
     The sum of residuals, the better statistic where loadings share a sign, joins the eigenvalue
     for a `leading` factor. A later principal axis is a contrast, and would not show in it.
@@ -116,11 +122,11 @@ def _rejects(design: Design, null: Parameters, items: Bools, leading: bool) -> b
             values = np.vstack([values, statistics([simulated() for _ in batch])])
         scores = np.max((values - values[1:].mean(axis=0)) / (values[1:].std(axis=0) + 1e-9), 1)
         exceeding = np.sum(scores[1:] >= scores[0])
-        if exceeding <= few or scores[0] > _OVERWHELMING:
-            return True
-        if exceeding > many:
+        if scores[0] > _OVERWHELMING:
+            return 0.0
+        if not few < exceeding <= many:
             break
-    return False
+    return float(exceeding / size)
 
 
 def _residuals(correlations: Floats, weights: Floats, null: Parameters) -> Floats:

@@ -6,29 +6,24 @@ excess up. Here each draw gets the spread of slopes that would explain the estim
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import special
 
 from pymc_fiducial.array_types import Floats
-from pymc_fiducial.factors.reference import item_correlations, reference_loadings
+from pymc_fiducial.factors.evidence import factor_p_values
 from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.fits.bands import bands
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws
 from pymc_fiducial.fits.metrics import common_variance
-from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
-from pymc_fiducial.model.simulate import simulate_responses
 from pymc_fiducial.model.spec import ModelSpec
 
 _DRAWS_FOR_MOMENTS = 1000
 _VARIANCES = np.geomspace(1e-10, 1e4, 200)
-_FIRST_REPLICATES, _REPLICATES = 8, 99
-_MOST_CELLS = 200_000
-_CHANCES: WeakKeyDictionary[Fit, Floats] = WeakKeyDictionary()
+_P_VALUES: WeakKeyDictionary[Fit, Floats] = WeakKeyDictionary()
 
 
 def pooled_draws(fit: Fit, most: int) -> Parameters:
@@ -47,9 +42,7 @@ def pooled_draws(fit: Fit, most: int) -> Parameters:
     slopes = LOGISTIC_SCALE * np.tan(angles.clip(-steepest, steepest))
     # A factor vanishes from as many of its weakest draws as its p-value says, and fades in others.
     ranks = (np.sum(angles**2, axis=1).argsort(axis=0).argsort(axis=0) + 0.5) / count
-    if fit not in _CHANCES:
-        _CHANCES[fit] = _chance(fit.design, many)
-    slopes *= np.maximum(1 - _CHANCES[fit] / ranks, 0)[:, None]
+    slopes *= np.maximum(1 - _p_values(fit, many) / ranks, 0)[:, None]
     return _with_slopes(spec, draws, slopes)
 
 
@@ -86,40 +79,14 @@ def _shrink(draws: Floats, sample: Floats, levels: Floats) -> Floats:
     return means + shrunk - shrunk.mean(axis=1, keepdims=True)
 
 
-def _chance(design: Design, draws: Parameters) -> Floats:
-    """Return (factor,) p-values: how often data without a factor would show it as strongly."""
-    spec, loadings = design.spec, draws.loadings()
-    signal, noise = np.sum(loadings.mean(axis=0) ** 2, axis=0), loadings.var(axis=0).sum(axis=0)
-    # No chance pattern is held so firmly, and fixed slopes assert their factor.
-    clear = signal >= noise * (10 + 20 / np.maximum(spec.map.own_slopes.sum(axis=0), 1))
-    doubtful = np.flatnonzero(~clear & ~spec.map.fixed_slopes.any(axis=0))
-    if len(doubtful) and (step := len(design.responses) // _MOST_CELLS):
-        persons = np.arange(0, design.n_persons, step + 1)
-        design = replace(design, responses=design.responses.select(persons))
-    chance, rng = np.zeros(spec.n_factors), np.random.default_rng(0)
-    for factor in doubtful:
-        # Factors that can rotate into each other are told apart only by their order of strength.
-        group = next((g for g in symmetric_groups(spec) if factor in g), np.array([factor]))
-        absent = group[signal[group] <= signal[factor]]
-        axis, replicates = group[-len(absent)], []
-        observed = _strength(design, axis)
-        without = draws.slopes * ~np.isin(np.arange(spec.n_factors), absent)
-        for draw in _with_slopes(spec, draws, without).each(_REPLICATES):
-            replicate = design.with_categories(simulate_responses(design, draw, rng))
-            replicates.append(_strength(replicate, axis))
-            enough = len(replicates) == _FIRST_REPLICATES
-            if enough and observed > np.mean(replicates) + 7 * np.std(replicates):
-                break
-        chance[factor] = np.mean(np.array(replicates) >= observed)
-    return chance
-
-
-def _strength(design: Design, factor: int) -> float:
-    """Measure how strongly the items' correlations show a factor."""
-    if design.n_factors > 1:
-        return float(np.sum(reference_loadings(design)[:, factor] ** 2))
-    matrix = item_correlations(design)
-    return float(matrix.sum() if design.spec.map.common_slope else np.linalg.eigvalsh(matrix)[-1])
+def _p_values(fit: Fit, draws: Parameters) -> Floats:
+    """Return `factor_p_values` in the order of the fit's factors, which may be rotated."""
+    if fit not in _P_VALUES:
+        found = _P_VALUES[fit] = factor_p_values(fit.design, fit.draws)
+        strengths = np.sum(draws.loadings().mean(axis=0) ** 2, axis=0)
+        for group in symmetric_groups(fit.design.spec):
+            found[group[np.argsort(-strengths[group])]] = found[group]
+    return _P_VALUES[fit]
 
 
 def _with_slopes(spec: ModelSpec, draws: Parameters, slopes: Floats) -> Parameters:
