@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg, sparse, special
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.factors.routing import mend_signs
 from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.responses import Responses
@@ -71,6 +72,9 @@ def reference_loadings(design: Design) -> Floats:
         for _ in range(_SWEEPS):
             for factor in order:
                 _refit_factor(correlations, loadings, factor, spec.map.loads[:, factor])
+    if design.n_factors == 1:
+        scores = standard_scores(design.responses)
+        loadings[:, 0] = mend_signs(design.responses, scores, loadings[:, 0]) * spec.map.loads[:, 0]
     loadings *= _attenuation(design.responses)[:, None]
     loadings /= np.maximum(1.0, np.linalg.norm(loadings, axis=1, keepdims=True) / _LONGEST)
     for group in symmetric_groups(spec):

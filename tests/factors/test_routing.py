@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+from helpers.constructed_fits import as_table, true_model
+from helpers.routing import up_and_down
+
+from pymc_fiducial.factors.reference import item_correlations, reference_loadings
+from pymc_fiducial.ml.maximize import maximize
+from pymc_fiducial.model.design import design_from_table
+
+
+@pytest.mark.parametrize("n_reversed", [0, 3])
+def test_an_adaptive_test_is_fitted_with_the_right_signs(n_reversed):
+    rng = np.random.default_rng(0)
+    table = up_and_down(as_table(true_model(20).draw(3000, rng)).to_numpy(), rng)
+    table[:, :n_reversed] = 1 - table[:, :n_reversed]
+    signs, design = np.where(np.arange(20) < n_reversed, -1, 1), design_from_table(table)
+    assert (np.outer(signs, signs) * item_correlations(design)).min() < 0
+    np.testing.assert_array_equal(np.sign(reference_loadings(design)[:, 0]), signs)
+    maximum = maximize(design)
+    slopes = maximum.coordinates.parameters(maximum.point).slopes[:, 0]
+    np.testing.assert_array_equal(np.sign(slopes), signs)
