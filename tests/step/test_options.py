@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor
 import pytest
 import xarray as xr
+from helpers.model_forms import FORMS
 from pymc.backends.zarr import ZarrTrace
 from pymc.step_methods.compound import CompoundStep
 
@@ -67,7 +68,7 @@ def test_a_zarr_trace_is_fiducial_also_when_reopened(step, fit, tmp_path):
     stored.to_netcdf(tmp_path / "fit.nc")
     for tree in (stored, *(xr.load_datatree(tmp_path / f"fit.{x}") for x in ("zarr", "nc"))):
         assert_reads_as(tree, fit)
-    assert_reads_as(stored.isel(person=slice(None, None, -1), item=slice(None, None, -1)), fit)
+    assert_reads_as(stored.isel(person=np.roll(range(200), 1), item=np.roll(range(6), 1)), fit)
 
 
 @zarr_warnings
@@ -212,6 +213,13 @@ def test_the_memory_guard_counts_deterministics():
         pm.Deterministic("effect", model["ability"][:, None] * model["slope"])
         with pytest.raises(MemoryError, match="1,412 values"):
             pf.sample(store_abilities=True, draws=10**10)
+
+
+@pytest.mark.filterwarnings("ignore::Warning:bambi", "ignore::Warning:formulae")
+def test_the_memory_guard_can_size_every_form_of_model():
+    for form in FORMS.values():
+        with pytest.raises(MemoryError, match="fewer draws"):
+            memory.check_memory(form.model(), None, 10**12, [])
 
 
 @pytest.mark.parametrize(("limit", "expected"), [("1000000\n", True), ("max\n", False)])
