@@ -31,7 +31,7 @@ def in_order(group: xr.Dataset, labels: Mapping[Any, Any]) -> xr.Dataset:
 
 
 def _positions(dim: Hashable, index: pd.Index, wanted: pd.Index) -> Any:
-    if not index.isin(wanted).any():  # a file may hold them as text
+    if not wanted.isin(index).all():  # NumPy or a file may have made text of them
         index, wanted = index.map(str), wanted.map(str)
     if index.equals(wanted):
         return slice(None)

@@ -38,4 +38,4 @@ def _with_model_axes(variable: xr.DataArray, model: pm.Model) -> xr.DataArray:
     own = set(variable.dims) - set(DRAW_DIMS)
     named = model.named_vars_to_dims.get(variable.name) or [None] * len(own)
     dims = [dim or f"{variable.name}_dim_{axis}" for axis, dim in enumerate(named)]
-    return variable.transpose(..., *dims) if own == set(dims) else variable
+    return variable.transpose(..., *dims) if sorted(own, key=str) == sorted(dims) else variable

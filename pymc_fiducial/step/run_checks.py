@@ -11,7 +11,7 @@ from pymc_fiducial.data.labels import suggestion
 from pymc_fiducial.graph.pymc_internals import SAMPLE_PARAMETERS
 
 STEP_OPTIONS = ("method", "max_slope", "sweeps", "ability")
-_NUTS_OPTIONS = ("target_accept", "max_treedepth", "nuts", "nuts_sampler_kwargs")
+NUTS_OPTIONS = ("target_accept", "max_treedepth", "nuts", "nuts_sampler_kwargs")
 _LEAST = {"draws": 1, "tune": 0, "chains": 1, "cores": 1}
 
 
@@ -30,7 +30,7 @@ def check_arguments(arguments: Mapping[str, Any], model: pm.Model) -> None:
     for name, value in arguments.items():
         if name in _LEAST and (value is not None or name == "draws"):
             check_at_least(name, value, _LEAST[name])
-        elif (name in _NUTS_OPTIONS and value is not None) or (
+        elif (name in NUTS_OPTIONS and value is not None) or (
             name == "nuts_sampler" and value not in (None, "pymc")
         ):
             shown = next(iter(value), name) if isinstance(value, dict) else name

@@ -20,10 +20,11 @@ from pymc_fiducial.ml.maximize import check_feasible, maximize
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import hushed
-from pymc_fiducial.step.run_checks import checked_model
+from pymc_fiducial.step.run_checks import NUTS_OPTIONS, STEP_OPTIONS, checked_model
 from pymc_fiducial.step.sample import sample
 from pymc_fiducial.studies.methods import METHODS, WALD, checked_methods
 from pymc_fiducial.tables.summary import summarize
+from pymc_fiducial.workers import worker_context
 
 _COLUMNS = ["estimate", "lower", "upper", "note"]
 
@@ -59,7 +60,8 @@ def compare(
     max_slope, ability
         As in `FiducialStep` and `fit_ml`.
     **sample_kwargs
-        Passed to both samplers, such as ``draws``, ``random_seed`` or ``progressbar``.
+        Passed to both samplers, such as ``draws``, ``random_seed`` or ``progressbar``. Options of
+        one alone, such as ``sweeps`` or ``target_accept``, go to that one.
 
     Returns
     -------
@@ -90,12 +92,14 @@ def compare(
         ml = ml or MLFit(design, maximize(design, max_slope))
         tables = {m: ml.summary(WALD[m], metric=metric, prob=prob) for m in methods if m in WALD}
     if "fiducial" in methods and fiducial is None:
-        fiducial = sample(model, max_slope=max_slope, ability=ability, **sample_kwargs)
+        options = _without(sample_kwargs, *NUTS_OPTIONS, "nuts_sampler")
+        fiducial = sample(model, max_slope=max_slope, ability=ability, **options)
         fits["fiducial"] = read_fit(fiducial, model, ability=ability)
     if "bayesian" in methods and bayesian is None:
         variables = [*model.free_RVs, *model.deterministics]
         names = [v.name for v in variables if v.name not in reading.ability_names]
-        options = {"var_names": names, "compute_convergence_checks": False} | sample_kwargs
+        options = {"var_names": names, "compute_convergence_checks": False}
+        options |= {"mp_ctx": worker_context()} | _without(sample_kwargs, *STEP_OPTIONS)
         with hushed(options):
             bayesian = pm.sample(model=model, **options)
         fits["bayesian"] = read_fit(bayesian, model, ability=ability)
@@ -107,6 +111,10 @@ def compare(
     table = pd.concat(shown, axis=1, names=["method", None])
     table.attrs = {"prob": prob}
     return table
+
+
+def _without(options: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in names}
 
 
 def _within_reach(spec: ModelSpec, methods: tuple[str, ...]) -> bool:

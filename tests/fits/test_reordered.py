@@ -27,8 +27,8 @@ FACTORS = {"z": list("fbd"), "y": list("ace")}
 BOUNDED = {"slope": pm.Uniform.dist(0, np.arange(2.0, 8.0))}
 
 
-def own_model(coords=True, long=False, n_factors=1):
-    labels = {"student": RATINGS.index, "question": RATINGS.columns, "trait": range(n_factors)}
+def own_model(coords=True, long=False, n_factors=1, questions=RATINGS.columns):
+    labels = {"student": RATINGS.index, "question": questions, "trait": range(n_factors)}
     with pm.Model(coords=labels if coords else None) as model:
 
         def normal(name, *dims):
@@ -136,6 +136,31 @@ def test_a_selection_is_refused(name, selection):
     for dim in {*fit["constant_data"].dims, *fit["posterior"].dims} & set(DIMS[:7]):
         with pytest.raises(ValueError, match=r"Pass the (whole )?fit"):
             read_fit(fit.isel({dim: selection}))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [1, "b", 2.5, "d", 7, "f"],
+        np.arange(6) * 1.5,
+        pd.date_range("2024-01-01", periods=6, tz="UTC"),
+        pd.date_range("2024-01-01", periods=6),
+        pd.CategoricalIndex(list("fbdace")),
+    ],
+    ids=["mixed", "numbers", "zoned dates", "dates", "categorical"],
+)
+def test_a_user_s_labels_may_be_of_any_kind(labels):
+    model = own_model(questions=labels)
+    fit = as_fit(model)
+    assert_same_fit(read_fit(fit.isel(question=np.roll(range(6), 1)), model), read_fit(fit, model))
+
+
+def test_repeated_labels_are_read_only_in_their_own_order():
+    model = own_model(questions=list("aabbcc"))
+    fit = as_fit(model)
+    np.testing.assert_array_equal(read_fit(fit, model).draws.intercepts[..., 0], fit.posterior["c"])
+    with pytest.raises(ValueError, match="labels repeat"):
+        read_fit(fit.isel(question=np.roll(range(6), 1)), model)
 
 
 def test_a_model_with_other_data_is_refused():

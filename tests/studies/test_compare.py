@@ -97,7 +97,7 @@ def test_a_users_regression():
     with pm.Model():
         logit = pm.Normal("constant", 0, 10) + pm.Normal("dose", 0, 10) * np.arange(-2.0, 3.0)
         pm.Binomial("y", 50, logit_p=logit, observed=[10, 22, 24, 37, 45])
-        table = compare(**QUICK)
+        table = compare(**QUICK, target_accept=0.9, sweeps=5)
     estimates = table.xs("estimate", axis=1, level=1)
     assert sorted(table.index) == ["constant", "dose"]
     assert (np.ptp(estimates.to_numpy(), axis=1) < 0.05).all()
