@@ -40,7 +40,7 @@ def _climb(responses: Responses, scores: Floats, slopes: Floats) -> tuple[float,
         precision = 1 + np.bincount(person, (weights * slopes)[item])
         ability = np.bincount(person, weights[item] * centred) / precision
         height = np.sum(precision * ability**2 - np.log(precision))
-        height -= counts @ (np.log(variances) + average(centred**2) / variances)
+        height -= np.sum(counts * (np.log(variances) + average(centred**2) / variances))
         first, second = average(ability[person]), average((ability**2 + 1 / precision)[person])
         covariances = average(ability[person] * scores)
         slopes = covariances / np.maximum(second - first**2, 1e-9)
