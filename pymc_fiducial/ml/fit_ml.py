@@ -10,6 +10,7 @@ from pymc_fiducial.arguments import check_max_slope, check_prob
 from pymc_fiducial.factors.symmetry import align
 from pymc_fiducial.fits.metrics import metric_rows
 from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.ml.goodness_of_fit import goodness_of_fit
 from pymc_fiducial.ml.maximize import Maximum, maximize
 from pymc_fiducial.ml.wald import wald
 from pymc_fiducial.model.design import Design
@@ -90,6 +91,20 @@ class MLFit:
         table.columns.name = f"Wald ({se})"
         table.attrs.update(kind=se, prob=prob)
         return with_unbounded_rows(table, design, metric, "no finite estimate")
+
+    def goodness_of_fit(self) -> pd.Series:
+        """Test the model against the margins of its items and their pairs.
+
+        Responses may be missing at random, as in booklet designs and adaptive tests.
+
+        Returns
+        -------
+        Series
+            The ``statistic`` (M2, or C2 for ordered items) with its ``df`` and ``p_value``;
+            ``rmsea`` with its 90% interval, ``rmsea_lower`` and ``rmsea_upper``; ``cfi``, against
+            independent items; and ``srmsr``, the root mean square residual correlation.
+        """
+        return goodness_of_fit(self.design, self.maximum)
 
     def _orient(self, parameters: Parameters) -> Parameters:
         return align(self.design.spec, parameters, self.maximum.reference)

@@ -1,0 +1,108 @@
+"""Plausible abilities, on which statistics of fit are built when responses may be missing.
+
+Take any function of a person's abilities and complete responses, and average it over what is
+unknown given the observed responses. That average has the function's own expectation, whichever
+observed responses decided what else was asked. So a statistic of this form needs no routing rule.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.marginal.importance import proposal_points, sample_under_draw
+from pymc_fiducial.marginal.patterns import Patterns, in_batches
+from pymc_fiducial.marginal.quadrature import ability_grid, ability_posteriors
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.simulate import simulate_responses
+
+#: Two items are compared only if this many persons answered both.
+FEWEST_IN_PAIR = 20
+N_SETS = 8
+#: Importance sampling is slightly biased, which matters less to replicates: they give only spread.
+_POINTS, _REPLICATE_POINTS = 512, 32
+_SOBOL_NODES = 2**14
+_VALUES_AT_ONCE = 2**18
+
+
+class Imputed(NamedTuple):
+    """Responses with draws of their persons' abilities, under one value of the parameters."""
+
+    design: Design
+    parameters: Parameters
+    abilities: Floats  #: (set, person, factor)
+
+    @classmethod
+    def draw(
+        cls,
+        design: Design,
+        parameters: Parameters,
+        rng: np.random.Generator,
+        n_points: int = _POINTS,
+    ) -> Self:
+        """Draw each person's abilities from equal strata of their posterior."""
+        abilities = np.empty((N_SETS, design.n_persons, design.n_factors))
+        for persons, patterns in in_batches(design):
+            for rows, values, weights in _posteriors(patterns, parameters, n_points, rng):
+                inside = (patterns.of_person >= rows.start) & (patterns.of_person < rows.stop)
+                own = patterns.of_person[inside] - rows.start
+                levels = (np.arange(N_SETS)[:, None] + rng.random((N_SETS, len(own)))) / N_SETS
+                # Each pattern's weights sum to one, so one running total serves them all.
+                chosen = np.searchsorted(np.cumsum(weights), own + levels) - own * weights.shape[1]
+                abilities[:, persons[inside]] = values[own, :, chosen.clip(0, weights.shape[1] - 1)]
+        return cls(design, parameters, abilities)
+
+    def select(self, persons: Ints) -> Self:
+        """Keep some persons, who may repeat."""
+        design = replace(self.design, responses=self.design.responses.select(persons))
+        return self._replace(design=design, abilities=self.abilities[:, persons])
+
+    def batches(self, width: int) -> Iterator[Self]:
+        """Yield all persons, so few at a time that each set can have `width` values for each."""
+        persons = np.arange(self.design.n_persons)
+        return map(self.select, np.array_split(persons, -(-len(persons) // batch_size(width))))
+
+    def replicate(self, n_persons: int, rng: np.random.Generator) -> Self:
+        """Simulate persons, each with the items and a plausible ability of an observed one."""
+        models = self.select(rng.integers(self.design.n_persons, size=n_persons))
+        abilities = models.abilities[rng.integers(N_SETS, size=n_persons), np.arange(n_persons)]
+        truth = self.parameters._replace(abilities=abilities)
+        design = models.design.with_categories(simulate_responses(models.design, truth, rng))
+        return self.draw(design, self.parameters, rng, _REPLICATE_POINTS)
+
+
+def batch_size(width: int) -> int:
+    """Return how many persons to take at once, if each has `width` values in each set."""
+    return max(1, _VALUES_AT_ONCE // (N_SETS * width))
+
+
+def respondents(design: Design) -> Design:
+    """Leave out the persons who gave no response."""
+    responses = design.responses
+    return replace(design, responses=responses.select(np.flatnonzero(responses.answered)))
+
+
+def population_nodes(design: Design, parameters: Parameters) -> tuple[Floats, Floats]:
+    """Return (node, factor) abilities and (node,) weights that integrate over the population."""
+    population = design.spec.population
+    if design.n_factors == 1:
+        nodes = ability_grid(Patterns(design), parameters, 1e-10)
+        return nodes, np.exp(population.log_weights(nodes, parameters))
+    nodes = proposal_points(1, _SOBOL_NODES, design.n_factors)[0] @ population.root(parameters)
+    return nodes, np.full(_SOBOL_NODES, 1 / _SOBOL_NODES)
+
+
+def _posteriors(
+    patterns: Patterns, parameters: Parameters, n_points: int, rng: np.random.Generator
+) -> Iterator[tuple[slice, Floats, Floats]]:
+    """Yield some patterns' rows, (pattern, factor, point) abilities and their weights."""
+    if patterns.design.n_factors > 1:
+        for rows, values, weights in sample_under_draw(patterns, parameters, n_points, rng):
+            yield rows, values, weights / weights.sum(axis=1, keepdims=True, dtype=float)
+        return
+    nodes = ability_grid(patterns, parameters)
+    for rows, masses in ability_posteriors(patterns, parameters.apply(lambda x: x[None]), nodes):
+        yield rows, np.broadcast_to(nodes.T, (len(masses), *nodes.T.shape)), masses
