@@ -1,14 +1,18 @@
-"""How often the fit checks raise a flag, under true models and under wrong ones.
+"""How often the fit checks and M2 find misfit, under true models and under wrong ones.
 
-    python benchmarks/fit_checks.py [--sets 100] [--only WORD]
+    python benchmarks/fit_checks.py {checks,m2} [--sets 100] [--only WORD ...] [--store FOLDER]
 
-Each data set is fitted by the fiducial sampler and checked with the defaults of `check_fit`.
+`checks` fits each data set by the fiducial sampler and runs `check_fit` with its defaults. `m2`
+fits the same data sets by maximum likelihood, and runs `goodness_of_fit`.
 """
 
 import argparse
+import pickle
 import time
+import zlib
 from collections.abc import Callable
-from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
 import designs
 import numpy as np
@@ -16,112 +20,185 @@ import pandas as pd
 
 from pymc_fiducial.checks.check_fit import run_checks
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.model.design import Design
+from pymc_fiducial.ml.goodness_of_fit import goodness_of_fit
+from pymc_fiducial.ml.maximize import maximize
+from pymc_fiducial.model.design import Design, design_from_table
 from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.studies.truth import TrueModel
 
-type Scenario = Callable[[np.random.Generator], Design]
+#: Takes a complete (person, item) table, and marks the responses that are observed.
+type Rule = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
-N_PERSONS = 1000
 ORDINARY = designs.ordinary(20)
+POPULATION = 200_000  # persons, whose RMSEA stands for a wrong model's true one
 
 
-def true(truth: TrueModel, n_persons: int, missing: float = 0.0) -> Scenario:
-    """Fit the model that made the data."""
-    return lambda rng: truth.draw(n_persons, rng, missing)
+def at_random(share: float) -> Rule:
+    """Lose each response with this chance."""
+    return lambda table, rng: rng.random(table.shape) >= share
 
 
-def one_factor(truth: TrueModel, missing: float = 0.0) -> Scenario:
-    """Fit a 2PL to data from several factors."""
-
-    def draw(rng: np.random.Generator) -> Design:
-        design = truth.draw(N_PERSONS, rng, missing)
-        return Design.of(design.responses, ORDINARY.design.spec.map.free, ("F1",))
-
-    return draw
+def booklets(table: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Give each person two neighbouring blocks out of five, so that many pairs never meet."""
+    block = np.arange(table.shape[1]) * 5 // table.shape[1]
+    return (block - rng.integers(5, size=(len(table), 1))) % 5 < 2
 
 
-def dependent_pair(slope: float) -> TrueModel:
-    """Give the first two items a factor of their own."""
-    intercepts, slopes = ORDINARY.parameters[:2]
-    return TrueModel(intercepts, np.column_stack([slopes, slope * (np.arange(20) < 2)]))
+def two_stage(table: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Let the score on half of the items decide which half of the others a person is given."""
+    quarter = np.arange(table.shape[1]) * 4 // table.shape[1]
+    first = table[:, quarter < 2].sum(axis=1, keepdims=True)
+    return (quarter < 2) | ((quarter == 2) == (first > np.median(first)))
 
 
-def guessing(n_persons: int) -> Scenario:
-    """Make the first item a 3PL item with slope 2.5, difficulty 1 and guessing 0.25."""
-    intercepts, slopes = (part.copy() for part in ORDINARY.parameters[:2])
-    intercepts[0], slopes[0] = -2.5, 2.5
-
-    def draw(rng: np.random.Generator) -> Design:
-        design = TrueModel(intercepts, slopes).draw(n_persons, rng)
-        lucky = (design.responses.item == 0) & (rng.random(len(design.responses)) < 0.25)
-        return design.with_categories(design.responses.category | lucky)
-
-    return draw
+def discontinued(table: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Go from easy items to hard ones, and stop after three errors in a row."""
+    order = np.argsort(-table.mean(axis=0))
+    wrong = table[:, order] == 0
+    stopped = np.logical_or.accumulate(wrong[:, :-3] & wrong[:, 1:-2] & wrong[:, 2:-1], axis=1)
+    return ~np.pad(stopped, ((0, 0), (3, 0)))[:, np.argsort(order)]
 
 
-def routed(rng: np.random.Generator) -> Design:
-    """Let the score on ten items decide which five of the other ten a person is given."""
-    design = ORDINARY.draw(N_PERSONS, rng)
-    person, item, category = (
-        design.responses.person,
-        design.responses.item,
-        design.responses.category,
-    )
-    first = np.bincount(person, category * (item < 10))
-    kept = (item < 10) | ((item < 15) == (first > np.median(first))[person])
-    cells = {"person": person[kept], "item": item[kept], "category": category[kept]}
-    return replace(design, responses=replace(design.responses, **cells))
+def adaptive(table: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Give half of the items, each near a level that follows the responses up and down."""
+    difficulty = np.argsort(np.argsort(-table.mean(axis=0))) / table.shape[1]
+    given, level, persons = np.zeros(table.shape, bool), np.full(len(table), 0.5), range(len(table))
+    for step in range(table.shape[1] // 2):
+        distance = np.abs(difficulty - level[:, None]) + 0.2 * rng.random(table.shape)
+        item = np.where(given, np.inf, distance).argmin(axis=1)
+        given[persons, item] = True
+        level += (table[persons, item] - 0.5) / (step + 2)
+    return given
 
 
-SCENARIOS: dict[str, Scenario] = {
-    "true: 2PL, 500 x 20": true(ORDINARY, 500),
-    "true: 2PL, 500 x 20, 30% missing": true(ORDINARY, 500, 0.3),
-    "true: 2PL, 200 x 60": true(designs.ordinary(60), 200),
-    "true: steep 2PL, 100 x 9": true(designs.hard(9), 100),
-    "true: graded, 3 factors, 300 x 15, 10% missing": true(designs.correlated(15, 3, 4), 300, 0.1),
-    "true: bifactor, 400 x 18": true(designs.bifactor(18), 400),
-    "wrong: two factors, correlation 0.7": one_factor(designs.correlated(20, 2, correlation=0.7)),
-    "wrong: the same, 30% missing": one_factor(designs.correlated(20, 2, correlation=0.7), 0.3),
-    "wrong: dependent pair": one_factor(dependent_pair(1.5)),
-    "wrong: guessing item, 1,000 persons": guessing(N_PERSONS),
-    "wrong: guessing item, 2,000 persons": guessing(2 * N_PERSONS),
-    "routed: two-stage test": routed,
+class Scenario(NamedTuple):
+    """Where the data come from, and what is fitted to them."""
+
+    truth: TrueModel
+    n_persons: int
+    rule: Rule = at_random(0.0)
+    fitted: str = "truth"  #: or "2PL" or "Rasch"
+    guessing: float = 0.0  #: of the first item
+
+    def draw(self, rng: np.random.Generator) -> Design:
+        """Simulate one data set."""
+        complete, spec = self.truth.draw(self.n_persons, rng), self.truth.design.spec
+        table = complete.responses.category.reshape(self.n_persons, -1).astype(float)
+        table[rng.random(self.n_persons) < self.guessing, 0] = 1
+        table[~self.rule(table, rng)] = np.nan
+        if self.fitted == "truth":
+            design = design_from_table(table, spec.map.free, lkj_eta=spec.population.lkj_eta)
+            return design_from_table(table, common_slope=True) if spec.map.common_slope else design
+        return design_from_table(table, common_slope=self.fitted == "Rasch")
+
+
+def variant(shared: float = 0.0, first: tuple[float, float] | None = None) -> TrueModel:
+    """Give the first two ordinary items a factor of their own, or the first another curve."""
+    intercepts, slopes = ORDINARY.parameters.intercepts.copy(), ORDINARY.parameters.slopes.copy()
+    if first:
+        intercepts[0], slopes[0] = first
+    return TrueModel(intercepts, np.c_[slopes, shared * (np.arange(20) < 2)] if shared else slopes)
+
+
+TWO_FACTORS = designs.correlated(20, 2, correlation=0.7)
+CLOSE_FACTORS = designs.correlated(10, 2, correlation=0.75)
+STEEP_FIRST = variant(first=(-2.5, 2.5))
+SCENARIOS = {
+    "true: 2PL, 300 x 10": Scenario(designs.ordinary(10), 300),
+    "true: 2PL, 500 x 20, 30% missing": Scenario(ORDINARY, 500, at_random(0.3)),
+    "true: 2PL, 200 x 60": Scenario(designs.ordinary(60), 200),
+    "true: steep 2PL, 100 x 9": Scenario(designs.hard(9), 100),
+    "true: Rasch, 300 x 10": Scenario(TrueModel(np.linspace(-2, 2, 10), 1.2), 300),
+    "true: graded, 300 x 8": Scenario(designs.ordinary(8, 4), 300),
+    "true: graded, 3 factors, 300 x 15, 10% missing": Scenario(
+        designs.correlated(15, 3, 4), 300, at_random(0.1)
+    ),
+    "true: bifactor, 400 x 18": Scenario(designs.bifactor(18), 400),
+    "true: booklets, 500 x 20": Scenario(ORDINARY, 500, booklets),
+    "true: two-stage, 500 x 20": Scenario(ORDINARY, 500, two_stage),
+    "true: adaptive, 500 x 20": Scenario(ORDINARY, 500, adaptive),
+    "true: discontinued, 500 x 20": Scenario(ORDINARY, 500, discontinued),
+    "wrong: close factors, 300 x 10": Scenario(CLOSE_FACTORS, 300, fitted="2PL"),
+    "wrong: close factors, 1,000 x 10, 30% missing": Scenario(
+        CLOSE_FACTORS, 1000, at_random(0.3), "2PL"
+    ),
+    "wrong: two factors": Scenario(TWO_FACTORS, 1000, fitted="2PL"),
+    "wrong: two factors, two-stage": Scenario(TWO_FACTORS, 1000, two_stage, "2PL"),
+    "wrong: dependent pair": Scenario(variant(shared=1.5), 1000, fitted="2PL"),
+    "wrong: guessing item, 1,000 persons": Scenario(STEEP_FIRST, 1000, guessing=0.25),
+    "wrong: guessing item, 2,000 persons": Scenario(STEEP_FIRST, 2000, guessing=0.25),
+    "wrong: unequal slopes in a Rasch model": Scenario(designs.ordinary(10), 2000, fitted="Rasch"),
 }
 
 
-def flags(design: Design, rng: np.random.Generator) -> dict[str, float]:
-    """Fit and check one data set."""
-    draws = sample_design(design, draws=500, chains=1, seed=int(rng.integers(2**32)))
+def check(design: Design, rng: np.random.Generator, stored: Path | None) -> dict[str, float]:
+    """Fit and check one data set. The draws are kept in a file, if one is named."""
+    seed = int(rng.integers(2**32))
+    if stored and stored.exists():
+        draws = pickle.loads(stored.read_bytes())
+    else:
+        draws = sample_design(design, draws=200, chains=1, seed=seed)
+        if stored:
+            stored.write_bytes(pickle.dumps(draws))
     fit = Fit(design, draws, "fiducial", polytope=False, max_slope=20.0)
-    check = run_checks(fit, replicates=500, prob=0.95, pairs=True, rng=rng, progressbar=False)
+    found = run_checks(fit, replicates=500, prob=0.95, pairs=True, rng=rng, progressbar=False)
+    tables = {"sums": found.sum_scores, "rest": found.rest_scores, "pairs": found.pairs}
     return {
-        "any": check.flagged,
-        **check.test["flagged"],
-        "an item": check.items["flagged"].any(),
-        "a pair": check.pairs["flagged"].any(),
-        "item 1": check.items["flagged"].iloc[0],
-        "pair 1-2": check.pairs["flagged"].iloc[0],
-        "items p<.05": np.mean(check.items["p_value"] < 0.05),
-        "pairs p<.05": np.mean(check.pairs["p_value"] < 0.05),
+        "any": found.flagged,
+        **found.test["flagged"],
+        "an item": found.items["flagged"].any(),
+        "a pair": found.pairs["flagged"].any(),
+        "item 1": found.items["flagged"].iloc[0],
+        "pair 1-2": found.pairs["flagged"].iloc[0],
+        "items p<.05": np.mean(found.items["p_value"] < 0.05),
+        "pairs p<.05": np.mean(found.pairs["p_value"] < 0.05),
+    } | {
+        f"{name} held": table["observed"].between(table["lower"], table["upper"]).mean()
+        for name, table in tables.items()
     }
 
 
+def m2(design: Design, true_rmsea: float) -> dict[str, float]:
+    """Test one data set, and see whether the 90% interval holds the true RMSEA."""
+    found = goodness_of_fit(design, maximize(design))
+    return {
+        "p<.05": found["p_value"] < 0.05,
+        "p<.01": found["p_value"] < 0.01,
+        "statistic / df": found["statistic"] / found["df"],
+        "RMSEA held": found["rmsea_lower"] <= true_rmsea <= found["rmsea_upper"],
+    }
+
+
+def true_rmsea(scenario: Scenario) -> float:
+    """Return the RMSEA of a very large sample without missing responses."""
+    population = scenario._replace(n_persons=POPULATION, rule=at_random(0.0))
+    design = population.draw(np.random.default_rng(0))
+    return goodness_of_fit(design, maximize(design))["rmsea"]
+
+
 def main() -> None:
-    """Print the percentage of data sets with each kind of flag."""
+    """Print the percentage of data sets with each outcome."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sets", type=int, default=100, help="for a true model; others get 40%%")
-    parser.add_argument("--only", default="", help="run the scenarios whose name contains this")
+    parser.add_argument("method", choices=["checks", "m2"])
+    parser.add_argument("--sets", type=int, default=100)
+    parser.add_argument("--only", nargs="+", default=[""], help="words in the scenarios' names")
+    parser.add_argument("--store", type=Path, help="a folder that keeps the fits between runs")
     options = parser.parse_args()
     rows = {}
-    for seed, (name, scenario) in enumerate(SCENARIOS.items()):
-        if options.only in name:
-            rng = np.random.default_rng(seed)
-            count = options.sets if name.startswith("true") else max(1, 2 * options.sets // 5)
-            found = pd.DataFrame([flags(scenario(rng), rng) for _ in range(count)])
-            rows[name] = {"sets": count, **(100 * found.mean()).round(1)}
+    for name, scenario in SCENARIOS.items():
+        if not any(word in name for word in options.only):
+            continue
+        key, found, start = zlib.crc32(name.encode()), [], time.process_time()
+        truth = true_rmsea(scenario) if options.method == "m2" and "wrong" in name else 0.0
+        for k in range(options.sets):
+            rng = np.random.default_rng([key, k])
+            design, stored = scenario.draw(rng), options.store and options.store / f"{key}-{k}"
+            found.append(
+                m2(design, truth) if options.method == "m2" else check(design, rng, stored)
+            )
+        seconds = round(time.process_time() - start)
+        rows[name] = {**(100 * pd.DataFrame(found).mean()).round(1), "CPU seconds": seconds}
     print(pd.DataFrame.from_dict(rows, orient="index").to_string(na_rep=""))
-    print(f"{time.process_time():.0f} CPU seconds")
 
 
 if __name__ == "__main__":

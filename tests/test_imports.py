@@ -26,8 +26,8 @@ LAYERS = [
     "geometry",
     "tables",
     "scoring",
-    "checks",
     "ml",
+    "checks",
     "studies",
     "plots",
 ]

@@ -1,5 +1,6 @@
 """Predictive checks of the test, its items and their pairs."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,18 +11,23 @@ import xarray as xr
 from pymc_fiducial.arguments import check_at_least, check_prob
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.checks import predictive
+from pymc_fiducial.checks.predictive import Replicates
 from pymc_fiducial.checks.report import FitCheck
-from pymc_fiducial.checks.statistics import Ruler, Statistics
+from pymc_fiducial.checks.statistics import FitStatistics
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.item_draws import item_draws, read_item_fit, typical_loadings
+from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
+from pymc_fiducial.marginal.imputation import Imputed, respondents
+from pymc_fiducial.ml.maximize import MAX_PARAMETERS, maximize
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.simulate import simulate_responses
-from pymc_fiducial.progress import track
+from pymc_fiducial.model.parameters import Bounds
+from pymc_fiducial.model.spec import specify
 
 #: The most pairs times replicates, which keeps their correlations within about a gigabyte.
 MOST_PAIR_VALUES = 50_000_000
+#: The share of the false alarms for each check but that of the correlations, which gets the rest.
+_SHARE = 0.16
+_MOST_DRAWS = 1000
 
 
 def check_fit(
@@ -36,10 +42,9 @@ def check_fit(
 ) -> FitCheck:
     """Compare the responses with replicates simulated from the fit.
 
-    Each replicate has its own draw of the item parameters, new persons, and the same missing
-    responses as the data. The checks cover the distribution of sum scores, the correlations as a
-    whole, each item against its rest score, each pair of items, and whether missing responses
-    are unrelated to ability, as the replicates assume.
+    The checks cover the distribution of sum scores, the correlations as a whole, each item against
+    its rest score, and each pair of items. Which items a person was given may depend on their
+    earlier responses, as in an adaptive test.
 
     Parameters
     ----------
@@ -74,91 +79,94 @@ def run_checks(
     fit: Fit, replicates: int, prob: float, pairs: bool, rng: np.random.Generator, progressbar: bool
 ) -> FitCheck:
     """Return the result of `check_fit` for a fit that has been read."""
-    design, draws = fit.design, item_draws(fit, replicates)
-    spec = design.spec
-    loadings = typical_loadings(draws)
-    root = spec.population.root(draws.apply(lambda values: np.median(values, axis=0)))
-    ruler = Ruler(design, loadings @ root, pairs)
-    if len(ruler.pair_sizes) * replicates > MOST_PAIR_VALUES:
+    design, draws = respondents(fit.design), item_draws(fit, _MOST_DRAWS)
+    # Unlike their median, the mean of correlation matrices is always one itself.
+    estimates = draws.apply(lambda values: np.median(values, axis=0))
+    estimates = estimates._replace(correlation=draws.correlation.mean(axis=0))
+    observed = Imputed.draw(design, estimates, rng)
+    measures = FitStatistics(observed, pairs, rng)
+    if len(measures.pair_sizes) * replicates > MOST_PAIR_VALUES:
         raise ValueError(
-            f"{len(ruler.pair_sizes):,} item pairs in {replicates:,} replicates are more than the "
-            f"{MOST_PAIR_VALUES:,} values allowed. Pass pairs=False or fewer replicates."
+            f"{len(measures.pair_sizes):,} item pairs in {replicates:,} replicates are more than "
+            f"the {MOST_PAIR_VALUES:,} values allowed. Pass pairs=False or fewer replicates."
         )
-    statistics = _measure_all(design, draws, ruler, replicates, rng, progressbar)
-    sums = predictive.compare_sum_scores(spec, statistics)
-    items = predictive.compare_items(spec, statistics, ruler.group_sizes)
-    couples = predictive.compare_pairs(spec, statistics, ruler.pairs, loadings)
+    simulated = Replicates.simulate(observed, measures, replicates, rng, progressbar)
+    sums = predictive.compare_sum_scores(simulated, measures.score_counts)
+    items = predictive.compare_items(simulated, measures.group_sums, measures.group_sizes)
+    if measures.pairs.size and (freed := _with_own_slopes(design, rng)):
+        own = FitStatistics(freed, pairs, rng)
+        simulated = Replicates.simulate(freed, own, replicates, rng, progressbar)
+    products, z = predictive.compare_pairs(simulated, measures.pairs)
+    correlations, spread = measures.correlations(design.responses)
+    residuals = products / (measures.pair_sizes * spread[measures.pairs].prod(axis=0)).astype("f")
 
-    overall = {"sum scores": (predictive.largest_gap(sums.values), sums.discrepancies)}
-    residuals = couples.values[0] - couples.values[1:].mean(axis=0, dtype=float)
-    if len(residuals):
-        spread = np.mean(couples.discrepancies**2, axis=1, keepdims=True)
-        overall["correlations"] = (np.sqrt(np.mean(residuals**2)), spread)
-    if ruler.incomplete:
-        gaps, spread = predictive.compare_selection(statistics)
-        overall["missingness"] = (np.abs(gaps[0] - gaps[1:].mean(axis=0)).max(), spread)
-    n_families = len(overall) + 1 + bool(len(residuals))
+    gap = np.abs(np.cumsum(sums.residuals[0])).max() / design.n_persons
+    overall = {"sum scores": (gap, sums.discrepancies)}
+    if measures.pairs.size:
+        eigenvalues = predictive.largest_eigenvalues(z, measures.pairs)
+        overall["correlations"] = (float(np.sqrt(np.mean(residuals[0] ** 2))), eigenvalues)
+    share = max(_SHARE, 1 / (replicates * (1 - prob))) if measures.pairs.size else 0.5
 
-    def verdicts(discrepancies: Floats) -> dict[str, Any]:
+    def verdicts(name: str, discrepancies: Floats) -> dict[str, Any]:
         alone, in_family = predictive.p_values(discrepancies)
-        adjusted = np.minimum(n_families * in_family, 1.0)
+        adjusted = np.minimum(in_family / (1 - 3 * share if name == "correlations" else share), 1.0)
         return {"p_value": alone, "p_adjusted": adjusted, "flagged": adjusted <= 1 - prob}
 
-    def against_replicates(values: Floats) -> dict[str, Floats]:
-        lower, upper = np.quantile(values[1:], interval_levels(prob), axis=0).astype(float)
-        expected = values[1:].mean(axis=0, dtype=float)
-        return {
-            "observed": values[0].astype(float),
-            "expected": expected,
-            "lower": lower,
-            "upper": upper,
-        }
+    def predicted(values: Floats, gaps: Floats, *limits: float) -> dict[str, Floats]:
+        expected = values - gaps[0]
+        lower, upper = expected + np.quantile(gaps[1:], interval_levels(prob), axis=0)
+        bounded = {"expected": expected, "lower": lower, "upper": upper}
+        return {"observed": values} | {name: x.clip(*limits) for name, x in bounded.items()}
 
-    names = pd.Index(spec.labels.items, name="item")
-    item, group = np.nonzero(ruler.group_sizes)
-    rest_scores = pd.DataFrame(
-        {"n": ruler.group_sizes[item, group]} | against_replicates(items.values[:, item, group]),
-        index=pd.MultiIndex.from_arrays([names[item], group + 1], names=["item", "group"]),
-    )
-    squares = rest_scores["n"] * (rest_scores["observed"] - rest_scores["expected"]) ** 2
-    respondents = design.responses.counts.sum(axis=1)
+    names = pd.Index(design.spec.labels.items, name="item")
+    item, group = np.nonzero(measures.group_sizes)
+    sizes, top = measures.group_sizes[item, group], len(design.spec.labels.categories) - 1
+    means, gaps = measures.group_sums[item, group] / sizes, items.residuals[:, item, group] / sizes
+    answers = design.responses.counts.sum(axis=1)
     return FitCheck(
         test=pd.concat(
-            pd.DataFrame({"misfit": size} | verdicts(discrepancies), index=[name])
+            pd.DataFrame({"misfit": size} | verdicts(name, discrepancies), index=[name])
             for name, (size, discrepancies) in overall.items()
         ),
         items=pd.DataFrame(
-            {"n": respondents, "misfit": np.sqrt(np.bincount(item, squares) / respondents)}
-            | verdicts(items.discrepancies),
+            {"n": answers, "misfit": np.sqrt(np.bincount(item, sizes * gaps[0] ** 2) / answers)}
+            | verdicts("items", items.discrepancies),
             index=names,
         ),
         pairs=pd.DataFrame(
-            {"n": ruler.pair_sizes}
-            | against_replicates(couples.values)
-            | {"residual": residuals, "z": np.sign(residuals) * couples.discrepancies[0]}
-            | verdicts(couples.discrepancies),
+            {"n": measures.pair_sizes}
+            | predicted(correlations, residuals, -np.inf, np.inf)
+            | {"residual": residuals[0].astype(float), "z": z[0].astype(float)}
+            | verdicts("pairs", np.abs(z)),
             index=pd.MultiIndex.from_arrays(
-                [names[j] for j in ruler.pairs], names=["item", "other"]
+                [names[j] for j in measures.pairs], names=["item", "other"]
             ),
         ),
-        sum_scores=pd.DataFrame(against_replicates(sums.values)).rename_axis("score"),
-        rest_scores=rest_scores,
+        sum_scores=pd.DataFrame(
+            predicted(measures.score_counts, sums.residuals, 0, design.n_persons)
+        ).rename_axis("score"),
+        rest_scores=pd.DataFrame(
+            # Imputed persons are shared among groups; the rounded sizes still add up.
+            {"n": np.diff(np.rint(np.cumsum(sizes)), prepend=0).astype(int)}
+            | predicted(means, gaps, 0, top),
+            index=pd.MultiIndex.from_arrays([names[item], group + 1], names=["item", "group"]),
+        ),
         kind=fit.kind,
         replicates=replicates,
         prob=prob,
     )
 
 
-def _measure_all(
-    design: Design,
-    draws: Parameters,
-    ruler: Ruler,
-    replicates: int,
-    rng: np.random.Generator,
-    progressbar: bool,
-) -> Statistics:
-    """Stack the statistics of the observed responses and of their replicates."""
-    steps = track(draws.each(replicates), "Replicating", total=replicates, show=progressbar)
-    measured = [ruler.measure(design.responses.category)]
-    measured += [ruler.measure(simulate_responses(design, draw, rng)) for draw in steps]
-    return Statistics(*map(np.stack, zip(*measured, strict=True)))
+def _with_own_slopes(design: Design, rng: np.random.Generator) -> Imputed | None:
+    """Refit one factor with a slope for each item, unless it has them or cannot.
+
+    Unequal slopes are the items' fault, but they disturb a Rasch model's correlations too.
+    """
+    spec = design.spec
+    rows = specify(spec.labels, spec.possible, np.ones_like(spec.map.free)).map
+    constrained = spec.n_factors == 1 and not spec.map.own_slopes.all()
+    if not constrained or spec.n_items < 3 or rows.size > MAX_PARAMETERS:
+        return None
+    design = replace(design, spec=replace(spec, map=rows, bounds=Bounds()))
+    maximum = maximize(design)
+    return Imputed.draw(design, maximum.coordinates.parameters(maximum.point), rng)

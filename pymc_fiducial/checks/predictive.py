@@ -1,43 +1,151 @@
 """Judging observed statistics by their replicates.
 
-Every array here has a leading axis of data sets: first the observed one, then its replicates.
-
-A fit reproduces some features of its data by construction, such as each item's mean, while
-replicates vary in them. Left in, that variation makes predictive checks timid. So each statistic
-is first adjusted, by a regression over the data sets, to the observed value of those features.
+Replicates are sums of blocks of simulated persons, which they share, so that a few data sets' worth
+of persons serves them all. A fit reproduces some features of its data, such as each item's mean,
+while blocks vary in them. So each statistic is first freed of those features, by a regression over
+the blocks.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import eigsh
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.checks.statistics import Statistics
-from pymc_fiducial.model.spec import ModelSpec
+from pymc_fiducial.checks.statistics import FitStatistics, Statistics
+from pymc_fiducial.marginal.imputation import Imputed, batch_size
+from pymc_fiducial.progress import track
 
+N_BLOCKS = 512
+_MOST_BLOCKS_A_REPLICATE, _FEWEST_IN_BLOCK = 32, 12
 _PAIRS_AT_ONCE = 512
+_MOST_IN_DENSE_MATRIX = 150
+
+
+class Replicates(NamedTuple):
+    """The statistics of the observed persons, and then of each block of simulated ones."""
+
+    observed: Imputed
+    statistics: Statistics  #: (1 + block, ...)
+    weights: Floats  #: (replicate, block): what each replicate takes of each block
+
+    @classmethod
+    def simulate(
+        cls,
+        observed: Imputed,
+        measures: FitStatistics,
+        count: int,
+        rng: np.random.Generator,
+        progressbar: bool,
+    ) -> Self:
+        """Measure the observed persons and `count` replicates of them."""
+        n_persons = observed.design.n_persons
+        taken = np.clip(n_persons // _FEWEST_IN_BLOCK, 1, _MOST_BLOCKS_A_REPLICATE)
+        length = round(n_persons / taken)
+        parts = map(measures.measure, observed.batches(measures.width))
+        measured = [Statistics._make(map(sum, zip(*parts, strict=True)))]
+        step = max(1, batch_size(measures.width) // length)
+        for start in track(range(0, N_BLOCKS, step), "Replicating", show=progressbar):
+            n_blocks = min(step, N_BLOCKS - start)
+            measured.append(measures.measure(observed.replicate(n_blocks * length, rng), n_blocks))
+        chosen = rng.permuted(np.tile(np.arange(N_BLOCKS) < taken, (count, 1)), axis=1)
+        # Centring the blocks takes the share `taken / N_BLOCKS` from the variance of their sums.
+        scale = np.sqrt(n_persons / (taken * length) / (1 - taken / N_BLOCKS))
+        statistics = Statistics._make(map(np.concatenate, zip(*measured, strict=True)))
+        return cls(observed, statistics, scale * chosen)
+
+    def adjust(self, values: Floats, features: Floats) -> Floats:
+        """Free (1 + block, unit, k) values of (1 + block, unit, c) features.
+
+        The result is by data set: first the observed one, then its replicates.
+        """
+        values, features = (np.moveaxis(x, 0, 1) for x in (values, features))
+        spread = features[:, 1:].std(axis=1, keepdims=True)
+        features = features / np.where(spread > 1e-6, spread, np.inf)
+        y, x = (
+            part[:, 1:] - part[:, 1:].mean(axis=1, keepdims=True) for part in (values, features)
+        )
+        slopes = np.linalg.pinv(x.mT @ x, 1e-8, hermitian=True) @ (x.mT @ y)
+        # The blocks are closer to a regression that was fitted to them than new ones would be.
+        widening = N_BLOCKS / (N_BLOCKS - 1 - np.sum(spread > 1e-6, axis=-1, keepdims=True))
+        replicates = np.tensordot(self.weights, widening * (y - x @ slopes), (1, 1))
+        observed = values[:, :1] - features[:, :1] @ slopes
+        return np.concatenate([np.moveaxis(observed, 0, 1), replicates])
 
 
 class Comparison(NamedTuple):
-    """Adjusted statistics, and how far each data set strays from the others."""
+    """By data set: adjusted statistics, and how far they stray from the replicates."""
 
-    values: Floats  #: (data set, ...) on the statistic's own scale
-    discrepancies: Floats  #: (data set, unit), comparable across units; large is bad
+    residuals: Floats  #: (data set, ...) sums over persons
+    discrepancies: Floats  #: (data set, unit), comparable across units
 
 
-def adjust(values: Floats, features: Floats) -> Floats:
-    """Shift (data set, unit, k) values to the first data set's (data set, unit, c) features."""
-    centred = np.moveaxis(standardize(features), 0, 1)
-    targets = np.moveaxis(values - values.mean(axis=0), 0, 1)
-    weights = np.linalg.pinv(centred.mT @ centred, 1e-8, hermitian=True) @ (centred.mT @ targets)
-    return values - np.moveaxis((centred - centred[:, :1]) @ weights, 0, 1)
+def compare_sum_scores(replicates: Replicates, counts: Floats) -> Comparison:
+    """Compare the counts of sum scores, by an Anderson-Darling distance between distributions."""
+    excess, total = replicates.statistics.scores, float(counts.sum())
+    scores = np.arange(len(counts)) - np.average(np.arange(len(counts)), weights=counts)
+    rows = replicates.observed.design.spec.map
+    fitted = [rows.free_intercepts.any(), rows.free.any()]
+    features = excess @ np.column_stack([scores, scores**2]) * fitted
+    residuals = replicates.adjust(excess[:, None], features[:, None])[:, 0]
+    below = _count_scores(np.cumsum(residuals, axis=1), np.cumsum(counts), total)
+    return Comparison(residuals, (below**2 @ (counts - excess[0]) / total)[:, None])
+
+
+def compare_items(replicates: Replicates, sums: Floats, sizes: Floats) -> Comparison:
+    """Compare each item's sums in rest-score groups, by their sum of squared z-scores."""
+    spec, statistics = replicates.observed.design.spec, replicates.statistics
+    fitted = np.column_stack([spec.map.free_intercepts.any(axis=1), spec.map.own_slopes])
+    residuals = replicates.adjust(statistics.groups, statistics.trends * fitted)
+    z = _count_scores(residuals, sums, sizes * (len(spec.labels.categories) - 1))
+    # The cube root makes sums of different numbers of squares about equally normal.
+    return Comparison(residuals, standardize(np.cbrt(np.sum(z**2, axis=-1))))
+
+
+def compare_pairs(replicates: Replicates, pairs: Ints) -> Comparison:
+    """Compare the products of the residuals of (2, pair) items, by their z-scores."""
+    spec, slopes = replicates.observed.design.spec, replicates.observed.parameters.slopes
+    statistics, loads = replicates.statistics, np.insert(spec.map.loads, 0, True, axis=1)
+    order = np.argsort(~loads, axis=1, kind="stable")[:, : loads.sum(axis=1).max()]
+    by_item = np.take_along_axis(statistics.trends * loads, order[None], axis=-1)
+    # All items together also reproduce the abilities' means, variances and free correlations.
+    fitted = np.eye(spec.n_factors, dtype=bool) | spec.population.correlated
+    means = statistics.abilities[:, 0, 1:] @ slopes.T
+    covariances = slopes @ (statistics.abilities[:, 1:, 1:] * fitted)
+    by_item = np.concatenate([by_item, means[..., None]], axis=-1)
+    residuals = np.empty((1 + len(replicates.weights), pairs.shape[1]), np.float32)
+    for start in range(0, pairs.shape[1], _PAIRS_AT_ONCE):
+        some = slice(start, start + _PAIRS_AT_ONCE)
+        first, second = pairs[:, some]
+        between = np.sum(covariances[:, first] * slopes[second], axis=-1, keepdims=True)
+        features = np.concatenate([by_item[:, first], by_item[:, second], between], axis=-1)
+        residuals[:, some] = replicates.adjust(statistics.products[:, some, None], features)[..., 0]
+    return Comparison(residuals, standardize(residuals))
+
+
+def largest_eigenvalues(z: Floats, pairs: Ints) -> Floats:
+    """Return (data set, 1) largest eigenvalues of the matrices of (data set, pair) z-scores.
+
+    A missing factor adds to the matrix the outer product of its loadings.
+    """
+    items, cells = np.unique(pairs, return_inverse=True)
+    size, largest = len(items), np.empty((len(z), 1))
+    for k, values in enumerate(z):
+        if size <= _MOST_IN_DENSE_MATRIX:
+            upper = np.zeros((size, size))
+            upper[*cells] = values
+            largest[k] = np.linalg.eigvalsh(upper, "U")[-1]
+        else:
+            half = sparse.csr_array((values.astype(float), tuple(cells)), (size, size))
+            largest[k] = eigsh(half + half.T, 1, which="LA", v0=np.ones(size), tol=1e-3)[0]
+    return largest
 
 
 def standardize(values: Floats) -> Floats:
-    """Return z-scores over the data sets, and zeros for values that vary by rounding only."""
-    spread = values.std(axis=0)
-    return (values - values.mean(axis=0)) / np.where(spread > 1e-6, spread, np.inf)
+    """Return z-scores among the replicates, and zeros for values that vary by rounding only."""
+    spread = values[1:].std(axis=0)
+    return (values - values[1:].mean(axis=0)) / np.where(spread > 1e-6, spread, np.inf)
 
 
 def p_values(discrepancies: Floats) -> tuple[Floats, Floats]:
@@ -47,79 +155,7 @@ def p_values(discrepancies: Floats) -> tuple[Floats, Floats]:
     return (discrepancies >= observed).mean(axis=0), (worst >= observed).mean(axis=0)
 
 
-def compare_sum_scores(spec: ModelSpec, statistics: Statistics) -> Comparison:
-    """Compare the counts of sum scores, by an Anderson-Darling distance between distributions."""
-    counts = statistics.sum_counts
-    total = counts[0].sum()
-    scores = np.arange(counts.shape[1])
-    mean = counts @ scores / total
-    spread = np.sqrt(np.maximum(counts @ scores**2 / total - mean**2, 0.0))
-    features = np.column_stack([mean, spread] if spec.map.free.any() else [mean])[:, None]
-    below = adjust(_to_angle(np.cumsum(counts, axis=1), total)[:, None], features)[:, 0]
-    distance = standardize(below) ** 2 @ counts.mean(axis=0) / total
-    values = _from_angle(adjust(_to_angle(counts, total)[:, None], features)[:, 0], total)
-    return Comparison(values, distance[:, None])
-
-
-def largest_gap(counts: Floats) -> float:
-    """Return how far the observed distribution of (data set, score) counts is from the expected."""
-    below = np.cumsum(counts, axis=1) / counts.sum(axis=1, keepdims=True)
-    return float(np.abs(below[0] - below[1:].mean(axis=0)).max())
-
-
-def compare_items(spec: ModelSpec, statistics: Statistics, group_sizes: Ints) -> Comparison:
-    """Compare each item's means in rest-score groups, by their sum of squared z-scores."""
-    used = group_sizes > 0
-    sizes = np.maximum(group_sizes, 1)
-    means = np.where(used, statistics.group_means, 0.0)
-    means = np.where(np.isnan(means), np.nanmean(means, axis=0), means)
-    most = sizes * (len(spec.labels.categories) - 1)
-    features = np.stack([statistics.means, statistics.trends * spec.map.own_slopes.any(1)], -1)
-    angles = adjust(_to_angle(means * sizes, most), features)
-    # The cube root makes sums of different numbers of squares about equally normal.
-    discrepancies = standardize(np.cbrt(np.sum(standardize(angles) ** 2, axis=-1)))
-    return Comparison(np.where(used, _from_angle(angles, most) / sizes, np.nan), discrepancies)
-
-
-def compare_pairs(
-    spec: ModelSpec, statistics: Statistics, pairs: Ints, loadings: Floats
-) -> Comparison:
-    """Compare the correlations of (2, pair) items, by their absolute z-scores."""
-    correlations = statistics.correlations
-    # What fitting a slope reproduces: the item's correlations with the others, by their loadings.
-    cells = (np.tile(np.arange(pairs.shape[1]), 2), pairs.ravel())
-    shape = (pairs.shape[1], spec.n_items)
-    weights = (
-        sparse.csr_array((column[pairs[::-1]].ravel(), cells), shape)
-        for column in loadings.T.astype(np.float32)
-    )
-    sums = np.stack([correlations @ weight for weight in weights], axis=-1)
-    by_item = np.concatenate([statistics.means[..., None], sums * spec.map.own_slopes], axis=-1)
-    # Free factor correlations and a common slope reproduce the same sums over whole factors.
-    shared = spec.map.tied.any() | (
-        spec.population.correlated & ~np.eye(spec.n_factors, dtype=bool)
-    )
-    by_factor = loadings @ (loadings.T @ sums * shared)
-    values = np.empty_like(correlations)
-    for start in range(0, pairs.shape[1], _PAIRS_AT_ONCE):
-        some = slice(start, start + _PAIRS_AT_ONCE)
-        first, second = pairs[:, some]
-        between = np.sum(by_factor[:, first] * loadings[second], axis=-1, keepdims=True)
-        features = np.concatenate([by_item[:, first], by_item[:, second], between], axis=-1)
-        values[:, some] = adjust(correlations[:, some, None].astype(float), features)[..., 0]
-    return Comparison(values, np.abs(standardize(values)))
-
-
-def compare_selection(statistics: Statistics) -> Comparison:
-    """Compare how far each item's respondents differ from all persons, over all items."""
-    squares = standardize(statistics.selection) ** 2
-    return Comparison(statistics.selection, squares.mean(axis=1, keepdims=True))
-
-
-def _to_angle(count: Floats, most: Floats | Ints) -> Floats:
-    """Anscombe's transformation, which takes most of the skew out of a count."""
-    return np.arcsin(np.sqrt((count + 3 / 8) / (most + 3 / 4)))
-
-
-def _from_angle(angle: Floats, most: Floats | Ints) -> Floats:
-    return np.clip(np.sin(angle.clip(0, np.pi / 2)) ** 2 * (most + 3 / 4) - 3 / 8, 0, most)
+def _count_scores(residuals: Floats, observed: Floats, most: Floats | float) -> Floats:
+    """Return z-scores of counts, after Anscombe's transformation takes out most of their skew."""
+    counts = np.clip(observed - residuals[0] + residuals, 0, most)
+    return standardize(np.arcsin(np.sqrt((counts + 3 / 8) / (most + 3 / 4))))

@@ -8,15 +8,7 @@ import pandas as pd
 from pymc_fiducial.messages import listing
 
 _WIDTH = 88
-_MISFITS = {
-    "sum scores": "largest gap",
-    "correlations": "root mean square residual",
-    "missingness": "largest gap",
-}
-_SELECTION = (
-    "Who answered an item depends on ability, as in an adaptive test. The replicates ignore that, "
-    "so other flags need not mean that the model is wrong."
-)
+_MISFITS = {"sum scores": "largest gap", "correlations": "root mean square residual"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,15 +17,15 @@ class FitCheck:
 
     `test`, `items` and `pairs` have the columns ``p_value``, for that row alone, ``p_adjusted``,
     which allows for all rows of all three, and ``flagged``. The columns ``expected``, ``lower``
-    and ``upper`` describe the replicates.
+    and ``upper`` describe the replicates. Sum scores and rest scores are those of the whole test,
+    with missing responses imputed.
 
     Attributes
     ----------
     test : DataFrame
         The rows ``sum scores``, whose ``misfit`` is the largest gap between the observed and
         expected distribution functions, and ``correlations``, whose ``misfit`` is the root mean
-        square of the pairs' residuals. With missing responses also ``missingness``, whose
-        ``misfit`` is the most by which an item's respondents stand out in their mean response.
+        square of the pairs' residuals.
     items : DataFrame
         For each item, ``misfit`` is the root mean square gap between its observed and expected
         means in rest-score groups.
@@ -80,8 +72,6 @@ class FitCheck:
             textwrap.fill(f"  {name:<14}{line}", _WIDTH, subsequent_indent=" " * 16)
             for name, line in lines.items()
         ]
-        if self.test["flagged"].get("missingness"):
-            paragraphs.append(textwrap.fill(_SELECTION, _WIDTH))
         return "\n".join([title, *paragraphs])
 
 

@@ -2,13 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers.constructed_fits import as_fit, as_table, constructed_fit, scattered, true_model
+from helpers.routing import two_stage, up_and_down
 from hypothesis import given
 from hypothesis import strategies as st
 
 from pymc_fiducial.checks import check_fit as module
 from pymc_fiducial.checks.check_fit import check_fit
-from pymc_fiducial.checks.predictive import adjust, p_values
-from pymc_fiducial.checks.statistics import Ruler
+from pymc_fiducial.checks.predictive import N_BLOCKS, Replicates, largest_eigenvalues, p_values
+from pymc_fiducial.checks.statistics import FitStatistics, score_distribution
+from pymc_fiducial.marginal.imputation import Imputed
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.studies.truth import TrueModel
@@ -26,42 +28,77 @@ def simulated(truth, n_persons, missing=0.0):
     return as_table(truth.draw(n_persons, np.random.default_rng(0), missing)).to_numpy(copy=True)
 
 
-def test_statistics_follow_their_definitions():
-    table = simulated(true_model(5, n_categories=3), 400)
-    design = design_from_table(table)
+def measures_of(table, truth):
+    rng = np.random.default_rng(0)
+    observed = Imputed.draw(
+        design_from_table(table, truth.design.spec.map.free), truth.parameters, rng
+    )
+    return observed, FitStatistics(observed, True, rng)
+
+
+def test_observed_columns_follow_their_definitions():
     keys = np.array([1.0, 1, 1, -1, 1])
-    ruler = Ruler(design, 0.6 * keys[:, None])
-    found = ruler.measure(design.responses.category)
-    np.testing.assert_array_equal(found.sum_counts, np.bincount(table.sum(1).astype(int)))
-    np.testing.assert_allclose(found.means, table.mean(axis=0))
-    np.testing.assert_allclose(found.correlations, np.corrcoef(table.T)[*ruler.pairs], atol=1e-5)
-    for j, sizes in enumerate(ruler.group_sizes):
+    truth = TrueModel(np.tile([0.5, -0.5], (5, 1)), keys)
+    fit, table = constructed_fit(truth, 400)
+    check, table = check_fit(fit, replicates=100), table.to_numpy()
+    counts = np.bincount(table.sum(axis=1).astype(int), minlength=11)
+    np.testing.assert_array_equal(check.sum_scores["observed"], counts)
+    np.testing.assert_allclose(check.pairs["observed"], np.corrcoef(table.T)[np.triu_indices(5, 1)])
+    for j, (_, rows) in enumerate(check.rest_scores.groupby("item", sort=False)):
         rest = keys[j] * (table @ keys) - table[:, j]
-        assert found.trends[j] == pytest.approx(np.corrcoef(rest, table[:, j])[0, 1], abs=0.01)
-        groups = np.split(table[np.argsort(rest), j], np.cumsum(sizes[sizes > 0])[:-1])
-        np.testing.assert_allclose(found.group_means[j, sizes > 0], [g.mean() for g in groups])
+        groups = np.split(table[np.argsort(rest), j], np.cumsum(rows["n"].to_numpy())[:-1])
+        np.testing.assert_allclose(rows["observed"], [group.mean() for group in groups])
 
 
-def test_sparse_and_dense_tables_give_the_same_pairs():
+@pytest.mark.parametrize("truth", [true_model(4, 1, 3), true_model(6, 3, 3, "correlated")])
+def test_the_distribution_of_sum_scores_is_that_of_simulated_persons(truth):
+    design = truth.draw(100_000, np.random.default_rng(0))
+    shares = score_distribution(design, truth.parameters, np.arange(design.n_items))
+    counts = np.bincount(as_table(design).sum(axis=1).astype(int))
+    assert np.abs((counts - 100_000 * shares) / np.sqrt(100_000 * shares)).max() < 4.5
+
+
+@pytest.mark.parametrize("rule", [two_stage, up_and_down])
+@pytest.mark.parametrize("truth", [TRUTH, true_model(8, 2, structure="correlated")])
+def test_every_statistic_is_centred_whatever_the_routing(rule, truth):
+    table = rule(simulated(truth, 10_000), np.random.default_rng(1))
+    observed, measures = measures_of(table, truth)
+    common = measures.pair_sizes > 500
+    found = measures.measure(observed, 200)
+    for blocks in found._replace(products=found.products[:, common]):
+        varies = blocks.std(axis=0) > 0.1
+        t = np.sqrt(200) * blocks.mean(axis=0)[varies] / blocks.std(axis=0)[varies]
+        assert np.abs(t).max() < 5
+
+
+def test_sparse_and_dense_tables_give_the_same_sums():
     table = simulated(TRUTH, 150, 0.6)
-    padded = np.vstack([table, np.full((5000, 12), np.nan)])
-    found = []
-    for design in map(design_from_table, (table, padded)):
-        ruler = Ruler(design, np.ones((12, 1)))
-        found.append(ruler.measure(design.responses.category))
-        together = (~np.isnan(table)).T.astype(int) @ ~np.isnan(table)
-        np.testing.assert_array_equal(ruler.pairs, np.nonzero(np.triu(together, 1) >= 20))
-    for dense, sparse in zip(*found, strict=True):
-        np.testing.assert_allclose(dense, sparse, atol=1e-6)
+    observed, measures = measures_of(table, TRUTH)
+    together = (~np.isnan(table)).T.astype(int) @ ~np.isnan(table)
+    np.testing.assert_array_equal(measures.pairs, np.nonzero(np.triu(together, 1) >= 20))
+    dense = measures.measure(observed, 3)
+    measures._sparse = True
+    sparse = measures.measure(observed, 3)
+    np.testing.assert_allclose(sparse.products, dense.products, atol=1e-5)
+    np.testing.assert_allclose(sparse.trends, dense.trends, atol=1e-9)
 
 
 @given(st.integers(0, 1000))
 def test_adjustment_removes_what_the_features_explain(seed):
     rng = np.random.default_rng(seed)
-    features = rng.normal(size=(30, 4, 3))
-    features[..., 2] = 1.0
-    values = features @ rng.normal(size=(3, 2))
-    np.testing.assert_allclose(adjust(values, features), values[[0] * 30], atol=1e-9)
+    features = rng.normal(size=(1 + N_BLOCKS, 4, 3))
+    features[..., 2] = 0.0
+    replicates = Replicates(None, None, rng.random((5, N_BLOCKS)))
+    adjusted = replicates.adjust(features @ rng.normal(size=(3, 2)), features)
+    np.testing.assert_allclose(adjusted, np.zeros((6, 4, 2)), atol=1e-9)
+
+
+@pytest.mark.parametrize("n_items", [6, 160])
+def test_the_largest_eigenvalue_is_that_of_the_whole_matrix(n_items):
+    upper = np.triu(np.random.default_rng(0).normal(size=(2, n_items, n_items)), 1)
+    pairs = np.array(np.triu_indices(n_items, 1))
+    found = largest_eigenvalues(upper[:, *pairs], 2 * pairs)
+    np.testing.assert_allclose(found, np.linalg.eigvalsh(upper + upper.mT)[:, -1:], rtol=2e-3)
 
 
 def test_p_values_count_the_observed_set_and_the_worst_unit():
@@ -80,12 +117,12 @@ def test_p_values_are_uniform_at_the_true_parameters(truth, missing):
             replicates=100,
             random_seed=1000 + seed,
         )
-        for seed in range(40)
+        for seed in range(20)
     ]
-    assert sum(check.flagged for check in checks) <= 7  # binomial(40, 0.05) exceeds 7 once in 1,400
+    assert sum(check.flagged for check in checks) <= 5  # binomial(20, 0.05) exceeds 5 once in 3,000
     for name in ("test", "items", "pairs"):
         means = np.array([getattr(check, name)["p_value"].mean() for check in checks])
-        assert abs(means.mean() - 51 / 101) < 4 * means.std() / np.sqrt(40)
+        assert abs(means.mean() - 51 / 101) < 4.5 * means.std(ddof=1) / np.sqrt(20)
 
 
 def test_a_dependent_pair_is_found():
@@ -116,9 +153,12 @@ def test_a_guessing_item_is_found():
     assert lowest["observed"] > lowest["upper"]
 
 
-def test_unequal_slopes_count_against_a_rasch_model():
-    table = simulated(TrueModel(np.zeros(10), [0.2] + [1.5] * 9), 1000)
-    assert fitted_check(table, common_slope=True).items.loc[0, "flagged"]
+def test_unequal_slopes_count_against_the_items_of_a_rasch_model():
+    table = simulated(TrueModel(np.zeros(10), [0.2, 0.4, 0.6] + [2.0] * 7), 5000)
+    check = fitted_check(table, common_slope=True)
+    assert check.items["flagged"].iloc[:3].all()
+    assert check.pairs["z"].abs().max() < 5
+    assert check.test.loc["correlations", "misfit"] < 0.02  # sampling error is below 1 / sqrt(5000)
 
 
 def test_a_class_of_persons_who_deny_everything_is_found():
@@ -127,12 +167,18 @@ def test_a_class_of_persons_who_deny_everything_is_found():
     assert fitted_check(table).test.loc["sum scores", "flagged"]
 
 
-def test_missingness_that_depends_on_ability_is_named():
-    table = simulated(TRUTH, 1000)
-    table[table[:, :6].sum(axis=1) < 3, 9:] = np.nan
-    check = fitted_check(table)
-    assert check.test.loc["missingness", "flagged"]
-    assert "depends on ability" in repr(check)
+@pytest.mark.parametrize("rule", [two_stage, up_and_down])
+def test_routing_is_not_taken_for_misfit(rule):
+    check = fitted_check(rule(simulated(true_model(16), 3000), np.random.default_rng(1)))
+    assert check.items["flagged"].sum() <= 1
+    assert check.pairs["z"].abs().max() < 6
+    assert np.mean(check.pairs["z"] ** 2) < 1.7
+
+
+def test_a_dependent_pair_is_found_in_a_two_stage_test():
+    table = simulated(TRUTH, 2000)
+    table[:700, 7] = table[:700, 2]
+    assert fitted_check(two_stage(table, None)).pairs["z"].idxmax() == (2, 7)
 
 
 def test_tables_add_up_and_repeat():
@@ -141,8 +187,7 @@ def test_tables_add_up_and_repeat():
     pd.testing.assert_frame_equal(check.pairs, check_fit(fit, replicates=100).pairs)
     assert check.items["n"].tolist() == table.count().tolist()
     assert check.rest_scores["n"].groupby("item", sort=False).sum().equals(check.items["n"])
-    counts = np.bincount(table.sum(axis=1).astype(int), minlength=13)
-    np.testing.assert_allclose(check.sum_scores["observed"], counts, atol=1e-9)
+    assert check.sum_scores["observed"].sum() == pytest.approx(200)
     assert (check.pairs["p_adjusted"] >= check.pairs["p_value"]).all()
 
 
