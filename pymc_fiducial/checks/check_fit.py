@@ -112,16 +112,28 @@ def run_checks(
         adjusted = np.minimum(in_family / (1 - 3 * share if name == "correlations" else share), 1.0)
         return {"p_value": alone, "p_adjusted": adjusted, "flagged": adjusted <= 1 - prob}
 
-    def predicted(values: Floats, gaps: Floats, *limits: float) -> dict[str, Floats]:
+    def predicted(values: Floats, gaps: Floats) -> dict[str, Floats]:
         expected = values - gaps[0]
         lower, upper = expected + np.quantile(gaps[1:], interval_levels(prob), axis=0)
-        bounded = {"expected": expected, "lower": lower, "upper": upper}
-        return {"observed": values} | {name: x.clip(*limits) for name, x in bounded.items()}
+        return {"observed": values, "expected": expected, "lower": lower, "upper": upper}
+
+    def counted(counts: Floats, gaps: Floats, most: Floats | int) -> pd.DataFrame:
+        table = pd.DataFrame({k: x.clip(0, most) for k, x in predicted(counts, gaps).items()})
+        # No count lies between an end of its range and a limit that rounds to that end.
+        lower, upper = table["lower"], table["upper"]
+        return table.assign(
+            lower=lower.mask(lower < 0.5, 0.0), upper=upper.mask(upper > most - 0.5, most)
+        )
 
     names = pd.Index(design.spec.labels.items, name="item")
     item, group = np.nonzero(measures.group_sizes)
     sizes, top = measures.group_sizes[item, group], len(design.spec.labels.categories) - 1
-    means, gaps = measures.group_sums[item, group] / sizes, items.residuals[:, item, group] / sizes
+    gaps = items.residuals[:, item, group]
+    rest_scores = counted(measures.group_sums[item, group], gaps, top * sizes).div(sizes, axis=0)
+    rest_scores.index = pd.MultiIndex.from_arrays([names[item], group + 1], names=["item", "group"])
+    # Imputed persons are shared among groups; the rounded sizes still add up.
+    rest_scores.insert(0, "n", np.diff(np.rint(np.cumsum(sizes)), prepend=0).astype(int))
+    sum_scores = counted(measures.score_counts, sums.residuals, design.n_persons)
     answers = design.responses.counts.sum(axis=1)
     return FitCheck(
         test=pd.concat(
@@ -129,28 +141,21 @@ def run_checks(
             for name, (size, discrepancies) in overall.items()
         ),
         items=pd.DataFrame(
-            {"n": answers, "misfit": np.sqrt(np.bincount(item, sizes * gaps[0] ** 2) / answers)}
+            {"n": answers, "misfit": np.sqrt(np.bincount(item, gaps[0] ** 2 / sizes) / answers)}
             | verdicts("items", items.discrepancies),
             index=names,
         ),
         pairs=pd.DataFrame(
             {"n": measures.pair_sizes}
-            | predicted(correlations, residuals, -np.inf, np.inf)
+            | predicted(correlations, residuals)
             | {"residual": residuals[0].astype(float), "z": z[0].astype(float)}
             | verdicts("pairs", np.abs(z)),
             index=pd.MultiIndex.from_arrays(
                 [names[j] for j in measures.pairs], names=["item", "other"]
             ),
         ),
-        sum_scores=pd.DataFrame(
-            predicted(measures.score_counts, sums.residuals, 0, design.n_persons)
-        ).rename_axis("score"),
-        rest_scores=pd.DataFrame(
-            # Imputed persons are shared among groups; the rounded sizes still add up.
-            {"n": np.diff(np.rint(np.cumsum(sizes)), prepend=0).astype(int)}
-            | predicted(means, gaps, 0, top),
-            index=pd.MultiIndex.from_arrays([names[item], group + 1], names=["item", "group"]),
-        ),
+        sum_scores=sum_scores.rename_axis("score"),
+        rest_scores=rest_scores,
         kind=fit.kind,
         replicates=replicates,
         prob=prob,

@@ -63,8 +63,9 @@ class FitStatistics:
         self._scored = np.argsort(-respondents, kind="stable")[: _SCORED_AN_ANSWER * longest]
         self.width = max(len(self._scored), int(longest))
         self.pairs, self.pair_sizes = np.zeros((2, 0), np.intp), np.zeros(0, int)
+        given = self._table(responses, np.ones((1, len(responses))))
+        self._repeated = given.max() > 1
         if pairs:
-            given = self._table(responses, np.ones((1, len(responses))))
             together = sparse.coo_array(given.T @ given)
             together.sum_duplicates()
             enough = (together.row < together.col) & (together.data >= FEWEST_IN_PAIR)
@@ -148,7 +149,9 @@ class FitStatistics:
         columns = column[responses.item]
         # A last column of zeros stands for the items that are not scored.
         table = np.full((1, n_persons, len(self._scored) + 1), -1)
-        table[0, responses.person, columns] = responses.category
+        # Of the trials in a binomial count, one at random stands for the item.
+        order = self._rng.permutation(len(columns)) if self._repeated else slice(None)
+        table[0, responses.person[order], columns[order]] = responses.category[order]
         table[..., -1] = 0
         if (table < 0).any():
             table = table.repeat(N_SETS, axis=0)

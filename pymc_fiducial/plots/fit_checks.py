@@ -99,10 +99,11 @@ def _plot_pairs(check: FitCheck, names: pd.Index, pc_kwargs: dict[str, Any]) -> 
     data = xr.Dataset({"z": (("item", "other"), z)}, {"item": names.values, "other": names.values})
     labels = [literal(name, 28) for name in names]
     side = max(3.0, 0.13 * len(names)) + 0.06 * max(map(len, labels))
-    collection, (axes,) = wrap_panels(data, None, pc_kwargs, figsize=(side + 1.5, side + 0.7))
+    collection, (axes,) = wrap_panels(data, None, pc_kwargs, figsize=(side + 1.2, side + 0.7))
 
     limit = max(4.0, min(8.0, pairs["z"].abs().max()))
     image = axes.imshow(z, cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
+    axes.set_aspect("auto")  # Square cells would push the colour bar's label off the figure.
     flagged = pairs["flagged"].to_numpy()
     axes.plot(
         columns[flagged],

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,8 @@ from pymc_fiducial.checks.predictive import N_BLOCKS, Replicates, largest_eigenv
 from pymc_fiducial.checks.statistics import FitStatistics, score_distribution
 from pymc_fiducial.marginal.imputation import Imputed
 from pymc_fiducial.model.design import design_from_table
+from pymc_fiducial.model.simulate import simulate_responses
+from pymc_fiducial.plots.fit_checks import plot_fit
 from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.studies.truth import TrueModel
 
@@ -69,6 +73,19 @@ def test_every_statistic_is_centred_whatever_the_routing(rule, truth):
         varies = blocks.std(axis=0) > 0.1
         t = np.sqrt(200) * blocks.mean(axis=0)[varies] / blocks.std(axis=0)[varies]
         assert np.abs(t).max() < 5
+
+
+def test_binomial_counts_whose_trials_come_sorted_are_centred_too():
+    rng = np.random.default_rng(0)
+    single = TRUTH.draw(2000, rng)
+    cells = {
+        name: getattr(single.responses, name).repeat(3) for name in ("person", "item", "category")
+    }
+    design = replace(single, responses=replace(single.responses, **cells))
+    trials = simulate_responses(design, TRUTH.parameters, rng).reshape(-1, 3)
+    observed = Imputed.draw(design.with_categories(np.sort(trials).ravel()), TRUTH.parameters, rng)
+    excess = FitStatistics(observed, False, rng).measure(observed).scores
+    assert np.abs(np.cumsum(excess)).max() < 2.2 * np.sqrt(2000)  # Kolmogorov's, once in 8,000
 
 
 def test_sparse_and_dense_tables_give_the_same_sums():
@@ -209,3 +226,12 @@ def test_too_few_replicates_or_too_many_pairs_are_refused(monkeypatch):
     with pytest.raises(ValueError, match="pairs=False"):
         check_fit(fit)
     assert check_fit(fit, pairs=False, replicates=100).test.index.tolist() == ["sum scores"]
+
+
+def test_the_figure_of_pairs_holds_all_its_labels():
+    fit, _ = constructed_fit(true_model(24, names=[f"S1WantSc{j}" for j in range(24)]), 100)
+    check = check_fit(fit, replicates=100)
+    check.pairs["z"] *= 2.5
+    figure = plot_fit(check, "pairs").viz["figure"].item()
+    figure.draw_without_rendering()
+    assert all(figure.bbox_inches.contains(*x) for x in figure.get_tightbbox().corners())
