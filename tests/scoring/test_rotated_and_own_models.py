@@ -30,7 +30,7 @@ def test_an_oblique_rotation_changes_no_predicted_logit():
     ]
     np.testing.assert_allclose(*logits, atol=0.02)
     assert np.bincount(curves(rotated)["factor"].to_index().factorize()[0]).tolist() == [3] * 5
-    assert not check_fit(rotated, replicates=100).flagged
+    assert np.mean(check_fit(rotated, replicates=100).pairs["z"] ** 2) < 1.8
 
 
 def test_a_users_model_gives_what_the_builders_does():
