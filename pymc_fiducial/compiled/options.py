@@ -7,6 +7,7 @@ import numba
 from numba.core import cgutils, lowering, types
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
+from numba.core.imputils import impl_ret_borrowed
 from numba.core.typed_passes import NativeLowering
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
@@ -40,6 +41,16 @@ def compact[F: Callable[..., Any]](function: F) -> F:
 def inline[F: Callable[..., Any]](function: F) -> F:
     """Compile a small `kernel` into its callers."""
     return _compile(function, forceinline=True, pipeline_class=_KernelCompiler)
+
+
+def entry(function: Any) -> Any:
+    """Let `compile_kernel` run a kernel, which then gets its named tuples `by_reference`."""
+
+    def call(*tuples: Any) -> None:
+        function(*by_reference(tuples))
+
+    call.__name__, call.__module__ = function.__name__, function.__module__
+    return compact(call)
 
 
 class _KernelLower(lowering.Lower):
@@ -127,18 +138,22 @@ class _ReferenceAttributes(AttributeTemplate):
 @lower_getattr_generic(_Reference)
 def _load_field(context: Any, builder: Any, reference: _Reference, pointer: Any, name: str) -> Any:
     index = reference.target.fields.index(name)
-    return builder.load(cgutils.gep_inbounds(builder, pointer, 0, index))
+    field = builder.load(cgutils.gep_inbounds(builder, pointer, 0, index))
+    return impl_ret_borrowed(context, builder, reference.target[index], field)
 
 
 @intrinsic
-def by_reference(typing_context: Any, group: Any) -> Any:
-    """Point to a named tuple for as long as the calling function runs.
+def by_reference(typing_context: Any, tuples: Any) -> Any:
+    """Point to each of some named tuples, for as long as the calling function runs.
 
     Numba copies seven or more words for each array of a tuple at every call; a reference is one
     word. That shortens both the calls and their compilation.
     """
-    return _Reference(group)(
-        group
-    ), lambda context, builder, signature, arguments: cgutils.alloca_once_value(
-        builder, arguments[0]
-    )
+    result = types.Tuple([_Reference(arrays) for arrays in tuples])
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, arguments[0])
+        pointers = [cgutils.alloca_once_value(builder, value) for value in values]
+        return context.make_tuple(builder, result, pointers)
+
+    return result(tuples), generate

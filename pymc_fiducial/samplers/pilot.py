@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_fiducial.array_types import Floats
-from pymc_fiducial.samplers.explicit.sampler import VertexSampler
+from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
 from pymc_fiducial.samplers.integrated.choice import SLOW_INTEGRATED, least_integrated_lag
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.plan import Plan, Sampler
@@ -53,7 +53,7 @@ class Pilot(Run):
             cautious = sampler.short_test and cost < _CHEAP_SWEEP
             near_normal = lag <= 1.3 and least_integrated_lag(self.plan.design) <= 1
             return 1 if near_normal and not cautious else sweeps_per_draw(lag, cost, cautious)
-        jointly = isinstance(sampler, VertexSampler) and sampler.moves_jointly
+        jointly = isinstance(sampler, ExplicitSampler) and sampler.moves_jointly
         cautious = jointly and lag > 2 and 130 < lag * cost < 5000
         if cautious and lag > 3:
             lag = max(lag, math.sqrt(lag * _TAIL_LAG))
@@ -74,7 +74,7 @@ class Pilot(Run):
         """Pilot a sampler with explicit abilities, and add the joint move where that pays."""
         sampler, series = self.sampler, self.series(self._length(_EXPLICIT), 1)
         wait = lag_of_decay(series) * sampler.cost
-        if isinstance(sampler, VertexSampler) and _LEAST_JOINT_LAG * sampler.joint_cost() < wait:
+        if isinstance(sampler, ExplicitSampler) and _LEAST_JOINT_LAG * sampler.joint_cost() < wait:
             sampler.add_joint_move(series)
             lag = self._lag(self.series(self._length(_EXPLICIT), 1), most_sweeps(sampler.cost))
             if lag * sampler.cost <= 1.5 * wait:  # the first, short pilot flatters

@@ -9,7 +9,7 @@ from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import check_design
 from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
-from pymc_fiducial.samplers.explicit.sampler import SUPPORTS, Batch, VertexSampler
+from pymc_fiducial.samplers.explicit.sampler import SUPPORTS, Batch, ExplicitSampler
 from pymc_fiducial.samplers.integrated.choice import patterns_if_worthwhile
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.polytope.sampler import PolytopeSampler
@@ -63,4 +63,4 @@ class Plan:
             return PolytopeSampler(self.design, start, rng, self.max_slope)
         if integrate and self._patterns is not None:
             return IntegratedSampler(self._numbering, self._layout, self._patterns, start, rng)
-        return VertexSampler(self._numbering, self._layout, self.reference, start, rng)
+        return ExplicitSampler(self._numbering, self._layout, self.reference, start, rng)

@@ -8,8 +8,8 @@ from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.samplers.explicit import packs
 from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
-from pymc_fiducial.samplers.explicit.sampler import VertexSampler
-from pymc_fiducial.samplers.integrated.grid_setup import PatternBlocks
+from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
+from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.start import dispersed_start
 
@@ -26,7 +26,7 @@ def random_design(seed, n_persons, n_items, n_categories, n_factors=1, missing=0
 
 
 def tuned_sampler(design, kind="dense", seed=0):
-    """`kind` is "dense", "sparse", "joint", "integrated", or that with holders "carried" along."""
+    """`kind` is "dense", "sparse", "joint", "integrated", or that with basis persons "carried" along."""
     rng, numbering = np.random.default_rng(seed), Numbering(design)
     with mock.patch.object(packs, "_COST_OF_LISTING", 0 if kind == "sparse" else np.inf):
         layout = lay_out(numbering, 20.0)
@@ -34,11 +34,11 @@ def tuned_sampler(design, kind="dense", seed=0):
     reference = reference_loadings(design)
     start = dispersed_start(design, reference, 20.0, rng)
     if kind in ("integrated", "carried"):
-        patterns = PatternBlocks(design, layout, reference)
+        patterns = PatternTiles(design, layout, reference)
         sampler = IntegratedSampler(numbering, layout, patterns, start, rng)
         sampler.short_test = kind == "integrated"
     else:
-        sampler = VertexSampler(numbering, layout, reference, start, rng)
+        sampler = ExplicitSampler(numbering, layout, reference, start, rng)
     sampler.tune(10)
     sampler.tune(100)
     if kind == "joint":

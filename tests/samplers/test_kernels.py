@@ -117,7 +117,7 @@ def test_the_grid_gives_the_marginal_likelihood_of_items_however_steep(seed, n, 
     chosen = np.zeros((design.n_persons, m, 2))
     chosen[design.responses.person, design.responses.item, design.responses.category] = 1
     plain = np.exp(np.tensordot(chosen, table, ((1, 2), (1, 2)))) @ stats.norm.pdf(nodes) * 0.01
-    free = sampler.holders.held == 0
+    free = sampler.basis.held == 0
     constant = (
         np.log(2) * len(design.responses.item[free[design.responses.person]])
         + free.sum() * np.log(2 * np.pi) / 2
@@ -144,9 +144,9 @@ def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, k, common, k
 @given(*sizes)
 def test_sums_kept_through_exchanges_are_those_of_a_fresh_start(seed, n, m, k):
     sampler = tuned_sampler(random_design(seed, n, m, k), "carried")
-    sampler.flight.steps[0] = 0
+    sampler.hmc.steps[0] = 0
     sampler.draw(1, 20, False)
-    sampler.probe(sampler.flight.point[None, : sampler.numbering.n_free].copy())
+    sampler.probe(sampler.hmc.point[None, : sampler.numbering.n_free].copy())
     np.testing.assert_allclose(*sampler.grid.sums, atol=1e-3 + 1e-5 * n)
 
 
@@ -170,7 +170,7 @@ def test_abilities_drawn_from_the_grid_follow_quadrature(slopes):
     for pattern, responses in enumerate(table[:4, :, None]):
         density = np.nanprod(special.expit((2 * responses - 1) * logits), axis=0)
         density *= stats.norm.pdf(nodes)
-        free = (np.arange(32) % 4 == pattern) & (sampler.holders.held == 0)
+        free = (np.arange(32) % 4 == pattern) & (sampler.basis.held == 0)
         levels = np.interp(
             abilities[:, free].ravel(), nodes + 5e-4, density.cumsum() / density.sum()
         )

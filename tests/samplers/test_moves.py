@@ -49,13 +49,13 @@ def settled_states(name):
 def statistics(states, n_persons):
     """Bounded functions of the state that do not depend on orientation."""
     abilities = states["features"][:, 1:, :n_persons]
-    holders = np.take_along_axis(abilities, states["slot_person"][:, None], axis=2)
+    in_basis = np.take_along_axis(abilities, states["slot_person"][:, None], axis=2)
     parts = [
         np.abs(states["values"]),
         abilities**2,
         abilities.mean(axis=2) ** 2,
         abilities[..., 1:] * abilities[..., :-1],
-        np.abs(np.diff(holders, axis=2)),
+        np.abs(np.diff(in_basis, axis=2)),
         states["slot_sign"],
         states["slot_person"] / n_persons,
         states["correlation"] ** 2,

@@ -55,7 +55,7 @@ def update_abilities(layout: Layout, state: State, tuning: Tuning, work: Work) -
         accepted += where_positive(margin, 1.0, 0.0)
         for d in range(1, len(features)):
             features[d, tile] = where_positive(margin, proposals[d, tile], features[d, tile])
-    tally(work, ABILITY_RATE, total(accepted), len(layout.positions))
+    tally(state, ABILITY_RATE, total(accepted), len(layout.positions))
 
 
 @inline
@@ -68,7 +68,7 @@ def _tabulate(layout: Layout, state: State, work: Work) -> None:
             work.table[column, feature] = value
             if dense:
                 as_lanes(work.coefficients)[feature, column] = broadcast(value)
-    invert(state.correlation, work.hessian, work.precision)
+    invert(state.correlation, work.gram, work.precision)
 
 
 @inline
@@ -181,9 +181,10 @@ def _log_density(layout: Layout, work: Work, features: Lanes, tile: int, curvatu
             multipliers[t] = features[feature, tile]
         work.rows[n_free], multipliers[n_free] = 0, broadcast(1.0)
         cells = signs[first:end]
-        result += add_cells(work, cells, coefficients, first, n_free + 1, n_free, 0)
+        opposite = as_lanes(work.opposite)[: len(cells)]
+        result += add_cells(work, cells, coefficients, first, n_free + 1, n_free, opposite)
         if curvature:
-            add_curvature(work, len(cells), coefficients, first, n_free, 0)
+            add_curvature(work, opposite, coefficients, first, n_free)
 
     for d in range(n_factors):
         turned = broadcast(0.0)
@@ -213,10 +214,10 @@ def _settle_basis_persons(layout: Layout, state: State, work: Work) -> None:
             column, sign = state.slot_column[slot], state.slot_sign[slot]
             ratio *= cell_weight(layout, state, column, sign, new, person)
             ratio /= cell_weight(layout, state, column, sign, old, person)
-            ratio *= abs(determinant_ratio(layout, state, work, slot, column, new, person))
+            ratio *= abs(determinant_ratio(layout, state, slot, column, new, person))
             slot = work.next_slot[slot]
         work.margins[person] += math.log(ratio)
         slot = head if work.margins[person] > 0 else -1
         while slot >= 0:
-            replace_row(layout, state, work, slot, state.slot_column[slot], new, person)
+            replace_row(layout, state, slot, state.slot_column[slot], new, person)
             slot = work.next_slot[slot]

@@ -7,9 +7,8 @@ response is a 1 in the column below its category and a 0 in the column above, si
 
 A column's logit is a sum of **terms**, each a **value** times a **feature**. Feature 0 is the
 constant; the abilities, or a regression's predictors and offset, follow. Free values come first,
-in **blocks**, one for each item, and then any common slope. A basis has one cell for each free
-value, so its **slots** are numbered as the values are. A **group** is the values that one move
-updates: a block, or a common slope.
+in **blocks** that one move updates: each item's own, and then any common slope. A basis has one
+cell for each free value, so its **slots** are numbered as the values are.
 
 Cells lie in **packs** of sixteen, twice over: column by column for the item moves, and by
 **tiles** of sixteen persons for the ability move. A sign of +1 or -1 is a response and 0 is
@@ -30,11 +29,11 @@ class Layout(NamedTuple):
     term_feature: ndarray  # (term,); an intercept is its column's first term
     term_value: ndarray  # (term,)
     column_item: ndarray  # (column,)
-    column_block: ndarray  # (column, 2): the range of its block's values
-    shared_slot: ndarray  # (1,): that of a common slope, which is in no block; -1 if none
+    column_block: ndarray  # (column, 2): the range of its item's own values
+    shared_slot: ndarray  # (1,): that of a common slope; -1 if none
     between: ndarray  # (column,): responses in the category between it and the next column
-    group_columns: ndarray  # (group, 2)
-    group_values: ndarray  # (group, 2)
+    block_columns: ndarray  # (block, 2)
+    block_values: ndarray  # (block, 2)
 
     column_start: ndarray  # (column + 1,), in packs
     column_signs: ndarray  # lanes (pack,)
@@ -66,7 +65,9 @@ class State(NamedTuple):
     slot_column: ndarray  # (slot,)
     slot_person: ndarray  # (slot,)
     slot_sign: ndarray  # (slot,)
+    duals: ndarray  # (slot, block size): the inverse of each basis matrix, transposed
     random: ndarray  # (1,)
+    tallies: ndarray  # (rate, 3): proposals accepted and made, and the latest rate
 
 
 class Tuning(NamedTuple):
@@ -78,13 +79,13 @@ class Tuning(NamedTuple):
     curvature: ndarray  # lanes (tile, factor, factor): of each person's log density, on average
     curvature_root: ndarray  # its Cholesky factor
     learning_rate: ndarray  # (1,): the weight of this sweep in `curvature`; 0 after warm-up
-    item_share: ndarray  # (1,): the chance that a group's values get their own moves in a sweep
-    persistence: ndarray  # (group,): of the Newton proposal; below 0 it overshoots
-    exchanges: ndarray  # (group,): the chance of a basis move in a sweep
-    slices: ndarray  # (group,): mean number of slice moves in a sweep
+    item_share: ndarray  # (1,): the chance that a block's values get their own moves in a sweep
+    persistence: ndarray  # (block,): of the Newton proposal; below 0 it overshoots
+    exchanges: ndarray  # (block,): the chance of a basis move in a sweep
+    slices: ndarray  # (block,): mean number of slice moves in a sweep
     tilts: ndarray  # (factor,): how many in a sweep; none for uncorrelated factors
     tilt_steps: ndarray  # (factor,)
-    accepted: ndarray  # (group,): Newton proposals accepted so far
+    accepted: ndarray  # (block,): Newton proposals accepted so far
 
 
 ABILITIES, BASES, ITEMS, SLICES, FRAME, JOINT, TILTS = 1, 2, 4, 8, 16, 32, 64
@@ -94,18 +95,17 @@ GREEDY = 128
 
 
 class Work(NamedTuple):
-    """Scratch space. Only the tallies outlive a sweep."""
+    """Scratch space, in which no move leaves anything for another."""
 
-    rows: ndarray  # (feature,)
+    rows: ndarray  # (feature,); this and the next five are for `add_cells`
     targets: ndarray  # (feature,)
     multipliers: ndarray  # lanes (feature,)
-    gathered: ndarray  # lanes (feature, pack)
-    weights: ndarray  # lanes (pack,)
-    opposite: ndarray  # lanes (pack,)
-    lane_gradient: ndarray  # lanes (feature,)
-    lane_hessian: ndarray  # lanes (feature, feature)
+    logits: ndarray  # lanes (pack,)
+    lane_gradient: ndarray  # lanes (size,), for the largest block or the frame
+    lane_hessian: ndarray  # lanes (size, size)
+    opposite: ndarray  # lanes (pack,): the probabilities of the responses not given
 
-    table: ndarray  # (column, feature): the values by feature
+    table: ndarray  # (column, feature): the values by feature, for the ability move
     coefficients: ndarray  # lanes (feature, pack)
     noise: ndarray  # lanes (2 * factor + 2,)
     lane_step: ndarray  # lanes (factor,)
@@ -114,28 +114,30 @@ class Work(NamedTuple):
     precision: ndarray  # (factor, factor)
     axes: ndarray  # (factor, factor)
     turned: ndarray  # lanes (factor,)
+    first_slot: ndarray  # (person,); -1 between uses
+    next_slot: ndarray  # (slot,)
 
-    gradient: ndarray  # (size,), for the largest group or the frame
+    gathered: ndarray  # lanes (feature, pack), for the item moves
+    cumulative: ndarray  # lanes (pack,)
+    gradient: ndarray  # (size,)
     hessian: ndarray  # (size, size)
     step: ndarray  # (size,)
     saved: ndarray  # (value,)
     trial: ndarray  # (value,)
-    matrices: ndarray  # (2, factor, factor)
 
-    duals: ndarray  # (slot, block size): the inverse of each basis matrix, transposed
-    first_slot: ndarray  # (person,); -1 between uses
-    next_slot: ndarray  # (slot,)
-    tallies: ndarray  # (rate, 3): proposals accepted and made, and the latest rate
+    mix: ndarray  # (feature,), for the frame and the tilts
+    gram: ndarray  # (feature, feature)
+    matrices: ndarray  # (2, factor, factor)
 
 
 ABILITY_RATE, BASIS_RATE, ITEM_RATE = range(3)
 
 
 @inline
-def tally(work: Work, rate: int, accepted: float, made: float) -> None:
+def tally(state: State, rate: int, accepted: float, made: float) -> None:
     """Count proposals toward an acceptance rate."""
-    work.tallies[rate, 0] += accepted
-    work.tallies[rate, 1] += made
+    state.tallies[rate, 0] += accepted
+    state.tallies[rate, 1] += made
 
 
 class Draws(NamedTuple):

@@ -8,10 +8,10 @@ import math
 
 from numpy import ndarray
 
-from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total, where_positive
+from pymc_fiducial.compiled.lanes import WIDTH, Lanes, as_lanes, broadcast, total, where_positive
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import uniform
-from pymc_fiducial.samplers.explicit.arrays import BASIS_RATE, Layout, State, Work, tally
+from pymc_fiducial.samplers.explicit.arrays import BASIS_RATE, Layout, State, tally
 from pymc_fiducial.samplers.explicit.determinants import (
     determinant_ratio,
     replace_row,
@@ -63,12 +63,11 @@ def cell_weight(
 
 @compact
 def offer_slot(
-    layout: Layout, state: State, work: Work, slot: int, column: int, sign: int, person: int,
-    odds: float,
-) -> bool:  # fmt: skip
+    layout: Layout, state: State, slot: int, column: int, sign: int, person: int, odds: float
+) -> bool:
     """Give a cell the slot with probability `odds` times the ratio of determinants."""
-    ratio = odds * abs(determinant_ratio(layout, state, work, slot, column, state.features, person))
-    tally(work, BASIS_RATE, 0, 1)
+    ratio = odds * abs(determinant_ratio(layout, state, slot, column, state.features, person))
+    tally(state, BASIS_RATE, 0, 1)
     if not uniform(state.random) < ratio:
         return False
     for count in slots_of(layout, column, column + 1):
@@ -76,15 +75,15 @@ def offer_slot(
         same_item = layout.column_item[state.slot_column[other]] == layout.column_item[column]
         if other != slot and same_item and state.slot_person[other] == person:
             return False
-    replace_row(layout, state, work, slot, column, state.features, person)
+    replace_row(layout, state, slot, column, state.features, person)
     state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot] = column, sign, person
-    tally(work, BASIS_RATE, 1, 0)
+    tally(state, BASIS_RATE, 1, 0)
     return True
 
 
 @inline
 def is_on_offer(layout: Layout, state: State, slot: int, first: int, end: int) -> bool:
-    """Say whether a group offers a slot: an item those in its columns, a common slope its own."""
+    """Say whether a block offers a slot: an item those in its columns, a common slope its own."""
     one_item = layout.column_item[first] == layout.column_item[end - 1]
     return bool(
         first <= state.slot_column[slot] < end and (one_item or slot == layout.shared_slot[0])
@@ -92,26 +91,26 @@ def is_on_offer(layout: Layout, state: State, slot: int, first: int, end: int) -
 
 
 @compact
-def update_basis(layout: Layout, state: State, work: Work, first: int, end: int) -> None:
+def update_basis(
+    layout: Layout, state: State, first: int, end: int, opposite: Lanes, cumulative: ndarray
+) -> None:
     """Offer each slot in columns `first` to `end` to a cell of theirs drawn by weight.
 
-    Reads the opposite probabilities that `add_cells` left.
+    `opposite` holds those cells' opposite probabilities, and `cumulative` is scratch space.
     """
-    signs, opposite = as_lanes(layout.column_signs), as_lanes(work.opposite)
-    running, cumulative = broadcast(0.0), as_lanes(work.weights)
-    base = layout.column_start[first]
+    signs, running, base = as_lanes(layout.column_signs), broadcast(0.0), layout.column_start[first]
     for column in range(first, end):
         above, below = narrowness(layout, state, column), narrowness(layout, state, column - 1)
         for pack in range(layout.column_start[column], layout.column_start[column + 1]):
             extra = abs(signs[pack]) * where_positive(signs[pack], above, below)
             running += opposite[pack - base] + extra
-            cumulative[pack - base] = running
+            as_lanes(cumulative)[pack - base] = running
 
     n_packs, whole = layout.column_start[end] - base, total(running)
     for count in slots_of(layout, first, end):
         slot = slot_at(layout, end, count)
         if is_on_offer(layout, state, slot, first, end):
-            pack, lane = search(work.weights, n_packs, whole * uniform(state.random))
+            pack, lane = search(cumulative, n_packs, whole * uniform(state.random))
             pack += base
             column = first
             while layout.column_start[column + 1] <= pack:
@@ -123,7 +122,7 @@ def update_basis(layout: Layout, state: State, work: Work, first: int, end: int)
                 person = cell - layout.column_start[column] * WIDTH
             sign = int(layout.column_signs[cell])
             if sign != 0:
-                offer_slot(layout, state, work, slot, column, sign, person, 1.0)
+                offer_slot(layout, state, slot, column, sign, person, 1.0)
 
 
 @inline
@@ -143,16 +142,15 @@ def search(cumulative: ndarray, n_packs: int, target: float) -> tuple[int, int]:
 
 @compact
 def add_basis_terms(
-    layout: Layout, state: State, work: Work, group: int, derivatives: bool
+    layout: Layout, state: State, block: int, gradient: ndarray, hessian: ndarray
 ) -> float:
-    """Return the log of a group's basis weights and of its categories' widths.
+    """Return the log of a block's basis weights and of its categories' widths.
 
-    With `derivatives`, add theirs to ``work.gradient`` and ``work.hessian``.
+    Its derivatives are added to `gradient` and `hessian`, unless the first is empty.
     """
-    first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
-    low, high = layout.group_values[group, 0], layout.group_values[group, 1]
-    gradient, hessian, features = work.gradient, work.hessian, state.features
-    result = 0.0
+    first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
+    low, high = layout.block_values[block, 0], layout.block_values[block, 1]
+    features, derivatives, result = state.features, len(gradient) > 0, 0.0
     for column in range(first, end - 1):
         n_between = layout.between[column]
         if n_between:

@@ -10,18 +10,17 @@ _PACKS_PER_LOGARITHM = 96
 
 @compact
 def add_cells(
-    work: Work, signs: Lanes, x: Lanes, offset: int, n_terms: int, n_free: int, keep: int
+    work: Work, signs: Lanes, x: Lanes, offset: int, n_terms: int, n_free: int, opposite: Lanes
 ) -> Lanes:
     """Return each lane's log-likelihood, and add to its gradient.
 
     The logit of pack ``k`` is the sum over terms ``t`` of
     ``work.multipliers[t] * x[work.rows[t], offset + k]``. Derivatives in the first `n_free`
     multipliers are added to ``work.lane_gradient`` at ``work.targets``. The probabilities of the
-    opposite responses are left in ``work.opposite`` from pack `keep` on.
+    opposite responses go to `opposite`.
     """
-    multipliers, logits = as_lanes(work.multipliers), as_lanes(work.weights)
-    opposite, rows, last = as_lanes(work.opposite), work.rows, n_terms - 1
-    n = len(signs)
+    multipliers, logits = as_lanes(work.multipliers), as_lanes(work.logits)
+    rows, last, n = work.rows, n_terms - 1, len(signs)
 
     # The first two terms, which are often all, go straight to the link.
     for t in range(2, n_terms, 2):
@@ -43,7 +42,7 @@ def add_cells(
             result += min(signed, 0.0)
             product *= 1.0 + odds
             other = where_positive(-signed, 1.0, odds) / (1.0 + odds)
-            opposite[keep + k] = other
+            opposite[k] = other
             score_a += sign * other * x_a
             score_b += sign * other * x_b
         result -= log(product)
@@ -54,7 +53,7 @@ def add_cells(
             row_a, row_b = rows[t], rows[min(t + 1, last)]
             score_a = score_b = broadcast(0.0)
             for k in range(n):
-                residual = signs[k] * opposite[keep + k]
+                residual = signs[k] * opposite[k]
                 score_a += residual * x[row_a, offset + k]
                 score_b += residual * x[row_b, offset + k]
         gradient[work.targets[t]] += score_a
@@ -64,17 +63,16 @@ def add_cells(
 
 
 @compact
-def add_curvature(work: Work, n_packs: int, x: Lanes, offset: int, n_free: int, keep: int) -> None:
+def add_curvature(work: Work, opposite: Lanes, x: Lanes, offset: int, n_free: int) -> None:
     """After `add_cells`, add minus the second derivatives to ``work.lane_hessian``'s lower half."""
-    opposite, hessian = as_lanes(work.opposite), as_lanes(work.lane_hessian)
-    rows, targets = work.rows, work.targets
+    hessian, rows, targets = as_lanes(work.lane_hessian), work.rows, work.targets
     for t in range(0, n_free, 2):
         t_next = min(t + 1, n_free - 1)
         for u in range(0, t + 1, 2):
             row_a, row_b, row_c, row_d = rows[t], rows[t_next], rows[u], rows[min(u + 1, t_next)]
             ac = ad = bc = bd = broadcast(0.0)
-            for k in range(n_packs):
-                other = opposite[keep + k]
+            for k in range(len(opposite)):
+                other = opposite[k]
                 weight = other - other * other
                 a, b = weight * x[row_a, offset + k], weight * x[row_b, offset + k]
                 c, d = x[row_c, offset + k], x[row_d, offset + k]

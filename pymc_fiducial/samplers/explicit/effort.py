@@ -8,12 +8,12 @@ from pymc_fiducial.samplers.explicit.arrays import Layout
 
 
 def exchange_rates(responses: Responses, layout: Layout, extra: Floats | float) -> Floats:
-    """Return each group's chance of a basis move: the rarer a response, the more bases matter."""
+    """Return each block's chance of a basis move: the rarer a response, the more bases matter."""
     return np.clip(extra + 40 / _rarest(responses, layout), 0.15, 1)
 
 
 def slice_rates(responses: Responses, layout: Layout, rejected: Floats) -> Floats:
-    """Return each group's mean number of slice moves, given its share of failed Newton moves."""
+    """Return each block's mean number of slice moves, given its share of failed Newton moves."""
     return np.clip(4 * rejected**2 + 8 / _rarest(responses, layout), 0.01, 2)
 
 
@@ -24,7 +24,7 @@ def _rarest(responses: Responses, layout: Layout) -> Floats:
         where=responses.counts > 0,
         initial=responses.counts.max(),
     )
-    return rarest[layout.column_item[layout.group_columns[:, 0]]]
+    return rarest[layout.column_item[layout.block_columns[:, 0]]]
 
 
 def sweep_cost(layout: Layout, joint_steps: int = 0) -> float:
@@ -34,6 +34,6 @@ def sweep_cost(layout: Layout, joint_steps: int = 0) -> float:
     per_pack *= 2 if len(layout.tile_columns) else 1
     per_tile = 0.05 + 0.06 * n_factors + 0.07 * (len(layout.run_start) - 1)
     columns = np.sum(np.diff(layout.column_start) * per_pack + 0.4 * n_terms)
-    bases = 0.02 * np.sum(np.diff(layout.column_block[layout.group_columns[:, 0]]))
+    bases = 0.02 * np.sum(np.diff(layout.column_block[layout.block_columns[:, 0]]))
     step = 0.15 + np.diff(layout.column_start) @ (0.0002 + 0.0011 * n_terms)
     return float(columns + bases + per_tile * (len(layout.tile_start) - 1) + joint_steps * step)

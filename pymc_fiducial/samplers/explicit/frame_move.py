@@ -30,7 +30,7 @@ def update_frame(layout: Layout, state: State, work: Work) -> None:
 @inline
 def _redraw_regression(layout: Layout, state: State, work: Work, factor: int) -> None:
     """Redraw a factor's regression on its parents, and the length of its residual."""
-    rows, gram, shift, k = work.rows, work.hessian, work.step, 0
+    rows, gram, shift, k = work.rows, work.gram, work.step, 0
     for feature in range(layout.parents.shape[1]):
         rows[k] = feature
         k += layout.parents[factor, feature]
@@ -47,7 +47,7 @@ def _redraw_regression(layout: Layout, state: State, work: Work, factor: int) ->
         shift[a] = normal(state.random) - scale * gram[k, a]
     solve_upper(gram, shift, k)
 
-    mix = work.gradient
+    mix = work.mix
     for feature in range(len(state.features)):
         mix[feature] = 0.0
     for a in range(k):
@@ -83,7 +83,7 @@ def _redraw_covariance(layout: Layout, state: State, work: Work) -> None:
         for e in range(d + 1):
             gram[d, e] = _dot(state, d + 1, e + 1)
     cholesky(gram, n_factors)
-    invert(covariance, work.hessian, work.precision)
+    invert(covariance, work.gram, work.precision)
     for k in range(2 * n_factors):  # there and back, so that the whole can be refused as one move
         _redraw_row(layout, state, work, min(k, 2 * n_factors - 1 - k))
 
@@ -104,7 +104,7 @@ def _redraw_row(layout: Layout, state: State, work: Work, d: int) -> None:
     that ratio would refuse nearly every proposal; for a row it is mild.
     """
     root, covariance, precision = work.matrices[0], work.matrices[1], work.precision
-    size, residual, row = len(precision), work.gradient, work.step
+    size, residual, row = len(precision), work.mix, work.step
     for e in range(size):
         residual[e], row[e] = e == d, normal(state.random)
     solve_lower(root, residual, size)
@@ -135,7 +135,7 @@ def _move_factors(
     layout: Layout, state: State, work: Work, amounts: ndarray, stretch: bool
 ) -> bool:
     """Shift or `stretch` all factors by these amounts, unless that leaves the support."""
-    mix = work.gradient
+    mix = work.mix
     for feature in range(len(state.features)):
         mix[feature] = 0.0
     copy(state.values, work.saved)

@@ -26,41 +26,41 @@ from pymc_fiducial.samplers.explicit.support import in_support
 _RIDGE = 0.02  # keeps proposals finite where the likelihood is flat
 # Short steps leave a tail where full ones stick, such as the wide side of a rare category.
 _SHORT_STEPS, _GRADED_SHORT_STEPS, _SHORT_PERSISTENCE = 0.1, 0.4, 0.6
-_RAY = -1  # the direction that scales all of a group's values
+_RAY = -1  # the direction that scales all of a block's values
 _WIDEST_SLICE = 16  # in steps
 
 
 @compact
-def update_group(layout: Layout, state: State, tuning: Tuning, work: Work, group: int) -> float:
-    """Update a group's basis slots and then its values; return its `log_density`."""
-    first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
-    size = layout.group_values[group, 1] - layout.group_values[group, 0]
+def update_block(layout: Layout, state: State, tuning: Tuning, work: Work, block: int) -> float:
+    """Update a block's basis slots and then its values; return its `log_density`."""
+    first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
+    size = layout.block_values[block, 1] - layout.block_values[block, 0]
     moves = tuning.moves[0]
     gather_features(layout, state, work, first, end)
 
     if not uniform(state.random) < tuning.item_share[0]:
         moves &= BASES
     newton = moves & ITEMS > 0
-    density = _log_likelihood(layout, state, work, group, newton)
-    if moves & BASES and uniform(state.random) < tuning.exchanges[group]:
-        update_basis(layout, state, work, first, end)
-    density += add_basis_terms(layout, state, work, group, newton)
+    density = log_likelihood(layout, state, work, block, newton)
+    if moves & BASES and uniform(state.random) < tuning.exchanges[block]:
+        update_basis(layout, state, first, end, as_lanes(work.opposite), work.cumulative)
+    density += add_basis_terms(layout, state, block, work.gradient[: size * newton], work.hessian)
 
     if newton:
-        density, accepted = _newton(layout, state, tuning, work, group, density)
-        tuning.accepted[group] += accepted
-        tally(work, ITEM_RATE, accepted, 1)
+        density, accepted = _newton(layout, state, tuning, work, block, density)
+        tuning.accepted[block] += accepted
+        tally(state, ITEM_RATE, accepted, 1)
     if moves & SLICES:
-        for _ in range(int(tuning.slices[group] + uniform(state.random))):
+        for _ in range(int(tuning.slices[block] + uniform(state.random))):
             along_ray = size > 1 and uniform(state.random) < 1 / 3
             direction = _RAY if along_ray else integer(state.random, size)
-            density = _slice(layout, state, work, group, direction, density)
+            density = _slice(layout, state, work, block, direction, density)
     return density
 
 
 @compact
 def gather_features(layout: Layout, state: State, work: Work, first: int, end: int) -> None:
-    """Copy the features of a group's cells into their order, if the layout is sparse."""
+    """Copy the features of a block's cells into their order, if the layout is sparse."""
     if len(layout.column_persons) == 0:
         return
     base = layout.column_start[first] * WIDTH
@@ -73,12 +73,12 @@ def gather_features(layout: Layout, state: State, work: Work, first: int, end: i
 
 
 @compact
-def _log_likelihood(
-    layout: Layout, state: State, work: Work, group: int, derivatives: bool
+def log_likelihood(
+    layout: Layout, state: State, work: Work, block: int, derivatives: bool
 ) -> float:
-    """Sum over a group's cells; `derivatives` go to ``work.gradient`` and ``work.hessian``."""
-    first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
-    low, high = layout.group_values[group, 0], layout.group_values[group, 1]
+    """Sum over a block's cells; `derivatives` go to ``work.gradient`` and ``work.hessian``."""
+    first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
+    low, high = layout.block_values[block, 0], layout.block_values[block, 1]
     size = high - low if derivatives else 0
     gradient, hessian = as_lanes(work.lane_gradient), as_lanes(work.lane_hessian)
     for a in range(size):
@@ -102,8 +102,9 @@ def _log_likelihood(
         start = layout.column_start[column]
         signs = as_lanes(layout.column_signs)[start : layout.column_start[column + 1]]
         keep = start - layout.column_start[first]
-        result += total(add_cells(work, signs, features, keep * sparse, n_terms, n_free, keep))
-        add_curvature(work, len(signs), features, keep * sparse, n_free, keep)
+        opposite = as_lanes(work.opposite)[keep : keep + len(signs)]
+        result += total(add_cells(work, signs, features, keep * sparse, n_terms, n_free, opposite))
+        add_curvature(work, opposite, features, keep * sparse, n_free)
 
     for a in range(size):
         work.gradient[a] = total(gradient[a])
@@ -114,25 +115,25 @@ def _log_likelihood(
 
 
 @compact
-def log_density(layout: Layout, state: State, work: Work, group: int, derivatives: bool) -> float:
-    """Return the log of all that a group's values enter, apart from determinants."""
-    if not in_support(
-        layout, state, layout.group_columns[group, 0], layout.group_columns[group, 1]
-    ):
+def log_density(layout: Layout, state: State, work: Work, block: int, derivatives: bool) -> float:
+    """Return the log of all that a block's values enter, apart from determinants."""
+    first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
+    if not in_support(layout, state, first, end):
         return -math.inf
-    likelihood = _log_likelihood(layout, state, work, group, derivatives)
-    return likelihood + add_basis_terms(layout, state, work, group, derivatives)
+    likelihood = log_likelihood(layout, state, work, block, derivatives)
+    gradient = work.gradient[: len(work.gradient) * derivatives]
+    return likelihood + add_basis_terms(layout, state, block, gradient, work.hessian)
 
 
 @inline
 def _newton(
-    layout: Layout, state: State, tuning: Tuning, work: Work, group: int, density: float
+    layout: Layout, state: State, tuning: Tuning, work: Work, block: int, density: float
 ) -> tuple[float, bool]:
     """Take a Metropolis-Hastings step from the derivatives in `work`; return the new density."""
-    values = state.values[layout.group_values[group, 0] : layout.group_values[group, 1]]
-    size, graded = len(values), layout.between[layout.group_columns[group, 0]] > 0
+    values = state.values[layout.block_values[block, 0] : layout.block_values[block, 1]]
+    size, graded = len(values), layout.between[layout.block_columns[block, 0]] > 0
     short = uniform(state.random) < (_GRADED_SHORT_STEPS if graded else _SHORT_STEPS)
-    persistence = _SHORT_PERSISTENCE if short else tuning.persistence[group]
+    persistence = _SHORT_PERSISTENCE if short else tuning.persistence[block]
     for a in range(size):
         work.step[a] = normal(state.random)
     forward = cholesky(work.hessian, size)
@@ -141,7 +142,7 @@ def _newton(
         work.saved[a] = values[a]
         values[a] += work.step[a]
 
-    proposed = log_density(layout, state, work, group, True)
+    proposed = log_density(layout, state, work, block, True)
     if proposed > -math.inf:
         back = cholesky(work.hessian, size)
         back += newton_move(work.gradient, work.hessian, work.step, size, persistence, True)
@@ -155,52 +156,52 @@ def _newton(
 
 @inline
 def _slice(
-    layout: Layout, state: State, work: Work, group: int, direction: int, density: float
+    layout: Layout, state: State, work: Work, block: int, direction: int, density: float
 ) -> float:
     """Slice-sample along one value, or along the ray from zero; return the new density.
 
     A Newton proposal seldom reaches a heavy tail, sticks once there, and fails at a bound. This
     move needs no tuning in any of these places (Neal, 2003: stepping out, then shrinking).
     """
-    low, high = layout.group_values[group, 0], layout.group_values[group, 1]
+    low, high = layout.block_values[block, 0], layout.block_values[block, 1]
     for a in range(high - low):
         work.saved[a] = state.values[low + a]
     level = density + math.log(uniform(state.random))
-    n_packs = layout.column_start[layout.group_columns[group, 0] + 1]
-    n_packs -= layout.column_start[layout.group_columns[group, 0]]
+    n_packs = layout.column_start[layout.block_columns[block, 0] + 1]
+    n_packs -= layout.column_start[layout.block_columns[block, 0]]
     width = (3.0 if direction == _RAY else 6.0) / math.sqrt(n_packs)
 
     left = -width * uniform(state.random)
     right = left + width
     leftward = integer(state.random, _WIDEST_SLICE)
     for _ in range(leftward):
-        if not _along(layout, state, work, group, direction, left) > level:
+        if not _along(layout, state, work, block, direction, left) > level:
             break
         left -= width
     for _ in range(_WIDEST_SLICE - 1 - leftward):
-        if not _along(layout, state, work, group, direction, right) > level:
+        if not _along(layout, state, work, block, direction, right) > level:
             break
         right += width
 
     while right - left > 1e-12:
         distance = left + (right - left) * uniform(state.random)
-        height = _along(layout, state, work, group, direction, distance)
+        height = _along(layout, state, work, block, direction, distance)
         if height > level:
             return height - (distance * (high - low) if direction == _RAY else 0.0)
         left, right = (distance, right) if distance < 0 else (left, distance)
-    _along(layout, state, work, group, direction, 0.0)
+    _along(layout, state, work, block, direction, 0.0)
     return density
 
 
 @compact
 def _along(
-    layout: Layout, state: State, work: Work, group: int, direction: int, distance: float
+    layout: Layout, state: State, work: Work, block: int, direction: int, distance: float
 ) -> float:
-    """Move a group from its saved values, and return the log density of that distance."""
-    low, high = layout.group_values[group, 0], layout.group_values[group, 1]
+    """Move a block from its saved values, and return the log density of that distance."""
+    low, high = layout.block_values[block, 0], layout.block_values[block, 1]
     if direction != _RAY:
         state.values[low + direction] = work.saved[direction] + distance
-        return log_density(layout, state, work, group, False)
+        return log_density(layout, state, work, block, False)
     for a in range(high - low):
         state.values[low + a] = work.saved[a] * math.exp(distance)
-    return log_density(layout, state, work, group, False) + distance * (high - low)
+    return log_density(layout, state, work, block, False) + distance * (high - low)

@@ -28,16 +28,16 @@ _ACCEPTANCE = 0.72
 
 
 class Joint(NamedTuple):
-    """The move's settings, and its scratch space. A mobility is a mass to the power -1/2."""
+    """The move's settings, and its scratch space."""
 
     settings: ndarray  # (2,): the time of a step, and the pairs of steps in a trajectory
-    items: ndarray  # lanes (5, feature, pack of columns); mobility is 0 where there is no value
+    items: ndarray  # lanes (5, feature, pack of columns); a missing value's mass is infinite
     persons: ndarray  # lanes (3, factor, tile)
-    mobility: ndarray  # (factor,), of a person outside the bases
-    holders: ndarray  # lanes (slot of an item, feature, pack of columns): features times the sign
+    inverse_root_mass: ndarray  # (factor,), of a person outside the bases
+    basis_rows: ndarray  # lanes (slot of an item, feature, pack of columns), times the signs
 
 
-MOBILITY, MOMENTUM, FORCE, POSITION, VALUE = range(5)
+INVERSE_ROOT_MASS, MOMENTUM, FORCE, POSITION, VALUE = range(5)
 STEP, PAIRS = range(2)
 
 
@@ -45,7 +45,7 @@ STEP, PAIRS = range(2)
 def update_jointly(
     layout: Layout, state: State, tuning: Tuning, work: Work, joint: Joint, density: float
 ) -> None:
-    """Follow a trajectory, and keep its end or go back. `density` is the sum over groups."""
+    """Follow a trajectory, and keep its end or go back. `density` is the sum over blocks."""
     for d in range(1, len(state.features)):
         copy(state.features[d], work.proposals[d])
     copy(state.values, work.saved)
@@ -67,8 +67,8 @@ def update_jointly(
         for t in range(layout.term_start[column], layout.term_start[column + 1]):
             state.values[layout.term_value[t]] = joint.items[VALUE, layout.term_feature[t], column]
     gain += _energy(state, joint)
-    for group in range(len(layout.group_values)):
-        gain += log_density(layout, state, work, group, False)
+    for block in range(len(layout.block_values)):
+        gain += log_density(layout, state, work, block, False)
 
     chance = chance_of(gain)
     joint.settings[STEP] *= 1.0 + 0.5 * math.sqrt(tuning.learning_rate[0]) * (chance - _ACCEPTANCE)
@@ -83,10 +83,10 @@ def _start(layout: Layout, state: State, joint: Joint) -> None:
     """Set the coordinates, draw momenta, and hold the bases' persons."""
     items, persons = as_lanes(joint.items), as_lanes(joint.persons)
     constant = as_lanes(state.features)[0]
-    for d in range(len(joint.mobility)):
+    for d in range(len(joint.inverse_root_mass)):
         _draw_momenta(state, joint.persons[MOMENTUM, d], joint.persons[FORCE, d])
         for tile in range(len(constant)):
-            persons[MOBILITY, d, tile] = joint.mobility[d] * constant[tile]
+            persons[INVERSE_ROOT_MASS, d, tile] = joint.inverse_root_mass[d] * constant[tile]
     for feature in range(len(state.features)):
         _draw_momenta(state, joint.items[MOMENTUM, feature], joint.items[FORCE, feature])
         for pack in range(items.shape[2]):
@@ -105,9 +105,9 @@ def _start(layout: Layout, state: State, joint: Joint) -> None:
             for slot in range(first, end):
                 person = state.slot_person[slot]
                 signed = state.slot_sign[slot] * state.features[feature, person]
-                joint.holders[slot - first, feature, column] = signed
+                joint.basis_rows[slot - first, feature, column] = signed
                 if feature:
-                    joint.persons[MOBILITY, feature - 1, person] = 0.0
+                    joint.persons[INVERSE_ROOT_MASS, feature - 1, person] = 0.0
 
 
 @compact
@@ -126,7 +126,7 @@ def _stretches(joint: Joint, pack: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     items, square, spare = as_lanes(joint.items), broadcast(0.0), broadcast(-1.0)
     for feature in range(1, items.shape[1]):
         square += items[POSITION, feature, pack] * items[POSITION, feature, pack]
-        spare += where_positive(items[MOBILITY, feature, pack], 1.0, 0.0)
+        spare += where_positive(items[INVERSE_ROOT_MASS, feature, pack], 1.0, 0.0)
     u = math.sqrt(square)
     half = 0.5 * exp(min(u, 40.0))
     cosh, large = half + 0.25 / half, square - 0.1
@@ -174,7 +174,7 @@ def centred_logistic(x: Lanes) -> Lanes:
 def _add_forces(layout: Layout, state: State, work: Work, joint: Joint, column: int) -> None:
     """Set the force of a column's cells on its values, and add their force on the abilities."""
     z, pulls = as_lanes(state.features)[1:], as_lanes(joint.persons)[FORCE]
-    values, forces, buffer = joint.items[VALUE], joint.items[FORCE], as_lanes(work.weights)
+    values, forces, buffer = joint.items[VALUE], joint.items[FORCE], as_lanes(work.logits)
     signs = as_lanes(layout.column_signs)[layout.column_start[column] :]
     terms = layout.term_feature[layout.term_start[column] + 1 : layout.term_start[column + 1]]
     tiles, several, many = range(z.shape[1]), len(terms) > 1, len(terms) > 2
@@ -217,16 +217,16 @@ def _add_forces(layout: Layout, state: State, work: Work, joint: Joint, column: 
 @inline
 def _advance_items(joint: Joint, kick: float, drift: float) -> None:
     """Complete the items' forces, push their momenta for one time, and move them for another."""
-    items, holders = as_lanes(joint.items), as_lanes(joint.holders)
+    items, basis_rows = as_lanes(joint.items), as_lanes(joint.basis_rows)
     features = range(items.shape[1])
     for pack in range(items.shape[2]):
-        for slot in range(len(holders)):
+        for slot in range(len(basis_rows)):
             signed = broadcast(0.0)
             for feature in features:
-                signed += items[VALUE, feature, pack] * holders[slot, feature, pack]
+                signed += items[VALUE, feature, pack] * basis_rows[slot, feature, pack]
             given = 0.5 + centred_logistic(signed)
             for feature in features:
-                items[FORCE, feature, pack] -= given * holders[slot, feature, pack]
+                items[FORCE, feature, pack] -= given * basis_rows[slot, feature, pack]
 
         # The chain rule, and the Jacobian's own force.
         cosh, ratio, slope, spare = _stretches(joint, pack)
@@ -237,10 +237,10 @@ def _advance_items(joint: Joint, kick: float, drift: float) -> None:
         for feature in features:
             force, position = items[FORCE, feature, pack], items[POSITION, feature, pack]
             force = BEND * ratio * force + radial * position if feature else cosh * force
-            mobility = items[MOBILITY, feature, pack]
-            momentum = items[MOMENTUM, feature, pack] + kick * mobility * force
+            scale = items[INVERSE_ROOT_MASS, feature, pack]
+            momentum = items[MOMENTUM, feature, pack] + kick * scale * force
             items[MOMENTUM, feature, pack] = momentum
-            items[POSITION, feature, pack] = position + drift * mobility * momentum
+            items[POSITION, feature, pack] = position + drift * scale * momentum
 
 
 @inline
@@ -249,9 +249,9 @@ def _advance_persons(state: State, joint: Joint, kick: float, drift: float) -> N
     persons, z = as_lanes(joint.persons), as_lanes(state.features)[1:]
     tiles, push, slide = range(z.shape[1]), broadcast(kick), broadcast(drift)
     for d in range(len(z)):
-        mobility, momentum, pull = persons[MOBILITY, d], persons[MOMENTUM, d], persons[FORCE, d]
-        z_d = z[d]
+        scale, z_d = persons[INVERSE_ROOT_MASS, d], z[d]
+        momentum, pull = persons[MOMENTUM, d], persons[FORCE, d]
         for k in tiles:
-            momentum[k] += push * mobility[k] * (pull[k] - z_d[k])
-            z_d[k] += slide * mobility[k] * momentum[k]
+            momentum[k] += push * scale[k] * (pull[k] - z_d[k])
+            z_d[k] += slide * scale[k] * momentum[k]
             pull[k] = broadcast(0.0)

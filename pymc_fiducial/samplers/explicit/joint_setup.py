@@ -11,7 +11,7 @@ from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.spec import Feature, ModelSpec
 from pymc_fiducial.samplers.explicit.arrays import Layout
-from pymc_fiducial.samplers.explicit.joint_move import BEND, MOBILITY, Joint
+from pymc_fiducial.samplers.explicit.joint_move import BEND, INVERSE_ROOT_MASS, Joint
 
 SUPPORTS = frozenset({CumulativeLogit.name, Feature.FACTORS, Feature.BOUNDS})
 _LIGHTER = 1.3  # items are few beside the persons, so they can move faster at little cost in error
@@ -48,8 +48,8 @@ def allocate(layout: Layout, wanted: bool) -> Joint:
         settings=np.zeros(2),
         items=lane_zeros(5, n_factors + 1, n_packs),
         persons=lane_zeros(3, n_factors, n_tiles),
-        mobility=np.zeros(n_factors),
-        holders=lane_zeros(np.diff(layout.term_start).max(), n_factors + 1, n_packs),
+        inverse_root_mass=np.zeros(n_factors),
+        basis_rows=lane_zeros(np.diff(layout.term_start).max(), n_factors + 1, n_packs),
     )
 
 
@@ -65,12 +65,10 @@ def weigh(joint: Joint, design: Design, layout: Layout, draws: Floats) -> None:
 
     across = np.where(design.spec.map.free.sum(axis=1) > 1, ratio, 1.0)
     masses = np.column_stack([cosh**2, *[BEND**2 * across] * design.n_factors]) * weights[:, None]
-    mobility = np.column_stack([np.ones(design.n_items), design.spec.map.free]) / np.sqrt(
-        1 + masses
-    )
-    joint.items[MOBILITY, :, : design.n_items] = _LIGHTER * mobility[layout.column_item].T
+    scales = np.column_stack([np.ones(design.n_items), design.spec.map.free]) / np.sqrt(1 + masses)
+    joint.items[INVERSE_ROOT_MASS, :, : design.n_items] = _LIGHTER * scales[layout.column_item].T
 
     information = 1 + weights @ slopes**2 / design.n_persons
-    for group in symmetric_groups(design.spec):  # the chain wanders through their rotations
-        information[group] = information[group].mean()
-    joint.mobility[:] = information**-0.5
+    for factors in symmetric_groups(design.spec):  # the chain wanders through their rotations
+        information[factors] = information[factors].mean()
+    joint.inverse_root_mass[:] = information**-0.5

@@ -22,60 +22,41 @@ class Numbering:
     """
 
     def __init__(self, design: Design) -> None:
-        spec, responses = design.spec, design.responses
-        self.design = design
+        self.design, spec, responses = design, design.spec, design.responses
+        slopes, fixed, shared = spec.map.slopes, spec.map.fixed_slopes, spec.map.shared
         self.whitening = None if responses.predictors is None else whitening(responses)
-        rows = spec.map
-        has_column, intercept = spec.thresholds, rows.free_intercepts
-        free, fixed = rows.free, rows.fixed_slopes
-        if (predictors := responses.predictors) is not None:
-            free = np.arange(predictors.shape[1] + 1)[None] < predictors.shape[1]
-            fixed = ~free * float(responses.offset is not None)
+        if self.whitening is not None:
+            shared = np.zeros(len(self.whitening), bool)
+            slopes = np.append(np.arange(len(shared)), -1)[None]
+            fixed = (slopes < 0) * float(responses.offset is not None)
 
         #: Items with the same pattern become neighbours, so that the ability move joins them.
-        self.order = np.lexsort((free | (fixed != 0)).T)
-        own = np.hstack([intercept, free & (not spec.map.common_slope)])
-        numbers = self._count(own)
-        #: (item, threshold) and (item, feature - 1): indices of values, or -1.
-        self.intercepts, self.slopes = np.hsplit(numbers, [intercept.shape[1]])
-        self.columns = self._count(has_column)
-        self.sizes = own.sum(axis=1)[self.order]
-        self.n_free = int(own.sum()) + spec.map.common_slope
-        if spec.map.common_slope:
-            self.slopes[:] = self.n_free - 1
-        self.fixed = fixed[fixed != 0]
+        self.order = np.lexsort(((slopes >= 0) | (fixed != 0)).T)
+        listed = np.hstack([spec.map.intercepts, slopes])[self.order]
+        own = ~np.append(shared, True)[listed]
+        self.sizes, self.n_free, self.fixed = own.sum(axis=1), len(shared), fixed[fixed != 0]
+        #: (parameter,), (item, threshold) and (item, feature - 1): indices of values, or -1.
+        self.numbers = np.argsort(np.append(listed[own], np.flatnonzero(shared)))
+        self.intercepts = np.append(self.numbers, -1)[spec.map.intercepts]
+        self.slopes = np.append(self.numbers, -1)[slopes]
         self.slopes[fixed != 0] = self.n_free + np.arange(len(self.fixed))
-
-    def _count(self, present: Bools) -> Ints:
-        """Number the true entries row by row, in the items' inner order."""
-        numbers = np.empty(present.shape, np.intp)
-        numbers[self.order] = np.cumsum(present[self.order]).reshape(present.shape) - 1
-        return np.where(present, numbers, -1)
+        counted = spec.thresholds[self.order].cumsum().reshape(spec.thresholds.shape)
+        #: (item, threshold): its column, or -1.
+        self.columns = counted[np.argsort(self.order)] * spec.thresholds - 1
 
     def values(self, parameters: Parameters) -> Floats:
         """Return the sampler's values for one set of parameters."""
-        values = np.concatenate([np.empty(self.n_free), self.fixed])
-        if self.whitening is None:
-            values[self.intercepts[self.design.spec.thresholds]] = parameters.intercepts[
-                self.design.spec.thresholds
-            ]
-            values[self.slopes[self.design.spec.map.free]] = parameters.slopes[
-                self.design.spec.map.free
-            ]
-        else:
-            values[: self.n_free] = np.linalg.solve(self.whitening, parameters.coefficients)
-        return values
+        free = self.design.spec.pack(parameters)[np.argsort(self.numbers)]
+        if self.whitening is not None:
+            free = np.linalg.solve(self.whitening, free)
+        return np.append(free, self.fixed)
 
     def vectors(self, values: Floats, correlation: Floats) -> Floats:
         """Turn (draw, value) draws into the vectors of `ModelSpec.pack`."""
         if self.whitening is not None:
             return np.einsum("dv,pv->dp", values, self.whitening)
-        values = np.hstack([values, np.zeros((len(values), len(self.fixed) + 1))])
-        return self.design.spec.pack(
-            Parameters(
-                values[:, self.intercepts], values[:, self.slopes], correlation, values[:, :0]
-            )
-        )
+        pairs = self.design.spec.population.pairs
+        return np.hstack([values[:, self.numbers], correlation[:, *pairs]])
 
 
 def lay_out(numbering: Numbering, max_slope: float) -> Layout:
@@ -89,11 +70,11 @@ def lay_out(numbering: Numbering, max_slope: float) -> Layout:
     intercepts = numbering.intercepts[order][columns[order] >= 0]
     terms = np.column_stack([intercepts, numbering.slopes[column_item]])
 
-    group_columns, group_values = _ranges(per_item), _ranges(numbering.sizes)
-    column_block = np.repeat(group_values, per_item, axis=0)
+    block_columns, block_values = _ranges(per_item), _ranges(numbering.sizes)
+    column_block = np.repeat(block_values, per_item, axis=0)
     if spec.map.common_slope:
-        group_columns = np.vstack([group_columns, [0, len(terms)]])
-        group_values = np.vstack([group_values, [numbering.n_free - 1, numbering.n_free]])
+        block_columns = np.vstack([block_columns, [0, len(terms)]])
+        block_values = np.vstack([block_values, [numbering.n_free - 1, numbering.n_free]])
 
     below, above = bounding_thresholds(columns)
     inner = (below >= 0) & (above >= 0)
@@ -111,8 +92,8 @@ def lay_out(numbering: Numbering, max_slope: float) -> Layout:
         column_block=column_block,
         shared_slot=np.array([numbering.n_free - 1 if spec.map.common_slope else -1]),
         between=between,
-        group_columns=group_columns,
-        group_values=group_values,
+        block_columns=block_columns,
+        block_values=block_values,
         run_start=np.array(runs),
         max_slope=np.array([max_slope], float),
         parents=_parents(spec),

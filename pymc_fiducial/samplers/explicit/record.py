@@ -1,18 +1,18 @@
 """Copying a chain's state into its draws."""
 
 from pymc_fiducial.compiled.options import compact
-from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, State, Work
+from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, State
 
 
 @compact
-def record(layout: Layout, state: State, work: Work, draws: Draws, draw: int) -> None:
+def record(layout: Layout, state: State, draws: Draws, draw: int) -> None:
     """Record one draw, with the acceptance rates since the last."""
-    for rate in range(len(work.tallies)):
-        accepted, made = work.tallies[rate, 0], work.tallies[rate, 1]
+    for rate in range(len(state.tallies)):
+        accepted, made = state.tallies[rate, 0], state.tallies[rate, 1]
         if made:
-            work.tallies[rate, 2] = accepted / made
-        draws.acceptance[draw, rate] = work.tallies[rate, 2]
-        work.tallies[rate, 0] = work.tallies[rate, 1] = 0.0
+            state.tallies[rate, 2] = accepted / made
+        draws.acceptance[draw, rate] = state.tallies[rate, 2]
+        state.tallies[rate, 0] = state.tallies[rate, 1] = 0.0
     for value in range(draws.values.shape[1]):
         draws.values[draw, value] = state.values[value]
     for d in range(len(state.correlation)):

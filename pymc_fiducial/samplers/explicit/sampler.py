@@ -37,7 +37,7 @@ _ITEM_SHARE = 0.2  # of sweeps in which an item has its own moves beside the joi
 type Batch = tuple[Floats, Floats | None, dict[str, Floats]]
 
 
-class VertexSampler:
+class ExplicitSampler:
     """One chain on the Lemma 1 law, with every person's abilities in its state."""
 
     def __init__(
@@ -51,7 +51,7 @@ class VertexSampler:
         self.numbering, self.layout = numbering, layout
         self.state = first_state(numbering, layout, start, rng)
         self.work = scratch(layout, self.state)
-        n_groups, n_tiles = len(layout.group_values), len(layout.tile_start) - 1
+        n_blocks, n_tiles = len(layout.block_values), len(layout.tile_start) - 1
         n_factors = numbering.design.n_factors
         self.tuning = Tuning(
             moves=np.array([arrays.BASIC_MOVES]),
@@ -60,20 +60,20 @@ class VertexSampler:
             curvature=lane_zeros(n_tiles, n_factors, n_factors),
             curvature_root=lane_zeros(n_tiles, n_factors, n_factors),
             learning_rate=np.zeros(1),
-            exchanges=np.ones(n_groups),
+            exchanges=np.ones(n_blocks),
             item_share=np.ones(1),
-            persistence=np.zeros(n_groups),
-            slices=np.full(n_groups, 0.1),
+            persistence=np.zeros(n_blocks),
+            slices=np.full(n_blocks, 0.1),
             tilts=np.full(n_factors, 2 * numbering.design.spec.population.correlated),
             tilt_steps=np.full(n_factors, 2 / np.sqrt(max(n_factors, 1) * len(layout.positions))),
-            accepted=np.zeros(n_groups),
+            accepted=np.zeros(n_blocks),
         )
         self.joint = joint.allocate(layout, wanted=False)
         self._climbed = False
         self.cost = sweep_cost(layout)
 
     def tune(self, n_sweeps: int) -> None:
-        """Run some sweeps, then fit each group's moves to how often its proposals were accepted."""
+        """Run some sweeps, then fit each block's moves to how often its proposals were accepted."""
         tuning = self.tuning
         if not self._climbed:
             self.climb(n_sweeps)
@@ -101,7 +101,7 @@ class VertexSampler:
         passes = np.mean(self.tuning.tilts + (self.tuning.tilts > 0))
         self.cost = sweep_cost(self.layout) * (1 + 0.15 * passes)
 
-    def follow(self, pilot: "VertexSampler") -> None:
+    def follow(self, pilot: "ExplicitSampler") -> None:
         """Come in from the start, and take over another sampler's tuning."""
         self.climb(10)
         self._learn(20, 0.5)
@@ -157,8 +157,8 @@ class VertexSampler:
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
         draws = blank_draws(self.numbering, n_draws, abilities)
         self.tuning.sweeps[0] = sweeps
-        groups = (self.layout, self.state, self.tuning, self.work, self.joint, draws)
-        compile_kernel(run_sweeps, *groups)(*groups)
+        arguments = (self.layout, self.state, self.tuning, self.work, self.joint, draws)
+        compile_kernel(run_sweeps, *arguments)(*arguments)
         return finished_batch(self.numbering, draws)
 
 
@@ -192,7 +192,7 @@ def redraw_abilities(
     numbering = Numbering(design)
     first = parameters.apply(lambda values: values[0])
     first = first._replace(abilities=rng.normal(size=(design.n_persons, design.n_factors)))
-    sampler = VertexSampler(numbering, lay_out(numbering, np.inf), first.loadings(), first, rng)
+    sampler = ExplicitSampler(numbering, lay_out(numbering, np.inf), first.loadings(), first, rng)
     sampler.tuning.moves[0] = arrays.ABILITIES | arrays.BASES
     abilities = np.empty((len(parameters.slopes), design.n_persons, design.n_factors))
     for draw, out in enumerate(abilities):

@@ -31,7 +31,10 @@ def first_state(
         basis = [(0, persons[cell], signs[cell]) for cell in pivots[: numbering.n_free]]
     columns, persons, signs = np.array(basis, np.intp).T.copy()
     values, correlation = numbering.values(start), start.correlation.copy()
-    return State(values, features, correlation, columns, persons, signs, seed_state(rng))
+    duals, tallies = np.zeros((len(basis), np.diff(layout.column_block).max())), np.zeros((3, 3))
+    return State(
+        values, features, correlation, columns, persons, signs, duals, seed_state(rng), tallies
+    )
 
 
 def _cells(layout: Layout, column: int) -> tuple[Ints, Ints]:
@@ -43,12 +46,12 @@ def _cells(layout: Layout, column: int) -> tuple[Ints, Ints]:
 
 
 def _distinct_persons(layout: Layout) -> list[tuple[int, int, int]]:
-    """Take a 1 from each column of a group, then other persons until its slots are full.
+    """Take a 1 from each column of a block, then other persons until its slots are full.
 
     Abilities are continuous, so any such basis has a determinant.
     """
     basis: list[tuple[int, int, int]] = []
-    for (first, end), (_, high) in zip(layout.group_columns, layout.group_values, strict=True):
+    for (first, end), (_, high) in zip(layout.block_columns, layout.block_values, strict=True):
         cells = {column: _cells(layout, column) for column in range(first, end)}
         if first == 0 and basis:  # a common slope's slot
             taken = {
@@ -72,27 +75,31 @@ def _distinct_persons(layout: Layout) -> list[tuple[int, int, int]]:
     return basis
 
 
-def scratch(layout: Layout, state: State, least_packs: int = 0) -> Work:
+def scratch(layout: Layout, state: State) -> Work:
     """Allocate what a sweep needs."""
     n_features, n_factors = len(state.features), len(state.correlation)
     n_tiles, n_slots = len(layout.tile_start) - 1, len(state.slot_person)
-    group_packs = np.diff(layout.column_start[layout.group_columns]).max()
+    block_packs = np.diff(layout.column_start[layout.block_columns]).max()
     tile_packs = np.diff(layout.tile_start).max()
-    size = max(np.diff(layout.group_values).max(), n_features)
+    n_packs = max(block_packs, tile_packs, n_slots // WIDTH + 1)
+    size = max(np.diff(layout.block_values).max(), n_features)
+    proposals = lane_zeros(n_features, n_tiles)
+    proposals[0] = state.features[0]
     return Work(
         rows=np.zeros(n_features + 1, np.intp),
         targets=np.zeros(n_features, np.intp),
         multipliers=lane_zeros(n_features),
-        gathered=lane_zeros(n_features, group_packs if len(layout.column_persons) else 0),
-        weights=lane_zeros(max(group_packs, tile_packs, least_packs)),
-        opposite=lane_zeros(max(group_packs, tile_packs, least_packs)),
+        gathered=lane_zeros(n_features, block_packs if len(layout.column_persons) else 0),
+        logits=lane_zeros(n_packs),
+        opposite=lane_zeros(n_packs),
+        cumulative=lane_zeros(block_packs),
         lane_gradient=lane_zeros(size),
         lane_hessian=lane_zeros(size, size),
         table=np.zeros((len(layout.column_item), n_features), np.float32),
         coefficients=lane_zeros(n_factors + 1, tile_packs),
         noise=lane_zeros(2 * n_factors + 2),
         lane_step=lane_zeros(n_factors),
-        proposals=_like(state.features),
+        proposals=proposals,
         margins=lane_zeros(n_tiles),
         precision=np.zeros((n_factors, n_factors)),
         axes=np.zeros((n_factors, n_factors)),
@@ -103,15 +110,8 @@ def scratch(layout: Layout, state: State, least_packs: int = 0) -> Work:
         saved=np.zeros(len(state.values)),
         trial=np.zeros(len(state.values)),
         matrices=np.zeros((2, n_factors, n_factors)),
-        duals=np.zeros((n_slots, np.diff(layout.column_block).max())),
+        mix=np.zeros(n_features),
+        gram=np.zeros((n_features, n_features)),
         first_slot=np.full(n_tiles * WIDTH, -1),
         next_slot=np.zeros(n_slots, np.intp),
-        tallies=np.zeros((3, 3)),
     )
-
-
-def _like(features: np.ndarray) -> np.ndarray:
-    """Copy the features, for the sake of the constant among them."""
-    copy = lane_zeros(len(features), features.shape[1] // WIDTH)
-    copy[:] = features
-    return copy

@@ -1,6 +1,6 @@
 """The vertex sampler's sweep."""
 
-from pymc_fiducial.compiled.options import by_reference, compact
+from pymc_fiducial.compiled.options import compact, entry
 from pymc_fiducial.samplers.explicit.ability_move import update_abilities
 from pymc_fiducial.samplers.explicit.arrays import (
     ABILITIES,
@@ -15,33 +15,32 @@ from pymc_fiducial.samplers.explicit.arrays import (
 )
 from pymc_fiducial.samplers.explicit.determinants import invert_bases
 from pymc_fiducial.samplers.explicit.frame_move import update_frame
-from pymc_fiducial.samplers.explicit.item_move import update_group
+from pymc_fiducial.samplers.explicit.item_move import update_block
 from pymc_fiducial.samplers.explicit.joint_move import Joint, update_jointly
 from pymc_fiducial.samplers.explicit.record import record
 from pymc_fiducial.samplers.explicit.tilt_move import tilt_factors
 
 
+@entry
 @compact
 def run_sweeps(
     layout: Layout, state: State, tuning: Tuning, work: Work, joint: Joint, draws: Draws
 ) -> None:
     """Fill `draws`, with ``tuning.sweeps`` sweeps before each."""
-    layout_, state_, joint_ = by_reference(layout), by_reference(state), by_reference(joint)
-    tuning_, work_, draws_ = by_reference(tuning), by_reference(work), by_reference(draws)
-    n_groups, sweeps, moves = len(layout.group_values), tuning.sweeps[0], tuning.moves[0]
+    n_blocks, sweeps, moves = len(layout.block_values), tuning.sweeps[0], tuning.moves[0]
     for draw in range(len(draws.values)):
         for _ in range(sweeps):
-            invert_bases(layout_, state_, work_)
+            invert_bases(layout, state)
             if len(state.correlation) and moves & ABILITIES:
-                update_abilities(layout_, state_, tuning_, work_)
+                update_abilities(layout, state, tuning, work)
             density = 0.0
-            for group in range(n_groups):
-                density += update_group(layout_, state_, tuning_, work_, group)
+            for block in range(n_blocks):
+                density += update_block(layout, state, tuning, work, block)
             if moves & JOINT:
-                update_jointly(layout_, state_, tuning_, work_, joint_, density)
+                update_jointly(layout, state, tuning, work, joint, density)
             if moves & TILTS:
-                tilt_factors(layout_, state_, tuning_, work_)
+                tilt_factors(layout, state, tuning, work)
             if moves & FRAME:
-                update_frame(layout_, state_, work_)
+                update_frame(layout, state, work)
             tuning.learning_rate[0] /= 1.0 + tuning.learning_rate[0]
-        record(layout_, state_, work_, draws_, draw)
+        record(layout, state, draws, draw)

@@ -33,7 +33,7 @@ def _tilt(
 ) -> float:
     """Take a random step on the sphere of unit-variance mixtures; return the new density."""
     correlation, root, row = state.correlation, work.matrices[0], work.matrices[1, 0]
-    size, mix = len(correlation), work.gradient
+    size, mix = len(correlation), work.mix
     weights = mix[1 : size + 1]
     for d in range(size):
         copy(correlation[d], root[d])
@@ -67,11 +67,11 @@ def _tilt(
 def _density(layout: Layout, state: State, work: Work, factor: int) -> float:
     """Return the log density of the items that load on a factor, with their determinants."""
     result = 0.0
-    for group in range(len(layout.group_columns)):
-        first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
+    for block in range(len(layout.block_columns)):
+        first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
         for t in range(layout.term_start[first], layout.term_start[first + 1]):
             if layout.term_feature[t] == factor + 1:
                 gather_features(layout, state, work, first, end)
-                result += log_density(layout, state, work, group, False)
-                result += math.log(invert_basis(layout, state, work, first))
+                result += log_density(layout, state, work, block, False)
+                result += math.log(invert_basis(layout, state, first))
     return result

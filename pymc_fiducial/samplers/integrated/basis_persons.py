@@ -1,7 +1,7 @@
 """The persons who hold basis slots: the only ones whose abilities are not integrated out.
 
 Were their abilities to stay put while the items move, these few persons would pin the origin and
-scale. So each keeps a **standing** instead: their ability, shifted and stretched as a weighted
+scale. So each keeps a **standardized ability** instead: one shifted and stretched as a weighted
 sum of their logits would be.
 """
 
@@ -26,163 +26,150 @@ from pymc_fiducial.samplers.integrated.grid import Grid
 from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
 
 
-class Holders(NamedTuple):
+class BasisPersons(NamedTuple):
     """Who may take a slot, and the cells of those who have one."""
 
     side_start: ndarray  # (2 * column + 1,): the persons with a 1, then a 0, in each column
     side_persons: ndarray  # (cell,)
-    exchanges: ndarray  # (group,): the chance that a sweep offers one of its slots
+    exchanges: ndarray  # (block,): the chance that a sweep offers one of its slots
     held: ndarray  # (person,): how many slots
     signs: ndarray  # lanes (column, pack)
     features: ndarray  # lanes (2, pack)
-    weights: ndarray  # (column,): of its logit in a standing
+    weights: ndarray  # (column,): of its logit in a standardized ability
     frame: ndarray  # (2,): the weighted sums of the intercepts and slopes, as last carried to
-    standings: ndarray  # (slot,)
+    standardized: ndarray  # (slot,)
 
 
 @compact
-def exchange_holders(
-    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders
-) -> None:
-    """Offer slots to cells of their groups; a newcomer brings an ability from their own law.
+def exchange_persons(layout: Layout, state: State, grid: Grid, basis: BasisPersons) -> None:
+    """Offer slots to cells of their blocks; a newcomer brings an ability from their own law.
 
     Cells are picked by column and response first, or a rare response would seldom be offered.
     """
-    invert_bases(layout, state, work)
-    for group in range(len(layout.group_columns)):
-        first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
+    invert_bases(layout, state)
+    for block in range(len(layout.block_columns)):
+        first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
         for count in slots_of(layout, first, end):
             slot = slot_at(layout, end, count)
             own = is_on_offer(layout, state, slot, first, end)
-            if own and uniform(state.random) < holders.exchanges[group]:
+            if own and uniform(state.random) < basis.exchanges[block]:
                 side = 2 * first + integer(state.random, 2 * (end - first))
-                _offer(layout, state, work, grid, holders, slot, side)
-    gather_holders(layout, state, work, holders)
+                _offer(layout, state, grid, basis, slot, side)
 
 
 @inline
 def _offer(
-    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, slot: int, side: int
+    layout: Layout, state: State, grid: Grid, basis: BasisPersons, slot: int, side: int
 ) -> None:
-    features, start = state.features, holders.side_start
+    features, start = state.features, basis.side_start
     column, sign, leaver = state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot]
     own = 2 * column + (sign < 0)
     odds = (start[side + 1] - start[side]) / (start[own + 1] - start[own])
     odds /= cell_weight(layout, state, column, sign, features, leaver)
-    _count(grid, holders, leaver, -1)
+    _count(grid, basis, leaver, -1)
 
-    person = holders.side_persons[
-        start[side] + integer(state.random, start[side + 1] - start[side])
-    ]
+    person = basis.side_persons[start[side] + integer(state.random, start[side + 1] - start[side])]
     column, sign, ability = side // 2, 1 - 2 * (side % 2), features[1, person]
-    if holders.held[person] == 0:
+    if basis.held[person] == 0:
         features[1, person] = draw_ability(grid, person, state.random)
     odds *= cell_weight(layout, state, column, sign, features, person)
-    if not offer_slot(layout, state, work, slot, column, sign, person, odds):
+    if not offer_slot(layout, state, slot, column, sign, person, odds):
         features[1, person] = ability
-    _count(grid, holders, state.slot_person[slot], 1)
+    _count(grid, basis, state.slot_person[slot], 1)
 
 
 @inline
-def _count(grid: Grid, holders: Holders, person: int, change: int) -> None:
-    was_free = holders.held[person] == 0
-    holders.held[person] += change
+def _count(grid: Grid, basis: BasisPersons, person: int, change: int) -> None:
+    was_free = basis.held[person] == 0
+    basis.held[person] += change
     for row in range(2):
-        grid.counts[row, grid.of_person[person]] += int(holders.held[person] == 0) - int(was_free)
+        grid.counts[row, grid.of_person[person]] += int(basis.held[person] == 0) - int(was_free)
 
 
 @compact
-def gather_holders(layout: Layout, state: State, work: Work, holders: Holders) -> None:
-    """Pack each holder's cells at the place of their last slot."""
+def gather_persons(layout: Layout, state: State, work: Work, basis: BasisPersons) -> None:
+    """Pack each person's cells at the place of their last slot."""
     for slot, person in enumerate(state.slot_person):
         work.first_slot[person] = slot
     for slot, person in enumerate(state.slot_person):
         last = work.first_slot[person] == slot
-        holders.features[0, slot] = last
-        holders.standings[slot] = holders.frame[0] + _scale(holders) * state.features[1, person]
+        basis.features[0, slot] = last
+        basis.standardized[slot] = basis.frame[0] + _scale(basis) * state.features[1, person]
         cells = layout.tile_signs[layout.tile_start[person // WIDTH] * WIDTH + person % WIDTH :]
-        for column in range(len(holders.signs)):
-            holders.signs[column, slot] = cells[column * WIDTH] if last else 0.0
+        for column in range(len(basis.signs)):
+            basis.signs[column, slot] = cells[column * WIDTH] if last else 0.0
 
 
 @inline
-def _scale(holders: Holders) -> float:
-    """Return the standing's slope. It is never 0, where a chain could not pass."""
-    return math.sqrt(1.0 + holders.frame[1] ** 2)
+def _scale(basis: BasisPersons) -> float:
+    """Return the standardized ability's slope. It is never 0, where a chain could not pass."""
+    return math.sqrt(1.0 + basis.frame[1] ** 2)
 
 
 @compact
-def carry_holders(state: State, grid: Grid, holders: Holders) -> None:
-    """Give the holders the abilities that keep their standings, after `lay_grid`."""
+def carry_persons(state: State, grid: Grid, basis: BasisPersons) -> None:
+    """Set the abilities from the standardized ones, after `lay_grid`."""
     level = slope = 0.0
-    for column, weight in enumerate(holders.weights):
+    for column, weight in enumerate(basis.weights):
         level += weight * grid.columns[0, column]
         slope += weight * grid.columns[1, column]
-    holders.frame[0], holders.frame[1] = level, slope
+    basis.frame[0], basis.frame[1] = level, slope
     for slot, person in enumerate(state.slot_person):
-        ability = (holders.standings[slot] - level) / _scale(holders)
-        state.features[1, person] = holders.features[1, slot] = ability
+        ability = (basis.standardized[slot] - level) / _scale(basis)
+        state.features[1, person] = basis.features[1, slot] = ability
 
 
 @compact
-def add_holders(
-    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, gradient: ndarray
+def add_persons(
+    layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, gradient: ndarray
 ) -> float:
-    """Return the log density of the holders and their bases, and set its gradient by value."""
+    """Return the log density of the bases and their persons, and set its gradient by value."""
     for value in range(len(gradient)):
         gradient[value] = 0.0
-    result = _add_responses(layout, work, grid, holders, gradient)
-    for group in range(len(layout.group_values)):
-        low, high = layout.group_values[group, 0], layout.group_values[group, 1]
-        for a in range(high - low):
-            work.gradient[a] = 0.0
-        terms = add_basis_terms(layout, state, work, group, True)
-        if group == 0 or layout.group_columns[group, 0]:  # a common slope's group repeats them
+    result = _add_responses(work, grid, basis, gradient)
+    for block in range(len(layout.block_values)):
+        own = gradient[layout.block_values[block, 0] :]
+        terms = add_basis_terms(layout, state, block, own, work.hessian)
+        if block == 0 or layout.block_columns[block, 0]:  # a common slope's block repeats them
             result += terms
-        for a in range(high - low):
-            gradient[low + a] += work.gradient[a]
 
     # Shifting or stretching all these abilities acts as a change of the items would. A stretch
-    # also widens each holder's range, and one determinant for each free slope.
+    # also widens each person's range, and one determinant for each free slope.
     shift = stretch = 0.0
     n_slots, n_columns = len(state.slot_person), len(layout.column_item)
     power = float(n_slots - n_columns)
     for slot in range(n_slots):
-        counted, z = holders.features[0, slot], holders.features[1, slot]
+        counted, z = basis.features[0, slot], basis.features[1, slot]
         power, shift, stretch = power + counted, shift - counted * z, stretch - counted * z * z
-    scale = _scale(holders)
+    scale = _scale(basis)
     result += 0.5 * stretch - power * math.log(scale)
     for column in range(n_columns):
-        intercept, slope = layout.term_value[2 * column], layout.term_value[2 * column + 1]
+        intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
         shift += state.values[slope] * gradient[intercept]
-        stretch += state.values[slope] * gradient[slope] * leads_slope(layout, column)
-    stretch = (stretch + power) * holders.frame[1] / scale
-    for column, weight in enumerate(holders.weights):
-        gradient[layout.term_value[2 * column]] -= weight * shift / scale
-        gradient[layout.term_value[2 * column + 1]] -= weight * stretch / scale
+        stretch += state.values[slope] * gradient[slope] * leads_slope(grid, column)
+    stretch = (stretch + power) * basis.frame[1] / scale
+    for column, weight in enumerate(basis.weights):
+        gradient[grid.terms[column, 0]] -= weight * shift / scale
+        gradient[grid.terms[column, 1]] -= weight * stretch / scale
     return result
 
 
 @inline
-def leads_slope(layout: Layout, column: int) -> bool:
+def leads_slope(grid: Grid, column: int) -> bool:
     """Say whether a column is the first of those that share its slope."""
-    return bool(
-        column == 0 or layout.term_value[2 * column - 1] != layout.term_value[2 * column + 1]
-    )
+    return bool(column == 0 or grid.terms[column - 1, 1] != grid.terms[column, 1])
 
 
 @inline
-def _add_responses(
-    layout: Layout, work: Work, grid: Grid, holders: Holders, gradient: ndarray
-) -> float:
-    """Return the log-likelihood of the holders' responses, and add its gradient."""
+def _add_responses(work: Work, grid: Grid, basis: BasisPersons, gradient: ndarray) -> float:
+    """Return the log-likelihood of the basis persons' responses, and add its gradient."""
     multipliers, scores = as_lanes(work.multipliers), as_lanes(work.lane_gradient)
-    signs, result = as_lanes(holders.signs), 0.0
+    signs, features, result = as_lanes(basis.signs), as_lanes(basis.features), 0.0
     for column in range(len(signs)):
         for t in range(2):
             work.rows[t] = work.targets[t] = t
             multipliers[t], scores[t] = broadcast(grid.columns[t, column]), broadcast(0.0)
-        result += total(add_cells(work, signs[column], as_lanes(holders.features), 0, 2, 2, 0))
+        result += total(add_cells(work, signs[column], features, 0, 2, 2, as_lanes(work.opposite)))
         for t in range(2):
-            gradient[layout.term_value[2 * column + t]] += total(scores[t])
+            gradient[grid.terms[column, t]] += total(scores[t])
     return result

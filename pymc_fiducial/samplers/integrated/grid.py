@@ -23,11 +23,12 @@ STEEP, NARROW = 1.4, 1.2  # the spacing over 1 / slope and over sd: both errors 
 
 
 class Grid(NamedTuple):
-    """The distinct response patterns, in blocks of sixteen, and tables for the present values."""
+    """The distinct response patterns, in tiles of sixteen, and tables for the present values."""
 
-    halves: ndarray  # lanes (block, column): half of each sign
-    gap_start: ndarray  # (block + 1,)
-    gaps: ndarray  # (gap,): columns, pattern by pattern; one past the last pads a block evenly
+    terms: ndarray  # (column, 2): the numbers of its intercept and its slope among the values
+    halves: ndarray  # lanes (tile, column): half of each sign
+    gap_start: ndarray  # (tile + 1,)
+    gaps: ndarray  # (gap,): columns, pattern by pattern; one past the last pads a tile evenly
     of_person: ndarray  # (person,)
     counts: ndarray  # (2, pattern): its persons outside the bases, and the change since `sums`
     sums: ndarray  # (2, value + 1): gradient and log-likelihood, where the chain is and on trial
@@ -37,7 +38,7 @@ class Grid(NamedTuple):
     nodes: ndarray  # lanes (4, pack)
     columns: ndarray  # lanes (3, pack of columns): intercepts, slopes and scratch space
     tables: ndarray  # lanes (3, pack, column + 1)
-    heights: ndarray  # lanes (2, node): a block's log densities, then densities; and their sum
+    heights: ndarray  # lanes (2, node): a tile's log densities, then densities; and their sum
     scores: ndarray  # lanes (2, column)
 
 
@@ -58,8 +59,8 @@ def lay_grid(layout: Layout, state: State, grid: Grid) -> None:
     """Space the nodes for the present values, and fill the tables."""
     columns, n_columns, steepest, information = grid.columns, len(layout.column_item), 1.0, 1.0
     for column in range(n_columns):
-        columns[0, column] = state.values[layout.term_value[2 * column]]
-        columns[1, column] = slope = state.values[layout.term_value[2 * column + 1]]
+        columns[0, column] = state.values[grid.terms[column, 0]]
+        columns[1, column] = slope = state.values[grid.terms[column, 1]]
         steepest = max(steepest, abs(slope))
         # A response touches at most two of an item's columns.
         third = column > 1 and layout.column_item[column - 2] == layout.column_item[column]

@@ -19,9 +19,9 @@ def draw_ability(grid: Grid, person: int, random: ndarray) -> float:
     concave, so it lies above its chords, and by no more than its curvature allows.
     """
     pattern, n, score = grid.of_person[person], grid.n_packs[0], 0.0
-    block, place = divmod(pattern, WIDTH)
-    halves, size = grid.halves[block], (grid.gap_start[block + 1] - grid.gap_start[block]) // WIDTH
-    gaps = grid.gaps[grid.gap_start[block] + place * size :][:size]
+    tile, place = divmod(pattern, WIDTH)
+    halves, size = grid.halves[tile], (grid.gap_start[tile + 1] - grid.gap_start[tile]) // WIDTH
+    gaps = grid.gaps[grid.gap_start[tile] + place * size :][:size]
     for column in range(len(halves) // WIDTH):
         score += halves[column * WIDTH + place] * grid.columns[1, column]
     heights, cumulative, nodes = grid.heights[0], grid.heights[1], as_lanes(grid.nodes)

@@ -13,7 +13,7 @@ from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.explicit.arrays import Layout, State
 from pymc_fiducial.samplers.integrated import grid as rule
-from pymc_fiducial.samplers.integrated.basis_persons import Holders
+from pymc_fiducial.samplers.integrated.basis_persons import BasisPersons
 from pymc_fiducial.samplers.integrated.grid import Grid
 
 SUPPORTS = frozenset(
@@ -44,20 +44,20 @@ def can_integrate(design: Design, layout: Layout) -> bool:
     return len(layout.column_item) <= _MOST_COLUMNS and _most_packs(layout) <= _MOST_PACKS
 
 
-class PatternBlocks:
+class PatternTiles:
     """The distinct response patterns, as the grid takes them."""
 
     def __init__(self, design: Design, layout: Layout, reference: Floats) -> None:
         self._layout, n_columns = layout, len(layout.column_item)
         signs = layout.column_signs.reshape(n_columns, -1)[:, : design.n_persons]
         example, of_person, _ = distinct_persons(design.responses)
-        # Patterns that share a block should have as many gaps, and need the same nodes.
+        # Patterns that share a tile should have as many gaps, and need the same nodes.
         n_gaps, scores = np.sum(signs == 0, axis=0), reference[layout.column_item, 0] @ signs
         order = np.lexsort([scores[example], n_gaps[example]])
         self.of_person = np.argsort(order)[of_person]
         examples = np.pad(example[order], (0, -len(order) % WIDTH), "edge").reshape(-1, WIDTH)
 
-        patterns = signs.T[examples]  # (block, pattern, column)
+        patterns = signs.T[examples]  # (tile, pattern, column)
         self.halves = lane_zeros(len(examples), n_columns)
         self.halves[:] = patterns.mT.reshape(len(examples), -1) / 2
         most = n_gaps[examples].max(axis=1, keepdims=True)
@@ -79,11 +79,12 @@ class PatternBlocks:
         changed = min(1, 0.4 * n_slots / len(gaps))
         return 1.15 * steps * (patterns + bases) + changed * patterns + 0.2 * n_slots
 
-    def allocate(self, state: State, exchanges: Floats) -> tuple[Grid, Holders]:
+    def allocate(self, state: State, exchanges: Floats) -> tuple[Grid, BasisPersons]:
         """Return one chain's arrays, for the basis in its state."""
         n_packs, n_columns = _most_packs(self._layout), len(self._layout.column_item)
         held = np.bincount(state.slot_person, minlength=len(self.of_person))
         grid = Grid(
+            terms=self._layout.term_value.reshape(n_columns, 2),
             halves=self.halves,
             gap_start=self.gap_start,
             gaps=self.gaps,
@@ -101,7 +102,7 @@ class PatternBlocks:
         grid.nodes[rule.RAMP] = np.arange(n_packs * WIDTH)
         grid.counts[0] = np.bincount(self.of_person, held == 0, grid.counts.shape[1])
         n_slots, slot_packs = len(state.slot_person), -(-len(state.slot_person) // WIDTH)
-        return grid, Holders(
+        return grid, BasisPersons(
             side_start=self.side_start,
             side_persons=self.side_persons,
             exchanges=exchanges,
@@ -110,5 +111,5 @@ class PatternBlocks:
             features=lane_zeros(2, slot_packs),
             weights=np.zeros(n_columns),
             frame=np.zeros(2),
-            standings=np.zeros(n_slots),
+            standardized=np.zeros(n_slots),
         )

@@ -13,18 +13,18 @@ from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast
 from pymc_fiducial.compiled.matrices import add_multiple, copy, inner
-from pymc_fiducial.compiled.options import by_reference, compact, inline
+from pymc_fiducial.compiled.options import compact, entry, inline
 from pymc_fiducial.compiled.random import chance_of, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import ITEM_RATE, Draws, Layout, State, Work, tally
 from pymc_fiducial.samplers.explicit.joint_move import BEND
 from pymc_fiducial.samplers.explicit.record import record
 from pymc_fiducial.samplers.explicit.support import in_support
 from pymc_fiducial.samplers.integrated.basis_persons import (
-    Holders,
-    add_holders,
-    carry_holders,
-    exchange_holders,
-    gather_holders,
+    BasisPersons,
+    add_persons,
+    carry_persons,
+    exchange_persons,
+    gather_persons,
     leads_slope,
 )
 from pymc_fiducial.samplers.integrated.grid import Grid, lay_grid
@@ -34,7 +34,7 @@ from pymc_fiducial.samplers.integrated.pattern_sums import add_patterns
 _CAREFUL = 0.15  # the share of trajectories with twice the steps, which get out of a tail
 
 
-class Flight(NamedTuple):
+class HMCState(NamedTuple):
     """The Hamiltonian move's settings and state. A point is (coordinates, gradient, density)."""
 
     sweeps: ndarray  # (1,): for each draw
@@ -49,100 +49,91 @@ class Flight(NamedTuple):
     probes: ndarray  # (probe, 2 * value + 1): points for the next call to complete first
 
 
+@entry
 @compact
 def run_integrated(
-    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, flight: Flight,
+    layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, hmc: HMCState,
     draws: Draws,
 ) -> None:  # fmt: skip
-    """Complete ``flight.probes``, then fill `draws`, with ``flight.sweeps`` sweeps before each."""
-    _run(
-        by_reference(layout), by_reference(state), by_reference(work), by_reference(grid),
-        by_reference(holders), by_reference(flight), by_reference(draws),
-    )  # fmt: skip
-
-
-@compact
-def _run(
-    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, flight: Flight,
-    draws: Draws,
-) -> None:  # fmt: skip
-    gather_holders(layout, state, work, holders)
-    for probe in range(len(flight.probes)):
-        _visit(layout, state, work, grid, holders, flight.probes[probe], grid.sums[1])
+    """Complete ``hmc.probes``, then fill `draws`, with ``hmc.sweeps`` sweeps before each."""
+    gather_persons(layout, state, work, basis)
+    for probe in range(len(hmc.probes)):
+        _visit(layout, state, work, grid, basis, hmc.probes[probe], grid.sums[1])
     if len(draws.values):
-        _visit(layout, state, work, grid, holders, flight.point, grid.sums[0])
+        _visit(layout, state, work, grid, basis, hmc.point, grid.sums[0])
 
     for draw in range(len(draws.values)):
-        for _ in range(flight.sweeps[0]):
+        for _ in range(hmc.sweeps[0]):
             # Only the patterns whose persons enter or leave the bases are integrated again.
             for block in range(grid.counts.shape[1] // WIDTH):
                 as_lanes(grid.counts)[1, block] = broadcast(0.0)
-            exchange_holders(layout, state, work, grid, holders)
-            add_patterns(layout, grid, grid.counts[1], grid.sums[0])
-            _complete(layout, state, work, grid, holders, flight.point, grid.sums[0])
-            if flight.steps[0]:
-                _fly(layout, state, work, grid, holders, flight)
-        for person in range(len(holders.held) if len(draws.abilities) else 0):
-            if holders.held[person] == 0:
-                state.features[1, person] = draw_ability(grid, person, flight.random)
-        record(layout, state, work, draws, draw)
+            exchange_persons(layout, state, grid, basis)
+            gather_persons(layout, state, work, basis)
+            add_patterns(grid, grid.counts[1], grid.sums[0])
+            _complete(layout, state, work, grid, basis, hmc.point, grid.sums[0])
+            if hmc.steps[0]:
+                _follow_trajectory(layout, state, work, grid, basis, hmc)
+        for person in range(len(basis.held) if len(draws.abilities) else 0):
+            if basis.held[person] == 0:
+                state.features[1, person] = draw_ability(grid, person, hmc.random)
+        record(layout, state, draws, draw)
 
 
 @inline
-def _fly(
-    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, flight: Flight
+def _follow_trajectory(
+    layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, hmc: HMCState
 ) -> None:
     """Follow one trajectory, and keep its end or go back."""
-    position, momentum, trial = flight.phase[0], flight.phase[1], flight.trial
+    position, momentum, trial = hmc.phase[0], hmc.phase[1], hmc.trial
     size = len(position)
     for a in range(size):
-        position[a], momentum[a] = flight.point[a] - flight.centre[a], normal(state.random)
+        position[a], momentum[a] = hmc.point[a] - hmc.centre[a], normal(state.random)
     for a in range(size):
-        position[a] /= flight.root[a, a]
-        add_multiple(position[a + 1 :], -position[a], flight.root_t[a, a + 1 :])
-    start = flight.point[-1] - 0.5 * inner(momentum, momentum)
-    steps = flight.steps[0] * (2 if uniform(state.random) < _CAREFUL else 1)
+        position[a] /= hmc.root[a, a]
+        add_multiple(position[a + 1 :], -position[a], hmc.root_t[a, a + 1 :])
+    start = hmc.point[-1] - 0.5 * inner(momentum, momentum)
+    steps = hmc.steps[0] * (2 if uniform(state.random) < _CAREFUL else 1)
     angle = math.pi * (0.45 + 0.15 * uniform(state.random)) / steps
     cos, sin = math.cos(angle), math.sin(angle)
     half = sin / (1.0 + cos)  # in place of angle / 2, it follows a constant force exactly
 
-    _kick(flight, flight.point, half)
+    _kick(hmc, hmc.point, half)
     for step in range(1, steps + 1):
-        copy(flight.centre, trial)
+        copy(hmc.centre, trial)
         for a in range(size):
             x, p = position[a], momentum[a]
             position[a], momentum[a] = cos * x + sin * p, cos * p - sin * x
-            add_multiple(trial[a:], position[a], flight.root_t[a, a:])
-        _visit(layout, state, work, grid, holders, trial, grid.sums[1])
+            add_multiple(trial[a:], position[a], hmc.root_t[a, a:])
+        _visit(layout, state, work, grid, basis, trial, grid.sums[1])
         if trial[-1] == -math.inf:
             break
-        _kick(flight, trial, 2.0 * half if step < steps else half)
+        _kick(hmc, trial, 2.0 * half if step < steps else half)
 
     chance = chance_of(trial[-1] - 0.5 * inner(momentum, momentum) - start)
-    tally(work, ITEM_RATE, chance, 1)
+    tally(state, ITEM_RATE, chance, 1)
     if uniform(state.random) < chance:
-        copy(trial, flight.point)
+        copy(trial, hmc.point)
         copy(grid.sums[1], grid.sums[0])
     else:
-        _place(layout, state, flight.point)
+        _place(state, grid, hmc.point)
         lay_grid(layout, state, grid)
-        carry_holders(state, grid, holders)
+        carry_persons(state, grid, basis)
 
 
 @compact
-def _kick(flight: Flight, point: ndarray, time: float) -> None:
+def _kick(hmc: HMCState, point: ndarray, time: float) -> None:
     """Push the momentum by the force that the normal approximation leaves unexplained."""
-    position, momentum, size = flight.phase[0], flight.phase[1], len(flight.centre)
+    position, momentum, size = hmc.phase[0], hmc.phase[1], len(hmc.centre)
     for a in range(size):
         momentum[a] += time * position[a]
-        add_multiple(momentum, time * point[size + a], flight.root[a, : a + 1])
+        add_multiple(momentum, time * point[size + a], hmc.root[a, : a + 1])
 
 
 @compact
-def _place(layout: Layout, state: State, point: ndarray) -> None:
+def _place(state: State, grid: Grid, point: ndarray) -> None:
     """Set the values from a point's coordinates."""
-    for column in range(len(layout.column_item)):
-        intercept, slope = layout.term_value[2 * column], layout.term_value[2 * column + 1]
+    for column in range(len(grid.terms)):
+        intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
         if slope < len(state.slot_person):
             state.values[slope] = BEND * math.sinh(point[slope])
         state.values[intercept] = point[intercept] * _stretch(state.values[slope])
@@ -156,29 +147,29 @@ def _stretch(slope: float) -> float:
 
 @compact
 def _visit(
-    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, point: ndarray,
+    layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, point: ndarray,
     sums: ndarray,
 ) -> None:  # fmt: skip
     """Move to a point's coordinates, integrate every pattern into `sums`, and `_complete` it."""
-    _place(layout, state, point)
+    _place(state, grid, point)
     point[-1] = -math.inf
     if in_support(layout, state, 0, len(layout.column_item)):
         for value in range(len(sums)):
             sums[value] = 0.0
         lay_grid(layout, state, grid)
-        add_patterns(layout, grid, grid.counts[0], sums)
-        _complete(layout, state, work, grid, holders, point, sums)
+        add_patterns(grid, grid.counts[0], sums)
+        _complete(layout, state, work, grid, basis, point, sums)
 
 
 @compact
 def _complete(
-    layout: Layout, state: State, work: Work, grid: Grid, holders: Holders, point: ndarray,
+    layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, point: ndarray,
     sums: ndarray,
 ) -> None:  # fmt: skip
     """Fill in a point's gradient and log density, adding the bases to the patterns' `sums`."""
     by_value, values, size = work.trial, state.values, len(state.slot_person)
-    carry_holders(state, grid, holders)
-    density = sums[-1] + add_holders(layout, state, work, grid, holders, by_value)
+    carry_persons(state, grid, basis)
+    density = sums[-1] + add_persons(layout, state, work, grid, basis, by_value)
     for value in range(size):
         by_value[value] += sums[value]
 
@@ -186,13 +177,13 @@ def _complete(
     gradient = point[size:]
     for value in range(size):
         gradient[value] = 0.0
-    for column in range(len(layout.column_item)):
-        intercept, slope = layout.term_value[2 * column], layout.term_value[2 * column + 1]
+    for column in range(len(grid.terms)):
+        intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
         stretch = _stretch(values[slope])
         gradient[intercept] = by_value[intercept] * stretch
         if slope < size:
             tanh = values[slope] / (BEND * stretch)
-            first = leads_slope(layout, column)
+            first = leads_slope(grid, column)
             gradient[slope] += tanh * (by_value[intercept] * values[intercept] + 1.0 + first)
             gradient[slope] += first * by_value[slope] * BEND * stretch
             density += (1.0 + first) * math.log(stretch)

@@ -16,7 +16,6 @@ from pymc_fiducial.compiled.lanes import (
     transpose,
 )
 from pymc_fiducial.compiled.options import compact, inline
-from pymc_fiducial.samplers.explicit.arrays import Layout
 from pymc_fiducial.samplers.integrated.grid import (
     ABILITY,
     EXPECTED,
@@ -31,23 +30,19 @@ _NEGLIGIBLE = 16.0  # a log density this far below its peak adds nothing in sing
 
 
 @compact
-def add_patterns(layout: Layout, grid: Grid, counts: ndarray, sums: ndarray) -> None:
+def add_patterns(grid: Grid, counts: ndarray, sums: ndarray) -> None:
     """Add to `sums` the log-likelihood of patterns so counted, and its gradient by value."""
     nodes, tables, scores = as_lanes(grid.nodes), as_lanes(grid.tables), as_lanes(grid.scores)
-    n, columns, everyone = (
-        grid.n_packs[0],
-        range(len(layout.column_item)),
-        as_lanes(grid.heights)[1],
-    )
+    n, columns, everyone = grid.n_packs[0], range(len(grid.terms)), as_lanes(grid.heights)[1]
     for node in range(n * WIDTH):
         everyone[node] = broadcast(0.0)
     for column in columns:
         scores[0, column] = scores[1, column] = broadcast(0.0)
         for k in range(n):
             tables[EXPECTED, k, column] = broadcast(0.0)
-    for block, persons in enumerate(as_lanes(counts)):
+    for tile, persons in enumerate(as_lanes(counts)):
         if any_positive(abs(persons)):
-            sums[-1] += _add_block(grid, persons, block)
+            sums[-1] += _add_tile(grid, persons, tile)
 
     for k in range(n):
         square, persons = everyone[k * WIDTH :], broadcast(0.0)
@@ -62,16 +57,16 @@ def add_patterns(layout: Layout, grid: Grid, counts: ndarray, sums: ndarray) -> 
             answered = tables[EXPECTED, k, len(columns)] - tables[EXPECTED, k, column]
             intercept -= answered * tables[TANH, k, column]
             slope -= answered * tables[TANH, k, column] * nodes[ABILITY, k]
-        sums[layout.term_value[2 * column]] += total(intercept)
-        sums[layout.term_value[2 * column + 1]] += total(slope)
+        sums[grid.terms[column, 0]] += total(intercept)
+        sums[grid.terms[column, 1]] += total(slope)
 
 
 @compact
-def _add_block(grid: Grid, persons: Lanes, block: int) -> float:
+def _add_tile(grid: Grid, persons: Lanes, tile: int) -> float:
     """Integrate sixteen patterns at once, over the nodes that matter to any of them."""
-    halves, scores = as_lanes(grid.halves)[block], as_lanes(grid.scores)
+    halves, scores = as_lanes(grid.halves)[tile], as_lanes(grid.scores)
     heights, everyone, z = as_lanes(grid.heights)[0], as_lanes(grid.heights)[1], grid.nodes[ABILITY]
-    gaps, values = grid.gaps[grid.gap_start[block] : grid.gap_start[block + 1]], grid.columns
+    gaps, values = grid.gaps[grid.gap_start[tile] : grid.gap_start[tile + 1]], grid.columns
     columns = range(len(halves))
     level = score = broadcast(0.0)
     for column in columns:
@@ -118,7 +113,7 @@ def _matters(height: Lanes, peak: Lanes) -> bool:
 
 @compact
 def _fill_heights(grid: Grid, gaps: ndarray, score: Lanes, k: int) -> Lanes:
-    """Set a block's log densities at a pack of nodes, and return their peaks."""
+    """Set a tile's log densities at a pack of nodes, and return their peaks."""
     square, rows = as_lanes(grid.heights)[0, k * WIDTH :], as_lanes(grid.tables)[ROW, k]
     size, lanes = len(gaps) // WIDTH, range(WIDTH)
     if size:
@@ -140,7 +135,7 @@ def _fill_heights(grid: Grid, gaps: ndarray, score: Lanes, k: int) -> Lanes:
 
 @inline
 def _expect_gaps(grid: Grid, gaps: ndarray, k: int) -> None:
-    """Add a block's persons at a pack of nodes to the columns of their gaps."""
+    """Add a tile's persons at a pack of nodes to the columns of their gaps."""
     square, expected = as_lanes(grid.heights)[0, k * WIDTH :], as_lanes(grid.tables)[EXPECTED, k]
     size = len(gaps) // WIDTH
     transpose(square)

@@ -15,10 +15,10 @@ from pymc_fiducial.samplers.explicit.layout import Numbering
 from pymc_fiducial.samplers.explicit.sampler import Batch, blank_draws, finished_batch
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
 from pymc_fiducial.samplers.integrated.grid import EXPECTED
-from pymc_fiducial.samplers.integrated.grid_setup import PatternBlocks
-from pymc_fiducial.samplers.integrated.hmc import Flight, run_integrated
+from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles
+from pymc_fiducial.samplers.integrated.hmc import HMCState, run_integrated
 
-_SHORT = 10  # items; with fewer, holders are cheap to exchange, and carrying them bends the tails
+_SHORT = 10
 _FAR = 1.5  # standard deviations, on average over all directions
 _BESIDES = 30  # microseconds that a draw costs apart from its sweeps
 
@@ -30,7 +30,7 @@ class IntegratedSampler:
         self,
         numbering: Numbering,
         layout: Layout,
-        patterns: PatternBlocks,
+        patterns: PatternTiles,
         start: Parameters,
         rng: np.random.Generator,
     ) -> None:
@@ -41,10 +41,10 @@ class IntegratedSampler:
         exchanges = exchange_rates(
             numbering.design.responses, layout, 1 if self.short_test else 0.2
         )
-        self.grid, self.holders = patterns.allocate(self.state, exchanges)
-        self.work = scratch(layout, self.state, least_packs=size // WIDTH + 1)
-        self.work.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly
-        self.flight = Flight(
+        self.grid, self.basis = patterns.allocate(self.state, exchanges)
+        self.work = scratch(layout, self.state)
+        self.state.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly
+        self.hmc = HMCState(
             sweeps=np.ones(1, np.intp),
             steps=np.zeros(1, np.intp),
             random=seed_state(rng),
@@ -56,12 +56,12 @@ class IntegratedSampler:
             phase=np.zeros((2, size)),
             probes=np.empty((0, 2 * size + 1)),
         )
-        self.flight.point[:size] = self.coordinates(self.state.values)
+        self.hmc.point[:size] = self.coordinates(self.state.values)
         self._scale = 2 / np.sqrt(len(layout.positions))  # a coordinate's spread, roughly
 
     def coordinates(self, values: Floats) -> Floats:
         """Return the coordinates in which the Hamiltonian move sees these values."""
-        intercepts, slopes = self.layout.term_value.reshape(-1, 2).T
+        intercepts, slopes = self.grid.terms.T
         coordinates = np.arcsinh(values / BEND)
         coordinates[intercepts] = values[intercepts] / np.cosh(coordinates[slopes])
         return coordinates[: self.numbering.n_free]
@@ -69,48 +69,48 @@ class IntegratedSampler:
     @property
     def cost(self) -> float:
         """Microseconds for a sweep, roughly."""
-        return float(self.patterns.cost(self.flight.steps[0]))
+        return float(self.patterns.cost(self.hmc.steps[0]))
 
     def tune(self, n_sweeps: int) -> None:
         """Fit the normal approximation if there is none, then fit the moves to some sweeps."""
-        flight = self.flight
-        if flight.steps[0] == 0:
+        hmc = self.hmc
+        if hmc.steps[0] == 0:
             self._climb()
             self._approximate()
-            flight.steps[0] = 2
+            hmc.steps[0] = 2
         self.acceptance = self._run(1, n_sweeps, False).acceptance[0, ITEM_RATE]
         # The spread of the energy's error falls with about the cube of so few steps. Rejections
         # come in runs, so they cost more than their share.
         errors = -special.ndtri(np.clip(self.acceptance, 0.05, 0.995) / 2)
         steps = np.arange(1 + self.short_test, 6)  # a single step sticks in a short test's tails
-        rates = 2 * special.ndtr(-errors * (flight.steps[0] / steps) ** 3)
-        flight.steps[0] = steps[np.argmax(rates**3 / (_BESIDES + self.patterns.cost(steps)))]
+        rates = 2 * special.ndtr(-errors * (hmc.steps[0] / steps) ** 3)
+        hmc.steps[0] = steps[np.argmax(rates**3 / (_BESIDES + self.patterns.cost(steps)))]
 
     def follow(self, pilot: "IntegratedSampler") -> None:
         """Come in from the start, and take over a pilot's tuning unless it is for another mode."""
         self._climb()
-        flight, tuned = self.flight, pilot.flight
-        offset = flight.point[: len(flight.centre)] - tuned.centre
+        hmc, tuned = self.hmc, pilot.hmc
+        offset = hmc.point[: len(hmc.centre)] - tuned.centre
         if np.mean(linalg.solve_triangular(tuned.root, offset, lower=True) ** 2) > _FAR**2:
             self._approximate()
         else:
-            self._carry(pilot.holders.weights)
-            self.flight = flight._replace(centre=tuned.centre, root=tuned.root, root_t=tuned.root_t)
-        flight.steps[:] = tuned.steps
+            self._carry(pilot.basis.weights)
+            self.hmc = hmc._replace(centre=tuned.centre, root=tuned.root, root_t=tuned.root_t)
+        hmc.steps[:] = tuned.steps
 
     def is_sound(self) -> bool:
         """Say whether the tuned chain moves, clear of the bound, on a grid that suffices."""
-        self.probe(self.flight.point[None, : self.numbering.n_free].copy())
+        self.probe(self.hmc.point[None, : self.numbering.n_free].copy())
         at_the_ends = self.grid.tables[EXPECTED, [0, self.grid.n_packs[0] - 1], [-WIDTH, -1]]
         normal_tails = 2e-7 * len(self.layout.positions)  # at most
         spilt = at_the_ends.sum() > 1e-3 + normal_tails
-        slopes = self.state.values[self.layout.term_value[1::2]]
+        slopes = self.state.values[self.grid.terms[:, 1]]
         cornered = np.abs(slopes).max() > 0.6 * self.layout.max_slope[0]
         return self.acceptance > 0.5 and not (spilt or cornered)
 
     def probe(self, coordinates: Floats) -> tuple[Floats, Floats]:
         """Return the log density and its gradient at (probe, value) points, given the bases."""
-        probes = np.zeros((len(coordinates), len(self.flight.point)))
+        probes = np.zeros((len(coordinates), len(self.hmc.point)))
         probes[:, : coordinates.shape[1]] = coordinates
         self._run(0, 0, False, probes)
         return probes[:, -1], probes[:, coordinates.shape[1] : -1]
@@ -119,10 +119,10 @@ class IntegratedSampler:
         """Go to the items' mode, given a basis that suits them."""
         for _ in range(2):
             self.draw(1, 3, False)
-            self.flight.point[: self.numbering.n_free] = self._mode()
+            self.hmc.point[: self.numbering.n_free] = self._mode()
 
     def _mode(self) -> Floats:
-        start = self.flight.point[: self.numbering.n_free].copy()
+        start = self.hmc.point[: self.numbering.n_free].copy()
         height = self.probe(start[None])[0][0]
 
         def objective(step: Floats) -> tuple[float, Floats]:
@@ -136,27 +136,27 @@ class IntegratedSampler:
         return start + self._scale * found.x if found.fun < 0 else start
 
     def _carry(self, weights: Floats | None = None) -> None:
-        """Weigh the holders' standings: by default, each logit as it counts toward an ability."""
-        self.probe(self.flight.point[None, : self.numbering.n_free].copy())
+        """Standardize by these weights, or by how much each logit counts toward an ability."""
+        self.probe(self.hmc.point[None, : self.numbering.n_free].copy())
         intercepts, slopes = values = self.grid.columns[:2, : len(self.layout.column_item)]
         if weights is None:
-            answered = np.diff(self.holders.side_start[::2]) / len(self.layout.positions)
+            answered = np.diff(self.basis.side_start[::2]) / len(self.layout.positions)
             weights = answered * slopes * stats.norm.pdf(intercepts, scale=np.hypot(BEND, slopes))
-        self.holders.weights[:], self.holders.frame[:] = weights, values @ weights
+        self.basis.weights[:], self.basis.frame[:] = weights, values @ weights
 
     def _approximate(self) -> None:
         """Centre the normal approximation here, with its curvature from finite differences."""
         if not self.short_test:
             self._carry()
-        centre = self.flight.point[: self.numbering.n_free]
+        centre = self.hmc.point[: self.numbering.n_free]
         step = 0.1 * self._scale
         gradients = self.probe(centre + step * np.eye(len(centre) + 1, len(centre), -1))[1]
         curvature = (gradients[0] - gradients[1:]) / step
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         covariance = vectors / np.maximum(np.abs(values), 2.0) @ vectors.T
-        self.flight.centre[:] = centre
-        self.flight.root[:] = np.linalg.cholesky(covariance)
-        self.flight.root_t[:] = self.flight.root.T
+        self.hmc.centre[:] = centre
+        self.hmc.root[:] = np.linalg.cholesky(covariance)
+        self.hmc.root_t[:] = self.hmc.root.T
 
     def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
@@ -165,9 +165,9 @@ class IntegratedSampler:
     def _run(
         self, n_draws: int, sweeps: int, abilities: bool, probes: Floats | None = None
     ) -> Draws:
-        self.flight.sweeps[0] = sweeps
-        flight = self.flight if probes is None else self.flight._replace(probes=probes)
+        self.hmc.sweeps[0] = sweeps
+        hmc = self.hmc if probes is None else self.hmc._replace(probes=probes)
         draws = blank_draws(self.numbering, n_draws, abilities)
-        groups = self.layout, self.state, self.work, self.grid, self.holders, flight, draws
-        compile_kernel(run_integrated, *groups)(*groups)
+        arguments = self.layout, self.state, self.work, self.grid, self.basis, hmc, draws
+        compile_kernel(run_integrated, *arguments)(*arguments)
         return draws

@@ -162,8 +162,8 @@ def _half_spaces_around(
     )
 
 
-def _starts(groups: Ints, n_groups: int) -> Ints:
-    return np.r_[0, np.cumsum(np.bincount(groups, minlength=n_groups))].astype(np.int64)
+def _starts(owners: Ints, n_owners: int) -> Ints:
+    return np.r_[0, np.cumsum(np.bincount(owners, minlength=n_owners))].astype(np.int64)
 
 
 def _cost(design: Design) -> float:

@@ -10,17 +10,17 @@ from pymc_fiducial.samplers.polytope.cutting import HalfSpaces, Polytopes, alloc
 
 
 def run_with_room(
-    kernel: Any, planes: HalfSpaces, polytopes: Polytopes, *groups: Any, state: tuple[Any, ...]
+    kernel: Any, planes: HalfSpaces, polytopes: Polytopes, *others: Any, state: tuple[Any, ...]
 ) -> Polytopes:
     """Run a kernel, and return the storage that it filled.
 
     If the vertices do not fit, the arrays in `state` are put back and the run is repeated with
     twice the room. Results therefore never depend on the storage given.
     """
-    function = compile_kernel(kernel, planes, polytopes, *groups)
+    function = compile_kernel(kernel, planes, polytopes, *others)
     saved = [array.copy() for array in state]
     while True:
-        function(planes, polytopes, *groups)
+        function(planes, polytopes, *others)
         if not polytopes.full[0]:
             return polytopes
         for array, copy in zip(state, saved, strict=True):
