@@ -32,9 +32,6 @@ from pymc_fiducial.samplers.explicit.cells import add_cells, add_curvature
 from pymc_fiducial.samplers.explicit.determinants import determinant_ratio, replace_row
 from pymc_fiducial.samplers.explicit.newton import newton_move
 
-# A share of the proposals are short steps, which still work where the curvature has grown.
-_SHORT_STEPS, _SHORT_PERSISTENCE = 0.05, 0.95
-
 
 @compact
 def update_abilities(layout: Layout, state: State, tuning: Tuning, work: Work) -> None:
@@ -117,22 +114,21 @@ def _propose(layout: Layout, state: State, tuning: Tuning, work: Work, tile: int
     noise, step, n_factors = as_lanes(work.noise), as_lanes(work.lane_step), len(work.axes)
     fill_uniform(state.random, work.noise)
     for d in range(n_factors):
-        step[d] = normal_lanes(noise[2 * d + 2], noise[2 * d + 3])
-    persistence = where_positive(_SHORT_STEPS - noise[0], _SHORT_PERSISTENCE, 0.0)
+        step[d] = normal_lanes(noise[2 * d + 1], noise[2 * d + 2])
 
     learning = tuning.learning_rate[0] > 0
     current = _log_density(layout, work, features, tile, learning)
     if learning:
         _learn_curvature(tuning, work, tile)
-    forward = newton_move(gradient, root, step, n_factors, persistence, False)
+    forward = newton_move(gradient, root, step, n_factors, 0.0, False)
     for e in range(n_factors):
         ability = features[e + 1, tile]
         for d in range(n_factors):
             ability += work.axes[d, e] * step[d]
         proposals[e + 1, tile] = ability
     gain = _log_density(layout, work, proposals, tile, False) - current
-    back = newton_move(gradient, root, step, n_factors, persistence, True)
-    margin = gain + back - forward - log(noise[1])
+    back = newton_move(gradient, root, step, n_factors, 0.0, True)
+    margin = gain + back - forward - log(noise[0])
     return max(gain, margin) if tuning.moves[0] & GREEDY else margin
 
 

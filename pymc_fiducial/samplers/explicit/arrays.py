@@ -107,7 +107,7 @@ class Work(NamedTuple):
 
     table: ndarray  # (column, feature): the values by feature, for the ability move
     coefficients: ndarray  # lanes (feature, pack)
-    noise: ndarray  # lanes (2 * factor + 2,)
+    noise: ndarray  # lanes (2 * factor + 1,)
     lane_step: ndarray  # lanes (factor,)
     proposals: ndarray  # like State.features
     margins: ndarray  # lanes (tile,)

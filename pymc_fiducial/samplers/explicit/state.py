@@ -97,7 +97,7 @@ def scratch(layout: Layout, state: State) -> Work:
         lane_hessian=lane_zeros(size, size),
         table=np.zeros((len(layout.column_item), n_features), np.float32),
         coefficients=lane_zeros(n_factors + 1, tile_packs),
-        noise=lane_zeros(2 * n_factors + 2),
+        noise=lane_zeros(2 * n_factors + 1),
         lane_step=lane_zeros(n_factors),
         proposals=proposals,
         margins=lane_zeros(n_tiles),
