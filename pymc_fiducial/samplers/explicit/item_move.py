@@ -24,8 +24,8 @@ from pymc_fiducial.samplers.explicit.newton import newton_move
 from pymc_fiducial.samplers.explicit.support import in_support
 
 _RIDGE = 0.02  # keeps proposals finite where the likelihood is flat
-# Short steps leave a tail where full ones stick, such as the wide side of a rare category.
-_SHORT_STEPS, _GRADED_SHORT_STEPS, _SHORT_PERSISTENCE = 0.1, 0.4, 0.6
+# Short steps leave the wide side of a graded item's rare category, where full ones stick.
+_SHORT_STEPS, _SHORT_PERSISTENCE = 0.4, 0.6
 _RAY = -1  # the direction that scales all of a block's values
 _WIDEST_SLICE = 16  # in steps
 
@@ -132,7 +132,7 @@ def _newton(
     """Take a Metropolis-Hastings step from the derivatives in `work`; return the new density."""
     values = state.values[layout.block_values[block, 0] : layout.block_values[block, 1]]
     size, graded = len(values), layout.between[layout.block_columns[block, 0]] > 0
-    short = uniform(state.random) < (_GRADED_SHORT_STEPS if graded else _SHORT_STEPS)
+    short = graded and uniform(state.random) < _SHORT_STEPS
     persistence = _SHORT_PERSISTENCE if short else tuning.persistence[block]
     for a in range(size):
         work.step[a] = normal(state.random)
