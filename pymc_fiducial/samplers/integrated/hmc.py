@@ -31,8 +31,6 @@ from pymc_fiducial.samplers.integrated.grid import Grid, lay_grid
 from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
 from pymc_fiducial.samplers.integrated.pattern_sums import add_patterns
 
-_CAREFUL = 0.15  # the share of trajectories with twice the steps, which get out of a tail
-
 
 class HMCState(NamedTuple):
     """The Hamiltonian move's settings and state. A point is (coordinates, gradient, density)."""
@@ -92,7 +90,7 @@ def _follow_trajectory(
         position[a] /= hmc.root[a, a]
         add_multiple(position[a + 1 :], -position[a], hmc.root_t[a, a + 1 :])
     start = hmc.point[-1] - 0.5 * inner(momentum, momentum)
-    steps = hmc.steps[0] * (2 if uniform(state.random) < _CAREFUL else 1)
+    steps = hmc.steps[0]
     angle = math.pi * (0.45 + 0.15 * uniform(state.random)) / steps
     cos, sin = math.cos(angle), math.sin(angle)
     half = sin / (1.0 + cos)  # in place of angle / 2, it follows a constant force exactly
