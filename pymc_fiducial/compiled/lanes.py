@@ -26,6 +26,8 @@ from numba.np.arrayobj import populate_array
 from pymc_fiducial.compiled.options import inline
 
 WIDTH = 16
+#: The most packs to add up in single precision. More would round a log-likelihood noticeably.
+PACKS_PER_SUM = 384
 
 #: For annotations: a value of the compiled type, or an array of them.
 type Lanes = Any
@@ -135,8 +137,10 @@ def _llvm(name: str) -> Callable[..., Any]:
     return emit
 
 
-def _reduce(combine: Callable[..., Any]) -> Callable[..., Any]:
+def _reduce(combine: Callable[..., Any], double: bool = False) -> Callable[..., Any]:
     def emit(builder: Any, value: Any) -> Any:
+        if double:
+            value = builder.fpext(value, ir.VectorType(ir.DoubleType(), WIDTH))
         for shift in (8, 4, 2, 1):
             partners = _INTEGERS([lane ^ shift for lane in range(WIDTH)])
             value = combine(builder, value, builder.shuffle_vector(value, value, partners))
@@ -163,6 +167,10 @@ def where_positive(condition: Lanes, chosen: Any, otherwise: Any) -> Lanes:
 
 def total(value: Lanes) -> Any:
     """Add up the lanes."""
+
+
+def precise_total(value: Lanes) -> Any:
+    """Add up the lanes in double precision."""
 
 
 def largest(value: Lanes) -> Any:
@@ -212,6 +220,7 @@ _define(max, 2, _pick(">"))
 _define(broadcast, 1, lambda builder, value: value)
 _define(where_positive, 3, _emit_where)
 _define(total, 1, _reduce(_arithmetic("fadd")), types.float64)
+_define(precise_total, 1, _reduce(_arithmetic("fadd"), double=True), types.float64)
 _define(largest, 1, _reduce(_pick(">")), types.float64)
 _define(any_positive, 1, _emit_any, types.boolean)
 _define(_nearest_integer, 1, _llvm("rint"))

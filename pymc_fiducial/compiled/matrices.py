@@ -8,6 +8,7 @@ from typing import Any
 
 from numpy import ndarray
 
+from pymc_fiducial.compiled.lanes import PACKS_PER_SUM, Lanes, broadcast, total
 from pymc_fiducial.compiled.options import compact, kernel
 
 
@@ -64,6 +65,18 @@ def inner(a: ndarray, b: ndarray) -> float:
     result = 0.0
     for i in range(len(a)):
         result += a[i] * b[i]
+    return result
+
+
+@compact
+def lane_inner(a: Lanes, b: Lanes) -> float:
+    """Return the inner product of two vectors of lanes, however long."""
+    result = 0.0
+    for first in range(0, len(a), PACKS_PER_SUM):
+        part = broadcast(0.0)
+        for k in range(first, min(first + PACKS_PER_SUM, len(a))):
+            part += a[k] * b[k]
+        result += total(part)
     return result
 
 

@@ -8,8 +8,16 @@ import math
 
 from numpy import ndarray
 
-from pymc_fiducial.compiled.lanes import as_lanes, broadcast, total
-from pymc_fiducial.compiled.matrices import cholesky, copy, inner, invert, solve_lower, solve_upper
+from pymc_fiducial.compiled.lanes import as_lanes
+from pymc_fiducial.compiled.matrices import (
+    cholesky,
+    copy,
+    inner,
+    invert,
+    lane_inner,
+    solve_lower,
+    solve_upper,
+)
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import chi_square, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import Layout, State, Work
@@ -191,9 +199,6 @@ def _keep_values(layout: Layout, state: State, work: Work) -> bool:
     return False
 
 
-@compact
+@inline
 def _dot(state: State, a: int, b: int) -> float:
-    features, result = as_lanes(state.features), broadcast(0.0)
-    for tile in range(features.shape[1]):
-        result += features[a, tile] * features[b, tile]
-    return total(result)
+    return lane_inner(as_lanes(state.features)[a], as_lanes(state.features)[b])

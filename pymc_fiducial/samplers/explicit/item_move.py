@@ -2,7 +2,7 @@
 
 import math
 
-from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total
+from pymc_fiducial.compiled.lanes import PACKS_PER_SUM, WIDTH, as_lanes, broadcast, total
 from pymc_fiducial.compiled.matrices import cholesky
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import integer, normal, uniform
@@ -99,12 +99,14 @@ def log_likelihood(
             n_free += free
             work.rows[place], work.targets[place] = layout.term_feature[term], value - low
             multipliers[place] = broadcast(state.values[value])
-        start = layout.column_start[column]
-        signs = as_lanes(layout.column_signs)[start : layout.column_start[column + 1]]
-        keep = start - layout.column_start[first]
-        opposite = as_lanes(work.opposite)[keep : keep + len(signs)]
-        result += total(add_cells(work, signs, features, keep * sparse, n_terms, n_free, opposite))
-        add_curvature(work, opposite, features, keep * sparse, n_free)
+        start, stop = layout.column_start[column], layout.column_start[column + 1]
+        for pack in range(start, stop, PACKS_PER_SUM):
+            signs = as_lanes(layout.column_signs)[pack : min(pack + PACKS_PER_SUM, stop)]
+            in_block = pack - layout.column_start[first]
+            opposite = as_lanes(work.opposite)[in_block : in_block + len(signs)]
+            offset = in_block if sparse else pack - start
+            result += total(add_cells(work, signs, features, offset, n_terms, n_free, opposite))
+            add_curvature(work, opposite, features, offset, n_free)
 
     for a in range(size):
         work.gradient[a] = total(gradient[a])

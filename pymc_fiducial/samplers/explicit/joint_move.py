@@ -15,7 +15,7 @@ from typing import NamedTuple
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import Lanes, as_lanes, broadcast, exp, log, total, where_positive
-from pymc_fiducial.compiled.matrices import copy
+from pymc_fiducial.compiled.matrices import copy, lane_inner
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import chance_of, fill_uniform, normal_lanes, uniform
 from pymc_fiducial.samplers.explicit.arrays import Layout, State, Tuning, Work
@@ -144,11 +144,11 @@ def _energy(state: State, joint: Joint) -> float:
         twice -= 4.0 * log(cosh) + 2.0 * spare * log(ratio)
         for feature in range(len(features)):
             twice += items[MOMENTUM, feature, pack] * items[MOMENTUM, feature, pack]
+    result = total(twice)
     for d in range(len(abilities)):
-        for tile in range(abilities.shape[1]):
-            twice += persons[MOMENTUM, d, tile] * persons[MOMENTUM, d, tile]
-            twice += abilities[d, tile] * abilities[d, tile]
-    return -0.5 * total(twice)
+        result += lane_inner(persons[MOMENTUM, d], persons[MOMENTUM, d])
+        result += lane_inner(abilities[d], abilities[d])
+    return -0.5 * result
 
 
 @inline

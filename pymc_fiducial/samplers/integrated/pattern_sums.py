@@ -12,6 +12,7 @@ from pymc_fiducial.compiled.lanes import (
     broadcast,
     exp,
     log,
+    precise_total,
     total,
     transpose,
 )
@@ -53,6 +54,7 @@ def add_patterns(grid: Grid, counts: ndarray, sums: ndarray) -> None:
         sums[-1] += total(persons * nodes[ROUNDING, k])
     for column in columns:
         intercept, slope = scores[0, column], scores[1, column]
+        sums[-1] += precise_total(intercept) * grid.columns[0, column]
         for k in range(n):
             answered = tables[EXPECTED, k, len(columns)] - tables[EXPECTED, k, column]
             intercept -= answered * tables[TANH, k, column]
@@ -63,14 +65,13 @@ def add_patterns(grid: Grid, counts: ndarray, sums: ndarray) -> None:
 
 @compact
 def _add_tile(grid: Grid, persons: Lanes, tile: int) -> float:
-    """Integrate sixteen patterns at once, over the nodes that matter to any of them."""
+    """Integrate sixteen patterns over the nodes that matter, leaving out the intercepts' share."""
     halves, scores = as_lanes(grid.halves)[tile], as_lanes(grid.scores)
     heights, everyone, z = as_lanes(grid.heights)[0], as_lanes(grid.heights)[1], grid.nodes[ABILITY]
     gaps, values = grid.gaps[grid.gap_start[tile] : grid.gap_start[tile + 1]], grid.columns
     columns = range(len(halves))
-    level = score = broadcast(0.0)
+    score = broadcast(0.0)
     for column in columns:
-        level += halves[column] * values[0, column]
         score += halves[column] * values[1, column]
 
     # Log densities are concave, so the search for the nodes can stop once they have fallen.
@@ -103,7 +104,7 @@ def _add_tile(grid: Grid, persons: Lanes, tile: int) -> float:
         scores[0, column] += halves[column] * persons
         scores[1, column] += halves[column] * (share * moment)
 
-    return float(total(persons * (peak + level + log(mass * grid.spacing[0]))))
+    return float(precise_total(persons * (peak + log(mass * grid.spacing[0]))))
 
 
 @inline
