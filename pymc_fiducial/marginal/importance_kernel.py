@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_fiducial.compiled.lanes import Lanes, as_lanes, broadcast, exp, largest, log
+from pymc_fiducial.compiled.matrices import cholesky, copy, solve_lower, solve_upper
 from pymc_fiducial.compiled.options import kernel
 
 _MOST_STEPS = 40
@@ -53,7 +54,7 @@ def sample_abilities(answers: Answers, batches: Batches, work: Workspace, sample
     points, vectors = as_lanes(batches.points), as_lanes(work.vectors)
     abilities, log_weights = as_lanes(sample.abilities), as_lanes(sample.log_weights)
     matrices = as_lanes(work.matrices)
-    mean, point, cholesky = vectors[0], vectors[1], matrices[0]
+    mean, point, factor = vectors[0], vectors[1], matrices[0]
     n_factors = len(mean)
     # A proposal a little wider than the approximation covers a skewed posterior's long side.
     widening = 1 + 0.4 / math.sqrt(n_factors)
@@ -61,7 +62,7 @@ def sample_abilities(answers: Answers, batches: Batches, work: Workspace, sample
         own = answers.terms[answers.starts[pattern] : answers.starts[pattern + 1]]
         for d in range(n_factors):
             mean[d] = broadcast(0.0)
-        _set_identity(cholesky)
+        _set_identity(factor)
         for batch in range(len(terms)):
             # Later batches start from the one before, whose covariance is already near.
             for step in range(_MOST_STEPS):
@@ -70,7 +71,8 @@ def sample_abilities(answers: Answers, batches: Batches, work: Workspace, sample
                     break
             for k in range(points.shape[1]):
                 standard = points[answers.point_sets[pattern] + batch, k]
-                _solve_upper(cholesky, standard, point)
+                copy(standard, point)
+                solve_upper(factor, point, n_factors)
                 for d in range(n_factors):
                     point[d] = mean[d] + widening * point[d]
                 log_joint = _log_joint(terms[batch], own, point)
@@ -88,14 +90,15 @@ def _improve(terms: Lanes, own: np.ndarray, vectors: Lanes, matrices: Lanes) -> 
     Returns the length of the longest full step, in standard deviations.
     """
     mean, gradient, solved = vectors[0], vectors[1], vectors[2]
-    cholesky, precision = matrices[0], matrices[1]
+    factor, precision = matrices[0], matrices[1]
     n_factors = len(mean)
     _set_identity(precision)
     for d in range(n_factors):
         gradient[d] = -mean[d]
     for index in own:
         term = terms[index]
-        _solve_lower(cholesky, term, solved)
+        copy(term[:n_factors], solved)
+        solve_lower(factor, solved, n_factors)
         shrink = 1.0 / math.sqrt(1.0 + math.pi / 8 * _dot(solved, solved))
         miss = 1.0 / (1.0 + exp(min(shrink * (term[n_factors] + _dot(term, mean)), 30.0)))
         curvature = shrink * miss * (1.0 - miss)
@@ -104,14 +107,12 @@ def _improve(terms: Lanes, own: np.ndarray, vectors: Lanes, matrices: Lanes) -> 
             scaled = curvature * term[d]
             for e in range(d + 1):
                 precision[d, e] += scaled * term[e]
+    cholesky(precision, n_factors)
     for d in range(n_factors):
-        _solve_lower(cholesky, precision[d], cholesky[d, :d])
-        # The prior alone keeps every pivot at 1 or more.
-        pivot = precision[d, d] - _dot(cholesky[d], cholesky[d, :d])
-        cholesky[d, d] = 1.0 / math.sqrt(max(pivot, 1.0))
-    _solve_lower(cholesky, gradient, solved)
-    _solve_upper(cholesky, solved, gradient)
-    distance = math.sqrt(_dot(solved, solved)) + 1e-3
+        copy(precision[d], factor[d])
+    solve_lower(factor, gradient, n_factors)
+    distance = math.sqrt(_dot(gradient, gradient)) + 1e-3
+    solve_upper(factor, gradient, n_factors)
     damping = log(1.0 + distance) / distance
     for d in range(n_factors):
         mean[d] += damping * gradient[d]
@@ -146,23 +147,3 @@ def _set_identity(matrix: Lanes) -> None:
     for d in range(len(matrix)):
         for e in range(d + 1):
             matrix[d, e] = broadcast(1.0 if d == e else 0.0)
-
-
-@kernel
-def _solve_lower(cholesky: Lanes, right: Lanes, out: Lanes) -> None:
-    """Solve by a lower triangle whose diagonal is stored as reciprocals."""
-    for d in range(len(out)):
-        value = right[d]
-        for e in range(d):
-            value -= cholesky[d, e] * out[e]
-        out[d] = value * cholesky[d, d]
-
-
-@kernel
-def _solve_upper(cholesky: Lanes, right: Lanes, out: Lanes) -> None:
-    """Solve by the transpose of the same triangle."""
-    for d in range(len(out) - 1, -1, -1):
-        value = right[d]
-        for e in range(d + 1, len(out)):
-            value -= cholesky[e, d] * out[e]
-        out[d] = value * cholesky[d, d]
