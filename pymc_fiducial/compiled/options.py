@@ -105,6 +105,8 @@ _KernelCompiler, _CompactCompiler = _compiler(_KernelLower), _compiler(_CompactL
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    if numba.config.DISABLE_JIT:
+        return function
     dispatcher = numba.njit(**options, **_OPTIONS)(function)
     # Left alone, Numba compiles a function again for each constant that a caller passes it.
     template = dispatcher.get_call_template
