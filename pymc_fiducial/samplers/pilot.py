@@ -17,7 +17,6 @@ from pymc_fiducial.samplers.thinning import lag_of_decay, most_sweeps, sweeps_pe
 # excursions into a tail, which large data do not have.
 _EXPLICIT = {200: 240, 700: 150, 4000: 90}
 _INTEGRATED = {15: 960, 40: 380, 150: 100}
-_CHEAP_SWEEP = 40  # microseconds
 _LEAST_PLAIN_LAG = 1.4  # sweeps; among many parameters, a pilot can miss the slowest
 _TAIL_LAG = 10  # sweeps; usual in a weak factor's tails, which a pilot may not have visited
 _LEAST_JOINT_LAG = 1.4  # sweeps; the joint move seldom does better
@@ -50,7 +49,7 @@ class Pilot(Run):
         """Choose the sweeps for a draw, allowing for rare excursions where that costs little."""
         sampler, cost = self.sampler, self.sampler.cost
         if isinstance(sampler, IntegratedSampler):
-            cautious = sampler.short_test and cost < _CHEAP_SWEEP
+            cautious = False
             near_normal = lag <= 1.3 and least_integrated_lag(self.plan.design) <= 1
             return 1 if near_normal and not cautious else sweeps_per_draw(lag, cost, cautious)
         jointly = isinstance(sampler, ExplicitSampler) and sampler.moves_jointly

@@ -18,7 +18,8 @@ from pymc_fiducial.samplers.integrated.grid import EXPECTED
 from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles
 from pymc_fiducial.samplers.integrated.hmc import HMCState, run_integrated
 
-_SHORT = 10
+_EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no other way
+_MOST_STEPS = 5  # a law that needs more is far from normal
 _FAR = 1.5  # standard deviations, on average over all directions
 _BESIDES = 30  # microseconds that a draw costs apart from its sweeps
 
@@ -37,10 +38,7 @@ class IntegratedSampler:
         self.numbering, self.layout, size = numbering, layout, numbering.n_free
         self.patterns, self.acceptance = patterns, 1.0
         self.state = first_state(numbering, layout, start, rng)
-        self.short_test = numbering.design.n_items < _SHORT
-        exchanges = exchange_rates(
-            numbering.design.responses, layout, 1 if self.short_test else 0.2
-        )
+        exchanges = exchange_rates(numbering.design.responses, layout, _EXCHANGES)
         self.grid, self.basis = patterns.allocate(self.state, exchanges)
         self.work = scratch(layout, self.state)
         self.state.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly
@@ -82,7 +80,7 @@ class IntegratedSampler:
         # The spread of the energy's error falls with about the cube of so few steps. Rejections
         # come in runs, so they cost more than their share.
         errors = -special.ndtri(np.clip(self.acceptance, 0.05, 0.995) / 2)
-        steps = np.arange(1 + self.short_test, 6)  # a single step sticks in a short test's tails
+        steps = np.arange(1, _MOST_STEPS + 1)
         rates = 2 * special.ndtr(-errors * (hmc.steps[0] / steps) ** 3)
         hmc.steps[0] = steps[np.argmax(rates**3 / (_BESIDES + self.patterns.cost(steps)))]
 
@@ -146,8 +144,7 @@ class IntegratedSampler:
 
     def _approximate(self) -> None:
         """Centre the normal approximation here, with its curvature from finite differences."""
-        if not self.short_test:
-            self._carry()
+        self._carry()
         centre = self.hmc.point[: self.numbering.n_free]
         step = 0.1 * self._scale
         gradients = self.probe(centre + step * np.eye(len(centre) + 1, len(centre), -1))[1]
