@@ -1,21 +1,17 @@
-"""Chains of either sampler, each from its own start and with the tuning of a shared pilot."""
-
-from weakref import WeakKeyDictionary
+"""Chains of any sampler, each from its own start and with the tuning of a shared pilot."""
 
 import numpy as np
 
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.stand_ins import with_stand_ins
-from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
-from pymc_fiducial.samplers.pilot import Findings, Pilot
+from pymc_fiducial.samplers.pilot import Trial, run_pilot
 from pymc_fiducial.samplers.plan import Plan
 from pymc_fiducial.samplers.run import Run
 
 _ROUND, _MOST_ROUNDS = 10, 30  # draws in a round of burning in
+_FURTHEST, _MEAN_SQUARE = 3, 0.8  # spreads from the pilot's centre, for a round's median
 _PILOT_STREAM = (2**32 - 1,)  # a spawn key that no chain has
-#: Each plan's latest pilot, with its seed.
-_PILOTS: WeakKeyDictionary[Plan, tuple[list[int], Findings]] = WeakKeyDictionary()
 
 
 class Chain(Run):
@@ -32,27 +28,27 @@ class Chain(Run):
 
     def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
         pilot = _pilot(plan, rng)
-        sampler = plan.sampler(rng, integrate=isinstance(pilot.sampler, IntegratedSampler))
-        super().__init__(plan, sampler, plan.sweeps or pilot.sweeps)
+        sampler, sweeps = plan.sampler(rng, pilot.path), pilot.sweeps_per_draw()
+        super().__init__(plan, sampler, plan.sweeps or sweeps)
         # Coming in from afar can take much longer than the autocorrelation suggests. A chain
         # that never arrives is at another mode, which R-hat will show.
         for _ in range(_MOST_ROUNDS):
             sampler.follow(pilot.sampler)
-            middle = np.median(self.series(_ROUND, pilot.sweeps), axis=0)
+            middle = np.median(self.series(_ROUND, sweeps), axis=0)
             distances = np.abs(middle - pilot.centre) / (pilot.spread + 1e-12)
-            if distances.max() < 3 and np.mean(distances**2) < 0.8:
+            if distances.max() < _FURTHEST and np.mean(distances**2) < _MEAN_SQUARE:
                 break
-        self.series(_ROUND, pilot.sweeps)
+        self.series(_ROUND, sweeps)
 
 
-def _pilot(plan: Plan, rng: np.random.Generator) -> Findings:
+def _pilot(plan: Plan, rng: np.random.Generator) -> Trial:
     sequence = rng.bit_generator.seed_seq
     assert isinstance(sequence, np.random.SeedSequence)
     stream = np.random.SeedSequence(sequence.entropy, spawn_key=_PILOT_STREAM)
-    seed, known = stream.generate_state(4).tolist(), _PILOTS.get(plan)
-    if known is None or known[0] != seed:
-        known = _PILOTS[plan] = seed, Pilot(plan, np.random.default_rng(stream)).findings
-    return known[1]
+    seed = stream.generate_state(4).tolist()
+    if plan.pilot[0] != seed:
+        plan.pilot = seed, run_pilot(plan, np.random.default_rng(stream))
+    return plan.pilot[1]
 
 
 def sample_design(

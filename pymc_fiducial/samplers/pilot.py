@@ -1,104 +1,67 @@
-"""The trial run that chooses a fit's moves, tunes them, and measures how fast they mix."""
+"""The trial runs that choose a fit's sampler, tune it, and measure how fast it mixes."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from pymc_fiducial.array_types import Floats
-from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
-from pymc_fiducial.samplers.integrated.choice import SLOW_INTEGRATED, least_integrated_lag
-from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
-from pymc_fiducial.samplers.plan import Plan, Sampler
+from pymc_fiducial.samplers.plan import Plan
+from pymc_fiducial.samplers.protocol import SECOND
 from pymc_fiducial.samplers.run import Run
 from pymc_fiducial.samplers.thinning import lag_of_decay, most_sweeps, sweeps_per_draw
 
-# Draws that judge the autocorrelation, by microseconds a sweep. Long pilots are for rare
-# excursions into a tail, which large data do not have.
-_EXPLICIT = {200: 240, 700: 150, 4000: 90}
-_INTEGRATED = {15: 960, 40: 380, 150: 100}
-_LEAST_PLAIN_LAG = 1.4  # sweeps; among many parameters, a pilot can miss the slowest
-_TAIL_LAG = 10  # sweeps; usual in a weak factor's tails, which a pilot may not have visited
-_LEAST_JOINT_LAG = 1.4  # sweeps; the joint move seldom does better
+_CLIMBING, _TUNING = 10, 30  # sweeps
+#: The draws that judge a lag, by the seconds for a sweep. Long trials catch rare excursions into a
+#: tail, which large data do not have.
+_LENGTHS = {15e-6: 480, 200e-6: 150, 4e-3: 90}
+_CLEAR_LAG = 3  # draws; a trial's series understates a longer one
 
 
-class Findings(NamedTuple):
-    """What a pilot leaves to the chains."""
+class Trial(Run):
+    """A tuned run on one of a plan's paths, and a series of draws that are `sweeps` apart."""
 
-    sampler: Sampler  #: tuned
-    sweeps: int  #: for each draw
-    centre: Floats  #: of each parameter's draws, as `ModelSpec.pack` orders them
-    spread: Floats
+    def __init__(self, plan: Plan, path: str, rng: np.random.Generator) -> None:
+        super().__init__(plan, plan.sampler(rng, path))
+        self.path = path
+        self.sampler.tune(_CLIMBING)
+        self.sampler.tune(_TUNING)
+        length = int(np.interp(self.sampler.cost / SECOND, [*_LENGTHS], [*_LENGTHS.values()]))
+        self.lag = math.inf  #: the sweeps in which the series decorrelates
+        if self.sampler.is_sound():
+            self._judge(self.series(length, 1))
 
+    def _judge(self, series: Floats) -> None:
+        self._series, latest = series, series[len(series) // 2 :]
+        self.centre, self.spread = np.median(latest, axis=0), latest.std(axis=0)
+        self.lag = self.sweeps * lag_of_decay(series) if self.sampler.is_sound() else math.inf
 
-class Pilot(Run):
-    """A run that lasts as long as its own mixing calls for."""
+    def is_finished(self) -> bool:
+        """Say whether the lag is clear, or too long for any draw to make up for."""
+        cap = most_sweeps(self.sampler.cost)
+        return self.lag <= _CLEAR_LAG * self.sweeps or (_CLEAR_LAG + 1) * self.sweeps > cap
 
-    def __init__(self, plan: Plan, rng: np.random.Generator) -> None:
-        super().__init__(plan, _settled(plan.sampler(rng)))
-        lag = self._integrated_lag()
-        if lag > SLOW_INTEGRATED:
-            if isinstance(self.sampler, IntegratedSampler):
-                self.sampler = _settled(plan.sampler(rng, integrate=False))
-            lag = self._explicit_lag()
-        sweeps = self._sweeps(lag)
-        centre, spread = np.median(self._latest, axis=0), self._latest.std(axis=0)
-        self.findings = Findings(self.sampler, sweeps, centre, spread)
+    def extend(self) -> None:
+        """Tune again, and double the run's length."""
+        self.sweeps *= 2
+        self.sampler.tune(min(_TUNING * self.sweeps, max(_TUNING, self.batch_size(1))))
+        more = self.series(len(self._series) // 2, self.sweeps)
+        self._judge(np.vstack([self._series[1::2], more]))
 
-    def _sweeps(self, lag: float) -> int:
-        """Choose the sweeps for a draw, allowing for rare excursions where that costs little."""
-        sampler, cost = self.sampler, self.sampler.cost
-        if isinstance(sampler, IntegratedSampler):
-            cautious = False
-            near_normal = lag <= 1.3 and least_integrated_lag(self.plan.design) <= 1
-            return 1 if near_normal and not cautious else sweeps_per_draw(lag, cost, cautious)
-        jointly = isinstance(sampler, ExplicitSampler) and sampler.moves_jointly
-        cautious = jointly and lag > 2 and 130 < lag * cost < 5000
-        if cautious and lag > 3:
-            lag = max(lag, math.sqrt(lag * _TAIL_LAG))
-        return sweeps_per_draw(lag, cost, cautious)
-
-    def _integrated_lag(self) -> float:
-        """Pilot an integrated sampler; the lag is infinite for an unsound one, or any other."""
-        if not (isinstance(self.sampler, IntegratedSampler) and self.sampler.is_sound()):
-            return math.inf
-        length = self._length(_INTEGRATED)
-        lag = self._lag(self.series(length, 1), SLOW_INTEGRATED)
-        if length > 200:
-            self.sampler.tune(30)  # the chain may have reached harder ground since
-        least = least_integrated_lag(self.plan.design)
-        return max(lag, least) if self.sampler.is_sound() else math.inf
-
-    def _explicit_lag(self) -> float:
-        """Pilot a sampler with explicit abilities, and add the joint move where that pays."""
-        sampler, series = self.sampler, self.series(self._length(_EXPLICIT), 1)
-        wait = lag_of_decay(series) * sampler.cost
-        if isinstance(sampler, ExplicitSampler) and _LEAST_JOINT_LAG * sampler.joint_cost() < wait:
-            sampler.add_joint_move(series)
-            lag = self._lag(self.series(self._length(_EXPLICIT), 1), most_sweeps(sampler.cost))
-            if lag * sampler.cost <= 1.5 * wait:  # the first, short pilot flatters
-                return lag
-            sampler.drop_joint_move()
-        least = _LEAST_PLAIN_LAG if self.plan.design.n_factors else 0
-        return max(self._lag(series, most_sweeps(sampler.cost)), least)
-
-    def _lag(self, series: Floats, most: int) -> float:
-        """Extend a series until it can be judged; return the sweeps in which it decorrelates."""
-        spacing, length = 1, len(series)
-        while True:
-            lag = lag_of_decay(series)
-            if lag <= 3 or 4 * spacing > most:
-                self._latest = series[len(series) // 2 :]
-                return lag * spacing
-            spacing *= 2
-            self.sampler.tune(min(30 * spacing, max(30, self.batch_size(1))))
-            series = np.vstack([series[1::2], self.series(length // 2, spacing)])
-
-    def _length(self, lengths: dict[int, int]) -> int:
-        return int(np.interp(self.sampler.cost, list(lengths), list(lengths.values())))
+    def sweeps_per_draw(self) -> int:
+        """Return the sweeps that chains should make for a draw."""
+        return sweeps_per_draw(self.lag, self.sampler.cost, self.sampler.tail_factor)
 
 
-def _settled(sampler: Sampler) -> Sampler:
-    for n_sweeps in (10, 30):
-        sampler.tune(n_sweeps)
-    return sampler
+def run_pilot(plan: Plan, rng: np.random.Generator) -> Trial:
+    """Go on with whichever path seems to decorrelate soonest, until that one is finished."""
+    waits = {name: path.wait for name, path in plan.paths.items()}
+    trials: dict[str, Trial] = {}
+    while True:
+        best = min(waits, key=waits.__getitem__)
+        if best not in trials:
+            trials[best] = Trial(plan, best, rng)
+        elif trials[best].is_finished():
+            return trials[best]
+        else:
+            trials[best].extend()
+        waits[best] = trials[best].lag * trials[best].sampler.cost

@@ -1,38 +1,39 @@
-"""What all chains of a fit share: the checked options, the layout, and the choice of sampler."""
+"""What all chains of a fit share: the checked options, and the samplers that could serve."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pymc_fiducial.arguments import check_max_slope
+from pymc_fiducial.array_types import Floats
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import check_design
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.samplers.explicit.joint_sampler import JointSampler, can_move_jointly, joint_wait
 from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
-from pymc_fiducial.samplers.explicit.sampler import SUPPORTS, Batch, ExplicitSampler
-from pymc_fiducial.samplers.integrated.choice import patterns_if_worthwhile
-from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
+from pymc_fiducial.samplers.explicit.sampler import SUPPORTS, ExplicitSampler, explicit_wait
+from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles
+from pymc_fiducial.samplers.integrated.sampler import (
+    IntegratedSampler,
+    can_integrate,
+    has_heavy_tails,
+    integrated_wait,
+)
 from pymc_fiducial.samplers.polytope.sampler import PolytopeSampler
+from pymc_fiducial.samplers.protocol import Sampler
 from pymc_fiducial.samplers.start import dispersed_start
 
 METHODS = ("vertex", "polytope")
 
 
-class Sampler(Protocol):
-    """What a chain needs of a sampler."""
+class Path(NamedTuple):
+    """A sampler that covers a design."""
 
-    @property
-    def cost(self) -> float:
-        """Microseconds for a sweep, estimated from counts so that a seed fixes the draws."""
-
-    def tune(self, n_sweeps: int) -> None:
-        """Run sweeps that may adapt the moves."""
-
-    def follow(self, pilot: Any) -> None:
-        """Come in from the start, and take over the tuning of a sampler of the same kind."""
-
-    def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
-        """Return vectors as `ModelSpec.pack` orders them, abilities if wanted, and statistics."""
+    wait: float  #: the operations in which it might decorrelate, going by counts alone
+    start: Callable[[Parameters, np.random.Generator], Sampler]
 
 
 class Plan:
@@ -48,19 +49,35 @@ class Plan:
         design = design.estimable
         self.design, self.method, self.max_slope, self.sweeps = design, method, max_slope, sweeps
         self.reference = reference_loadings(design)
+        self.pilot: tuple[Any, Any] = (None, None)  #: the latest pilot's seed and trial
         if method == "polytope":
             PolytopeSampler.check(design)
+            self.paths = {method: Path(0, partial(PolytopeSampler, design, max_slope=max_slope))}
         else:
-            design.spec.require(SUPPORTS, "The vertex sampler")
-            self._numbering = Numbering(design)
-            self._layout = lay_out(self._numbering, max_slope)
-            self._patterns = patterns_if_worthwhile(design, self._layout, self.reference)
+            self.paths = _vertex_paths(design, max_slope, self.reference)
 
-    def sampler(self, rng: np.random.Generator, integrate: bool = True) -> Sampler:
-        """Start a sampler at a dispersed point: the one that suits the design, if allowed."""
+    def sampler(self, rng: np.random.Generator, path: str | None = None) -> Sampler:
+        """Start a sampler at a dispersed point, by default on the most promising path."""
+        path = path or min(self.paths, key=lambda name: self.paths[name].wait)
         start = dispersed_start(self.design, self.reference, self.max_slope, rng)
-        if self.method == "polytope":
-            return PolytopeSampler(self.design, start, rng, self.max_slope)
-        if integrate and self._patterns is not None:
-            return IntegratedSampler(self._numbering, self._layout, self._patterns, start, rng)
-        return ExplicitSampler(self._numbering, self._layout, self.reference, start, rng)
+        return self.paths[path].start(start, rng)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the pilot behind; its seed makes it again."""
+        return self.__dict__ | {"pilot": (None, None)}
+
+
+def _vertex_paths(design: Design, max_slope: float, reference: Floats) -> dict[str, Path]:
+    design.spec.require(SUPPORTS, "The vertex sampler")
+    numbering = Numbering(design)
+    layout = lay_out(numbering, max_slope)
+    start = partial(ExplicitSampler, numbering, layout, reference)
+    paths = {"explicit": Path(explicit_wait(design, layout), start)}
+    if can_move_jointly(design.spec, layout):
+        joint = partial(JointSampler, numbering, layout, reference)
+        paths["joint"] = Path(joint_wait(design, layout), joint)
+    if can_integrate(design.spec, layout) and not has_heavy_tails(design, reference):
+        patterns = PatternTiles(design, layout, reference)
+        integrated = partial(IntegratedSampler, numbering, layout, patterns)
+        paths["integrated"] = Path(integrated_wait(patterns), integrated)
+    return paths

@@ -5,10 +5,10 @@ import numpy as np
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.factors.symmetry import align
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.samplers.explicit.sampler import Batch
-from pymc_fiducial.samplers.plan import Plan, Sampler
+from pymc_fiducial.samplers.plan import Plan
+from pymc_fiducial.samplers.protocol import SECOND, Batch, Sampler
 
-_CALL = 50_000  # microseconds of work in one call of a kernel
+_CALL = 0.05 * SECOND  # of work in one call of a kernel
 
 
 class Run:

@@ -1,19 +1,21 @@
 """How many sweeps a chain needs between the draws that it keeps."""
 
+import math
+
 import numpy as np
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.samplers.protocol import SECOND, STORING
 
 _DECAYED = 0.3  # an autocorrelation that a short run can still tell from noise
-_LAGS = 12
+_LAGS = 12  # draws: as far as such a run can see
 
-# (microseconds to decay, correlation left between draws). At 0.2, two chains of 1,000 draws give
-# R-hat below 1.01; where that takes minutes, 0.4 still gives 850 effective draws. Sweeps that cost
-# next to nothing insure against a heavy tail's slow excursions, which a short run misses.
-_LEVELS = ((25, 0.02), (5_000, 0.2), (np.inf, 0.4))
-_LONGEST_DRAW = 100_000  # past it, slow mixing shows in the diagnostics instead of the wait
-_FREE = 24  # microseconds of sweeps that nobody notices beside storing a draw
-_STORING = 60  # microseconds for a draw besides its sweeps, with its share of a run's setting up
+# Lags between draws. They leave a correlation of 0.2, at which two chains of 1,000 draws give
+# R-hat below 1.01; where that would take minutes, 0.4 still gives 850 effective draws.
+_WANTED, _LEAST, _AFFORDABLE = 1.35, 0.75, 5e-3 * SECOND
+_LONGEST_DRAW = 0.1 * SECOND  # past it, slow mixing shows in the diagnostics instead of the wait
+_MOST_SWEEPS = 1000
+_SLOW_LAG = 2  # sweeps; the further a lag is past this, the more it is owed to a tail
 
 
 def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:
@@ -35,33 +37,25 @@ def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:
 
 
 def lag_of_decay(series: Floats) -> float:
-    """Return the lag, interpolated, where every column's autocorrelation has decayed.
-
-    It is infinite if that takes more than a few draws.
-    """
+    """Return the lag, interpolated, where every column has decayed, or else the last one seen."""
     worst = np.concatenate([[1.0], worst_autocorrelation(series, _LAGS)])
     below = np.flatnonzero(worst <= _DECAYED)
     if not len(below):
-        return np.inf
+        return _LAGS
     before, after = np.log(np.maximum(worst[below[0] - 1 : below[0] + 1], 0.01))
     return float(below[0] - 1 + (before - np.log(_DECAYED)) / (before - after))
 
 
 def most_sweeps(cost: float) -> int:
-    """Return the most sweeps, of `cost` microseconds each, to spend on one draw."""
-    return int(np.clip(_LONGEST_DRAW / cost, 1, 1000))
+    """Return the most sweeps, of `cost` operations each, to spend on one draw."""
+    return int(np.clip(_LONGEST_DRAW / cost, 1, _MOST_SWEEPS))
 
 
-def sweeps_per_draw(lag: float, cost: float, cautious: bool = False) -> int:
-    """Choose the sweeps that give the most effective draws a second, of those that give enough.
-
-    With `cautious`, enough is what it is for the cheapest sweeps.
-    """
-    sweeps = np.arange(1, most_sweeps(cost) + 1)
+def sweeps_per_draw(lag: float, cost: float, tail_factor: float) -> int:
+    """Choose the sweeps that give the most effective draws a second, of those that give enough."""
+    wanted = _WANTED * lag * np.clip(lag / _SLOW_LAG, 1, tail_factor) * (lag * cost <= _AFFORDABLE)
+    most = most_sweeps(cost)
+    sweeps = np.arange(min(max(math.ceil(_LEAST * lag), round(wanted)), most), most + 1)
     correlation = _DECAYED ** (sweeps / lag)
-    enough = correlation <= next(
-        level for limit, level in _LEVELS if cautious or lag * cost <= limit
-    )
-    enough &= sweeps * cost >= _FREE
-    rate = (1 - correlation) / (1 + correlation) / (_STORING + sweeps * cost)
-    return int(sweeps[np.argmax(rate * enough)] if enough.any() else sweeps[-1])
+    rate = (1 - correlation) / (1 + correlation) / (STORING + sweeps * cost)
+    return int(sweeps[rate.argmax()])

@@ -1,39 +1,36 @@
-"""How often a vertex sweep makes its optional moves, and how long it takes."""
+"""How often an explicit sweep makes its optional moves, and how much work it is."""
 
 import numpy as np
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.samplers.explicit.arrays import Layout
+from pymc_fiducial.samplers.protocol import OVERHEAD
+
+# A block whose rarest response has this count gets one such move a sweep. The rarer a response,
+# the more its bases matter and the heavier its tails.
+_RARE_FOR_BASES, _RARE_FOR_SLICES = 40, 8
+_EXCHANGES, _SLICES = (0.15, 1), (0.01, 2)  # the least and the most in a sweep
+_PASSES = 4  # over all cells: for abilities and for items, at both ends of a proposal
 
 
 def exchange_rates(responses: Responses, layout: Layout, extra: Floats | float) -> Floats:
-    """Return each block's chance of a basis move: the rarer a response, the more bases matter."""
-    return np.clip(extra + 40 / _rarest(responses, layout), 0.15, 1)
+    """Return each block's chance of a basis move."""
+    return np.clip(extra + _RARE_FOR_BASES / _rarest(responses, layout), *_EXCHANGES)
 
 
 def slice_rates(responses: Responses, layout: Layout, rejected: Floats) -> Floats:
-    """Return each block's mean number of slice moves, given its share of failed Newton moves."""
-    return np.clip(4 * rejected**2 + 8 / _rarest(responses, layout), 0.01, 2)
+    """Return each block's mean number of slice moves: one more if half its Newton moves failed."""
+    return np.clip((2 * rejected) ** 2 + _RARE_FOR_SLICES / _rarest(responses, layout), *_SLICES)
 
 
 def _rarest(responses: Responses, layout: Layout) -> Floats:
-    rarest = np.min(
-        responses.counts,
-        axis=1,
-        where=responses.counts > 0,
-        initial=responses.counts.max(),
-    )
+    rarest = np.where(responses.counts > 0, responses.counts, np.inf).min(axis=1)
     return rarest[layout.column_item[layout.block_columns[:, 0]]]
 
 
-def sweep_cost(layout: Layout, joint_steps: int = 0) -> float:
-    """Return the microseconds for a sweep with explicit abilities, from counts."""
-    n_terms, n_factors = np.diff(layout.term_start), len(layout.parents)
-    per_pack = 0.012 + 0.004 * n_terms + 0.0012 * n_terms**2
-    per_pack *= 2 if len(layout.tile_columns) else 1
-    per_tile = 0.05 + 0.06 * n_factors + 0.07 * (len(layout.run_start) - 1)
-    columns = np.sum(np.diff(layout.column_start) * per_pack + 0.4 * n_terms)
-    bases = 0.02 * np.sum(np.diff(layout.column_block[layout.block_columns[:, 0]]))
-    step = 0.15 + np.diff(layout.column_start) @ (0.0002 + 0.0011 * n_terms)
-    return float(columns + bases + per_tile * (len(layout.tile_start) - 1) + joint_steps * step)
+def sweep_cost(layout: Layout) -> float:
+    """Count the operations of the basic moves. Listed cells count twice, as they are gathered."""
+    packs = np.diff(layout.column_start) * (2 if len(layout.tile_columns) else 1)
+    loops = (len(layout.tile_start) - 1) * (len(layout.parents) + len(layout.run_start))
+    return float(_PASSES * np.diff(layout.term_start) @ (packs + OVERHEAD) + loops * OVERHEAD / 2)

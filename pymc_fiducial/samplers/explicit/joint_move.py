@@ -12,19 +12,30 @@ threshold still as its item steepens. Items lie sixteen to a pack here, as perso
 import math
 from typing import NamedTuple
 
+import numpy as np
 from numpy import ndarray
 
-from pymc_fiducial.compiled.lanes import Lanes, as_lanes, broadcast, exp, log, total, where_positive
+from pymc_fiducial.compiled.lanes import (
+    WIDTH,
+    Lanes,
+    as_lanes,
+    broadcast,
+    exp,
+    lane_zeros,
+    log,
+    total,
+    where_positive,
+)
 from pymc_fiducial.compiled.matrices import copy, lane_inner
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import chance_of, fill_uniform, normal_lanes, uniform
 from pymc_fiducial.samplers.explicit.arrays import Layout, State, Tuning, Work
 from pymc_fiducial.samplers.explicit.item_move import log_density
 
-BEND = 1.7
+BEND = 1.7  #: the slope at which an item's loading is 0.7, and its tail begins
 _OUTER_KICK = 0.2  # of a two-stage integrator, whose error is least near here
 _SHORT_SHARE, _SHORT = 0.25, 0.45  # some trajectories take shorter steps, which work in a tail
-_ACCEPTANCE = 0.72
+_ACCEPTANCE = 0.72  # near the best for Hamiltonian moves in many dimensions
 
 
 class Joint(NamedTuple):
@@ -39,6 +50,19 @@ class Joint(NamedTuple):
 
 INVERSE_ROOT_MASS, MOMENTUM, FORCE, POSITION, VALUE = range(5)
 STEP, PAIRS = range(2)
+
+
+def blank_joint(layout: Layout, wanted: bool) -> Joint:
+    """Return the move's arrays, empty unless it is `wanted`."""
+    n_factors, n_tiles = len(layout.parents), wanted * (len(layout.tile_start) - 1)
+    n_packs = wanted * -(-len(layout.column_item) // WIDTH)
+    return Joint(
+        settings=np.zeros(2),
+        items=lane_zeros(5, n_factors + 1, n_packs),
+        persons=lane_zeros(3, n_factors, n_tiles),
+        inverse_root_mass=np.zeros(n_factors),
+        basis_rows=lane_zeros(np.diff(layout.term_start).max(), n_factors + 1, n_packs),
+    )
 
 
 @compact

@@ -1,4 +1,4 @@
-"""The vertex sampler as Python sees it: its arrays, its tuning, and calls of its kernel."""
+"""The explicit sampler as Python sees it: its arrays, its tuning, and calls of its kernel."""
 
 import numpy as np
 
@@ -10,13 +10,14 @@ from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.explicit import arrays
-from pymc_fiducial.samplers.explicit import joint_setup as joint
 from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, Tuning
 from pymc_fiducial.samplers.explicit.effort import exchange_rates, slice_rates, sweep_cost
-from pymc_fiducial.samplers.explicit.joint_move import PAIRS, STEP
+from pymc_fiducial.samplers.explicit.joint_move import blank_joint
 from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
 from pymc_fiducial.samplers.explicit.sweep import run_sweeps
+from pymc_fiducial.samplers.explicit.tilt_move import ACCEPTANCE
+from pymc_fiducial.samplers.protocol import Batch, Sampler
 
 #: Every model that the builders make or the reader recognises.
 SUPPORTS = frozenset(
@@ -32,12 +33,20 @@ SUPPORTS = frozenset(
     }
 )
 ACCEPTANCE_STATS = ("ability_acceptance", "basis_acceptance", "item_acceptance")
-_ITEM_SHARE = 0.2  # of sweeps in which an item has its own moves beside the joint one
+_LAG, _LAG_OF_ONE_ITEM = 1.2, 25  # sweeps; the shorter a test, the more abilities pin its slopes
+_CLIMBING, _LEARNING = 10, 20  # sweeps in which a chain comes in from its start
+#: The persistence of Newton proposals, by the share rejected. Only a normal law bears overshooting.
+_PERSISTENCE = {0.04: -0.5, 0.25: 0.0}
+_TILTS_PER_GAIN, _LEAST_TILTS, _MOST_TILTS = 7, 3.15, 5  # fewer would not repay their setting up
+_TILT_SHARE = 0.15  # of a sweep's work: one of its four passes, without derivatives
 
-type Batch = tuple[Floats, Floats | None, dict[str, Floats]]
+
+def explicit_wait(design: Design, layout: Layout) -> float:
+    """Return the operations in which the sampler decorrelates on an easy design of this size."""
+    return (_LAG + _LAG_OF_ONE_ITEM / design.n_items) * sweep_cost(layout)
 
 
-class ExplicitSampler:
+class ExplicitSampler(Sampler):
     """One chain on the Lemma 1 law, with every person's abilities in its state."""
 
     def __init__(
@@ -48,7 +57,7 @@ class ExplicitSampler:
         start: Parameters,
         rng: np.random.Generator,
     ) -> None:
-        self.numbering, self.layout = numbering, layout
+        self.design, self.numbering, self.layout = numbering.design, numbering, layout
         self.state = first_state(numbering, layout, start, rng)
         self.work = scratch(layout, self.state)
         n_blocks, n_tiles = len(layout.block_values), len(layout.tile_start) - 1
@@ -64,81 +73,51 @@ class ExplicitSampler:
             item_share=np.ones(1),
             persistence=np.zeros(n_blocks),
             slices=np.full(n_blocks, 0.1),
-            tilts=np.full(n_factors, 2 * numbering.design.spec.population.correlated),
+            tilts=np.full(n_factors, 2 * self.design.spec.population.correlated),
             tilt_steps=np.full(n_factors, 2 / np.sqrt(max(n_factors, 1) * len(layout.positions))),
             accepted=np.zeros(n_blocks),
         )
-        self.joint = joint.allocate(layout, wanted=False)
+        self.joint = blank_joint(layout, wanted=False)
         self._climbed = False
         self.cost = sweep_cost(layout)
 
     def tune(self, n_sweeps: int) -> None:
-        """Run some sweeps, then fit each block's moves to how often its proposals were accepted."""
-        tuning = self.tuning
-        if not self._climbed:
+        """Climb from the start, or else `_adapt`."""
+        if self._climbed:
+            self._adapt(n_sweeps)
+        else:
             self.climb(n_sweeps)
-            return
+
+    def _adapt(self, n_sweeps: int, rate: float = 0.5) -> Parameters:
+        """Make some draws, then fit each block's moves to how often its proposals were accepted."""
+        tuning, responses = self.tuning, self.design.responses
         tuning.accepted[:], tuning.item_share[0] = 0, 1
-        vectors = self._learn(n_sweeps, 0.1 if self.moves_jointly else 0.5)
+        draws = self.design.spec.unpack(self._learn(n_sweeps, rate))
         rejected = 1 - tuning.accepted / n_sweeps
-        tuning.slices[:] = slice_rates(self.numbering.design.responses, self.layout, rejected)
-        tuning.exchanges[:] = exchange_rates(
-            self.numbering.design.responses, self.layout, 2 * rejected
-        )
-        tuning.persistence[:] = np.interp(rejected, [0.04, 0.25], [-0.5, 0.0])
-        if self.numbering.design.spec.population.correlated:
-            self._count_tilts(self.numbering.design.spec.unpack(vectors).correlation)
-        if self.moves_jointly:
-            tuning.item_share[0] = _ITEM_SHARE
-            self._set_step(self.joint.settings[STEP])
+        tuning.slices[:] = slice_rates(responses, self.layout, rejected)
+        tuning.exchanges[:] = exchange_rates(responses, self.layout, 2 * rejected)
+        tuning.persistence[:] = np.interp(rejected, [*_PERSISTENCE], [*_PERSISTENCE.values()])
+        if self.design.spec.population.correlated:
+            self._count_tilts(draws.correlation)
+        return draws
 
     def _count_tilts(self, correlations: Floats) -> None:
         """Tilt a factor more often, the further that goes than a move given the abilities."""
         precision = np.diag(np.linalg.inv(correlations).mean(axis=0))
-        # Mean squared jumps: 0.3 step**2 for a tilt, and 2 / (n precision) given the abilities.
-        gain = 0.15 * self.tuning.tilt_steps**2 * len(self.layout.positions) * precision
-        self.tuning.tilts[:] = np.minimum(7 * gain, 5) * (gain > 0.45)
+        # Mean squared jumps: ACCEPTANCE step**2 for a tilt, and 2 / (n precision) for the other.
+        gain = ACCEPTANCE * self.tuning.tilt_steps**2 * self.design.n_persons * precision / 2
+        tilts = _TILTS_PER_GAIN * gain
+        self.tuning.tilts[:] = np.minimum(tilts, _MOST_TILTS) * (tilts > _LEAST_TILTS)
         passes = np.mean(self.tuning.tilts + (self.tuning.tilts > 0))
-        self.cost = sweep_cost(self.layout) * (1 + 0.15 * passes)
+        self.cost = sweep_cost(self.layout) * (1 + _TILT_SHARE * passes)
 
     def follow(self, pilot: "ExplicitSampler") -> None:
         """Come in from the start, and take over another sampler's tuning."""
-        self.climb(10)
-        self._learn(20, 0.5)
-        self.joint, self.cost = joint.allocate(self.layout, pilot.joint.items.size > 0), pilot.cost
+        self.climb(_CLIMBING)
+        self._learn(_LEARNING, 0.5)
+        self.cost = pilot.cost
         for own, tuned in zip(self.tuning + self.joint, pilot.tuning + pilot.joint, strict=True):
             own[...] = tuned
-
-    @property
-    def moves_jointly(self) -> bool:
-        """Whether sweeps include the joint move."""
-        return bool(self.tuning.moves[0] & arrays.JOINT)
-
-    def joint_cost(self) -> float:
-        """Return the `cost` to expect with the joint move, which is infinite if there is none."""
-        design = self.numbering.design
-        if not joint.can_move_jointly(design.spec, self.layout):
-            return np.inf
-        return sweep_cost(self.layout, 2 * joint.pairs_of_steps(design, joint.usual_step(design)))
-
-    def add_joint_move(self, vectors: Floats) -> None:
-        """Add a Hamiltonian trajectory to every sweep, with masses to suit these draws."""
-        design = self.numbering.design
-        self.joint = joint.allocate(self.layout, wanted=True)
-        joint.weigh(self.joint, design, self.layout, design.spec.unpack(vectors).slopes)
-        self._set_step(joint.usual_step(design))
-        self.tuning.moves[0] |= arrays.JOINT
-        self.tune(int(np.clip(4000 / self.cost, 25, 300)))
-
-    def drop_joint_move(self) -> None:
-        """Undo `add_joint_move`."""
-        self.tuning.moves[0] &= ~arrays.JOINT
-        self.tuning.item_share[0], self.cost = 1, sweep_cost(self.layout)
-
-    def _set_step(self, step: float) -> None:
-        pairs = joint.pairs_of_steps(self.numbering.design, step)
-        self.joint.settings[[STEP, PAIRS]] = step, pairs
-        self.cost = sweep_cost(self.layout, 2 * pairs)
 
     def climb(self, n_sweeps: int) -> None:
         """Run some sweeps that also accept whatever raises the density."""

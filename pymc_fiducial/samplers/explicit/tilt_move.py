@@ -15,7 +15,7 @@ from pymc_fiducial.samplers.explicit.determinants import invert_basis
 from pymc_fiducial.samplers.explicit.frame_move import transform
 from pymc_fiducial.samplers.explicit.item_move import gather_features, log_density
 
-_ACCEPTANCE = 0.3
+ACCEPTANCE = 0.3  #: about the best for a random walk in few dimensions
 
 
 @compact
@@ -53,7 +53,7 @@ def _tilt(
     proposed = _density(layout, state, work, factor)
     # The residual's spread changes by `scale`, and on the sphere the LKJ law is a power of that.
     chance = chance_of(proposed - density + (2.0 * layout.lkj_eta[0] - 1.0) * math.log(abs(scale)))
-    tuning.tilt_steps[factor] *= 1.0 + tuning.learning_rate[0] * (chance - _ACCEPTANCE)
+    tuning.tilt_steps[factor] *= 1.0 + tuning.learning_rate[0] * (chance - ACCEPTANCE)
     if not uniform(state.random) < chance:
         copy(work.proposals[factor + 1], state.features[factor + 1])
         return density

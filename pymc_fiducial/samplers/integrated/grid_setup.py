@@ -9,39 +9,18 @@ from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
 from pymc_fiducial.marginal.patterns import distinct_persons
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.families import CumulativeLogit
-from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.explicit.arrays import Layout, State
 from pymc_fiducial.samplers.integrated import grid as rule
 from pymc_fiducial.samplers.integrated.basis_persons import BasisPersons
 from pymc_fiducial.samplers.integrated.grid import Grid
-
-SUPPORTS = frozenset(
-    {
-        CumulativeLogit.name,
-        Feature.GRADED,
-        Feature.COMMON_SLOPE,
-        Feature.FIXED_SLOPES,
-        Feature.BOUNDS,
-    }
-)
-_MOST_COLUMNS = 100  # the Hamiltonian move's work grows with their square
-_MOST_PACKS = 512
+from pymc_fiducial.samplers.protocol import OVERHEAD
 
 
-def _most_packs(layout: Layout) -> int:
+def most_packs(layout: Layout) -> int:
     """Return the packs of nodes that the steepest items allowed would need."""
     slope, n_columns = max(layout.max_slope[0], 1.0), len(layout.column_item)
     spacing = min(rule.STEEP / slope, rule.NARROW / math.hypot(1, slope * math.sqrt(n_columns) / 2))
     return int(2 * rule.REACH / (spacing * WIDTH)) + 2
-
-
-def can_integrate(design: Design, layout: Layout) -> bool:
-    """Say whether a design has one factor on all items, dense cells and a grid of modest size."""
-    spec = design.spec
-    if not spec.features <= SUPPORTS or not spec.map.loads.all() or len(layout.column_persons):
-        return False
-    return len(layout.column_item) <= _MOST_COLUMNS and _most_packs(layout) <= _MOST_PACKS
 
 
 class PatternTiles:
@@ -71,17 +50,19 @@ class PatternTiles:
         self.side_persons = np.concatenate(sides, dtype=np.int32)
 
     def cost(self, steps: Any) -> Any:
-        """Return the microseconds for a sweep with this many Hamiltonian steps, from counts."""
+        """Count the operations of a sweep with this many Hamiltonian steps.
+
+        A tile's nodes take about as long as a loop's overhead, and thrice that if it has gaps.
+        """
         n_columns, n_slots = len(self._layout.column_item), self._layout.column_block.max()
-        gaps = np.diff(self.gap_start)
-        patterns = np.sum(0.11 + 0.0015 * n_columns + 0.2 * (gaps > 0) + 0.0018 * gaps)
-        bases = 0.2 * n_columns + 0.001 * n_slots**2
-        changed = min(1, 0.4 * n_slots / len(gaps))
-        return 1.15 * steps * (patterns + bases) + changed * patterns + 0.2 * n_slots
+        n_tiles, gaps = len(self.halves), np.diff(self.gap_start)
+        loops = n_tiles + 2 * np.count_nonzero(gaps) + 2 * n_columns
+        gradient = OVERHEAD * loops + (n_tiles * n_columns + gaps.sum() + n_slots**2) / 2
+        return steps * gradient + 3 * OVERHEAD * n_slots  # an exchange integrates a tile or two
 
     def allocate(self, state: State, exchanges: Floats) -> tuple[Grid, BasisPersons]:
         """Return one chain's arrays, for the basis in its state."""
-        n_packs, n_columns = _most_packs(self._layout), len(self._layout.column_item)
+        n_packs, n_columns = most_packs(self._layout), len(self._layout.column_item)
         held = np.bincount(state.slot_person, minlength=len(self.of_person))
         grid = Grid(
             terms=self._layout.term_value.reshape(n_columns, 2),

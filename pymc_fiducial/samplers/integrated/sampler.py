@@ -7,24 +7,68 @@ from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.lanes import WIDTH
 from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.compiled.random import seed_state
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import Feature, ModelSpec
 from pymc_fiducial.samplers.explicit.arrays import ABILITY_RATE, ITEM_RATE, Draws, Layout
 from pymc_fiducial.samplers.explicit.effort import exchange_rates
 from pymc_fiducial.samplers.explicit.joint_move import BEND
+from pymc_fiducial.samplers.explicit.joint_sampler import near_threshold
 from pymc_fiducial.samplers.explicit.layout import Numbering
-from pymc_fiducial.samplers.explicit.sampler import Batch, blank_draws, finished_batch
+from pymc_fiducial.samplers.explicit.sampler import blank_draws, finished_batch
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
 from pymc_fiducial.samplers.integrated.grid import EXPECTED
-from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles
+from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles, most_packs
 from pymc_fiducial.samplers.integrated.hmc import HMCState, run_integrated
+from pymc_fiducial.samplers.protocol import STORING, Batch, Sampler
 
+SUPPORTS = frozenset(
+    {
+        CumulativeLogit.name,
+        Feature.GRADED,
+        Feature.COMMON_SLOPE,
+        Feature.FIXED_SLOPES,
+        Feature.BOUNDS,
+    }
+)
+_MOST_COLUMNS = 100  # the Hamiltonian move's work grows with their square
+_MOST_PACKS = 512  # of nodes, which bounds the tables' memory
 _EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no other way
 _MOST_STEPS = 5  # a law that needs more is far from normal
-_FAR = 1.5  # standard deviations, on average over all directions
-_BESIDES = 30  # microseconds that a draw costs apart from its sweeps
+_USUAL_STEPS = 2
+_FAR = 1.5  # standard deviations, on average over all directions, to another mode
+_FEW_AT_AN_ITEM, _FEW_IN_ALL = 4, 60  # persons, each counted by what they tell
+_LEAST_ACCEPTANCE = 0.5
+_NEAR_BOUND = 0.6  # of the greatest slope
+_SPILT, _NORMAL_TAILS = 1e-3, 2e-7  # persons at the grid's ends, and the share that belongs there
 
 
-class IntegratedSampler:
+def can_integrate(spec: ModelSpec, layout: Layout) -> bool:
+    """Say whether a design has one factor on all items, dense cells and a grid of modest size."""
+    if not spec.features <= SUPPORTS or not spec.map.loads.all() or len(layout.column_persons):
+        return False
+    return len(layout.column_item) <= _MOST_COLUMNS and most_packs(layout) <= _MOST_PACKS
+
+
+def has_heavy_tails(design: Design, reference: Floats) -> bool:
+    """Say whether a steep slope or a weak factor rests on too few persons to be near normal."""
+    if not design.spec.map.free.any():
+        return False
+    unique = 1 - reference[:, 0] ** 2
+    informative = near_threshold(design.responses) * unique**2
+    fewest = informative.sum() if design.spec.map.common_slope else informative.min()
+    by_chance = 4 * np.sqrt(design.n_items / design.n_persons)  # twice the edge of noise's spectrum
+    reliability = 1 - 1 / (1 + max(np.sum(1 / unique - 1) - by_chance, 0))
+    return bool(fewest < _FEW_AT_AN_ITEM or design.n_persons * reliability**2 < _FEW_IN_ALL)
+
+
+def integrated_wait(patterns: PatternTiles) -> float:
+    """Return the operations in which the sampler decorrelates on a normal law: one sweep."""
+    return float(patterns.cost(_USUAL_STEPS))
+
+
+class IntegratedSampler(Sampler):
     """One chain on the Lemma 1 law, in which only the bases' persons have abilities."""
 
     def __init__(
@@ -36,7 +80,7 @@ class IntegratedSampler:
         rng: np.random.Generator,
     ) -> None:
         self.numbering, self.layout, size = numbering, layout, numbering.n_free
-        self.patterns, self.acceptance = patterns, 1.0
+        self.patterns, self.acceptance, self.cost = patterns, 1.0, integrated_wait(patterns)
         self.state = first_state(numbering, layout, start, rng)
         exchanges = exchange_rates(numbering.design.responses, layout, _EXCHANGES)
         self.grid, self.basis = patterns.allocate(self.state, exchanges)
@@ -64,25 +108,21 @@ class IntegratedSampler:
         coordinates[intercepts] = values[intercepts] / np.cosh(coordinates[slopes])
         return coordinates[: self.numbering.n_free]
 
-    @property
-    def cost(self) -> float:
-        """Microseconds for a sweep, roughly."""
-        return float(self.patterns.cost(self.hmc.steps[0]))
-
     def tune(self, n_sweeps: int) -> None:
         """Fit the normal approximation if there is none, then fit the moves to some sweeps."""
         hmc = self.hmc
         if hmc.steps[0] == 0:
             self._climb()
             self._approximate()
-            hmc.steps[0] = 2
-        self.acceptance = self._run(1, n_sweeps, False).acceptance[0, ITEM_RATE]
+            hmc.steps[0] = _USUAL_STEPS
+        self.draw(1, n_sweeps, False)
         # The spread of the energy's error falls with about the cube of so few steps. Rejections
         # come in runs, so they cost more than their share.
         errors = -special.ndtri(np.clip(self.acceptance, 0.05, 0.995) / 2)
         steps = np.arange(1, _MOST_STEPS + 1)
         rates = 2 * special.ndtr(-errors * (hmc.steps[0] / steps) ** 3)
-        hmc.steps[0] = steps[np.argmax(rates**3 / (_BESIDES + self.patterns.cost(steps)))]
+        hmc.steps[0] = steps[np.argmax(rates**3 / (STORING / 2 + self.patterns.cost(steps)))]
+        self.cost = self.patterns.cost(hmc.steps[0])
 
     def follow(self, pilot: "IntegratedSampler") -> None:
         """Come in from the start, and take over a pilot's tuning unless it is for another mode."""
@@ -94,17 +134,16 @@ class IntegratedSampler:
         else:
             self._carry(pilot.basis.weights)
             self.hmc = hmc._replace(centre=tuned.centre, root=tuned.root, root_t=tuned.root_t)
-        hmc.steps[:] = tuned.steps
+        hmc.steps[:], self.cost = tuned.steps, pilot.cost
 
     def is_sound(self) -> bool:
         """Say whether the tuned chain moves, clear of the bound, on a grid that suffices."""
         self.probe(self.hmc.point[None, : self.numbering.n_free].copy())
         at_the_ends = self.grid.tables[EXPECTED, [0, self.grid.n_packs[0] - 1], [-WIDTH, -1]]
-        normal_tails = 2e-7 * len(self.layout.positions)  # at most
-        spilt = at_the_ends.sum() > 1e-3 + normal_tails
+        spilt = at_the_ends.sum() > _SPILT + _NORMAL_TAILS * len(self.layout.positions)
         slopes = self.state.values[self.grid.terms[:, 1]]
-        cornered = np.abs(slopes).max() > 0.6 * self.layout.max_slope[0]
-        return self.acceptance > 0.5 and not (spilt or cornered)
+        cornered = np.abs(slopes).max() > _NEAR_BOUND * self.layout.max_slope[0]
+        return self.acceptance > _LEAST_ACCEPTANCE and not (spilt or cornered)
 
     def probe(self, coordinates: Floats) -> tuple[Floats, Floats]:
         """Return the log density and its gradient at (probe, value) points, given the bases."""
@@ -157,7 +196,9 @@ class IntegratedSampler:
 
     def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
-        return finished_batch(self.numbering, self._run(n_draws, sweeps, abilities))
+        draws = self._run(n_draws, sweeps, abilities)
+        self.acceptance = draws.acceptance[:, ITEM_RATE].sum() / max(n_draws, 1)
+        return finished_batch(self.numbering, draws)
 
     def _run(
         self, n_draws: int, sweeps: int, abilities: bool, probes: Floats | None = None

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.array_types import Ints
 from pymc_fiducial.compiled.random import seed_state
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import CumulativeLogit
@@ -12,13 +12,14 @@ from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.polytope.cutting import MAX_DIMENSION, HalfSpaces, allocate
 from pymc_fiducial.samplers.polytope.gibbs import Persons, Record, run
 from pymc_fiducial.samplers.polytope.vertices import run_with_room
+from pymc_fiducial.samplers.protocol import OVERHEAD, Batch, Sampler
 
 SUPPORTS = frozenset({CumulativeLogit.name, Feature.FACTORS})
 #: Vertices come from cutting the box, so they are exact to about 1e-16 times its size.
 LARGEST_BOX = 1e6
 
 
-class PolytopeSampler:
+class PolytopeSampler(Sampler):
     """A chain whose state is every ability and logistic variate, with a polytope for each item.
 
     Parameters
@@ -31,11 +32,6 @@ class PolytopeSampler:
         The source of all randomness.
     max_slope : float
         Half the side of the box that holds each item's intercept and slopes.
-
-    Attributes
-    ----------
-    cost : float
-        Roughly the microseconds that a sweep takes, estimated from counts.
     """
 
     @staticmethod
@@ -86,19 +82,8 @@ class PolytopeSampler:
         """Come in from the start; there is no tuning to take over."""
         self.tune(40)
 
-    def draw(
-        self, n_draws: int, sweeps: int, abilities: bool
-    ) -> tuple[Floats, Floats | None, dict[str, Floats]]:
-        """Pick a vertex of every polytope after each `sweeps` passes.
-
-        Returns
-        -------
-        vectors : (draw, parameter) array
-            In the order of `ModelSpec.pack`, not aligned.
-        abilities : (draw, person, factor) array or None
-        stats : dict
-            ``on_box``: for each draw, the share of items whose vertex lies on the box.
-        """
+    def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
+        """Pick a vertex of every polytope for each draw, and report the share on the box."""
         record = self._run(n_draws, sweeps if n_draws else 0, abilities)
         item, factor = np.nonzero(self._persons.axis)
         slopes = record.vertices[:, item, self._persons.axis[item, factor]]
@@ -170,5 +155,5 @@ def _cost(design: Design) -> float:
     """Count the work on each cell's vertices, and on rebuilding a polytope for each facet."""
     q = design.spec.map.free.sum(axis=1) + 1
     cells = design.responses.counts.sum(axis=1)
-    vertices = 2.0**q  # on average, as many as a cube has
-    return float(np.sum(cells * (0.06 + 0.001 * vertices * q**2) + 0.035 * vertices * q**4))
+    cut = 2.0**q * q**2 / 4  # a polytope has about as many vertices as a cube
+    return float(np.sum(cells * (OVERHEAD + cut) + OVERHEAD * q**2 * cut))
