@@ -9,6 +9,9 @@ from pymc_fiducial.samplers.plan import Plan
 from pymc_fiducial.samplers.protocol import SECOND, Batch, Sampler
 
 _CALL = 0.05 * SECOND  # of work in one call of a kernel
+#: Persons an item. With more, the frame that all abilities share is so small a part of their
+#: spread that a slow frame shows in the items first.
+_FEW_PERSONS = 4
 
 
 class Run:
@@ -40,8 +43,12 @@ class Run:
         )
 
     def series(self, n_draws: int, sweeps: int) -> Floats:
-        """Return (draw, parameter) aligned draws."""
-        return self.plan.design.spec.pack(self.draw(n_draws, False, sweeps)[0])
+        """Return (draw, quantity) aligned draws of whatever could be the slowest to mix."""
+        design = self.plan.design
+        few = design.n_persons <= _FEW_PERSONS * design.n_items
+        draws = self.draw(n_draws, few, sweeps)[0]
+        abilities = [] if draws.abilities is None else [draws.abilities.reshape(n_draws, -1)]
+        return np.hstack([design.spec.pack(draws), *abilities])
 
     def _batch(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Make some draws, or one long draw in several calls."""
