@@ -15,7 +15,7 @@ from importlib import metadata
 from typing import Any
 
 import pytensor
-from numba.core import event
+from numba.core import config, event
 from pytensor.graph import Apply, Op
 from pytensor.link.c.type import generic
 from pytensor.link.numba.cache import NUMBA_CACHE_PATH
@@ -118,6 +118,8 @@ def compile_kernel(kernel: Any, *groups: Any) -> Callable[..., Any]:
 @cache
 def _compile(kernel: Any, n_groups: int, thread: int) -> Callable[..., Any]:
     """Build the function once a thread: a PyTensor function keeps its arguments in itself."""
+    if config.DISABLE_JIT:
+        raise RuntimeError("Fiducial kernels run only when compiled. Unset NUMBA_DISABLE_JIT.")
     _check_cache()
     op, inputs = KernelOp(kernel, n_groups), [generic() for _ in range(n_groups)]
     mutable: list[Any] = [pytensor.In(variable, mutable=True) for variable in inputs]
