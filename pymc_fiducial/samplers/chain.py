@@ -1,5 +1,7 @@
 """Chains of any sampler, each from its own start and with the tuning of a shared pilot."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from pymc_fiducial.model.design import Design
@@ -12,6 +14,8 @@ from pymc_fiducial.samplers.run import Run
 _ROUND, _MOST_ROUNDS = 10, 30  # draws in a round of burning in
 _FURTHEST, _MEAN_SQUARE = 3, 0.8  # spreads from the pilot's centre, for a round's median
 _PILOT_STREAM = (2**32 - 1,)  # a spawn key that no chain has
+#: Each plan's latest pilot, with its seed.
+_PILOTS: WeakKeyDictionary[Plan, tuple[list[int], Trial]] = WeakKeyDictionary()
 
 
 class Chain(Run):
@@ -45,10 +49,10 @@ def _pilot(plan: Plan, rng: np.random.Generator) -> Trial:
     sequence = rng.bit_generator.seed_seq
     assert isinstance(sequence, np.random.SeedSequence)
     stream = np.random.SeedSequence(sequence.entropy, spawn_key=_PILOT_STREAM)
-    seed = stream.generate_state(4).tolist()
-    if plan.pilot[0] != seed:
-        plan.pilot = seed, run_pilot(plan, np.random.default_rng(stream))
-    return plan.pilot[1]
+    seed, known = stream.generate_state(4).tolist(), _PILOTS.get(plan)
+    if known is None or known[0] != seed:
+        known = _PILOTS[plan] = seed, run_pilot(plan, np.random.default_rng(stream))
+    return known[1]
 
 
 def sample_design(

@@ -11,9 +11,9 @@ from pymc_fiducial.samplers.run import Run
 from pymc_fiducial.samplers.thinning import lag_of_decay, most_sweeps, sweeps_per_draw
 
 _CLIMBING, _TUNING = 10, 30  # sweeps
-#: The draws that judge a lag, by the seconds for a sweep. Long trials catch rare excursions into a
-#: tail, which large data do not have.
-_LENGTHS = {15e-6: 480, 200e-6: 150, 4e-3: 90}
+#: The draws that judge a lag fall with the root of a sweep's cost, from the most at a cheap one.
+#: Long trials catch rare excursions into a tail, which large data do not have.
+_FEWEST, _MOST, _CHEAP = 90, 480, 15e-6 * SECOND
 _CLEAR_LAG = 3  # draws; a trial's series understates a longer one
 
 
@@ -25,7 +25,7 @@ class Trial(Run):
         self.path = path
         self.sampler.tune(_CLIMBING)
         self.sampler.tune(_TUNING)
-        length = int(np.interp(self.sampler.cost / SECOND, [*_LENGTHS], [*_LENGTHS.values()]))
+        length = int(np.clip(_MOST * math.sqrt(_CHEAP / self.sampler.cost), _FEWEST, _MOST))
         self.lag = math.inf  #: the sweeps in which the series decorrelates
         if self.sampler.is_sound():
             self._judge(self.series(length, 1))
@@ -33,7 +33,8 @@ class Trial(Run):
     def _judge(self, series: Floats) -> None:
         self._series, latest = series, series[len(series) // 2 :]
         self.centre, self.spread = np.median(latest, axis=0), latest.std(axis=0)
-        self.lag = self.sweeps * lag_of_decay(series) if self.sampler.is_sound() else math.inf
+        lag = max(self.sweeps * lag_of_decay(series), self.sampler.least_lag)
+        self.lag = lag if self.sampler.is_sound() else math.inf
 
     def is_finished(self) -> bool:
         """Say whether the lag is clear, or too long for any draw to make up for."""

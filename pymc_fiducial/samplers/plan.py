@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,6 @@ class Plan:
         design = design.estimable
         self.design, self.method, self.max_slope, self.sweeps = design, method, max_slope, sweeps
         self.reference = reference_loadings(design)
-        self.pilot: tuple[Any, Any] = (None, None)  #: the latest pilot's seed and trial
         if method == "polytope":
             PolytopeSampler.check(design)
             self.paths = {method: Path(0, partial(PolytopeSampler, design, max_slope=max_slope))}
@@ -62,17 +61,13 @@ class Plan:
         start = dispersed_start(self.design, self.reference, self.max_slope, rng)
         return self.paths[path].start(start, rng)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave the pilot behind; its seed makes it again."""
-        return self.__dict__ | {"pilot": (None, None)}
-
 
 def _vertex_paths(design: Design, max_slope: float, reference: Floats) -> dict[str, Path]:
     design.spec.require(SUPPORTS, "The vertex sampler")
     numbering = Numbering(design)
     layout = lay_out(numbering, max_slope)
     start = partial(ExplicitSampler, numbering, layout, reference)
-    paths = {"explicit": Path(explicit_wait(design, layout), start)}
+    paths = {"explicit": Path(explicit_wait(layout), start)}
     if can_move_jointly(design.spec, layout):
         joint = partial(JointSampler, numbering, layout, reference)
         paths["joint"] = Path(joint_wait(design, layout), joint)

@@ -18,7 +18,8 @@ class Run:
     """A sampler at work on a plan, with some `sweeps` for each draw."""
 
     def __init__(self, plan: Plan, sampler: Sampler, sweeps: int = 1) -> None:
-        self.plan, self.sampler, self.sweeps = plan, sampler, sweeps
+        self.design, self.reference = plan.design, plan.reference
+        self.sampler, self.sweeps = sampler, sweeps
 
     def batch_size(self, sweeps: int | None = None) -> int:
         """Return how many draws one call of the kernel should make."""
@@ -35,20 +36,19 @@ class Run:
             for done in range(0, n_draws, size)
         ]
         vectors, latent, stats = zip(*batches, strict=True)
-        parameters = self.plan.design.spec.unpack(np.concatenate(vectors))
+        parameters = self.design.spec.unpack(np.concatenate(vectors))
         parameters = parameters._replace(abilities=np.concatenate(latent) if abilities else None)
         return (
-            align(self.plan.design.spec, parameters, self.plan.reference),
+            align(self.design.spec, parameters, self.reference),
             {name: np.concatenate([batch[name] for batch in stats]) for name in stats[0]},
         )
 
     def series(self, n_draws: int, sweeps: int) -> Floats:
         """Return (draw, quantity) aligned draws of whatever could be the slowest to mix."""
-        design = self.plan.design
-        few = design.n_persons <= _FEW_PERSONS * design.n_items
+        few = self.design.n_persons <= _FEW_PERSONS * self.design.n_items
         draws = self.draw(n_draws, few, sweeps)[0]
         abilities = [] if draws.abilities is None else [draws.abilities.reshape(n_draws, -1)]
-        return np.hstack([design.spec.pack(draws), *abilities])
+        return np.hstack([self.design.spec.pack(draws), *abilities])
 
     def _batch(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Make some draws, or one long draw in several calls."""

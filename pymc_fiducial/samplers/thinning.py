@@ -15,7 +15,7 @@ _LAGS = 12  # draws: as far as such a run can see
 _WANTED, _LEAST, _AFFORDABLE = 1.35, 0.75, 5e-3 * SECOND
 _LONGEST_DRAW = 0.1 * SECOND  # past it, slow mixing shows in the diagnostics instead of the wait
 _MOST_SWEEPS = 1000
-_SLOW_LAG = 2  # sweeps; the further a lag is past this, the more it is owed to a tail
+_SLOW_LAG = 4  # sweeps; the further a lag is past this, the more it is owed to a tail
 
 
 def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:

@@ -17,6 +17,7 @@ from pymc_fiducial.model.stand_ins import with_stand_ins
 from pymc_fiducial.samplers.chain import Chain
 from pymc_fiducial.samplers.explicit.sampler import ACCEPTANCE_STATS
 from pymc_fiducial.samplers.plan import Plan
+from pymc_fiducial.samplers.protocol import SECOND
 from pymc_fiducial.step.memory import check_memory
 from pymc_fiducial.step.run_checks import check_alone, check_arguments, checked_model
 
@@ -200,7 +201,7 @@ class FiducialStep(BlockedStep):
 
 
 def _announce_wait(chain: Chain, draws: int) -> None:
-    seconds = 1e-6 * draws * chain.sweeps * chain.sampler.cost
+    seconds = draws * chain.sweeps * chain.sampler.cost / SECOND
     if seconds > _LONG_WAIT:
         _log.info(
             f"This chain needs {chain.sweeps} sweeps a draw, roughly {seconds:.0f} seconds in all. "

@@ -1,16 +1,15 @@
 """Tuned chains of each kind of vertex sampler, for tests that bypass the automatic choice."""
 
-from unittest import mock
-
 import numpy as np
 
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.model.design import design_from_table
-from pymc_fiducial.samplers.explicit import packs
+from pymc_fiducial.samplers.explicit.joint_sampler import JointSampler, can_move_jointly
 from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
+from pymc_fiducial.samplers.explicit.packs import list_cells, pack_cells
 from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
 from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles
-from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
+from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler, can_integrate
 from pymc_fiducial.samplers.start import dispersed_start
 
 
@@ -26,28 +25,30 @@ def random_design(seed, n_persons, n_items, n_categories, n_factors=1, missing=0
 
 
 def tuned_sampler(design, kind="dense", seed=0):
-    """`kind` is "dense", "sparse", "joint", "integrated", or that with basis persons "carried" along."""
+    """`kind` is "dense", "sparse", "joint", "integrated", or that with its bases "carried"."""
     rng, numbering = np.random.default_rng(seed), Numbering(design)
-    with mock.patch.object(packs, "_COST_OF_LISTING", 0 if kind == "sparse" else np.inf):
-        layout = lay_out(numbering, 20.0)
-    assert bool(len(layout.column_persons)) >= (kind == "sparse")
+    layout = lay_out(numbering, 20.0, list_cells if kind == "sparse" else pack_cells)
+    assert bool(len(layout.column_persons)) == (kind == "sparse")
     reference = reference_loadings(design)
     start = dispersed_start(design, reference, 20.0, rng)
     if kind in ("integrated", "carried"):
+        assert can_integrate(design.spec, layout)
         patterns = PatternTiles(design, layout, reference)
         sampler = IntegratedSampler(numbering, layout, patterns, start, rng)
-        sampler.short_test = kind == "integrated"
+        # Any share keeps the law. The whole is for long tests, and sticks in a tiny one's tails.
+        sampler.carrying = 0.3 * (kind == "carried")
     else:
-        sampler = ExplicitSampler(numbering, layout, reference, start, rng)
+        assert kind != "joint" or can_move_jointly(design.spec, layout)
+        chosen = JointSampler if kind == "joint" else ExplicitSampler
+        sampler = chosen(numbering, layout, reference, start, rng)
     sampler.tune(10)
     sampler.tune(100)
-    if kind == "joint":
-        assert np.isfinite(sampler.joint_cost())
-        sampler.add_joint_move(sampler.draw(50, 1, False)[0])
     return sampler
 
 
-def raw_draws(design, kind="dense", n_draws=20_000, sweeps=8, seed=0):
+def raw_draws(design, kind="dense", n_draws=20_000, sweeps=None, seed=0):
     """Unaligned `Parameters` with (chain, draw) axes."""
+    # Integrating is meant for laws near normal, and mixes slowly in the tails of tiny data sets.
+    sweeps = sweeps or (16 if kind in ("integrated", "carried") else 8)
     vectors = tuned_sampler(design, kind, seed).draw(n_draws, sweeps, False)[0]
     return design.spec.unpack(vectors[None])

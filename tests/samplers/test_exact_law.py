@@ -32,8 +32,7 @@ PATHS = {
 
 @pytest.mark.parametrize(("name", "kind"), [(name, kind) for kind in PATHS for name in PATHS[kind]])
 def test_each_path_gives_the_exact_quantiles(name, kind):
-    # Carrying basis persons is meant for long tests, and mixes slowly in the tails of these.
-    assert_exact(name, raw_draws(exact_design(name), kind, sweeps=40 if kind == "carried" else 8))
+    assert_exact(name, raw_draws(exact_design(name), kind))
 
 
 @pytest.mark.parametrize("name", LEMMA_1)

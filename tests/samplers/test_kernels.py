@@ -1,9 +1,14 @@
 """The kernels' numerical shortcuts against plain double-precision versions."""
 
+import os
+import subprocess
+import sys
 from typing import NamedTuple
 
+import numba
 import numpy as np
 import pytest
+from helpers.designs import regression_design
 from helpers.vertex_chains import random_design, tuned_sampler
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,11 +17,13 @@ from scipy import special, stats
 from pymc_fiducial.compiled import random
 from pymc_fiducial.compiled.lanes import as_lanes, exp, lane_zeros, log, transpose
 from pymc_fiducial.compiled.op import compile_kernel
-from pymc_fiducial.compiled.options import kernel
+from pymc_fiducial.compiled.options import entry, kernel
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.samplers.explicit import arrays
+from pymc_fiducial.samplers.explicit.item_move import RIDGE, gather_features, log_likelihood
 from pymc_fiducial.samplers.explicit.joint_move import PAIRS, STEP, centred_logistic
+from pymc_fiducial.samplers.plan import Plan
 
 
 class Leaves(NamedTuple):
@@ -71,17 +78,67 @@ def test_random_numbers_follow_their_laws(leaves):
         assert stats.kstest(values, law.cdf).pvalue > 1e-4
 
 
+@pytest.mark.skipif(not numba.config.BOUNDSCHECK, reason="needs NUMBA_BOUNDSCHECK=1")
+def test_a_run_with_bounds_checks_catches_an_index_past_either_end():
+    for person in (-1, 10**6):
+        sampler = tuned_sampler(random_design(0, 30, 4, 2))
+        sampler.state.slot_person[0] = person
+        with pytest.raises(IndexError):
+            sampler.draw(1, 1, False)
+
+
+@pytest.mark.skipif(bool(numba.config.BOUNDSCHECK), reason="runs no kernel")
+def test_without_a_compiler_the_package_imports_and_sampling_says_why_it_cannot():
+    script = (
+        "import pymc_fiducial as pf; pf.sample(pf.two_pl([[0, 1, 1], [1, 0, 0], [1, 1, 0]] * 9))"
+    )
+    settings = {
+        "env": os.environ | {"NUMBA_DISABLE_JIT": "1"},
+        "capture_output": True,
+        "text": True,
+    }
+    error = subprocess.run([sys.executable, "-c", script], **settings).stderr.splitlines()[-1]
+    assert error.startswith("RuntimeError") and "Unset NUMBA_DISABLE_JIT" in error
+
+
 sizes = (st.integers(0, 999), st.integers(25, 2000), st.integers(3, 9), st.integers(2, 4))
+
+
+class Sums(NamedTuple):
+    """A block's log-likelihood and gradient, above minus its second derivatives."""
+
+    block: np.ndarray
+    out: np.ndarray
+
+
+@entry
+@kernel
+def sum_block(layout, state, work, sums):
+    block, out = sums.block[0], sums.out
+    gather_features(
+        layout, state, work, layout.block_columns[block, 0], layout.block_columns[block, 1]
+    )
+    out[0, len(out) - 1] = log_likelihood(layout, state, work, block, True)
+    for a in range(len(out) - 1):
+        out[0, a] = work.gradient[a]
+        for b in range(a + 1):
+            out[a + 1, b] = work.hessian[a, b] - RIDGE * (a == b)
+
+
+def packed_sums(sampler, block):
+    size = sampler.numbering.sizes[block]
+    sums = Sums(np.array([block]), np.zeros((size + 1, size + 1)))
+    arguments = sampler.layout, sampler.state, sampler.work, sums
+    compile_kernel(sum_block, *arguments)(*arguments)
+    return sums.out[0, -1], sums.out[0, :-1], sums.out[1:, :-1]
 
 
 @given(*sizes, st.integers(1, 5), st.sampled_from(["dense", "sparse"]))
 def test_packed_cells_give_the_plain_gradient_and_curvature(seed, n, m, k, n_factors, kind):
-    design = random_design(seed, n, m, k, n_factors)
+    design, block = random_design(seed, n, m, k, n_factors), seed % m
     sampler = tuned_sampler(design, kind)
-    sampler.tuning.moves[0], sampler.tuning.accepted[:] = arrays.ITEMS, 0
-    while not sampler.tuning.accepted[-1]:
-        vectors, abilities, _ = sampler.draw(1, 1, True)
-    point, item = design.spec.unpack(vectors[0]), sampler.numbering.order[-1]
+    vectors, abilities, _ = sampler.draw(1, 1, True)
+    point, item = design.spec.unpack(vectors[0]), sampler.numbering.order[block]
     cells, exists = design.responses.item == item, np.flatnonzero(design.spec.thresholds[item])
     x = abilities[0, design.responses.person[cells]][:, design.spec.map.free[item]]
     rank = np.searchsorted(exists, design.responses.category[cells])
@@ -96,12 +153,20 @@ def test_packed_cells_give_the_plain_gradient_and_curvature(seed, n, m, k, n_fac
         gradient += rows.T @ ((rank[near] > column) - chance)
         hessian += rows.T * (chance * (1 - chance)) @ rows
 
-    work = sampler.work  # the last item's sums are still there
-    packed = work.lane_hessian.reshape(len(work.lane_hessian), -1, 16).sum(axis=-1)[:size, :size]
-    np.testing.assert_allclose(np.tril(packed), np.tril(hessian), rtol=1e-4, atol=1e-3)
-    np.testing.assert_allclose(
-        work.lane_gradient.reshape(-1, 16).sum(1)[:size], gradient, atol=1e-3
-    )
+    _, packed_gradient, packed_hessian = packed_sums(sampler, block)
+    np.testing.assert_allclose(packed_hessian, np.tril(hessian), rtol=1e-4, atol=1e-3)
+    np.testing.assert_allclose(packed_gradient, gradient, atol=1e-3)
+
+
+def test_a_million_cells_leave_no_noise_in_an_items_log_likelihood():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(1_000_000, 1)), rng.random(1_000_000) < 0.5
+    sampler, errors = Plan(regression_design(y, x), "vertex", 20.0, 1).sampler(rng), []
+    for slope in rng.normal(1, 0.002, 8):
+        sampler.state.values[0] = slope
+        logits = slope * sampler.state.features[1].astype(float)
+        errors.append(packed_sums(sampler, 0)[0] - special.log_expit((2 * y - 1) * logits).sum())
+    assert np.std(errors) < 0.03  # the rounding of a slope alone makes 0.01
 
 
 @given(*sizes, st.floats(0.1, 19))

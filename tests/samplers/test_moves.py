@@ -67,7 +67,7 @@ def statistics(states, n_persons):
 def test_a_move_alone_keeps_the_law_and_moves(name, move):
     sampler, before = settled_states(name)
     if move == "JOINT":
-        sampler.add_joint_move(sampler.draw(50, 1, False)[0])
+        sampler = tuned_sampler(sampler.design, "joint")
         sampler.joint.settings[[joint.STEP, joint.PAIRS]] = 0.12, 8  # short enough for the tails
     sampler.tuning.moves[0] = getattr(arrays, move)
     sampler.tuning.slices[:] = sampler.tuning.exchanges[:] = sampler.tuning.item_share[0] = 1

@@ -19,7 +19,7 @@ from pymc_fiducial.fits.diagnostics import diagnose
 from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.samplers.chain import Chain, sample_design
-from pymc_fiducial.samplers.explicit.sampler import VertexSampler
+from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
 from pymc_fiducial.samplers.explicit.sweep import run_sweeps
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.plan import Plan
@@ -133,7 +133,7 @@ def test_a_chain_at_another_mode_fits_its_own_approximation():
     plan = Plan(design_of(np.ones(12), 2000), "vertex", 20.0, None)
     pilot, sampler = (plan.sampler(np.random.default_rng(seed)) for seed in range(2))
     pilot.tune(30)
-    pilot.flight.centre[1::2] *= -1
+    pilot.hmc.centre[1::2] *= -1
     sampler.follow(pilot)
     assert sampler.draw(50, 1, False)[2]["item_acceptance"].mean() > 0.7
 
@@ -145,8 +145,8 @@ def test_a_chain_burns_in_until_it_has_come_from_afar(monkeypatch):
             sampler.state.values[0] += 1.5
             seen.append(sampler)
 
-    follow, seen = VertexSampler.follow, []
-    monkeypatch.setattr(VertexSampler, "follow", fall_short_once)
+    follow, seen = ExplicitSampler.follow, []
+    monkeypatch.setattr(ExplicitSampler, "follow", fall_short_once)
     design = design_of(np.ones(120), 2000)
     first = sample_design(design, draws=1, chains=4, seed=0).intercepts[:, 0, 0, 0]
     assert np.abs(first + 1).max() < 0.3  # five standard errors from the truth
@@ -166,7 +166,7 @@ def test_a_person_beyond_the_grid_sends_the_chain_to_explicit_abilities():
     design = design_from_table(table, np.zeros((12, 1)), fixed=np.ones((12, 1)))
     plan, rng = Plan(design, "vertex", 20.0, 1), np.random.default_rng(0)
     assert isinstance(plan.sampler(rng), IntegratedSampler)
-    assert isinstance(Chain(plan, rng).sampler, VertexSampler)
+    assert isinstance(Chain(plan, rng).sampler, ExplicitSampler)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")

@@ -1,4 +1,4 @@
-"""The arrays of the vertex sampler.
+"""The arrays of the explicit sampler.
 
 Every model is a set of binary **columns**, one for each threshold of each item. A graded
 response is a 1 in the column below its category and a 0 in the column above, since

@@ -23,7 +23,7 @@ from pymc_fiducial.samplers.explicit.cells import add_cells, add_curvature
 from pymc_fiducial.samplers.explicit.newton import newton_move
 from pymc_fiducial.samplers.explicit.support import in_support
 
-_RIDGE = 0.02  # keeps proposals finite where the likelihood is flat
+RIDGE = 0.02  #: keeps proposals finite where the likelihood is flat
 # Short steps leave the wide side of a graded item's rare category, where full ones stick.
 _SHORT_STEPS, _SHORT_PERSISTENCE = 0.4, 0.6
 _RAY = -1  # the direction that scales all of a block's values
@@ -112,7 +112,7 @@ def log_likelihood(
         work.gradient[a] = total(gradient[a])
         for b in range(a + 1):
             work.hessian[a, b] = total(hessian[a, b])
-        work.hessian[a, a] += _RIDGE
+        work.hessian[a, a] += RIDGE
     return result
 
 

@@ -21,13 +21,12 @@ from pymc_fiducial.samplers.explicit.joint_move import (
     STEP,
     blank_joint,
 )
-from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
+from pymc_fiducial.samplers.explicit.sampler import LEAST_LAG, ExplicitSampler
 from pymc_fiducial.samplers.protocol import OVERHEAD, SECOND
 
 SUPPORTS = frozenset({CumulativeLogit.name, Feature.FACTORS, Feature.BOUNDS})
 _LIGHTER = 1.3  # items are few beside the persons, so they can move faster at little cost in error
 _ITEM_SHARE = 0.2  # of sweeps in which an item has its own moves beside the joint one
-_LEAST_LAG = 1.4  # sweeps; the move seldom does better
 _STEP, _LONGEST_STEP = 2.4, 0.4  # the first over the fourth root of the dimension
 _TIME, _TIMES = 1.25, (2.7, 7)  # of a trajectory; the first over the root of the share held still
 _STEP_FLOOR = 0.7  # of the usual step: a shorter one shortens the trajectory, not to raise its cost
@@ -43,7 +42,7 @@ def can_move_jointly(spec: ModelSpec, layout: Layout) -> bool:
 
 def joint_wait(design: Design, layout: Layout) -> float:
     """Return the fewest operations in which the sampler is likely to decorrelate."""
-    return _LEAST_LAG * _cost(layout, _pairs_of_steps(design, _usual_step(design)))
+    return LEAST_LAG * _cost(layout, _pairs_of_steps(design, _usual_step(design)))
 
 
 class JointSampler(ExplicitSampler):

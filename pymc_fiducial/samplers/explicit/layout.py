@@ -1,5 +1,6 @@
-"""Translating a design into the vertex sampler's columns, terms and values, and back."""
+"""Translating a design into the explicit sampler's columns, terms and values, and back."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from pymc_fiducial.model.families import bounding_thresholds
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.samplers.explicit.arrays import Layout
-from pymc_fiducial.samplers.explicit.packs import pack_cells
+from pymc_fiducial.samplers.explicit.packs import Packs, pack_cells
 from pymc_fiducial.samplers.start import whitening
 
 
@@ -59,8 +60,10 @@ class Numbering:
         return np.hstack([values[:, self.numbers], correlation[:, *pairs]])
 
 
-def lay_out(numbering: Numbering, max_slope: float) -> Layout:
-    """Describe a design to the vertex sampler."""
+def lay_out(
+    numbering: Numbering, max_slope: float, pack: Callable[..., Packs] = pack_cells
+) -> Layout:
+    """Describe a design to the explicit sampler."""
     design, columns, order = numbering.design, numbering.columns, numbering.order
     spec = design.spec
     if spec.population.correlated and spec.map.fixed_slopes.any():
@@ -81,7 +84,7 @@ def lay_out(numbering: Numbering, max_slope: float) -> Layout:
     between = np.zeros(len(terms), np.intp)
     between[below[inner]] = design.responses.counts[inner]
 
-    packs = pack_cells(design, columns)
+    packs = pack(design, columns)
     changes = np.flatnonzero(np.diff(terms >= 0, axis=0).any(axis=1)) + 1
     runs = [0, len(packs.tile_signs)] if len(packs.tile_columns) else [0, *changes, len(terms)]
     return Layout(

@@ -1,4 +1,4 @@
-"""Arranging a design's cells in packs of sixteen for the vertex sampler."""
+"""Arranging a design's cells in packs of sixteen for the explicit sampler."""
 
 from typing import NamedTuple
 
@@ -26,37 +26,38 @@ class Packs(NamedTuple):
 
 
 def pack_cells(design: Design, columns: Ints) -> Packs:
-    """Lay out the responses, given the column of each (item, threshold), or -1 for none."""
-    responses = design.responses
-    n_columns, n_tiles = columns.max() + 1, -(-design.n_persons // WIDTH)
+    """Lay out the responses, given each (item, threshold)'s column or -1: densely if that pays."""
+    responses, n_columns, n_tiles = (
+        design.responses,
+        columns.max() + 1,
+        -(-design.n_persons // WIDTH),
+    )
     below, above = bounding_thresholds(columns)
     n_cells = np.sum(responses.counts * (1 * (below >= 0) + (above >= 0)))
-    sides = [
-        (side.astype(np.int32).take(responses.codes), s) for side, s in ((below, 1), (above, -1))
-    ]
-
-    if n_columns * design.n_persons < _COST_OF_LISTING * n_cells:
-        signs = lane_zeros(n_columns + 1, n_tiles)  # the last row takes what has no column
-        for column, sign in sides:
-            signs[column, responses.person] = sign
-        if np.count_nonzero(signs[:-1]) == n_cells:  # else a person answered an item twice
-            by_tile = lane_zeros(n_tiles * n_columns)
-            tiles = signs[:-1].reshape(n_columns, n_tiles, WIDTH).swapaxes(0, 1)
-            by_tile.reshape(tiles.shape)[...] = tiles
-            unlisted = np.empty(0, np.int32)
-            return Packs(
-                *(np.arange(n_columns + 1) * n_tiles, signs[:-1].ravel(), unlisted),
-                *(np.arange(n_tiles + 1) * n_columns, by_tile, unlisted),
-                np.arange(design.n_persons),
-            )
-
-    column = np.concatenate([column[column >= 0] for column, _ in sides])
-    person = np.concatenate([responses.person[column >= 0] for column, _ in sides])
-    cell_signs = np.repeat([1, -1], [np.count_nonzero(column >= 0) for column, _ in sides])
-    return _list_cells(column, person, cell_signs, n_columns, design.n_persons)
+    if n_columns * design.n_persons >= _COST_OF_LISTING * n_cells:
+        return list_cells(design, columns)
+    signs = lane_zeros(n_columns + 1, n_tiles)  # the last row takes what has no column
+    for side, sign in ((below, 1), (above, -1)):
+        signs[side.astype(np.int32).take(responses.codes), responses.person] = sign
+    if np.count_nonzero(signs[:-1]) < n_cells:  # a person answered an item twice
+        return list_cells(design, columns)
+    by_tile, unlisted = lane_zeros(n_tiles * n_columns), np.empty(0, np.int32)
+    tiles = signs[:-1].reshape(n_columns, n_tiles, WIDTH).swapaxes(0, 1)
+    by_tile.reshape(tiles.shape)[...] = tiles
+    return Packs(
+        *(np.arange(n_columns + 1) * n_tiles, signs[:-1].ravel(), unlisted),
+        *(np.arange(n_tiles + 1) * n_columns, by_tile, unlisted),
+        np.arange(design.n_persons),
+    )
 
 
-def _list_cells(column: Ints, person: Ints, sign: Ints, n_columns: int, n_persons: int) -> Packs:
+def list_cells(design: Design, columns: Ints) -> Packs:
+    """Lay out the responses sparsely."""
+    responses, n_columns, n_persons = design.responses, columns.max() + 1, design.n_persons
+    sides = [side.astype(np.int32).take(responses.codes) for side in bounding_thresholds(columns)]
+    column = np.concatenate([side[side >= 0] for side in sides])
+    person = np.concatenate([responses.person[side >= 0] for side in sides])
+    sign = np.repeat([1, -1], [np.count_nonzero(side >= 0) for side in sides])
     # Persons with as many cells share a tile, which keeps the padding small.
     per_person = np.bincount(person, minlength=n_persons)
     order = np.argsort(-per_person, kind="stable")

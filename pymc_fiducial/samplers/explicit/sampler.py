@@ -33,7 +33,8 @@ SUPPORTS = frozenset(
     }
 )
 ACCEPTANCE_STATS = ("ability_acceptance", "basis_acceptance", "item_acceptance")
-_LAG, _LAG_OF_ONE_ITEM = 1.2, 25  # sweeps; the shorter a test, the more abilities pin its slopes
+LEAST_LAG = 1.4  #: sweeps; abilities leave slow directions that hide behind each item's own noise
+_LAG, _LAG_OF_ONE_COLUMN = 1.2, 25  # sweeps; the shorter a test, the more abilities pin it
 _CLIMBING, _LEARNING = 10, 20  # sweeps in which a chain comes in from its start
 #: The persistence of Newton proposals, by the share rejected. Only a normal law bears overshooting.
 _PERSISTENCE = {0.04: -0.5, 0.25: 0.0}
@@ -41,9 +42,9 @@ _TILTS_PER_GAIN, _LEAST_TILTS, _MOST_TILTS = 7, 3.15, 5  # fewer would not repay
 _TILT_SHARE = 0.15  # of a sweep's work: one of its four passes, without derivatives
 
 
-def explicit_wait(design: Design, layout: Layout) -> float:
+def explicit_wait(layout: Layout) -> float:
     """Return the operations in which the sampler decorrelates on an easy design of this size."""
-    return (_LAG + _LAG_OF_ONE_ITEM / design.n_items) * sweep_cost(layout)
+    return (_LAG + _LAG_OF_ONE_COLUMN / len(layout.column_item)) * sweep_cost(layout)
 
 
 class ExplicitSampler(Sampler):
@@ -79,7 +80,7 @@ class ExplicitSampler(Sampler):
         )
         self.joint = blank_joint(layout, wanted=False)
         self._climbed = False
-        self.cost = sweep_cost(layout)
+        self.cost, self.least_lag = sweep_cost(layout), LEAST_LAG * (n_factors > 0)
 
     def tune(self, n_sweeps: int) -> None:
         """Climb from the start, or else `_adapt`."""

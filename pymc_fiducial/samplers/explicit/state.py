@@ -1,4 +1,4 @@
-"""A vertex chain's first state, and its scratch space."""
+"""A chain's first state, and its scratch space."""
 
 import numpy as np
 from scipy import linalg

@@ -1,4 +1,4 @@
-"""The vertex sampler's sweep."""
+"""The explicit sampler's sweep."""
 
 from pymc_fiducial.compiled.options import compact, entry
 from pymc_fiducial.samplers.explicit.ability_move import update_abilities

@@ -37,6 +37,7 @@ _MOST_PACKS = 512  # of nodes, which bounds the tables' memory
 _EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no other way
 _MOST_STEPS = 5  # a law that needs more is far from normal
 _USUAL_STEPS = 2
+_SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
 _FEW_AT_AN_ITEM, _FEW_IN_ALL = 4, 60  # persons, each counted by what they tell
 _LEAST_ACCEPTANCE = 0.5
@@ -82,6 +83,7 @@ class IntegratedSampler(Sampler):
         self.numbering, self.layout, size = numbering, layout, numbering.n_free
         self.patterns, self.acceptance, self.cost = patterns, 1.0, integrated_wait(patterns)
         self.state = first_state(numbering, layout, start, rng)
+        self.carrying = float(numbering.design.n_items >= _SHORT)  #: how far basis persons follow
         exchanges = exchange_rates(numbering.design.responses, layout, _EXCHANGES)
         self.grid, self.basis = patterns.allocate(self.state, exchanges)
         self.work = scratch(layout, self.state)
@@ -178,7 +180,8 @@ class IntegratedSampler(Sampler):
         intercepts, slopes = values = self.grid.columns[:2, : len(self.layout.column_item)]
         if weights is None:
             answered = np.diff(self.basis.side_start[::2]) / len(self.layout.positions)
-            weights = answered * slopes * stats.norm.pdf(intercepts, scale=np.hypot(BEND, slopes))
+            density = stats.norm.pdf(intercepts, scale=np.hypot(BEND, slopes))
+            weights = self.carrying * answered * slopes * density
         self.basis.weights[:], self.basis.frame[:] = weights, values @ weights
 
     def _approximate(self) -> None:
