@@ -118,7 +118,7 @@ def fit_curves(
             factors = track(along, "Computing curves", show=progressbar)
             return np.concatenate([evaluate(some, chosen, d) for d in factors])
 
-        values = pooled_bands(fit, _DRAWS, side_by_side, prob)[:, None]
+        values = pooled_bands(fit, _DRAWS, side_by_side, prob, steep=True)[:, None]
     else:
         dims, draws = ["item", "category", "ability"], item_draws(fit, _DRAWS)
         along = only * len(chosen) if only else main_factors(spec, draws)[chosen].tolist()

@@ -6,6 +6,7 @@ excess up. Here each draw gets the spread of slopes that would explain the estim
 """
 
 from collections.abc import Callable
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -26,8 +27,12 @@ _VARIANCES = np.geomspace(1e-10, 1e4, 200)
 _P_VALUES: WeakKeyDictionary[Fit, Floats] = WeakKeyDictionary()
 
 
-def pooled_draws(fit: Fit, most: int) -> Parameters:
-    """Return `item_draws` with their slopes pooled, unless the fit is Bayesian."""
+def pooled_draws(fit: Fit, most: int, *, steep: bool = False) -> Parameters:
+    """Return `item_draws` with their slopes pooled, unless the fit is Bayesian.
+
+    Chance turns a weak factor away from the true one, so pooled slopes can be too flat, while the
+    estimates are too steep. With `steep`, each factor is stretched halfway to its estimated length.
+    """
     spec, draws = fit.design.spec, item_draws(fit, most)
     if fit.max_slope is None:
         return draws
@@ -38,23 +43,31 @@ def pooled_draws(fit: Fit, most: int) -> Parameters:
     for factor, own in enumerate(spec.map.own_slopes.T):
         if own.sum() > 1:
             angles[:, own, factor] = _shrink(angles[:, own, factor], sample[:, own, factor], levels)
+    squares = np.sum(angles**2, axis=1)
+    if steep:
+        ratios = np.sum(sample.mean(axis=0) ** 2, axis=0) / (squares.mean(axis=0) + 1e-12)
+        angles *= np.maximum(ratios, 1) ** 0.25
     steepest = np.arctan(fit.max_slope / LOGISTIC_SCALE)
     slopes = LOGISTIC_SCALE * np.tan(angles.clip(-steepest, steepest))
-    # A factor vanishes from as many of its weakest draws as its p-value says, and fades in others.
-    ranks = (np.sum(angles**2, axis=1).argsort(axis=0).argsort(axis=0) + 0.5) / count
-    slopes *= np.maximum(1 - _p_values(fit, many) / ranks, 0)[:, None]
+    if not steep:
+        # A factor vanishes from the weakest draws, by its p-value, and fades in the others.
+        ranks = (squares.argsort(axis=0).argsort(axis=0) + 0.5) / count
+        slopes *= np.maximum(1 - _p_values(fit, many) / ranks, 0)[:, None]
     return _with_slopes(spec, draws, slopes)
 
 
 def pooled_bands(
-    fit: Fit, most: int, evaluate: Callable[[Parameters], Floats], prob: float
+    fit: Fit, most: int, evaluate: Callable[[Parameters], Floats], prob: float, steep: bool = False
 ) -> Floats:
     """Return (curve, band, point) `bands` of sums over items, given as (curve, draw, point).
 
     They come from pooled draws. Pooling understates an item that is far steeper than the rest,
-    which few persons cannot rule out, so the limits also enclose those of the fit's own draws.
+    which few persons cannot rule out, so the limits also enclose those of the fit's own draws,
+    and if asked those of `steep` ones.
     """
-    laws = [item_draws] if fit.max_slope is None else [pooled_draws, item_draws]
+    laws: list[Callable[[Fit, int], Parameters]] = [pooled_draws]
+    if fit.max_slope is not None:
+        laws += [item_draws, *[partial(pooled_draws, steep=True)] * steep]
     found = np.array([[bands(curve, prob) for curve in evaluate(law(fit, most))] for law in laws])
     result = found[0]
     result[:, 1::2], result[:, 2::2] = found[:, :, 1::2].min(axis=0), found[:, :, 2::2].max(axis=0)

@@ -103,3 +103,12 @@ def test_coin_flips_can_have_no_reliability_and_no_information():
     assert sum(reliability(fit)["lower"].item() == 0 for fit in fits) >= 3
     for kind in ("test-information", "item-information"):
         assert np.mean([curves(fit, kind, ability=0)["lower"] == 0 for fit in fits]) >= 0.6
+
+
+def test_steep_draws_keep_a_doubtful_factor_and_lie_between():
+    rng, truth = np.random.default_rng(0), TrueModel(np.zeros(20), np.zeros(20))
+    fit = noisy_fit(truth, 60, 0.2, rng)
+    pooled, steep = (angles(pooled_draws(fit, 200, steep=x)) for x in (False, True))
+    estimates = angles(fit.draws)[0].mean(axis=0)
+    assert steep.any(axis=1).all()
+    assert np.mean(pooled**2) <= np.mean(steep**2) <= np.mean(estimates**2)
