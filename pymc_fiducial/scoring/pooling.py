@@ -81,7 +81,10 @@ def _shrink(draws: Floats, sample: Floats, levels: Floats) -> Floats:
     chi-square statistic at each draw's level gives that variance, and the draw is made into one
     from the items' normal law given it.
     """
-    n_items = draws.shape[1]
+    n_items, centre, spread = draws.shape[1], sample.mean(axis=0), sample.std(axis=0)
+    # Reversed items are turned to join the others, unless the signs are mostly noise.
+    signs = np.where((centre < -spread) & (np.median(np.abs(centre) - 2 * spread) > 0), -1, 1)
+    draws, sample = signs * draws, signs * sample
     contrasts = sample - sample.mean(axis=1, keepdims=True)
     estimates, errors = contrasts.mean(axis=0), contrasts.var(axis=0) * n_items / (n_items - 1)
     statistics = np.sum(estimates**2 / (_VARIANCES[:, None] + errors), axis=1)
@@ -89,7 +92,7 @@ def _shrink(draws: Floats, sample: Floats, levels: Floats) -> Floats:
     kept = variances / (variances + errors)
     means = draws.mean(axis=1, keepdims=True)
     shrunk = kept * estimates + np.sqrt(kept) * (draws - means - estimates)
-    return means + shrunk - shrunk.mean(axis=1, keepdims=True)
+    return signs * (means + shrunk - shrunk.mean(axis=1, keepdims=True))
 
 
 def _p_values(fit: Fit, draws: Parameters) -> Floats:

@@ -1,5 +1,7 @@
 """Pooled draws, on made-up fits whose slopes have known errors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers.constructed_fits import as_fit, true_model
@@ -67,6 +69,16 @@ def test_pooling_keeps_fixed_slopes_and_standardized_thresholds():
     assert (found.slopes[:, 0] == 1.5).all()
     assert angles(found)[:, 1:].var(axis=1).mean() < angles(plain)[:, 1:].var(axis=1).mean()
     np.testing.assert_allclose(*(x.intercepts * np.cos(angles(x)) for x in (found, plain)))
+
+
+def test_reversed_items_are_pooled_with_the_others():
+    truth = TrueModel(np.zeros(12), np.full(12, 1.5))
+    fit = noisy_fit(truth, 200, 0.1, np.random.default_rng(0))
+    signs = np.resize([1, 1, -1], (12, 1))
+    turned = replace(fit, draws=fit.draws._replace(slopes=signs * fit.draws.slopes))
+    np.testing.assert_allclose(
+        pooled_draws(turned, 50).slopes, signs * pooled_draws(fit, 50).slopes
+    )
 
 
 def test_a_bayesian_fit_is_not_pooled():
