@@ -13,7 +13,8 @@ from pymc_fiducial.samplers.thinning import lag_of_decay, most_sweeps, sweeps_pe
 _CLIMBING, _TUNING = 10, 30  # sweeps
 #: The draws that judge a lag fall with the root of a sweep's cost, from the most at a cheap one.
 #: Long trials catch rare excursions into a tail, which large data do not have.
-_FEWEST, _MOST, _CHEAP = 90, 480, 15e-6 * SECOND
+_FEWEST, _MOST, _CHEAP = 90, 280, 45e-6 * SECOND
+_MARGIN = 1.25  # an untried path must promise enough to repay its trial
 _CLEAR_LAG = 3  # draws; a trial's series understates a longer one
 
 
@@ -55,7 +56,7 @@ class Trial(Run):
 
 def run_pilot(plan: Plan, rng: np.random.Generator) -> Trial:
     """Go on with whichever path seems to decorrelate soonest, until that one is finished."""
-    waits = {name: path.wait for name, path in plan.paths.items()}
+    waits = {name: _MARGIN * path.wait for name, path in plan.paths.items()}
     trials: dict[str, Trial] = {}
     while True:
         best = min(waits, key=waits.__getitem__)

@@ -14,8 +14,9 @@ _LAGS = 12  # draws: as far as such a run can see
 # R-hat below 1.01; where that would take minutes, 0.4 still gives 850 effective draws.
 _WANTED, _LEAST, _AFFORDABLE = 1.35, 0.75, 5e-3 * SECOND
 _LONGEST_DRAW = 0.1 * SECOND  # past it, slow mixing shows in the diagnostics instead of the wait
+_SHORTEST_DRAW = 0.4 * STORING  # nobody notices this much, and it insures against slow tails
 _MOST_SWEEPS = 1000
-_SLOW_LAG = 4  # sweeps; the further a lag is past this, the more it is owed to a tail
+_SLOW_LAG = 6  # sweeps; the further a lag is past this, the more it is owed to a tail
 
 
 def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:
@@ -54,8 +55,8 @@ def most_sweeps(cost: float) -> int:
 def sweeps_per_draw(lag: float, cost: float, tail_factor: float) -> int:
     """Choose the sweeps that give the most effective draws a second, of those that give enough."""
     wanted = _WANTED * lag * np.clip(lag / _SLOW_LAG, 1, tail_factor) * (lag * cost <= _AFFORDABLE)
-    most = most_sweeps(cost)
-    sweeps = np.arange(min(max(math.ceil(_LEAST * lag), round(wanted)), most), most + 1)
+    fewest = max(math.ceil(_LEAST * lag), round(wanted), math.ceil(_SHORTEST_DRAW / cost))
+    sweeps = np.arange(min(fewest, most_sweeps(cost)), most_sweeps(cost) + 1)
     correlation = _DECAYED ** (sweeps / lag)
     rate = (1 - correlation) / (1 + correlation) / (STORING + sweeps * cost)
     return int(sweeps[rate.argmax()])

@@ -30,7 +30,7 @@ _ITEM_SHARE = 0.2  # of sweeps in which an item has its own moves beside the joi
 _STEP, _LONGEST_STEP = 2.4, 0.4  # the first over the fourth root of the dimension
 _TIME, _TIMES = 1.25, (2.7, 7)  # of a trajectory; the first over the root of the share held still
 _STEP_FLOOR = 0.7  # of the usual step: a shorter one shortens the trajectory, not to raise its cost
-_ADAPTING, _ADAPTING_SWEEPS = 4e-3 * SECOND, (25, 300)
+_ADAPTING, _ADAPTING_SWEEPS = 4e-3 * SECOND, (25, 200)  # the step is noisy, so spend what is cheap
 _FORCE_SHARE = 1 / 3  # of an operation, for a force needs no exponential and no logarithm
 
 

@@ -57,7 +57,7 @@ class PatternTiles:
         n_columns, n_slots = len(self._layout.column_item), self._layout.column_block.max()
         n_tiles, gaps = len(self.halves), np.diff(self.gap_start)
         loops = n_tiles + 2 * np.count_nonzero(gaps) + 2 * n_columns
-        gradient = OVERHEAD * loops + (n_tiles * n_columns + gaps.sum() + n_slots**2) / 2
+        gradient = OVERHEAD * loops + gaps.sum() + (n_tiles * n_columns + n_slots**2) / 2
         return steps * gradient + 3 * OVERHEAD * n_slots  # an exchange integrates a tile or two
 
     def allocate(self, state: State, exchanges: Floats) -> tuple[Grid, BasisPersons]:
