@@ -63,11 +63,10 @@ CONDITIONS: dict[str, tuple[Any, ...]] = {
     "50x10, ordinary": (designs.ordinary(10), 50, 100, SUMS),
     "100x9, hard": (designs.hard(9), 100, 80, CURVES),
     "100x10, one steep item": (spread([0.7] * 4 + [3.0] + [0.7] * 5, 10), 100, 80, SUMS),
-    "60x20, mixed signs, 20% missing": (spread([1, -1], 20), 60, 60, SUMS, {"missing": 0.2}),
+    "60x20, mixed signs, 20% missing": (spread([1, -1], 20), 60, 150, SUMS, {"missing": 0.2}),
     "30x20, Rasch, slope 0.5": (TrueModel(np.linspace(-1, 1, 20), 0.5), 30, 60, SUMS),
     "100x8, graded": (designs.ordinary(8, 4), 100, 60, (*CURVES, "category")),
     "100x12, correlated": (designs.correlated(12, 2), 100, 30, SUMS),
-    "200x12, bifactor": (designs.bifactor(12, 2), 200, 15, SUMS),
     "rotated 150x10, correlation 0.6": (unrotated(two_factors(10, 0.6)), 150, 200, ROTATED),
     "rotated 500x10, correlation 0.6": (unrotated(two_factors(10, 0.6)), 500, 100, ROTATED),
     "rotated 100x30, correlation 0.5": (unrotated(two_factors(30, 0.5)), 100, 100, ROTATED),
@@ -121,7 +120,7 @@ def run(name: str, checkpoints: Path, cores: int, n_datasets: int | None) -> Non
     rows = pd.concat({name: summarize(table)}, names=["condition"])
     print(f"{rows.round(3).to_string()}\n{time.process_time() - started:.0f} CPU s", flush=True)
     if RESULTS.exists():
-        rows = pd.concat([pd.read_csv(RESULTS, index_col=[0, 1]).drop(name, errors="ignore"), rows])
+        rows = pd.concat([pd.read_csv(RESULTS, index_col=[0, 1]).query("condition != @name"), rows])
     rows.to_csv(RESULTS, float_format="%.4g")
 
 
