@@ -75,12 +75,7 @@ def rotate_loadings(loadings: Floats, matrix: Floats) -> Floats:
 
 def rotate_parameters(parameters: Parameters, matrix: Floats) -> Parameters:
     """Rotate slopes, correlations and abilities together, keeping every logit."""
-    abilities = parameters.abilities
-    return parameters._replace(
-        slopes=rotate_loadings(parameters.slopes, matrix),
-        correlation=matrix.mT @ parameters.correlation @ matrix,
-        abilities=None if abilities is None else abilities @ matrix,
-    )
+    return parameters.transform(matrix, np.linalg.inv(matrix))
 
 
 def best_rotation(loadings: Floats, criterion: Criterion) -> Floats:

@@ -22,6 +22,7 @@ def symmetric_groups(spec: ModelSpec) -> list[Ints]:
     no set.
     """
     pinned = (spec.map.fixed_slopes != 0).any(axis=0)
+    pinned |= spec.map.tied.any(axis=0) & (spec.n_factors > 1)
     if spec.bounds.slopes is not None:
         lower, upper = np.moveaxis(spec.bounds.slopes, -1, 0)
         pinned |= (spec.map.free & (lower != -upper)).any(axis=0)
@@ -36,16 +37,6 @@ def symmetric_groups(spec: ModelSpec) -> list[Ints]:
     return [np.array(group) for group in groups.values()]
 
 
-def turn(parameters: Parameters, matrix: Floats) -> Parameters:
-    """Turn slopes, correlations and abilities by orthogonal matrices, keeping every logit."""
-    abilities = parameters.abilities
-    return parameters._replace(
-        slopes=parameters.slopes @ matrix,
-        correlation=matrix.mT @ parameters.correlation @ matrix,
-        abilities=None if abilities is None else abilities @ matrix,
-    )
-
-
 def align(spec: ModelSpec, parameters: Parameters, reference: Floats) -> Parameters:
     """Turn each draw so that its loadings come nearest to the `reference` loadings."""
     overlap = parameters.loadings().mT @ reference
@@ -57,7 +48,7 @@ def align(spec: ModelSpec, parameters: Parameters, reference: Floats) -> Paramet
         else:
             left, _, right = np.linalg.svd(overlap[block])
             matrix[block] = left @ right
-    turned = turn(parameters, matrix)
+    turned = parameters.transform(matrix, matrix.mT)
     return (
         turned
         if spec.population.correlated

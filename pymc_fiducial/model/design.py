@@ -30,11 +30,20 @@ class Design:
         free: Bools,
         factors: tuple[Any, ...],
         predictors: tuple[Any, ...] = (),
+        groups: tuple[Any, ...] = (),
+        covariates: tuple[Any, ...] = (),
         **structure: Any,
     ) -> Self:
         """Give each item the categories that someone chose. `structure` goes to `specify`."""
-        labels = Labels(responses.items, factors, responses.categories, predictors)
+        labels = Labels(
+            responses.items, factors, responses.categories, predictors, groups, covariates
+        )
         possible = np.ones(responses.counts.shape, bool)
+        if (known := structure.get("fixed_intercepts")) is not None:
+            # A bank's item has the categories of its thresholds, and the one below them.
+            marks = np.pad(~np.isnan(known), ((0, 0), (1, 0)))
+            marks[:, :-1] |= marks[:, 1:] & (marks.cumsum(axis=1) == 1)[:, 1:]
+            possible = marks | ~marks.any(axis=1, keepdims=True)
         design = cls(responses, specify(labels, possible, free, **structure))
         return design if predictors else design.with_chosen_categories()
 
@@ -72,7 +81,8 @@ class Design:
         cells = asked[responses.item]
         pairs = np.unique(responses.person[cells] * np.int64(self.n_items) + responses.item[cells])
         respondents = np.bincount(pairs % self.n_items, minlength=self.n_items)
-        return (thresholds < 1) | (answers <= needed) | (asked & (respondents < needed))
+        few = (answers <= needed) | (asked & (respondents < needed))
+        return ((thresholds < 1) | few) & ~self.spec.given
 
     @cached_property
     def estimable(self) -> "Design":
@@ -96,8 +106,8 @@ class Design:
         return self.part_of or self
 
     def with_chosen_categories(self) -> Self:
-        """Drop the categories that nobody chose, but for those of unbounded items."""
-        possible = (self.responses.counts > 0) | self.unbounded[:, None]
+        """Drop the categories that nobody chose, but for those of unbounded and given items."""
+        possible = (self.responses.counts > 0) | (self.unbounded | self.spec.given)[:, None]
         return replace(self, spec=self.spec.select(possible=possible))
 
     def with_categories(self, category: Ints) -> Self:
@@ -105,7 +115,9 @@ class Design:
         return replace(self, responses=replace(self.responses, category=category))
 
 
-def design_from_table(table: Any, free: Any = None, **structure: Any) -> Design:
+def design_from_table(
+    table: Any, free: Any = None, *, group: Any = None, covariates: Any = None, **structure: Any
+) -> Design:
     """Make an unchecked, numbered design from category positions, persons by items.
 
     NaN is a missing response, `free` defaults to one factor, and `structure` goes to `specify`.
@@ -116,4 +128,11 @@ def design_from_table(table: Any, free: Any = None, **structure: Any) -> Design:
     category = table[person, item].astype(np.intp)
     scale = tuple(range(max(2, category.max(initial=0) + 1)))
     responses = Responses(person, item, category, range(len(table)), tuple(range(len(free))), scale)
+    if group is not None:
+        responses = replace(responses, group=np.asarray(group, np.intp))
+        structure["groups"] = tuple(range(responses.groups.max() + 1))
+    if covariates is not None:
+        columns = np.asarray(covariates, float).reshape(len(table), -1)
+        responses = replace(responses, covariates=columns - columns.mean(axis=0))
+        structure["covariates"] = tuple(range(columns.shape[1]))
     return Design.of(responses, free, tuple(range(free.shape[1])), **structure)

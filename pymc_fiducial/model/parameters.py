@@ -24,7 +24,14 @@ class Parameters(NamedTuple):
     slopes: Floats  #: (..., item, factor), fixed entries included
     correlation: Floats  #: (..., factor, factor); the identity unless it is free
     coefficients: Floats  #: (..., predictor)
-    abilities: Floats | None = None  #: (..., person, factor), with mean 0 and variance 1
+    abilities: Floats | None = None  #: (..., person, factor), on the reference's scale
+    # The next three are None for one standard population. Groups include the reference.
+    group_means: Floats | None = None  #: (..., group, factor), at the covariates' means
+    group_covariances: Floats | None = None  #: (..., group, factor, factor), given the covariates
+    regression: Floats | None = None  #: (..., covariate, factor): of the abilities
+    # The last two are None unless the parameter map has random effects.
+    effects: Floats | None = None  #: (..., effect)
+    effect_sd: Floats | None = None  #: (..., 1)
 
     def apply(self, function: Callable[[Floats], Floats]) -> "Parameters":
         """Apply a function of the leading axes to every field."""
@@ -39,6 +46,16 @@ class Parameters(NamedTuple):
         """Keep some items."""
         intercepts, slopes = self.intercepts[..., items, :], self.slopes[..., items, :]
         return self._replace(intercepts=intercepts, slopes=slopes)
+
+    def transform(self, matrix: Floats, inverse: Floats) -> "Parameters":
+        """Multiply the abilities by (..., factor, factor) matrices, keeping every logit."""
+        rows = {name: getattr(self, name) for name in ("abilities", "group_means", "regression")}
+        changed = {name: values @ matrix for name, values in rows.items() if values is not None}
+        if self.group_covariances is not None:
+            each = matrix[..., None, :, :]
+            changed["group_covariances"] = each.mT @ self.group_covariances @ each
+        correlation = matrix.mT @ self.correlation @ matrix
+        return self._replace(slopes=self.slopes @ inverse.mT, correlation=correlation, **changed)
 
     def loadings(self) -> Floats:
         """Return standardized loadings, (..., item, factor)."""

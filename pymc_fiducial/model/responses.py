@@ -43,9 +43,16 @@ class Responses:
     predictors: Floats | None = None  #: (person, predictor), any constant column included
     offset: Floats | None = None  #: (person,), added to the logits
     scales: Mapping[Hashable, Scale] = field(default_factory=dict)  #: by item; see `scale`
+    group: Ints | None = None  #: (person,), a position among the model's groups
+    covariates: Floats | None = None  #: (person, covariate), less the calibration's means
 
     def __len__(self) -> int:
         return len(self.item)
+
+    @property
+    def groups(self) -> Ints:
+        """(person,): each one's group, which is 0 where there are no groups."""
+        return np.zeros(len(self.persons), np.intp) if self.group is None else self.group
 
     @cached_property
     def codes(self) -> Ints:
@@ -95,14 +102,15 @@ class Responses:
         person = np.repeat(np.arange(len(persons)), counts)
         shifts = starts[persons] - (np.cumsum(counts) - counts)
         cells = by_person[np.arange(len(person)) + shifts[person]]
+        names = "predictors", "offset", "group", "covariates"
+        by_name = {name: getattr(self, name) for name in names}
         return replace(
             self,
             person=person,
             item=self.item[cells],
             category=self.category[cells],
             persons=range(len(persons)),
-            predictors=None if self.predictors is None else self.predictors[persons],
-            offset=None if self.offset is None else self.offset[persons],
+            **{name: values[persons] for name, values in by_name.items() if values is not None},
         )
 
     @cached_property

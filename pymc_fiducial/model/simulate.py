@@ -15,7 +15,8 @@ def simulate_responses(design: Design, parameters: Parameters, rng: np.random.Ge
     """
     levels = 1 - rng.random(len(design.responses))
     if parameters.abilities is None:
-        abilities = design.spec.population.simulate(design.n_persons, parameters, rng)
+        normals = rng.standard_normal((design.n_persons, design.n_factors))
+        abilities = design.spec.population.place(normals, design.responses, parameters)
         parameters = parameters._replace(abilities=abilities)
     category = np.empty(len(levels), np.intp)
     for form, cells, own, logits in cell_logits(design, parameters):

@@ -29,6 +29,9 @@ class Feature(StrEnum):
     TIES = "tied parameters other than one common slope"
     FIXED_SLOPES = "slopes fixed at a value other than zero"
     FIXED_INTERCEPTS = "fixed intercepts"
+    RANDOM_ITEMS = "random item effects"
+    GROUPS = "groups with their own means and scales"
+    COVARIATES = "covariates of the abilities"
     BOUNDS = "parameters with a restricted support, such as positive slopes"
 
 
@@ -39,6 +42,8 @@ class Labels(NamedTuple):
     factors: tuple[Hashable, ...]
     categories: tuple[Hashable, ...] = (0, 1)  #: threshold ``k`` is named after category ``k + 1``
     predictors: tuple[Hashable, ...] = ()
+    groups: tuple[Hashable, ...] = ()  #: none for one standard population
+    covariates: tuple[Hashable, ...] = ()
 
 
 class Format(NamedTuple):
@@ -90,6 +95,11 @@ class ModelSpec:
         """(item, threshold): which exist."""
         return thresholds_between(self.possible)
 
+    @property
+    def given(self) -> Bools:
+        """(item,): those that have no parameter of their own, such as a bank's."""
+        return (self.map.n_own == 0) & self.thresholds.any(axis=1)
+
     @cached_property
     def logit_numbers(self) -> Ints:
         """(item, threshold): each one's place in ``intercepts[thresholds]``, or -1."""
@@ -117,7 +127,10 @@ class ModelSpec:
             Feature.FACTORS: self.n_factors > 1,
             Feature.CORRELATIONS: self.population.correlated,
             Feature.COMMON_SLOPE: rows.common_slope,
-            Feature.TIES: rows.shared.any() and not rows.common_slope,
+            Feature.TIES: (rows.shared.any() or not rows.is_plain) and not rows.common_slope,
+            Feature.RANDOM_ITEMS: rows.random.any(),
+            Feature.GROUPS: self.population.free_groups.any(),
+            Feature.COVARIATES: self.population.n_covariates,
             Feature.FIXED_SLOPES: rows.fixed_slopes.any(),
             Feature.FIXED_INTERCEPTS: fixed.any() and self.n_factors,
             Feature.BOUNDS: any(x is not None and np.isfinite(x).any() for x in self.bounds),
@@ -143,20 +156,30 @@ class ModelSpec:
             bounds=self.bounds.select(items),
         )
 
+    @property
+    def size(self) -> int:
+        """The length of a packed vector."""
+        spread = int(self.map.random.any())
+        return self.map.size + len(self.labels.predictors) + self.population.size + spread
+
     def pack(self, parameters: Parameters) -> Floats:
-        """List the free parameters: the map's, the coefficients, then the correlations."""
-        parts = (
-            self.map.parameters(parameters.intercepts, parameters.slopes),
+        """List the map's parameters, the coefficients, the population's, and any effects' scale."""
+        parts = [
+            self.map.parameters(parameters.intercepts, parameters.slopes, parameters.effects),
             parameters.coefficients,
-            parameters.correlation[..., *self.population.pairs],
-        )
-        return np.concatenate(parts, axis=-1)
+            self.population.pack(parameters),
+        ]
+        return np.concatenate(parts + [x for x in [parameters.effect_sd] if x is not None], axis=-1)
 
     def unpack(self, vector: Floats) -> Parameters:
         """Invert `pack`, keeping the leading axes."""
-        ends = np.cumsum([self.map.size, len(self.labels.predictors)])
-        own, coefficients, pairs = np.split(vector, ends, axis=-1)
-        return Parameters(*self.map.rows(own), self.population.correlation(pairs), coefficients)
+        ends = np.cumsum([self.map.size, len(self.labels.predictors), self.population.size])
+        own, coefficients, population, spread = np.split(vector, ends, axis=-1)
+        fields = self.population.unpack(population)
+        if self.map.random.any():
+            fields |= {"effects": own[..., self.map.random], "effect_sd": spread}
+        intercepts, slopes = self.map.rows(own)
+        return Parameters(intercepts, slopes, coefficients=coefficients, **fields)
 
 
 def thresholds_between(possible: Bools) -> Bools:
@@ -170,7 +193,9 @@ def specify(
     free: Bools,
     *,
     fixed: Floats | None = None,
+    fixed_intercepts: Floats | None = None,
     common_slope: bool = False,
+    reference: int = 0,
     lkj_eta: float | None = None,
     bounds: Bounds | None = None,
     family: ItemFamily = CumulativeLogit(),  # noqa: B008
@@ -178,14 +203,27 @@ def specify(
     """Specify items with free intercepts and the (item, factor) `free` slopes, or a regression.
 
     The other slopes are `fixed`, by default at zero. Factors correlate if `lkj_eta` is given.
+    `fixed_intercepts` is NaN where an intercept is free; any others make an item bank, which sets
+    the scale in place of the `reference` group.
     """
     thresholds = thresholds_between(possible)
+    known = np.full(thresholds.shape, np.nan) if fixed_intercepts is None else fixed_intercepts
     rows = ParameterMap.from_patterns(
-        np.where(thresholds, 0.0, np.nan),
-        thresholds & (not labels.predictors),
+        np.where(thresholds, np.nan_to_num(known), np.nan),
+        thresholds & np.isnan(known) & (not labels.predictors),
         np.zeros(free.shape) if fixed is None else fixed,
         free,
         free & common_slope,
     )
-    population = Population(free.shape[1], lkj_eta is not None, lkj_eta)
+    banked, n_factors = not np.isnan(known).all(), free.shape[1]
+    population = Population(
+        n_factors,
+        correlated=lkj_eta is not None and not banked,
+        lkj_eta=None if banked else lkj_eta,
+        n_groups=max(len(labels.groups), 1),
+        reference=None if banked else reference,
+        # Factors that can rotate have no axes on which to be uncorrelated in every group.
+        full_covariance=n_factors > 1 and (lkj_eta is not None or bool(rows.loads.all())),
+        n_covariates=len(labels.covariates),
+    )
     return ModelSpec((family,) * len(free), possible, rows, population, labels, bounds or Bounds())

@@ -75,9 +75,10 @@ class Checkpoint:
 
 
 def _describe(study: Study) -> dict[str, Any]:
-    spec, (*values, _) = study.truth.design.spec, study.truth.parameters
+    spec, true = study.truth.design.spec, study.truth.parameters
+    values = [x for x in true if x is not None]
     arrays = [*values, spec.map.free, *spec.bounds]
-    names = [str(names) for names in (range(len(spec.labels.categories)), *spec.labels)]
+    names = [str(names) for names in (range(len(spec.labels.categories)), *spec.labels[:4])]
     structure = [spec.map.common_slope, spec.population.lkj_eta, names]
     return {
         "format": _FORMAT,

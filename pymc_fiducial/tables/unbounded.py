@@ -33,5 +33,5 @@ def with_unbounded_rows(
 
 def _all_rows(design: Design, metric: str) -> list[Rows]:
     spec = design.whole.spec
-    anywhere = spec.unpack(np.ones(spec.map.size + len(spec.population.pairs[0])))
+    anywhere = spec.unpack(np.ones(spec.size))
     return metric_rows(spec, anywhere, metric)

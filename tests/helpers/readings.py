@@ -107,4 +107,6 @@ def assert_written_faithfully(model, reading, expected):
         }
     )
     for found, wanted in zip(reading.read(posterior), parameters, strict=True):
-        np.testing.assert_allclose(found[0], wanted, atol=1e-9)
+        assert (found is None) == (wanted is None)
+        if wanted is not None:
+            np.testing.assert_allclose(found[0], wanted, atol=1e-9)

@@ -38,13 +38,29 @@ def test_rows_keep_fixed_values_and_ties_under_any_selection(seed):
 
 
 @pytest.mark.parametrize("feature", [Feature.TIES, Feature.FIXED_INTERCEPTS])
-def test_what_no_sampler_lists_is_refused(feature):
+def test_what_a_sampler_does_not_list_is_refused(feature):
     design, first_two = design_from_table(TABLE), np.arange(4)[:, None] < 2
     fixed, tied = (first_two & (feature is x) for x in (Feature.FIXED_INTERCEPTS, Feature.TIES))
     zeros = np.zeros((4, 1))
     rows = ParameterMap.from_patterns(zeros, ~fixed, zeros, zeros == 0, tied)
     with pytest.raises(ValueError, match=f"does not cover {feature}"):
-        Plan(replace(design, spec=replace(design.spec, map=rows)), "vertex", 20.0, None)
+        Plan(replace(design, spec=replace(design.spec, map=rows)), "polytope", 20.0, None)
+
+
+@given(st.integers(1, 3), st.integers(1, 3), st.integers(0, 2), st.booleans(), st.booleans())
+def test_packing_inverts_unpacking_for_any_population(n_factors, n_groups, n_covariates, lkj, bank):
+    rng = np.random.default_rng(0)
+    spec = design_from_table(
+        TABLE,
+        np.ones((4, n_factors)),
+        group=np.arange(30) % n_groups,
+        covariates=rng.normal(size=(30, n_covariates)) if n_covariates else None,
+        reference=n_groups - 1,
+        lkj_eta=1.0 if lkj else None,
+        fixed_intercepts=np.array([[0.5], [np.nan], [np.nan], [np.nan]]) if bank else None,
+    ).spec
+    vectors = rng.uniform(0.1, 0.4, (2, 3, spec.size))
+    np.testing.assert_allclose(spec.pack(spec.unpack(vectors)), vectors)
 
 
 def test_every_part_of_a_specification_has_its_features():
@@ -53,6 +69,7 @@ def test_every_part_of_a_specification_has_its_features():
         field.name for kind in (ModelSpec, ParameterMap, Population) for field in fields(kind)
     } == {
         *("families", "possible", "map", "population", "labels", "bounds"),
-        *("intercepts", "slopes", "fixed_intercepts", "fixed_slopes", "shared"),
+        *("weights", "fixed_intercepts", "fixed_slopes", "shared", "random"),
         *("n_factors", "correlated", "lkj_eta"),
+        *("n_groups", "reference", "full_covariance", "n_covariates"),
     }
