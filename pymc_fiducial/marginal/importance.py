@@ -1,7 +1,12 @@
-"""Weighted samples of persons' abilities, for any number of factors."""
+"""Weighted samples of persons' abilities, for any number of factors.
+
+The kernel knows only standard normal abilities. A law's mean and the root of its covariance go
+into the terms, so each person has the same items in their own standardized abilities.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from scipy import special
@@ -19,6 +24,7 @@ from pymc_fiducial.marginal.importance_kernel import (
 from pymc_fiducial.marginal.patterns import Patterns
 from pymc_fiducial.model.families import CumulativeLogit, bounding_thresholds
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.population import symmetric_root
 from pymc_fiducial.model.spec import Feature
 
 #: Some patterns' rows, their (pattern, factor, point) abilities and (pattern, point) weights.
@@ -31,6 +37,9 @@ SUPPORTS = frozenset(
         Feature.FACTORS,
         Feature.CORRELATIONS,
         Feature.FIXED_SLOPES,
+        Feature.FIXED_INTERCEPTS,
+        Feature.GROUPS,
+        Feature.COVARIATES,
         Feature.BOUNDS,
     }
 )
@@ -61,12 +70,31 @@ def sample_over_draws(patterns: Patterns, draws: Parameters, n_points: int) -> I
     """
     n_draws, _, n_factors = draws.slopes.shape
     filled = np.arange(_whole_lanes(max(n_draws, _FEWEST_DRAWS))) % n_draws
-    terms, roots = _terms(patterns, draws.apply(lambda values: values[filled]))
-    points = proposal_points(len(filled), n_points, n_factors)
-    batches = Batches(_in_lanes(terms), _in_lanes(roots), _in_lanes(points))
+    draws, population = draws.apply(lambda values: values[filled]), patterns.design.spec.population
+    terms, roots = _terms(patterns, draws), _roots(patterns, draws)
+    points = _in_lanes(proposal_points(len(filled), n_points, n_factors))
+    unmoved = _by_lane(_in_lanes(terms))
+
+    @lru_cache(maxsize=1)
+    def scaled(group: int) -> Batches:
+        own = np.concatenate([terms[..., :-1] @ roots[:, group], terms[..., -1:]], axis=-1)
+        return Batches(_in_lanes(own), _in_lanes(roots[:, group]), points)
+
     for block in patterns.blocks(points.size + patterns.width, _VALUES_AT_ONCE):
-        abilities, weights = _sample(_answers(patterns, block.rows), batches)
-        size = len(weights)
+        answers, size = _answers(patterns, block.rows), len(block.weights)
+        present, firsts, law = np.unique(patterns.law[block.rows], True, True)
+        laws, samples = patterns.laws.select(present), []
+        means = _by_lane(_in_lanes(population.person_means(laws, draws)))
+        for k, (first, end) in enumerate(pairwise([*firsts, size])):
+            batches = scaled(laws.groups[k])
+            shifts = np.einsum("btdl,bdl->btl", unmoved[:, :, :-1], means[:, k])
+            _by_lane(batches.terms)[:, :, -1] = unmoved[:, :, -1] + shifts
+            samples.append(
+                _sample(answers._replace(starts=answers.starts[first : end + 1]), batches)
+            )
+        abilities, weights = (np.concatenate(x) if k else x[0] for x in zip(*samples, strict=True))
+        if not population.is_standard:
+            abilities += np.moveaxis(means, 0, 2)[law, :, :, None]
         yield (
             block.rows,
             abilities.reshape(size, n_factors, -1),
@@ -79,10 +107,13 @@ def sample_under_draw(
 ) -> Iterator[Weighted]:
     """Sample the posteriors under one draw, with `n_points` each. Each lane holds a pattern."""
     n_factors = draw.slopes.shape[-1]
-    terms, root = _terms(patterns, draw)
+    terms, roots = _terms(patterns, draw), _roots(patterns, draw).astype(np.float32)
+    means, groups = patterns.means(draw).astype(np.float32), patterns.laws.groups
     # Shorter patterns are padded with a term that has no slopes, and so says nothing.
     terms = np.vstack([terms, np.zeros(n_factors + 1)]).astype(np.float32)
-    roots = _in_lanes(np.tile(root, (WIDTH, 1, 1)))
+    frames = np.zeros((len(means), n_factors + 1, n_factors + 1), np.float32)
+    frames[:, :-1, :-1], frames[:, :-1, -1], frames[:, -1, -1] = roots[groups], means, 1
+    identity = _in_lanes(np.tile(np.eye(n_factors), (WIDTH, 1, 1)))
     points = _point_sets(n_points, n_factors)
     longest = int(patterns.largest_sum(np.ones(len(patterns.terms.logit_item))))
     for block in patterns.blocks((n_points + longest) * n_factors, _VALUES_AT_ONCE):
@@ -90,14 +121,17 @@ def sample_under_draw(
         lengths = np.diff(answers.starts)
         padded = np.full((_whole_lanes(size), max(lengths.max(), 1)), -1)
         padded[:size][np.arange(padded.shape[1]) < lengths[:, None]] = answers.terms
-        table = _in_lanes(terms.take(padded, axis=0))
+        own = frames[np.resize(patterns.law[block.rows], len(padded))]
+        table = _in_lanes(terms.take(padded, axis=0) @ own)
         sets = (rng.integers(len(points)) + np.arange(len(table))) % len(points)
         in_order = np.arange(padded.size // WIDTH + 1)
         abilities, weights = _sample(
             Answers(in_order[:: padded.shape[1]].copy(), in_order, sets),
-            Batches(table.reshape(1, -1, table.shape[-1]), roots, points),
+            Batches(table.reshape(1, -1, table.shape[-1]), identity, points),
         )
-        abilities = np.moveaxis(abilities, -1, 1).reshape(-1, n_factors, n_points)
+        standard = np.moveaxis(abilities, -1, 1).reshape(-1, n_factors, n_points)
+        abilities = own[:, :-1, :-1] @ standard
+        abilities += own[:, :-1, -1:]
         yield block.rows, abilities[:size], np.moveaxis(weights, -1, 1).reshape(-1, n_points)[:size]
 
 
@@ -125,14 +159,17 @@ def _point_sets(n_points: int, n_factors: int) -> Floats:
     return _in_lanes(proposal_points(_POOL // n_points, n_points, n_factors))
 
 
-def _terms(patterns: Patterns, draws: Parameters) -> tuple[Floats, Floats]:
-    """Return the terms of all successes and then all failures, and the correlations' roots."""
+def _terms(patterns: Patterns, draws: Parameters) -> Floats:
+    """Return the (..., term, factor + 1) terms of all successes and then all failures."""
     spec = patterns.design.spec
     spec.require(SUPPORTS, "Scoring on several factors")
-    roots = spec.population.root(draws)
-    slopes = (draws.slopes @ roots)[..., patterns.terms.logit_item, :]
+    slopes = draws.slopes[..., patterns.terms.logit_item, :]
     terms = np.concatenate([slopes, draws.intercepts[..., spec.thresholds, None]], axis=-1)
-    return np.concatenate([terms, -terms], axis=-2), roots
+    return np.concatenate([terms, -terms], axis=-2)
+
+
+def _roots(patterns: Patterns, draws: Parameters) -> Floats:
+    return symmetric_root(patterns.design.spec.population.moments(draws)[1])
 
 
 def _whole_lanes(count: int) -> int:
@@ -149,6 +186,11 @@ def _answers(patterns: Patterns, rows: slice) -> Answers:
     listed = np.cumulative_sum(terms.ravel() >= 0, include_initial=True)
     starts = listed[2 * np.cumulative_sum(responses.answered, include_initial=True)]
     return Answers(starts, terms[terms >= 0], np.zeros(len(starts) - 1, np.intp))
+
+
+def _by_lane(lanes: Floats) -> Floats:
+    """Return a view with the lanes on an axis of their own."""
+    return lanes.reshape(*lanes.shape[:-1], -1, WIDTH)
 
 
 def _in_lanes(values: Floats) -> Floats:

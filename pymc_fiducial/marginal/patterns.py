@@ -10,6 +10,7 @@ from scipy import sparse
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.marginal.terms import Terms
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Responses
 
 #: A dense array, or a sparse one where most responses are missing.
@@ -32,6 +33,8 @@ class Block(NamedTuple):
 class Patterns:
     """The distinct response patterns of a design's persons.
 
+    Persons share a pattern only if they also share a **law** of abilities: a group and covariates.
+
     Attributes
     ----------
     design : the responses and their model.
@@ -39,6 +42,8 @@ class Patterns:
     of_person : (person,) the position of each person's pattern.
     examples : (pattern,) a person with each pattern.
     weights : (pattern,) the number of persons with each pattern.
+    laws : `Responses` without cells, whose persons are the distinct laws.
+    law : (pattern,) the position of each pattern's law.
     width : about how many numbers are stored for a pattern.
     """
 
@@ -50,9 +55,13 @@ class Patterns:
         complete = np.zeros(len(first), bool)
         if not sparse.issparse(counts):
             complete = (counts == 1).all(axis=1)
-        order = np.argsort(~complete, kind="stable")
+        holders, law = _distinct_laws(design.responses)
+        order = np.lexsort([law[first], ~complete])
         self.of_person, self.examples = np.argsort(order)[inverse], first[order]
         self.weights = sizes[order].astype(float)
+        none = first[:0]
+        self.laws = replace(design.responses, person=none, item=none, category=none).select(holders)
+        self.law = law[self.examples]
         self.width = counts.size // max(1, len(first))
         self._n_complete = int(complete.sum())
         self._linear, self._counts = linear[order], counts[order[self._n_complete :]]
@@ -71,6 +80,10 @@ class Patterns:
             rows = slice(start, min(start + step, len(self)))
             counts = self._counts[start - split : rows.stop - split]
             yield Block(rows, self.weights[rows], self._linear[rows], counts)
+
+    def means(self, draws: Parameters) -> Floats:
+        """Return the (..., law, factor) means of the abilities."""
+        return self.design.spec.population.person_means(self.laws, draws)
 
     def largest_sum(self, values: Floats) -> Floats:
         """Return the most that (logit, ...) `values` add up to over one pattern's faces."""
@@ -91,12 +104,23 @@ def in_batches(design: Design, order: Ints | None = None) -> Iterator[tuple[Ints
 def distinct_persons(responses: Responses) -> tuple[Ints, Ints, Ints]:
     """Return a person with each pattern, each person's pattern, and how many persons have each.
 
-    Persons are grouped by a 64-bit fingerprint of their responses, whatever the order of cells.
+    Persons are grouped by a 64-bit fingerprint of their group, their covariates and their
+    responses, whatever the order of cells.
     """
-    keys = np.random.default_rng(0).integers(2**64, size=responses.counts.size, dtype=np.uint64)
-    fingerprints = np.zeros(len(responses.persons), np.uint64)
+    holders, law = _distinct_laws(responses)
+    size = responses.counts.size
+    keys = np.random.default_rng(0).integers(2**64, size=size + len(holders), dtype=np.uint64)
+    fingerprints = (keys[size:] - keys[size : size + 1])[law]
     np.add.at(fingerprints, responses.person, keys[responses.codes])
     return np.unique(fingerprints, return_index=True, return_inverse=True, return_counts=True)[1:]
+
+
+def _distinct_laws(responses: Responses) -> tuple[Ints, Ints]:
+    """Return a person with each group and covariates, by group, and each person's place there."""
+    rows, covariates = responses.groups, responses.covariates
+    if covariates is None:
+        return np.unique(rows, return_index=True, return_inverse=True)[1:]
+    return np.unique(np.c_[rows, covariates], return_index=True, return_inverse=True, axis=0)[1:]
 
 
 def _count_table(responses: Responses, persons: Ints) -> Table:

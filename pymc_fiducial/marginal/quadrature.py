@@ -7,6 +7,7 @@ follows both the steepest item and the narrowest posterior.
 """
 
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,14 @@ import numpy as np
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.marginal.patterns import Block, Patterns
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.population import Population, scales_and_correlations
+from pymc_fiducial.model.responses import Responses
 
 #: The most dimensions that a grid may have.
 MAX_DIMENSIONS = 3
 _MAX_NODES = 40_000
+_MEANS_AT_ONCE = 2**20
+_NARROWEST = 0.25  # of a group's usual scale: rarer draws than that do not refine a grid
 
 
 class Curves(NamedTuple):
@@ -26,16 +31,18 @@ class Curves(NamedTuple):
     slopes: Floats  #: (logit, factor)
     nodes: Floats  #: (node, factor)
     values: Floats  #: (term, node)
-    log_prior: Floats  #: (node,)
 
 
-def log_joint(block: Block, curves: Curves) -> Floats:
-    """Return (pattern, node) log prior times likelihood, less the intercepts' linear part."""
-    scores = np.column_stack([block.linear @ curves.slopes, np.ones(len(block.weights))])
-    curved = block.counts @ curves.values
+def log_joint(block: Block, curves: Curves, weights: Floats, statistics: Floats) -> Floats:
+    """Return (pattern, node) log prior times likelihood, less the intercepts' linear part.
+
+    The log prior is (pattern, statistic) `weights` times (statistic, node) `statistics`.
+    """
+    scores = np.column_stack([block.linear @ curves.slopes, weights, np.ones(len(weights))])
+    features, curved = np.vstack([curves.nodes.T, statistics]), block.counts @ curves.values
     if len(curved) == 1:
-        return scores @ np.vstack([curves.nodes.T, curved + curves.log_prior])
-    curved += scores @ np.vstack([curves.nodes.T, curves.log_prior])
+        return scores @ np.vstack([features, curved])
+    curved += scores[:, :-1] @ features
     return curved
 
 
@@ -83,19 +90,56 @@ def grid_nodes(spacing: Floats, radius: float) -> Floats:
     return nodes[np.sum(nodes**2, axis=1) <= radius**2]
 
 
-def ability_grid(patterns: Patterns, draws: Parameters, tolerance: float = 1e-6) -> Floats:
-    """Return (node, factor) abilities fine enough for all `draws`, of up to three factors."""
+def ability_grid(
+    patterns: Patterns, draws: Parameters, tolerance: float = 1e-6, widest: float = np.inf
+) -> Floats:
+    """Return (node, factor) abilities that serve every pattern's law under all `draws`.
+
+    There may be up to three factors. Nodes are at most `widest` standard deviations apart.
+    """
     n_factors = draws.slopes.shape[-1]
     if n_factors > MAX_DIMENSIONS:
         raise ValueError(f"A grid serves at most {MAX_DIMENSIONS} factors, not {n_factors}.")
-    steepest = np.abs(draws.slopes).reshape(-1, *draws.slopes.shape[-2:]).max(axis=0)
+    draws = draws if draws.slopes.ndim == 3 else draws.apply(lambda values: values[None])
+    covariances = patterns.design.spec.population.moments(draws)[1]
+    covariances = covariances[:, np.unique(patterns.laws.groups)]
+    # The lattice is laid out in units of the widest law, and refined for the narrowest.
+    scales = scales_and_correlations(covariances)[0]
+    unit, usual = scales.max(axis=(0, 1)), np.median(scales, axis=0)
+    steepest = unit * np.abs(draws.slopes).max(axis=0)
     spacing = grid_spacing(patterns, steepest[patterns.terms.logit_item], tolerance)
     # Correlated factors narrow the prior of each, given the others.
-    precisions = np.diagonal(np.linalg.inv(draws.correlation), axis1=-2, axis2=-1)
-    extra = precisions.reshape(-1, n_factors).max(axis=0) - 1
+    precisions = np.diagonal(np.linalg.inv(covariances), axis1=-2, axis2=-1)
+    precisions = precisions * np.minimum(scales / (_NARROWEST * usual), 1) ** 2
+    extra = precisions.max(axis=(0, 1)) * unit**2 - 1
     spacing = (spacing**-2 - extra * np.log(tolerance) / (2 * np.pi**2)) ** -0.5
-    radius = grid_radius(tolerance)
-    return grid_nodes(spacing * widening(spacing, radius), radius)
+    spacing = np.minimum(spacing, widest * usual.min(axis=0) / unit)
+    low, high = _range_of_means(patterns, draws)
+    radius = grid_radius(tolerance) + float(np.linalg.norm((high - low) / 2 / unit))
+    return (low + high) / 2 + unit * grid_nodes(spacing * widening(spacing, radius), radius)
+
+
+def _range_of_means(patterns: Patterns, draws: Parameters) -> tuple[Floats, Floats]:
+    step, ends = max(1, _MEANS_AT_ONCE // len(patterns.laws.persons)), []
+    for start in range(0, len(draws.slopes), step):
+        means = patterns.means(draws.apply(itemgetter(slice(start, start + step))))
+        ends += [means.min(axis=(0, 1)), means.max(axis=(0, 1))]
+    return np.min(ends, axis=0), np.max(ends, axis=0)
+
+
+def log_prior(laws: Responses, population: Population, draws: Parameters) -> Floats:
+    """Return (..., law, statistic) weights that make `normal_statistics` each law's log density.
+
+    A constant for each law is left out.
+    """
+    precisions = np.linalg.inv(population.moments(draws)[1])[..., laws.groups, :, :]
+    linear = np.sum(precisions * population.person_means(laws, draws)[..., None, :], axis=-1)
+    return np.concatenate([linear, precisions.reshape(*linear.shape[:-1], -1)], axis=-1)
+
+
+def normal_statistics(nodes: Floats) -> Floats:
+    """Return the (statistic, node) sufficient statistics of a normal law."""
+    return np.vstack([nodes.T, -0.5 * (nodes.T * nodes.T[:, None]).reshape(-1, len(nodes))])
 
 
 def ability_posteriors(
@@ -109,9 +153,12 @@ def ability_posteriors(
     for draw in draws.each():
         slopes = draw.slopes[terms.logit_item]
         values = terms.values(draw.intercepts[spec.thresholds, None] + slopes @ nodes.T)
-        tables.append(Curves(slopes, nodes, values, spec.population.log_weights(nodes, draw)))
+        tables.append(Curves(slopes, nodes, values))
+    statistics = normal_statistics(nodes)
     for block in patterns.blocks(len(nodes)):
+        laws, law = np.unique(patterns.law[block.rows], return_inverse=True)
+        priors = log_prior(patterns.laws.select(laws), spec.population, draws)
         total = np.zeros((len(block.weights), len(nodes)))
-        for curves in tables:
-            total += normalize(log_joint(block, curves))[0]
+        for curves, prior in zip(tables, priors, strict=True):
+            total += normalize(log_joint(block, curves, prior.take(law, axis=0), statistics))[0]
         yield block.rows, total / len(tables)

@@ -76,6 +76,7 @@ class _Part(NamedTuple):
     span: slice  #: its coefficients among all
     intercepts: Floats  #: (logit,)
     logits: Floats  #: (logit, node)
+    log_prior: Floats  #: (1, node): of its own factors
     curves: quadrature.Curves
     table: Tabulated
 
@@ -152,13 +153,13 @@ class MarginalLikelihood:
         ):
             inner = quadrature.grid_nodes(spacing[factors[len(shared) :]], radius)
             nodes = np.hstack([outer.repeat(len(inner), axis=0), np.tile(inner, (len(outer), 1))])
-            log_prior = np.tile(lattice_log_weights(inner, inner), len(outer))
+            log_prior = np.tile(lattice_log_weights(inner, inner), (1, len(outer)))
             own_slopes = slopes[np.ix_(own, factors)]
             logits = intercepts[own, None] + own_slopes @ nodes.T
-            curves = quadrature.Curves(own_slopes, nodes, terms.values(logits), log_prior)
+            curves = quadrature.Curves(own_slopes, nodes, terms.values(logits))
             table = Tabulated(terms, np.c_[np.ones(len(nodes)), nodes], terms.gradients(logits))
             span = slice(self._ends[k], self._ends[k + 1])
-            parts.append(_Part(span, intercepts[own], logits, curves, table))
+            parts.append(_Part(span, intercepts[own], logits, log_prior, curves, table))
         return lattice_log_weights(outer, outer), parts, tolerance ** (1 / widening**2)
 
 
@@ -169,8 +170,8 @@ def _integrate(
     n_shared, weights = len(shared_log_prior), blocks[0].weights
     log_shared, constant, posteriors = shared_log_prior, 0.0, []
     for own, part in zip(blocks, parts, strict=True):
-        joint = quadrature.log_joint(own, part.curves).reshape(len(weights), n_shared, -1)
-        given_shared, log_total = quadrature.normalize(joint)
+        joint = quadrature.log_joint(own, part.curves, np.ones((len(weights), 1)), part.log_prior)
+        given_shared, log_total = quadrature.normalize(joint.reshape(len(weights), n_shared, -1))
         posteriors.append(given_shared)
         log_shared = log_shared + log_total
         constant = constant + own.linear @ part.intercepts

@@ -11,7 +11,6 @@ from pymc_fiducial.marginal.patterns import Patterns, in_batches
 from pymc_fiducial.marginal.quadrature import (
     ability_grid,
     ability_posteriors,
-    grid_nodes,
     normalize,
 )
 from pymc_fiducial.marginal.quantiles import grid_quantiles, weighted_quantiles
@@ -22,7 +21,7 @@ from pymc_fiducial.progress import progress_bar
 
 _POINTS_PER_DRAW = 32
 _MOST_POINTS = 512
-_WIDEST_SPACING = 0.25
+_WIDEST_SPACING = 0.25  # short tests get a finer grid than their likelihood needs
 _PILOT_DRAWS = 6
 _NEGLIGIBLE = 1e-9
 _ROUGH = 1e-4  # an error in likelihoods that a mean over persons does not feel
@@ -45,7 +44,7 @@ def summaries(design: Design, draws: Parameters, levels: Floats) -> Iterator[tup
     for persons, patterns in in_batches(
         design, np.lexsort([low + high, np.log2(high - low).round()])
     ):
-        nodes = _grid(patterns, draws)
+        nodes = ability_grid(patterns, draws, widest=_WIDEST_SPACING)
         nodes = nodes[(nodes[:, 0] >= low[persons].min()) & (nodes[:, 0] <= high[persons].max())]
         blocks = [
             np.hstack(
@@ -129,7 +128,7 @@ def _supports(design: Design, draws: Parameters) -> Floats:
     few = draws.apply(lambda values: values[:: -(-len(values) // _PILOT_DRAWS)])
     limits = np.empty((2, design.n_persons))
     for persons, patterns in in_batches(design):
-        nodes = _grid(patterns, few)
+        nodes = ability_grid(patterns, few, widest=_WIDEST_SPACING)
         blocks = ability_posteriors(patterns, few, nodes)
         held = np.concatenate([masses > _NEGLIGIBLE for _, masses in blocks])[patterns.of_person]
         margin = 2 * (nodes[1, 0] - nodes[0, 0])
@@ -143,18 +142,11 @@ def _posteriors(
 ) -> Iterator[Weighted]:
     """Yield the posteriors under one draw: on one grid for all, or else at `n_points` each."""
     if draw.slopes.shape[-1] == 1:
-        nodes = _grid(patterns, draw)
+        nodes = ability_grid(patterns, draw, widest=_WIDEST_SPACING)
         for rows, masses in ability_posteriors(patterns, draw.apply(lambda x: x[None]), nodes):
             yield rows, nodes.T[None], masses
         return
     yield from sample_under_draw(patterns, draw, n_points, rng)
-
-
-def _grid(patterns: Patterns, draws: Parameters) -> Floats:
-    """Return (node, 1) abilities. Short tests get a finer grid than their likelihood needs."""
-    nodes = ability_grid(patterns, draws)
-    spacing = nodes[1] - nodes[0]
-    return grid_nodes(np.minimum(spacing, _WIDEST_SPACING), (nodes[-1] + spacing / 2).item())
 
 
 def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers.designs import changed
+from helpers.integrals import FREE, person_log_likelihoods, random_case
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, sparse, stats
@@ -15,43 +16,6 @@ from pymc_fiducial.ml.likelihood import MarginalLikelihood
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities
-
-FREE = {
-    "one": np.ones((6, 1)),
-    "full": np.ones((6, 2)),
-    "separate": np.repeat(np.eye(2), 3, axis=0),
-    "bifactor": [[1, 1, 0], [1, 1, 0], [1, 0, 1], [1, 0, 1], [1, 0, 1], [1, 0, 0]],
-}
-
-
-def random_case(seed, free, n_categories, missing, n_persons=14):
-    """Return arbitrary responses, often with unused categories, and arbitrary parameters."""
-    rng = np.random.default_rng(seed)
-    table = rng.integers(n_categories, size=(n_persons, len(free))).astype(float)
-    table[2:][rng.random(table[2:].shape) < missing] = np.nan
-    table[0], table[1] = 0, 1
-    design = design_from_table(table, free)
-    intercepts = -np.cumsum(rng.uniform(0.3, 1.2, design.spec.thresholds.shape), axis=1) + 1
-    return design, Parameters(
-        np.where(design.spec.thresholds, intercepts, np.nan),
-        rng.uniform(-1.2, 1.2, design.spec.map.free.shape) * design.spec.map.free,
-        np.eye(design.n_factors),
-        np.zeros(0),
-    )
-
-
-def person_log_likelihoods(design, parameters):
-    """Integrate over all factors at once, by a Gauss-Hermite product rule."""
-    points, weights = np.polynomial.hermite_e.hermegauss(26)
-    index = np.indices((len(points),) * design.n_factors).reshape(design.n_factors, -1).T
-    probabilities = category_probabilities(design.spec, parameters, points[index])
-    logs = np.zeros((design.n_persons, len(index)))
-    np.add.at(
-        logs,
-        design.responses.person,
-        np.log(probabilities[:, design.responses.item, design.responses.category]).T,
-    )
-    return np.log(np.exp(logs) @ (weights / weights.sum())[index].prod(axis=1))
 
 
 def evaluate(design, parameters, tolerance=1e-9):

@@ -1,0 +1,76 @@
+"""Each pattern's posterior takes its own normal law, on a grid and by importance sampling."""
+
+import numpy as np
+import pytest
+from helpers.integrals import FREE, joint_masses, random_case
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pymc_fiducial.marginal.importance import sample_over_draws, sample_under_draw
+from pymc_fiducial.marginal.patterns import Patterns, distinct_persons
+from pymc_fiducial.marginal.quadrature import ability_grid, ability_posteriors
+from pymc_fiducial.model.design import design_from_table
+
+LAWS = {"groups": st.sampled_from([0, 3]), "covariates": st.sampled_from([0, 2])}
+
+
+def two_draws(design, first):
+    vector = design.spec.pack(first)
+    return design.spec.unpack(np.stack([vector, 1.3 * vector]))
+
+
+def exact_moments(design, draws):
+    """Return (person, 2, factor) means and mean squares, averaged over the draws."""
+    moments = [
+        [[m @ x / m.sum(), m @ x**2 / m.sum()] for x, m in joint_masses(design, draw, 40)]
+        for draw in draws.each()
+    ]
+    return np.mean(moments, axis=0)
+
+
+def found_moments(patterns, samples):
+    blocks = [np.stack([x @ w[..., None], x**2 @ w[..., None]], 1) for _, x, w in samples]
+    return np.concatenate(blocks)[patterns.of_person, ..., 0]
+
+
+def on_grid(design, draws):
+    patterns = Patterns(design)
+    nodes = ability_grid(patterns, draws)
+    blocks = ability_posteriors(patterns, draws, nodes)
+    return found_moments(patterns, ((rows, nodes.T[None], masses) for rows, masses in blocks))
+
+
+def test_patterns_tell_groups_and_covariates_apart():
+    signs = [[1, 1], [-1, -1], [1, 1], [1, 1], [-1, -1], [-1, -1]]
+    design = design_from_table([[0, 1]] * 6, group=[0, 0, 0, 1, 1, 1], covariates=signs)
+    first, of_person, _ = distinct_persons(design.responses)
+    assert first[of_person].tolist() == [0, 1, 0, 3, 4, 4]
+
+
+@given(st.integers(0, 10**6), st.sampled_from(["one", "full"]), st.integers(2, 4), st.data())
+def test_grid_posteriors_match_brute_force(seed, pattern, n_categories, data):
+    laws = {name: data.draw(strategy) for name, strategy in LAWS.items()}
+    design, first = random_case(seed, FREE[pattern], n_categories, 0.2, **laws)
+    draws = two_draws(design, first)
+    np.testing.assert_allclose(on_grid(design, draws), exact_moments(design, draws), atol=1e-3)
+
+
+@pytest.mark.parametrize(("mean", "scale"), [(40.0, 1.0), (0.5, 0.02), (-3.0, 12.0)])
+def test_the_grid_follows_each_group(mean, scale):
+    design, first = random_case(0, FREE["one"], 2, 0.0, groups=2)
+    first = first._replace(slopes=first.slopes / max(scale, 1))
+    first.group_means[1], first.group_covariances[1] = mean, scale**2
+    draws = first.apply(lambda values: values[None])
+    np.testing.assert_allclose(on_grid(design, draws), exact_moments(design, draws), 1e-4, 1e-4)
+
+
+@settings(max_examples=8)
+@given(seed=st.integers(0, 10**6), **LAWS)
+def test_importance_samples_match_brute_force(seed, groups, covariates):
+    design, first = random_case(seed, FREE["separate"], 3, 0.1, 14, groups, covariates, lkj_eta=1.0)
+    patterns, draws = Patterns(design), two_draws(design, first)
+    found = found_moments(patterns, sample_over_draws(patterns, draws, 128))
+    np.testing.assert_allclose(found, exact_moments(design, draws), atol=0.03, rtol=0.02)
+    samples = sample_under_draw(patterns, first, 4096, np.random.default_rng(seed))
+    exact = exact_moments(design, first.apply(lambda values: values[None]))
+    np.testing.assert_allclose(found_moments(patterns, samples), exact, atol=0.03, rtol=0.02)
