@@ -17,19 +17,25 @@ def dispersed_start(
     spec, responses = design.spec, design.responses
     slopes = _slopes(spec, reference, max_slope, rng)
     spread = np.sqrt(LOGISTIC_SCALE**2 + np.sum(slopes**2, axis=1, keepdims=True))
-    intercepts = normal_thresholds(responses) * spread + rng.normal(0, 0.5, (design.n_items, 1))
+    intercepts: Floats = normal_thresholds(responses) * spread + rng.normal(
+        0, 0.5, (design.n_items, 1)
+    )
     if spec.bounds.difficulties is not None:
         intercepts = -slopes * squeeze(-intercepts / slopes, spec.bounds.difficulties)
-    intercepts = np.where(spec.thresholds, squeeze(intercepts, spec.bounds.intercepts), np.nan)
+    intercepts = squeeze(intercepts, spec.bounds.intercepts)
+    intercepts = np.where(spec.map.free_intercepts, intercepts, spec.map.fixed_intercepts)
 
     coefficients: Floats = np.empty(0)
     if responses.predictors is not None:
         logits = rng.normal(0, 0.5, responses.predictors.shape[1])
         coefficients = squeeze(whitening(responses) @ logits, spec.bounds.coefficients)
-    correlation = np.eye(design.n_factors)
-    return Parameters(
-        intercepts, slopes, correlation, coefficients, _abilities(design, slopes, rng)
-    )
+    abilities = _abilities(design, slopes, rng)
+    start = Parameters(intercepts, slopes, np.eye(design.n_factors), coefficients, abilities)
+    if spec.map.random.any():
+        start = start._replace(
+            effects=rng.normal(0, 0.5, spec.map.random.sum()), effect_sd=np.ones(1)
+        )
+    return start
 
 
 def whitening(responses: Responses) -> Floats:
@@ -73,7 +79,11 @@ def _abilities(design: Design, slopes: Floats, rng: np.random.Generator) -> Floa
     """Mix each person's weighted sum scores with noise."""
     responses = design.responses
     abilities = rng.normal(0, 0.6, (design.n_persons, design.n_factors))
-    means = responses.counts @ np.arange(responses.counts.shape[1]) / responses.counts.sum(axis=1)
+    means = (
+        responses.counts
+        @ np.arange(responses.counts.shape[1])
+        / responses.counts.sum(axis=1).clip(1)
+    )
     deviations = np.arange(responses.counts.shape[1]) - means[:, None]
     for factor, weights in enumerate(np.tanh(slopes).T):
         points = (weights[:, None] * deviations).take(responses.codes)

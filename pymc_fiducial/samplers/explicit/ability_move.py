@@ -15,7 +15,7 @@ from pymc_fiducial.compiled.lanes import (
     total,
     where_positive,
 )
-from pymc_fiducial.compiled.matrices import cholesky, inner, invert
+from pymc_fiducial.compiled.matrices import cholesky, inner
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import fill_uniform, normal_lanes
 from pymc_fiducial.samplers.explicit.arrays import (
@@ -31,9 +31,11 @@ from pymc_fiducial.samplers.explicit.bases import cell_weight
 from pymc_fiducial.samplers.explicit.cells import add_cells, add_curvature
 from pymc_fiducial.samplers.explicit.determinants import determinant_ratio, replace_row
 from pymc_fiducial.samplers.explicit.newton import newton_move
+from pymc_fiducial.samplers.explicit.population_move import place_persons
 
 # A share of the proposals are short steps, which still work where the curvature has grown.
 _SHORT_STEPS, _SHORT_PERSISTENCE = 0.05, 0.95
+_SINGULAR = 1e-9  # a change that shrinks a determinant so much is refused, as undoing it is inexact
 
 
 @compact
@@ -53,22 +55,24 @@ def update_abilities(layout: Layout, state: State, tuning: Tuning, work: Work) -
     for tile in range(len(margins)):
         margin = margins[tile] * features[0, tile]
         accepted += where_positive(margin, 1.0, 0.0)
-        for d in range(1, len(features)):
+        for d in range(1, len(work.axes) + 1):
             features[d, tile] = where_positive(margin, proposals[d, tile], features[d, tile])
     tally(work, ABILITY_RATE, total(accepted), len(layout.positions))
 
 
 @inline
 def _tabulate(layout: Layout, state: State, work: Work) -> None:
-    """Arrange the values by column and feature, and invert the factors' correlations."""
-    dense = len(layout.tile_columns) == 0
+    """Arrange the intercepts and slopes by column and feature, and the population by person."""
+    table, dense = work.table, len(layout.tile_columns) == 0
     for column in range(len(layout.column_item)):
         for t in range(layout.term_start[column], layout.term_start[column + 1]):
-            feature, value = layout.term_feature[t], state.values[layout.term_value[t]]
-            work.table[column, feature] = value
+            feature = layout.term_feature[t]
+            further = t > layout.term_start[column] and layout.term_feature[t - 1] == feature
+            term = layout.term_weight[t] * state.values[layout.term_value[t]]
+            table[column, feature] = term + (table[column, feature] if further else 0.0)
             if dense:
-                as_lanes(work.coefficients)[feature, column] = broadcast(value)
-    invert(state.correlation, work.hessian, work.precision)
+                as_lanes(work.coefficients)[feature, column] = broadcast(table[column, feature])
+    place_persons(layout, state, work)
 
 
 @inline
@@ -124,6 +128,8 @@ def _propose(layout: Layout, state: State, tuning: Tuning, work: Work, tile: int
     current = _log_density(layout, work, features, tile, learning)
     if learning:
         _learn_curvature(tuning, work, tile)
+    if learning or len(work.shifts):
+        _factor_curvature(tuning, work, tile)
     forward = newton_move(gradient, root, step, n_factors, persistence, False)
     for e in range(n_factors):
         ability = features[e + 1, tile]
@@ -138,47 +144,75 @@ def _propose(layout: Layout, state: State, tuning: Tuning, work: Work, tile: int
 
 @compact
 def _learn_curvature(tuning: Tuning, work: Work, tile: int) -> None:
-    """Move a tile's average curvature toward the one in `work`, and factor it."""
-    hessian, row, axes = as_lanes(work.lane_hessian), as_lanes(work.lane_gradient), work.axes
+    """Move a tile's average curvature toward the one in `work`."""
+    mean, present = as_lanes(tuning.curvature)[tile], as_lanes(tuning.curvature_root)[tile]
+    _turn(work, present)
+    for d in range(len(work.axes)):
+        for e in range(d + 1):
+            mean[d, e] += tuning.learning_rate[0] * (present[d, e] - mean[d, e])
+
+
+@compact
+def _factor_curvature(tuning: Tuning, work: Work, tile: int) -> None:
+    """Factor the average curvature, with the present share of a population that moves."""
     mean, root = as_lanes(tuning.curvature)[tile], as_lanes(tuning.curvature_root)[tile]
+    _set_precision(work, tile, len(work.shifts) > 0)
+    _turn(work, root)
+    for d in range(len(work.axes)):
+        for e in range(d + 1):
+            root[d, e] += mean[d, e]
+    cholesky(root, len(work.axes))
+
+
+@compact
+def _set_precision(work: Work, tile: int, wanted: bool) -> None:
+    """Set ``work.lane_hessian`` to the tile's precision matrices if `wanted`, or else to zero."""
+    precisions = as_lanes(work.precisions)
+    for d in range(len(work.axes)):
+        for e in range(d + 1):
+            precision = precisions[d, e, min(tile, precisions.shape[2] - 1)]
+            as_lanes(work.lane_hessian)[d, e] = precision if wanted else broadcast(0.0)
+
+
+@compact
+def _turn(work: Work, turned: Lanes) -> None:
+    """Write the lower half of ``work.lane_hessian`` on the axes."""
+    hessian, row, axes = as_lanes(work.lane_hessian), as_lanes(work.lane_gradient), work.axes
     for d in range(len(axes)):
         for b in range(len(axes)):
             row[b] = broadcast(0.0)
             for a in range(len(axes)):
                 row[b] += axes[d, a] * hessian[max(a, b), min(a, b)]
         for e in range(d + 1):
-            change = -mean[d, e]
+            turned[d, e] = broadcast(0.0)
             for b in range(len(axes)):
-                change += row[b] * axes[e, b]
-            mean[d, e] = root[d, e] = mean[d, e] + tuning.learning_rate[0] * change
-    cholesky(root, len(axes))
+                turned[d, e] += row[b] * axes[e, b]
 
 
 @compact
 def _log_density(layout: Layout, work: Work, features: Lanes, tile: int, curvature: bool) -> Lanes:
     """Return a tile's log density, leaving its gradient on the axes in ``work.turned``."""
-    gradient, hessian = as_lanes(work.lane_gradient), as_lanes(work.lane_hessian)
-    n_factors, result = len(work.precision), broadcast(0.0)
+    gradient, means = as_lanes(work.lane_gradient), as_lanes(work.means)
+    precisions, n_factors, result = as_lanes(work.precisions), len(work.axes), broadcast(0.0)
+    own = min(tile, precisions.shape[2] - 1)
     for d in range(n_factors):
         pull = broadcast(0.0)
         for e in range(n_factors):
-            pull -= work.precision[d, e] * features[e + 1, tile]
-            if curvature:
-                hessian[d, e] = broadcast(work.precision[d, e])
+            pull -= precisions[d, e, own] * (features[e + 1, tile] - means[e + 1, tile])
         gradient[d] = pull
-        result += 0.5 * pull * features[d + 1, tile]
+        result += 0.5 * pull * (features[d + 1, tile] - means[d + 1, tile])
+    if curvature:
+        _set_precision(work, tile, len(work.shifts) == 0)
 
     signs = as_lanes(layout.tile_signs)[layout.tile_start[tile] : layout.tile_start[tile + 1]]
     multipliers, coefficients = as_lanes(work.multipliers), as_lanes(work.coefficients)
     for run in range(len(layout.run_start) - 1):
         first, end = layout.run_start[run], layout.run_start[run + 1]
-        # A sparse tile mixes columns, so it is one run over all factors.
-        sparse, term = len(layout.tile_columns) > 0, layout.term_start[first] + 1
-        n_free = n_factors if sparse else layout.term_start[first + 1] - term
+        n_free = layout.run_factors[run, 0]
         for t in range(n_free):
-            feature = t + 1 if sparse else layout.term_feature[term + t]
-            work.rows[t], work.targets[t] = feature, feature - 1
-            multipliers[t] = features[feature, tile]
+            factor = layout.run_factors[run, t + 1]
+            work.rows[t], work.targets[t] = factor + 1, factor
+            multipliers[t] = features[factor + 1, tile]
         work.rows[n_free], multipliers[n_free] = 0, broadcast(1.0)
         cells = signs[first:end]
         result += add_cells(work, cells, coefficients, first, n_free + 1, n_free, 0)
@@ -206,17 +240,21 @@ def _settle_basis_persons(layout: Layout, state: State, work: Work) -> None:
         if work.first_slot[person] != head:
             continue
         work.first_slot[person] = -1
-        # A common slope's block can hold a person twice, but only one of those rows then enters
-        # the determinant, so the ratios multiply without updates between them.
-        ratio, slot = 1.0, head
+        # The border links a person's slots, so their rows change one by one, and back on refusal.
+        ratio, slot, stop = 1.0, head, head
         while slot >= 0:
             column, sign = state.slot_column[slot], state.slot_sign[slot]
-            ratio *= cell_weight(layout, state, column, sign, new, person)
+            change = determinant_ratio(layout, state, work, slot, column, new, person)
+            if len(work.row) and change > _SINGULAR:
+                replace_row(layout, state, work, slot, column, new, person)
+                stop = work.next_slot[slot]
+            ratio *= change * cell_weight(layout, state, column, sign, new, person)
             ratio /= cell_weight(layout, state, column, sign, old, person)
-            ratio *= abs(determinant_ratio(layout, state, work, slot, column, new, person))
-            slot = work.next_slot[slot]
+            ratio, slot = (ratio, work.next_slot[slot]) if change > _SINGULAR else (0.0, -1)
         work.margins[person] += math.log(ratio)
-        slot = head if work.margins[person] > 0 else -1
-        while slot >= 0:
-            replace_row(layout, state, work, slot, state.slot_column[slot], new, person)
+        accepted = work.margins[person] > 0
+        slot, end = (stop, -1) if accepted else (head, stop)
+        while slot != end:
+            kept = new if accepted else old
+            replace_row(layout, state, work, slot, state.slot_column[slot], kept, person)
             slot = work.next_slot[slot]

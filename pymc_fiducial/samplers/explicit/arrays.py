@@ -5,11 +5,12 @@ response is a 1 in the column below its category and a 0 in the column above, si
 
     F(a) - F(b) = F(a) F(-b) (1 - exp(b - a)).
 
-A column's logit is a sum of **terms**, each a **value** times a **feature**. Feature 0 is the
-constant; the abilities, or a regression's predictors and offset, follow. Free values come first,
-in **blocks**, one for each item, and then any common slope. A basis has one cell for each free
-value, so its **slots** are numbered as the values are. A **group** is the values that one move
-updates: a block, or a common slope.
+A column's logit is a sum of **terms**, each a weight times a **value** times a **feature**.
+Feature 0 is the constant; the abilities and the persons' covariates, or a regression's predictors
+and offset, follow. Values come in **blocks**, one for each item's own; then the shared ones, random
+effects and fixed values. A basis has a **slot** for each own value, numbered as those are, and then
+one for each column of the border. A **group** is the values that one move updates: a block, a
+random effect, or all shared values.
 
 Cells lie in **packs** of sixteen, twice over: column by column for the item moves, and by
 **tiles** of sixteen persons for the ability move. A sign of +1 or -1 is a response and 0 is
@@ -27,14 +28,18 @@ class Layout(NamedTuple):
     """The model and data, which no move changes. ``*_start`` arrays delimit ranges."""
 
     term_start: ndarray  # (column + 1,)
-    term_feature: ndarray  # (term,); an intercept is its column's first term
+    slope_start: ndarray  # (column,): its first term after those of its intercept
+    term_feature: ndarray  # (term,), rising within a column
     term_value: ndarray  # (term,)
+    term_weight: ndarray  # (term,)
+    value_start: ndarray  # (3,): the first value that is SHARED, RANDOM and FIXED
     column_item: ndarray  # (column,)
     column_block: ndarray  # (column, 2): the range of its block's values
-    shared_slot: ndarray  # (1,): that of a common slope, which is in no block; -1 if none
+    moving: ndarray  # (1,): whether the border's entries depend on the values
     between: ndarray  # (column,): responses in the category between it and the next column
     group_columns: ndarray  # (group, 2)
     group_values: ndarray  # (group, 2)
+    group_features: ndarray  # (group, feature): which its columns use
 
     column_start: ndarray  # (column + 1,), in packs
     column_signs: ndarray  # lanes (pack,)
@@ -43,6 +48,7 @@ class Layout(NamedTuple):
     tile_signs: ndarray  # lanes (pack,)
     tile_columns: ndarray  # like tile_signs; empty if dense
     run_start: ndarray  # (run + 1,): neighbouring columns that share their features
+    run_factors: ndarray  # (run, factor + 1): how many factors they load on, and which
     positions: ndarray  # (person,): where each of the user's persons is kept
 
     max_slope: ndarray  # (1,)
@@ -56,13 +62,30 @@ class Layout(NamedTuple):
     scalable: ndarray  # (factor,): whether the frame move may stretch it
     lkj_eta: ndarray  # (1,); 0 for uncorrelated factors
 
+    person_group: ndarray  # (person,)
+    in_reference: ndarray  # lanes (tile,): 1 or 0
+    group_start: ndarray  # (persons' group + 1,)
+    group_persons: ndarray  # (person,)
+    reference: ndarray  # (1,): a persons' group, or -1
+    full_covariance: ndarray  # (1,)
+    population_columns: ndarray  # (persons' group, factor, feature): in the border, or -1
+    regressors: ndarray  # (persons' group, 1 + covariate): numbers of its mean, or -1, and theirs
+    grams: ndarray  # (persons' group, 1 + covariate, 1 + covariate)
+    effect_mean: ndarray  # (1,): a value that enters wherever the random effects do, or -1
+
+
+SHARED, RANDOM, FIXED = range(3)
+
 
 class State(NamedTuple):
     """What a chain carries from one sweep to the next."""
 
     values: ndarray  # (value,)
     features: ndarray  # lanes (feature, tile); zero past the last person
-    correlation: ndarray  # (factor, factor)
+    covariance: ndarray  # (persons' group, factor, factor)
+    correlation: ndarray  # (factor, factor): a view of the reference's covariance
+    regression: ndarray  # (persons' group + covariate, factor): the means, then the coefficients
+    effect_sd: ndarray  # (1,)
     slot_column: ndarray  # (slot,)
     slot_person: ndarray  # (slot,)
     slot_sign: ndarray  # (slot,)
@@ -87,8 +110,8 @@ class Tuning(NamedTuple):
     accepted: ndarray  # (group,): Newton proposals accepted so far
 
 
-ABILITIES, BASES, ITEMS, SLICES, FRAME, JOINT, TILTS = 1, 2, 4, 8, 16, 32, 64
-BASIC_MOVES = ABILITIES | BASES | ITEMS | SLICES | FRAME | TILTS
+ABILITIES, BASES, ITEMS, SLICES, FRAME, JOINT, TILTS, POPULATION = 1, 2, 4, 8, 16, 32, 64, 256
+BASIC_MOVES = ABILITIES | BASES | ITEMS | SLICES | FRAME | TILTS | POPULATION
 #: Also accept whatever raises the density. This finds the mode at the start of warm-up.
 GREEDY = 128
 
@@ -98,12 +121,19 @@ class Work(NamedTuple):
 
     rows: ndarray  # (feature,)
     targets: ndarray  # (feature,)
+    terms: ndarray  # (feature,)
     multipliers: ndarray  # lanes (feature,)
     gathered: ndarray  # lanes (feature, pack)
     weights: ndarray  # lanes (pack,)
     opposite: ndarray  # lanes (pack,)
     lane_gradient: ndarray  # lanes (feature,)
     lane_hessian: ndarray  # lanes (feature, feature)
+
+    means: ndarray  # lanes (1 + factor, tile): zeros, then each person's means
+    precisions: ndarray  # lanes (factor, factor, tile or 1)
+    group_precisions: ndarray  # (persons' group, factor, factor)
+    shifts: ndarray  # (regressor * factor,)
+    information: ndarray  # (regressor * factor, regressor * factor)
 
     table: ndarray  # (column, feature): the values by feature
     coefficients: ndarray  # lanes (feature, pack)
@@ -123,6 +153,14 @@ class Work(NamedTuple):
     matrices: ndarray  # (2, factor, factor)
 
     duals: ndarray  # (slot, block size): the inverse of each basis matrix, transposed
+    gram: ndarray  # (1 + block size, block size)
+    extras: ndarray  # (item,): how many border slots it fills
+    held: ndarray  # (feature, slot + 1): each slot's features, if there is a border
+    inverse: ndarray  # (border, border), of the Schur complement
+    row: ndarray  # (border,)
+    direction: ndarray  # (border,)
+    overlaps: ndarray  # (border,)
+    log_determinant: ndarray  # (1,)
     first_slot: ndarray  # (person,); -1 between uses
     next_slot: ndarray  # (slot,)
     tallies: ndarray  # (rate, 3): proposals accepted and made, and the latest rate
@@ -142,6 +180,8 @@ class Draws(NamedTuple):
     """Where a call records its draws."""
 
     values: ndarray  # (draw, value)
-    correlation: ndarray  # (draw, factor, factor)
+    covariance: ndarray  # (draw, persons' group, factor, factor)
+    regression: ndarray  # (draw, persons' group + covariate, factor)
+    effect_sd: ndarray  # (draw,)
     abilities: ndarray  # (draw, person, factor), or no draws if they are not wanted
     acceptance: ndarray  # (draw, rate)

@@ -10,8 +10,16 @@ from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total, where_positive
 from pymc_fiducial.compiled.options import compact, inline
-from pymc_fiducial.compiled.random import uniform
-from pymc_fiducial.samplers.explicit.arrays import BASIS_RATE, Layout, State, Work, tally
+from pymc_fiducial.compiled.random import integer, uniform
+from pymc_fiducial.samplers.explicit.arrays import (
+    BASIS_RATE,
+    RANDOM,
+    SHARED,
+    Layout,
+    State,
+    Work,
+    tally,
+)
 from pymc_fiducial.samplers.explicit.determinants import (
     determinant_ratio,
     replace_row,
@@ -19,11 +27,23 @@ from pymc_fiducial.samplers.explicit.determinants import (
     slots_of,
 )
 
+# A border slot can seldom change its group, since each group must fill its own columns.
+_SAME_GROUP = 0.75
+
 
 @inline
-def intercept(layout: Layout, column: int) -> int:
-    """Return the index of a column's intercept among the values."""
-    return layout.term_value[layout.term_start[column]]
+def gap(layout: Layout, state: State, column: int) -> float:
+    """Return a column's intercept less the next one's."""
+    result = 0.0
+    for t in range(layout.term_start[column], layout.slope_start[column + 1]):
+        result += _gap_weight(layout, column, t) * state.values[layout.term_value[t]]
+    return result
+
+
+@inline
+def _gap_weight(layout: Layout, column: int, term: int) -> float:
+    sign = int(term < layout.slope_start[column]) - int(term >= layout.term_start[column + 1])
+    return float(sign * layout.term_weight[term])
 
 
 @compact
@@ -31,8 +51,7 @@ def narrowness(layout: Layout, state: State, column: int) -> float:
     """Return ``1 / expm1(gap)`` for the category between a column and the next; 0 if none."""
     if column < 0 or layout.between[column] == 0:
         return 0.0
-    gap = state.values[intercept(layout, column)] - state.values[intercept(layout, column + 1)]
-    return 1.0 / math.expm1(gap)
+    return 1.0 / math.expm1(gap(layout, state, column))
 
 
 @inline
@@ -48,7 +67,8 @@ def opposite_probability(
     """Return ``F(-sign * logit)`` for a cell."""
     logit = 0.0
     for t in range(layout.term_start[column], layout.term_start[column + 1]):
-        logit += state.values[layout.term_value[t]] * features[layout.term_feature[t], person]
+        coefficient = layout.term_weight[t] * state.values[layout.term_value[t]]
+        logit += coefficient * features[layout.term_feature[t], person]
     return 1.0 / (1.0 + math.exp(min(sign * logit, 700.0)))
 
 
@@ -67,27 +87,27 @@ def offer_slot(
     odds: float,
 ) -> bool:  # fmt: skip
     """Give a cell the slot with probability `odds` times the ratio of determinants."""
-    ratio = odds * abs(determinant_ratio(layout, state, work, slot, column, state.features, person))
+    ratio = odds * determinant_ratio(layout, state, work, slot, column, state.features, person)
     tally(work, BASIS_RATE, 0, 1)
     if not uniform(state.random) < ratio:
         return False
-    for count in slots_of(layout, column, column + 1):
+    for count in slots_of(layout, work, column, column + 1):
         other = slot_at(layout, column + 1, count)
         same_item = layout.column_item[state.slot_column[other]] == layout.column_item[column]
         if other != slot and same_item and state.slot_person[other] == person:
             return False
     replace_row(layout, state, work, slot, column, state.features, person)
-    state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot] = column, sign, person
+    state.slot_sign[slot] = sign
     tally(work, BASIS_RATE, 1, 0)
     return True
 
 
 @inline
 def is_on_offer(layout: Layout, state: State, slot: int, first: int, end: int) -> bool:
-    """Say whether a group offers a slot: an item those in its columns, a common slope its own."""
+    """Say whether a group offers a slot in its columns: of several items, only the border's."""
     one_item = layout.column_item[first] == layout.column_item[end - 1]
     return bool(
-        first <= state.slot_column[slot] < end and (one_item or slot == layout.shared_slot[0])
+        first <= state.slot_column[slot] < end and (one_item or slot >= layout.value_start[SHARED])
     )
 
 
@@ -108,7 +128,7 @@ def update_basis(layout: Layout, state: State, work: Work, first: int, end: int)
             cumulative[pack - base] = running
 
     n_packs, whole = layout.column_start[end] - base, total(running)
-    for count in slots_of(layout, first, end):
+    for count in slots_of(layout, work, first, end):
         slot = slot_at(layout, end, count)
         if is_on_offer(layout, state, slot, first, end):
             pack, lane = search(work.weights, n_packs, whole * uniform(state.random))
@@ -124,6 +144,34 @@ def update_basis(layout: Layout, state: State, work: Work, first: int, end: int)
             sign = int(layout.column_signs[cell])
             if sign != 0:
                 offer_slot(layout, state, work, slot, column, sign, person, 1.0)
+
+
+@compact
+def wander_border(layout: Layout, state: State, work: Work) -> None:
+    """Offer each border slot to any cell of a random person, mostly of the same group."""
+    for slot in range(layout.value_start[SHARED], len(state.slot_person)):
+        leaver, low, high = state.slot_person[slot], 0, len(layout.positions)
+        if uniform(state.random) < _SAME_GROUP:
+            group = layout.person_group[leaver]
+            low, high = layout.group_start[group], layout.group_start[group + 1]
+        person = layout.group_persons[low + integer(state.random, high - low)]
+        if _n_rows(layout, person) == 0:
+            continue
+        row = integer(state.random, _n_rows(layout, person))
+        cell = (layout.tile_start[person // WIDTH] + row) * WIDTH + person % WIDTH
+        column = layout.tile_columns[cell] if len(layout.tile_columns) else row
+        sign = 1 if layout.tile_signs[cell] > 0 else -1
+        if layout.tile_signs[cell] != 0:
+            left, left_sign = state.slot_column[slot], state.slot_sign[slot]
+            odds = cell_weight(layout, state, column, sign, state.features, person)
+            odds /= cell_weight(layout, state, left, left_sign, state.features, leaver)
+            odds *= _n_rows(layout, person) / _n_rows(layout, leaver)
+            offer_slot(layout, state, work, slot, column, sign, person, odds)
+
+
+@inline
+def _n_rows(layout: Layout, person: int) -> int:
+    return int(layout.tile_start[person // WIDTH + 1] - layout.tile_start[person // WIDTH])
 
 
 @inline
@@ -145,7 +193,7 @@ def search(cumulative: ndarray, n_packs: int, target: float) -> tuple[int, int]:
 def add_basis_terms(
     layout: Layout, state: State, work: Work, group: int, derivatives: bool
 ) -> float:
-    """Return the log of a group's basis weights and of its categories' widths.
+    """Return the log of a group's basis weights, its categories' widths and its own normal law.
 
     With `derivatives`, add theirs to ``work.gradient`` and ``work.hessian``.
     """
@@ -153,21 +201,20 @@ def add_basis_terms(
     low, high = layout.group_values[group, 0], layout.group_values[group, 1]
     gradient, hessian, features = work.gradient, work.hessian, state.features
     result = 0.0
+    if low >= layout.value_start[RANDOM]:
+        precision = state.effect_sd[0] ** -2
+        result -= 0.5 * precision * state.values[low] ** 2
+        gradient[0] -= derivatives * precision * state.values[low]
+        hessian[0, 0] += derivatives * precision
     for column in range(first, end - 1):
         n_between = layout.between[column]
         if n_between:
             narrow = narrowness(layout, state, column)
             result -= n_between * math.log1p(narrow)
-            a = intercept(layout, column) - low
-            if derivatives and a >= 0:
-                gradient[a] += n_between * narrow
-                gradient[a + 1] -= n_between * narrow
-                curvature = n_between * narrow * (1.0 + narrow)
-                hessian[a, a] += curvature
-                hessian[a + 1, a + 1] += curvature
-                hessian[a + 1, a] -= curvature
+            if derivatives:
+                _add_gap(layout, work, group, column, n_between * narrow, 1.0 + narrow)
 
-    for count in slots_of(layout, first, end):
+    for count in slots_of(layout, work, first, end):
         slot = slot_at(layout, end, count)
         column, sign = state.slot_column[slot], state.slot_sign[slot]
         if not first <= column < end:
@@ -180,16 +227,33 @@ def add_basis_terms(
         if not derivatives:
             continue
         density = opposite * (1.0 - opposite) / weight
-        for t in range(layout.term_start[column], layout.term_start[column + 1]):
-            a, x = layout.term_value[t], features[layout.term_feature[t], person]
+        terms = range(layout.term_start[column], layout.term_start[column + 1])
+        for t in terms:
+            a = layout.term_value[t]
             if low <= a < high:
+                x = layout.term_weight[t] * features[layout.term_feature[t], person]
                 gradient[a - low] -= sign * density * x
-                for u in range(layout.term_start[column], t + 1):
-                    if low <= layout.term_value[u] < high:
-                        product = x * features[layout.term_feature[u], person]
-                        hessian[a - low, layout.term_value[u] - low] += density * opposite * product
-        if narrow > 0 and intercept(layout, below) >= low:
-            a = intercept(layout, below) - low
-            gradient[a] -= narrow * (1.0 + narrow) / weight
-            gradient[a + 1] += narrow * (1.0 + narrow) / weight
+                for u in terms:
+                    if low <= layout.term_value[u] <= a:
+                        y = layout.term_weight[u] * features[layout.term_feature[u], person]
+                        hessian[a - low, layout.term_value[u] - low] += density * opposite * x * y
+        if narrow > 0:
+            _add_gap(layout, work, group, below, -narrow * (1.0 + narrow) / weight, 0.0)
     return result
+
+
+@compact
+def _add_gap(
+    layout: Layout, work: Work, group: int, column: int, slope: float, bend: float
+) -> None:
+    """Add the derivatives of a function of a `gap`, whose curvature is `bend` times its slope."""
+    low, high = layout.group_values[group, 0], layout.group_values[group, 1]
+    terms = range(layout.term_start[column], layout.slope_start[column + 1])
+    for t in terms:
+        a, x = layout.term_value[t], slope * _gap_weight(layout, column, t)
+        if low <= a < high and x != 0.0:
+            work.gradient[a - low] += x
+            for u in terms:
+                if low <= layout.term_value[u] <= a:
+                    y = _gap_weight(layout, column, u)
+                    work.hessian[a - low, layout.term_value[u] - low] += bend * x * y

@@ -5,6 +5,7 @@ import numpy as np
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.samplers.explicit.arrays import Layout
+from pymc_fiducial.samplers.explicit.state import border_size
 
 
 def exchange_rates(responses: Responses, layout: Layout, extra: Floats | float) -> Floats:
@@ -35,5 +36,8 @@ def sweep_cost(layout: Layout, joint_steps: int = 0) -> float:
     per_tile = 0.05 + 0.06 * n_factors + 0.07 * (len(layout.run_start) - 1)
     columns = np.sum(np.diff(layout.column_start) * per_pack + 0.4 * n_terms)
     bases = 0.02 * np.sum(np.diff(layout.column_block[layout.group_columns[:, 0]]))
+    bases += (
+        (0.3 + 0.0002 * border_size(layout) ** 2) * border_size(layout) * (1 + 4 * layout.moving[0])
+    )
     step = 0.15 + np.diff(layout.column_start) @ (0.0002 + 0.0011 * n_terms)
     return float(columns + bases + per_tile * (len(layout.tile_start) - 1) + joint_steps * step)

@@ -1,7 +1,8 @@
 """Moves of the abilities' origin, scale and shear, which leave every logit as it was.
 
 The items make up for each change, and the bases' determinants cancel the Jacobian of that, so
-only the abilities' normal density and the support have a say.
+only the abilities' normal density and the support have a say. Other groups and the covariates'
+coefficients move along, which leaves the residuals of the reference group.
 """
 
 import math
@@ -13,12 +14,14 @@ from pymc_fiducial.compiled.matrices import cholesky, copy, inner, invert, solve
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import chi_square, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import Layout, State, Work
-from pymc_fiducial.samplers.explicit.support import in_support
+from pymc_fiducial.samplers.explicit.support import within_bound, within_limits
 
 
 @compact
 def update_frame(layout: Layout, state: State, work: Work) -> None:
     """Redraw the frame, and with it the correlations where they are free."""
+    if layout.reference[0] < 0:
+        return
     if layout.lkj_eta[0] > 0:
         _redraw_means(layout, state, work)
         _redraw_covariance(layout, state, work)
@@ -37,31 +40,31 @@ def _redraw_regression(layout: Layout, state: State, work: Work, factor: int) ->
     rows[k] = factor + 1
     for a in range(k + 1):
         for b in range(a + 1):
-            gram[a, b] = _dot(state, rows[a], rows[b])
+            gram[a, b] = _dot(layout, state, work, rows[a], rows[b])
     cholesky(gram, k + 1)
 
     scale = 1.0
     if layout.scalable[factor]:
-        scale = math.sqrt(chi_square(state.random, float(len(layout.positions) - k))) / gram[k, k]
+        scale = math.sqrt(chi_square(state.random, float(_n_reference(layout) - k))) / gram[k, k]
     for a in range(k):
         shift[a] = normal(state.random) - scale * gram[k, a]
     solve_upper(gram, shift, k)
 
     mix = work.gradient
-    for feature in range(len(state.features)):
+    for feature in range(layout.parents.shape[1]):
         mix[feature] = 0.0
     for a in range(k):
         mix[rows[a]] = shift[a]
     copy(state.values, work.saved)
     _compensate(layout, state, work, factor, scale, mix)
     if _keep_values(layout, state, work):
-        transform(state, factor, scale, mix)
+        _transform_all(layout, state, work, factor, scale, mix)
 
 
 @inline
 def _redraw_means(layout: Layout, state: State, work: Work) -> None:
     """Redraw the mean of correlated abilities from ``N(0, R / n)``."""
-    n, n_factors, root = len(layout.positions), len(state.correlation), work.matrices[0]
+    n, n_factors, root = _n_reference(layout), len(state.correlation), work.matrices[0]
     for d in range(n_factors):
         copy(state.correlation[d], root[d])
         work.step[d] = normal(state.random) / math.sqrt(n)
@@ -70,7 +73,7 @@ def _redraw_means(layout: Layout, state: State, work: Work) -> None:
         mean = 0.0
         for e in range(d + 1):
             mean += root[d, e] * work.step[e]
-        work.step[d] = mean - _dot(state, 0, d + 1) / n
+        work.step[d] = mean - _dot(layout, state, work, 0, d + 1) / n
     _move_factors(layout, state, work, work.step, False)
 
 
@@ -81,7 +84,7 @@ def _redraw_covariance(layout: Layout, state: State, work: Work) -> None:
     for d in range(n_factors):
         copy(state.correlation[d], covariance[d])
         for e in range(d + 1):
-            gram[d, e] = _dot(state, d + 1, e + 1)
+            gram[d, e] = _dot(layout, state, work, d + 1, e + 1)
     cholesky(gram, n_factors)
     invert(covariance, work.hessian, work.precision)
     for k in range(2 * n_factors):  # there and back, so that the whole can be refused as one move
@@ -111,7 +114,7 @@ def _redraw_row(layout: Layout, state: State, work: Work, d: int) -> None:
     solve_upper(root, residual, size)
     solve_upper(root, row, size)
     pivot = residual[d]
-    spread = 1.0 / math.sqrt(pivot * chi_square(state.random, float(len(layout.positions))))
+    spread = 1.0 / math.sqrt(pivot * chi_square(state.random, float(_n_reference(layout))))
     for e in range(size):  # the weights of the factors in the new residual; 1 for this factor
         residual[e] = residual[e] / pivot * (1.0 + spread * row[d]) - spread * row[e]
     variance = spread**2
@@ -136,7 +139,7 @@ def _move_factors(
 ) -> bool:
     """Shift or `stretch` all factors by these amounts, unless that leaves the support."""
     mix = work.gradient
-    for feature in range(len(state.features)):
+    for feature in range(layout.parents.shape[1]):
         mix[feature] = 0.0
     copy(state.values, work.saved)
     for factor in range(len(state.correlation)):
@@ -146,7 +149,7 @@ def _move_factors(
         return False
     for factor in range(len(state.correlation)):
         scale, mix[0] = (amounts[factor], 0.0) if stretch else (1.0, amounts[factor])
-        transform(state, factor, scale, mix)
+        _transform_all(layout, state, work, factor, scale, mix)
     return True
 
 
@@ -162,38 +165,75 @@ def _compensate(
         slope = 0.0
         for t in terms:
             if layout.term_feature[t] == factor + 1:
-                slope = state.values[layout.term_value[t]] = before[layout.term_value[t]] / scale
+                state.values[layout.term_value[t]] = before[layout.term_value[t]] / scale
+                slope += layout.term_weight[t] * state.values[layout.term_value[t]]
         for t in terms:
             value, share = layout.term_value[t], mix[layout.term_feature[t]]
-            if share != 0.0:
+            leads = t == layout.term_start[column] or layout.term_feature[t] > 0
+            if share != 0.0 and leads:
                 state.values[value] = before[value] - slope * share
 
 
 @compact
-def transform(state: State, factor: int, scale: float, mix: ndarray) -> None:
-    """Scale a factor's abilities, and add the other features to them in proportions `mix`."""
-    features = as_lanes(state.features)
+def _transform_all(
+    layout: Layout, state: State, work: Work, factor: int, scale: float, mix: ndarray
+) -> None:
+    """`transform` the abilities, and the population with them."""
+    n_groups, n_factors = len(state.covariance), len(state.correlation)
+    transform(state.features, factor, scale, mix[: n_factors + 1])
+    if len(work.shifts) == 0:
+        return
+    transform(work.means, factor, scale, mix[: n_factors + 1])  # right for the reference alone
+    for row, values in enumerate(state.regression):
+        values[factor] = scale * values[factor] + inner(values, mix[1:])
+        if row < n_groups and row != layout.reference[0]:
+            values[factor] += mix[0]
+            covariance = state.covariance[row]
+            for d in range(n_factors):
+                covariance[d, factor] = scale * covariance[d, factor] + inner(
+                    covariance[d], mix[1:]
+                )
+            variance = scale * covariance[factor, factor]
+            for d in range(n_factors):
+                variance += mix[d + 1] * covariance[d, factor]
+                covariance[factor, d] = covariance[d, factor]
+            covariance[factor, factor] = variance
+
+
+@compact
+def transform(rows: ndarray, factor: int, scale: float, mix: ndarray) -> None:
+    """Scale a factor's row of some features, and add the first ones to it in proportions `mix`."""
+    features = as_lanes(rows)
     abilities = features[factor + 1]
     for tile in range(len(abilities)):
         abilities[tile] *= scale
-    for feature in range(len(features)):
-        if mix[feature] != 0.0:
+    for feature, share in enumerate(mix):
+        if share != 0.0:
             for tile in range(len(abilities)):
-                abilities[tile] += mix[feature] * features[feature, tile]
+                abilities[tile] += share * features[feature, tile]
 
 
 @compact
 def _keep_values(layout: Layout, state: State, work: Work) -> bool:
     """Go back to the saved values unless the present ones are in the support."""
-    if in_support(layout, state, 0, len(layout.column_item)):
+    end, reference = len(layout.column_item), layout.reference[0]
+    if within_limits(layout, state, 0, end) and within_bound(layout, state, 0, end, reference):
         return True
     copy(work.saved, state.values)
     return False
 
 
 @compact
-def _dot(state: State, a: int, b: int) -> float:
-    features, result = as_lanes(state.features), broadcast(0.0)
-    for tile in range(features.shape[1]):
-        result += features[a, tile] * features[b, tile]
+def _dot(layout: Layout, state: State, work: Work, a: int, b: int) -> float:
+    """Sum over the reference group the product of two features, each less its mean."""
+    features, means, result = as_lanes(state.features), as_lanes(work.means), broadcast(0.0)
+    for tile, counted in enumerate(as_lanes(layout.in_reference)):
+        first = counted * (features[a, tile] - means[a, tile])
+        result += first * (features[b, tile] - means[b, tile])
     return total(result)
+
+
+@inline
+def _n_reference(layout: Layout) -> int:
+    reference = layout.reference[0]
+    return int(layout.group_start[reference + 1] - layout.group_start[reference])

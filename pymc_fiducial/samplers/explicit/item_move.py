@@ -20,6 +20,7 @@ from pymc_fiducial.samplers.explicit.arrays import (
 )
 from pymc_fiducial.samplers.explicit.bases import add_basis_terms, update_basis
 from pymc_fiducial.samplers.explicit.cells import add_cells, add_curvature
+from pymc_fiducial.samplers.explicit.determinants import follow_values
 from pymc_fiducial.samplers.explicit.newton import newton_move
 from pymc_fiducial.samplers.explicit.support import in_support
 
@@ -36,7 +37,7 @@ def update_group(layout: Layout, state: State, tuning: Tuning, work: Work, group
     first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
     size = layout.group_values[group, 1] - layout.group_values[group, 0]
     moves = tuning.moves[0]
-    gather_features(layout, state, work, first, end)
+    gather_features(layout, state, work, group)
 
     if not uniform(state.random) < tuning.item_share[0]:
         moves &= BASES
@@ -44,7 +45,7 @@ def update_group(layout: Layout, state: State, tuning: Tuning, work: Work, group
     density = _log_likelihood(layout, state, work, group, newton)
     if moves & BASES and uniform(state.random) < tuning.exchanges[group]:
         update_basis(layout, state, work, first, end)
-    density += add_basis_terms(layout, state, work, group, newton)
+    density += add_basis_terms(layout, state, work, group, newton) + work.log_determinant[0]
 
     if newton:
         density, accepted = _newton(layout, state, tuning, work, group, density)
@@ -55,20 +56,21 @@ def update_group(layout: Layout, state: State, tuning: Tuning, work: Work, group
             along_ray = size > 1 and uniform(state.random) < 1 / 3
             direction = _RAY if along_ray else integer(state.random, size)
             density = _slice(layout, state, work, group, direction, density)
+    follow_values(layout, state, work, first, end)
     return density
 
 
 @compact
-def gather_features(layout: Layout, state: State, work: Work, first: int, end: int) -> None:
+def gather_features(layout: Layout, state: State, work: Work, group: int) -> None:
     """Copy the features of a group's cells into their order, if the layout is sparse."""
     if len(layout.column_persons) == 0:
         return
+    first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
     base = layout.column_start[first] * WIDTH
     persons = layout.column_persons[base : layout.column_start[end] * WIDTH]
-    for t in range(layout.term_start[first], layout.term_start[first + 1]):
-        source = state.features[layout.term_feature[t]]
-        target = work.gathered[layout.term_feature[t]]
-        for cell in range(len(persons)):
+    for feature, used in enumerate(layout.group_features[group]):
+        source, target = state.features[feature], work.gathered[feature]
+        for cell in range(len(persons) * used):
             target[cell] = source[persons[cell]]
 
 
@@ -80,16 +82,17 @@ def _log_likelihood(
     first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
     low, high = layout.group_values[group, 0], layout.group_values[group, 1]
     size = high - low if derivatives else 0
-    gradient, hessian = as_lanes(work.lane_gradient), as_lanes(work.lane_hessian)
     for a in range(size):
-        gradient[a] = broadcast(0.0)
+        work.gradient[a] = 0.0
         for b in range(a + 1):
-            hessian[a, b] = broadcast(0.0)
+            work.hessian[a, b] = _RIDGE * (a == b)
 
     sparse, multipliers = len(layout.column_persons) > 0, as_lanes(work.multipliers)
     features = as_lanes(work.gathered if sparse else state.features)
+    gradient, hessian = as_lanes(work.lane_gradient), as_lanes(work.lane_hessian)
     result = 0.0
     for column in range(first, end):
+        # The terms in the group's values go first, in the order of their features.
         n_terms, n_free = layout.term_start[column + 1] - layout.term_start[column], 0
         for t in range(n_terms):
             term = layout.term_start[column] + t
@@ -97,31 +100,40 @@ def _log_likelihood(
             free = low <= value < low + size
             place = n_free if free else n_terms - 1 - (t - n_free)
             n_free += free
-            work.rows[place], work.targets[place] = layout.term_feature[term], value - low
-            multipliers[place] = broadcast(state.values[value])
+            work.rows[place], work.targets[place], work.terms[place] = (
+                layout.term_feature[term],
+                place,
+                term,
+            )
+            multipliers[place] = broadcast(layout.term_weight[term] * state.values[value])
+        for t in range(n_free):
+            gradient[t] = broadcast(0.0)
+            for u in range(t + 1):
+                hessian[t, u] = broadcast(0.0)
         start = layout.column_start[column]
         signs = as_lanes(layout.column_signs)[start : layout.column_start[column + 1]]
         keep = start - layout.column_start[first]
         result += total(add_cells(work, signs, features, keep * sparse, n_terms, n_free, keep))
         add_curvature(work, len(signs), features, keep * sparse, n_free, keep)
-
-    for a in range(size):
-        work.gradient[a] = total(gradient[a])
-        for b in range(a + 1):
-            work.hessian[a, b] = total(hessian[a, b])
-        work.hessian[a, a] += _RIDGE
+        for t in range(n_free):
+            a, x = layout.term_value[work.terms[t]] - low, layout.term_weight[work.terms[t]]
+            work.gradient[a] += x * total(gradient[t])
+            for u in range(t + 1):
+                b, y = layout.term_value[work.terms[u]] - low, layout.term_weight[work.terms[u]]
+                twice = 1 + (a == b and t != u)
+                work.hessian[max(a, b), min(a, b)] += twice * x * y * total(hessian[t, u])
     return result
 
 
 @compact
 def log_density(layout: Layout, state: State, work: Work, group: int, derivatives: bool) -> float:
-    """Return the log of all that a group's values enter, apart from determinants."""
-    if not in_support(
-        layout, state, layout.group_columns[group, 0], layout.group_columns[group, 1]
-    ):
+    """Return the log of all that a group's values enter."""
+    first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
+    if not in_support(layout, state, first, end):
         return -math.inf
-    likelihood = _log_likelihood(layout, state, work, group, derivatives)
-    return likelihood + add_basis_terms(layout, state, work, group, derivatives)
+    result = _log_likelihood(layout, state, work, group, derivatives)
+    result += add_basis_terms(layout, state, work, group, derivatives)
+    return result + (follow_values(layout, state, work, first, end) if result > -math.inf else 0.0)
 
 
 @inline

@@ -1,125 +1,147 @@
 """Translating a design into the vertex sampler's columns, terms and values, and back."""
 
+from dataclasses import replace
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import bounding_thresholds
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.spec import ModelSpec
-from pymc_fiducial.samplers.explicit.arrays import Layout
+from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, SHARED, Draws, Layout
 from pymc_fiducial.samplers.explicit.packs import pack_cells
+from pymc_fiducial.samplers.explicit.population_setup import covariate_scales, population_fields
 from pymc_fiducial.samplers.start import whitening
 
 
 class Numbering:
     """Where each of a design's parameters is among the sampler's values.
 
-    A regression's predictors are made orthogonal, which leaves its law as it was and makes the
-    sampler indifferent to their scales.
+    A regression is one item whose shared "slopes" are on its predictors. These are made
+    orthogonal, which leaves its law as it was and makes the sampler indifferent to their scales.
     """
 
     def __init__(self, design: Design) -> None:
-        spec, responses = design.spec, design.responses
-        self.design = design
+        self.design, responses, rows = design, design.responses, design.spec.map
         self.whitening = None if responses.predictors is None else whitening(responses)
-        rows = spec.map
-        has_column, intercept = spec.thresholds, rows.free_intercepts
-        free, fixed = rows.free, rows.fixed_slopes
-        if (predictors := responses.predictors) is not None:
-            free = np.arange(predictors.shape[1] + 1)[None] < predictors.shape[1]
-            fixed = ~free * float(responses.offset is not None)
+        if self.whitening is not None:
+            free = np.arange(len(self.whitening) + 1)[None] < len(self.whitening)
+            offset = ~free * float(responses.offset is not None)
+            rows = rows.from_patterns(
+                rows.fixed_intercepts, rows.free_intercepts, offset, free, free & False
+            )
+            rows = replace(rows, shared=~rows.shared)
+        entries = np.arange(rows.weights.shape[0])
+        by_threshold = entries[: rows.intercepts.size].reshape(rows.intercepts.shape)
+        by_factor = entries[rows.intercepts.size :].reshape(rows.slopes.shape)
 
-        #: Items with the same pattern become neighbours, so that the ability move joins them.
-        self.order = np.lexsort((free | (fixed != 0)).T)
-        own = np.hstack([intercept, free & (not spec.map.common_slope)])
-        numbers = self._count(own)
-        #: (item, threshold) and (item, feature - 1): indices of values, or -1.
-        self.intercepts, self.slopes = np.hsplit(numbers, [intercept.shape[1]])
-        self.columns = self._count(has_column)
-        self.sizes = own.sum(axis=1)[self.order]
-        self.n_free = int(own.sum()) + spec.map.common_slope
-        if spec.map.common_slope:
-            self.slopes[:] = self.n_free - 1
-        self.fixed = fixed[fixed != 0]
-        self.slopes[fixed != 0] = self.n_free + np.arange(len(self.fixed))
+        #: Items with the same effect or pattern become neighbours, so that moves can join them.
+        effects = rows.random * np.arange(1, rows.size + 1)
+        effect = (abs(rows.weights) @ effects)[by_threshold].max(axis=1)
+        self.order = np.lexsort([*rows.loads.T, effect])
+        kinds = np.where(rows.random, 2, rows.shared)
+        #: (value,): the parameter of each value that is not fixed.
+        self.parameters = np.lexsort([np.argsort(self.order)[rows.owners] * (kinds == 0), kinds])
+        self.value_start = np.searchsorted(kinds[self.parameters], [1, 2, 3])
+        self.sizes, self.n_free = rows.n_own[self.order], rows.size
 
-    def _count(self, present: Bools) -> Ints:
-        """Number the true entries row by row, in the items' inner order."""
-        numbers = np.empty(present.shape, np.intp)
-        numbers[self.order] = np.cumsum(present[self.order]).reshape(present.shape) - 1
-        return np.where(present, numbers, -1)
+        fixed = np.nan_to_num(np.r_[rows.fixed_intercepts.ravel(), rows.fixed_slopes.ravel()])
+        given = design.spec.thresholds & ~rows.free_intercepts & (design.n_factors > 0)
+        marked = (fixed != 0) | np.isin(entries, by_threshold[given])
+        self.fixed = fixed[marked]
+        ones = sparse.eye_array(len(fixed), format="csr")[:, marked]
+        #: (entry, value): every intercept and slope as a sum of values.
+        self.weights = sparse.hstack(
+            [rows.weights[:, self.parameters], ones], "csr"
+        ).sorted_indices()
+        place, threshold = np.nonzero(design.spec.thresholds[self.order])
+        self.column_item = self.order[place]
+        #: (item, threshold): each one's column, or -1.
+        self.columns = np.full(by_threshold.shape, -1)
+        self.columns[self.column_item, threshold] = np.arange(len(place))
+        #: (column, feature): the entry of its intercept and of each slope.
+        self.entries = np.c_[by_threshold[self.column_item, threshold], by_factor[self.column_item]]
 
     def values(self, parameters: Parameters) -> Floats:
         """Return the sampler's values for one set of parameters."""
-        values = np.concatenate([np.empty(self.n_free), self.fixed])
-        if self.whitening is None:
-            values[self.intercepts[self.design.spec.thresholds]] = parameters.intercepts[
-                self.design.spec.thresholds
-            ]
-            values[self.slopes[self.design.spec.map.free]] = parameters.slopes[
-                self.design.spec.map.free
-            ]
-        else:
-            values[: self.n_free] = np.linalg.solve(self.whitening, parameters.coefficients)
-        return values
+        free = self.design.spec.pack(parameters)[: self.n_free]
+        free = free if self.whitening is None else np.linalg.solve(self.whitening, free)
+        return np.r_[free[self.parameters], self.fixed]
 
-    def vectors(self, values: Floats, correlation: Floats) -> Floats:
-        """Turn (draw, value) draws into the vectors of `ModelSpec.pack`."""
+    def vectors(self, draws: Draws) -> Floats:
+        """Turn what a kernel recorded into the vectors of `ModelSpec.pack`."""
         if self.whitening is not None:
-            return np.einsum("dv,pv->dp", values, self.whitening)
-        values = np.hstack([values, np.zeros((len(values), len(self.fixed) + 1))])
-        return self.design.spec.pack(
-            Parameters(
-                values[:, self.intercepts], values[:, self.slopes], correlation, values[:, :0]
-            )
+            return np.einsum("dv,pv->dp", draws.values, self.whitening)
+        population, none = self.design.spec.population, np.empty(0)
+        means, regression = np.split(draws.regression, [population.n_groups], axis=1)
+        correlation = draws.covariance[:, population.reference or 0]
+        regression = regression / covariate_scales(self.design)
+        moments = Parameters(
+            none, none, correlation, none, None, means, draws.covariance, regression
         )
+        spread = draws.effect_sd[:, None][:, : int(self.design.spec.map.random.any())]
+        values = draws.values[:, np.argsort(self.parameters)]
+        return np.hstack([values, population.pack(moments), spread])
 
 
 def lay_out(numbering: Numbering, max_slope: float) -> Layout:
     """Describe a design to the vertex sampler."""
-    design, columns, order = numbering.design, numbering.columns, numbering.order
-    spec = design.spec
-    if spec.population.correlated and spec.map.fixed_slopes.any():
-        raise ValueError("Correlated factors need every slope to be either free or zero.")
-    per_item = np.sum(columns >= 0, axis=1)[order]
-    column_item = np.repeat(order, per_item)
-    intercepts = numbering.intercepts[order][columns[order] >= 0]
-    terms = np.column_stack([intercepts, numbering.slopes[column_item]])
+    design, column_item, start = numbering.design, numbering.column_item, numbering.value_start
+    spec, (n_columns, n_features) = design.spec, numbering.entries.shape
+    terms = numbering.weights[numbering.entries.ravel()]
+    present = np.diff(terms.indptr).reshape(n_columns, n_features) > 0
+    term_column, term_feature = np.divmod(terms.tocoo().row.astype(np.intp), n_features)
 
-    group_columns, group_values = _ranges(per_item), _ranges(numbering.sizes)
-    column_block = np.repeat(group_values, per_item, axis=0)
-    if spec.map.common_slope:
-        group_columns = np.vstack([group_columns, [0, len(terms)]])
-        group_values = np.vstack([group_values, [numbering.n_free - 1, numbering.n_free]])
+    per_item = np.bincount(column_item, minlength=design.n_items)[numbering.order]
+    blocks, own = _ranges(numbering.sizes), numbering.sizes > 0
+    group_columns, group_values = [*_ranges(per_item)[own]], [*blocks[own]]
+    together = [(start[SHARED], start[RANDOM]), *pairwise(range(start[RANDOM], start[FIXED] + 1))]
+    for low, high in together:
+        if len(reached := term_column[(low <= terms.indices) & (terms.indices < high)]):
+            whole = np.flatnonzero(np.isin(column_item, column_item[reached]))
+            group_columns.append((whole[0], whole[-1] + 1))
+            group_values.append((low, high))
 
-    below, above = bounding_thresholds(columns)
+    below, above = bounding_thresholds(numbering.columns)
     inner = (below >= 0) & (above >= 0)
-    between = np.zeros(len(terms), np.intp)
+    between = np.zeros(n_columns, np.intp)
     between[below[inner]] = design.responses.counts[inner]
 
-    packs = pack_cells(design, columns)
-    changes = np.flatnonzero(np.diff(terms >= 0, axis=0).any(axis=1)) + 1
-    runs = [0, len(packs.tile_signs)] if len(packs.tile_columns) else [0, *changes, len(terms)]
+    packs = pack_cells(design, numbering.columns)
+    loads = present[:, 1 : design.n_factors + 1]
+    runs = [0, *np.flatnonzero(np.diff(loads, axis=0).any(axis=1)) + 1, n_columns]
+    loads = loads[runs[:-1]]
+    if len(packs.tile_columns):  # a sparse tile mixes columns, so it is one run over all factors
+        runs, loads = [0, len(packs.tile_signs)], np.ones((1, design.n_factors), bool)
     return Layout(
-        term_start=np.cumulative_sum(np.sum(terms >= 0, axis=1), include_initial=True),
-        term_feature=np.nonzero(terms >= 0)[1].copy(),
-        term_value=terms[terms >= 0],
+        term_start=terms.indptr[::n_features].astype(np.intp),
+        slope_start=terms.indptr[1::n_features].astype(np.intp),
+        term_feature=term_feature,
+        term_value=terms.indices.astype(np.intp),
+        term_weight=terms.data,
+        value_start=start,
         column_item=column_item,
-        column_block=column_block,
-        shared_slot=np.array([numbering.n_free - 1 if spec.map.common_slope else -1]),
+        column_block=np.repeat(blocks, per_item, axis=0),
+        moving=np.array([not spec.population.is_standard or spec.map.random.any()]),
         between=between,
-        group_columns=group_columns,
-        group_values=group_values,
+        group_columns=np.array(group_columns, np.intp).reshape(-1, 2),
+        group_values=np.array(group_values, np.intp).reshape(-1, 2),
+        group_features=np.array([present[a:b].any(axis=0) for a, b in group_columns], bool).reshape(
+            -1, n_features
+        ),
         run_start=np.array(runs),
+        run_factors=np.ascontiguousarray(
+            np.c_[loads.sum(axis=1), np.argsort(~loads, axis=1, kind="stable")]
+        ),
         max_slope=np.array([max_slope], float),
-        parents=_parents(spec),
-        scalable=~spec.map.fixed_slopes.any(axis=0),
         lkj_eta=np.array([spec.population.lkj_eta or 0.0], float),
         **packs._asdict(),
-        **_limits(numbering, len(terms)),
+        **_symmetries(numbering),
+        **_limits(numbering),
+        **population_fields(design, packs.positions, start[RANDOM] - start[SHARED]),
     )
 
 
@@ -127,18 +149,43 @@ def _ranges(sizes: Ints) -> Ints:
     return np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)])
 
 
-def _parents(spec: ModelSpec) -> Bools:
-    """Mark the constant, and every other factor that is free wherever a factor loads."""
-    covered = spec.map.loads.T.astype(int) @ ~spec.map.free == 0
+def _symmetries(numbering: Numbering) -> dict[str, Any]:
+    """Find the changes of the abilities, and of the effects, for which the values can make up."""
+    spec, start, weights = numbering.design.spec, numbering.value_start, numbering.weights
+    rows, population, entries = spec.map, spec.population, numbering.entries
+    intercepts = weights[entries[:, 0]]
+    leading = np.r_[intercepts.indices, 0][intercepts.indptr[:-1]]
+    probe = np.r_[np.random.default_rng(0).uniform(1, 2, numbering.n_free), numbering.fixed]
+    table, shiftable, scalable = (weights @ probe)[entries], [], []
+    for feature in range(1, spec.n_factors + 1):
+        shift = np.zeros(len(probe))
+        shift[leading] = table[:, feature] * (leading < start[RANDOM])
+        shifted = (weights @ shift)[entries]
+        shiftable.append(np.allclose(shifted[:, 0], table[:, feature]) and not shifted[:, 1:].any())
+        used = np.unique(weights[entries[:, feature]].indices)
+        elsewhere = weights[np.delete(entries, feature, axis=1).ravel()].indices
+        scalable.append((used < start[RANDOM]).all() and not np.isin(elsewhere, used).any())
+    if population.correlated and not all(shiftable + scalable):
+        raise ValueError("Correlated factors need every slope to be either free or zero.")
+    # A factor may gain any other that is free wherever it loads, if all groups' laws can follow.
+    covered = rows.loads.T.astype(int) @ ~rows.own_slopes == 0
+    covered &= rows.is_plain and (population.full_covariance or not population.free_groups.any())
     np.fill_diagonal(covered, False)
-    return np.ascontiguousarray(np.column_stack([np.ones(spec.n_factors, bool), covered]))
+    by_value = weights.tocsc()
+    sums = by_value[:, start[RANDOM] : start[FIXED]].sum(axis=1)
+    shared = range(start[SHARED], start[RANDOM] if sums.any() else 0)
+    means = [value for value in shared if np.array_equal(by_value[:, value].toarray(), sums)]
+    return {
+        "parents": np.ascontiguousarray(np.c_[np.array(shiftable, bool), covered]),
+        "scalable": np.array(scalable, bool),
+        "effect_mean": np.array([*means, -1][:1]),
+    }
 
 
-def _limits(numbering: Numbering, n_columns: int) -> dict[str, Any]:
-    """List the design's finite bounds as (column, values, weights, divisor, range)."""
-    design, columns, slopes = numbering.design, numbering.columns, numbering.slopes
-    spec = design.spec
-    rows: list[tuple[Any, ...]] = []
+def _limits(numbering: Numbering) -> dict[str, Any]:
+    """List the design's finite bounds, each on a weighted sum of values over a divisor."""
+    bounds, columns, weights = numbering.design.spec.bounds, numbering.columns, numbering.weights
+    spec, rows = numbering.design.spec, []
 
     def bounded(bounds: Floats | None, exists: Any) -> Any:
         if bounds is None:
@@ -146,22 +193,27 @@ def _limits(numbering: Numbering, n_columns: int) -> dict[str, Any]:
         where = exists & np.isfinite(bounds).any(axis=-1)
         return zip(*np.nonzero(where), bounds[where], strict=True)
 
-    for j, k, limits in bounded(spec.bounds.intercepts, spec.thresholds):
-        rows.append((columns[j, k], [numbering.intercepts[j, k]], [1.0], -1, limits))
-    for j, d, limits in bounded(spec.bounds.slopes, spec.map.free):
-        rows.append((columns[j].max(), [slopes[j, d]], [1.0], -1, limits))
-    for j, k, limits in bounded(spec.bounds.difficulties, spec.thresholds):
-        rows.append((columns[j, k], [numbering.intercepts[j, k]], [-1.0], slopes[j, 0], limits))
+    def entry(column: int, feature: int) -> tuple[Ints, Floats]:
+        span = slice(*weights.indptr[numbering.entries[column, feature] :][:2])
+        return weights.indices[span], weights.data[span]
+
+    for j, k, limits in bounded(bounds.intercepts, spec.map.free_intercepts):
+        rows.append((columns[j, k], *entry(columns[j, k], 0), -1, limits))
+    for j, d, limits in bounded(bounds.slopes, spec.map.free):
+        rows.append((columns[j].max(), *entry(columns[j].max(), d + 1), -1, limits))
+    for j, k, limits in bounded(bounds.difficulties, spec.map.free_intercepts):
+        (values, shares), ([slope], [weight]) = entry(columns[j, k], 0), entry(columns[j, k], 1)
+        rows.append((columns[j, k], values, -shares / weight, slope, limits))
     if numbering.whitening is not None:
-        for p, limits in bounded(spec.bounds.coefficients, True):
-            rows.append((0, range(numbering.n_free), numbering.whitening[p], -1, limits))
+        for p, limits in bounded(bounds.coefficients, True):
+            rows.append((0, np.arange(numbering.n_free), numbering.whitening[p], -1, limits))
 
     rows.sort(key=lambda row: row[0])
-    column, values, weights, divisor, ranges = zip(*rows, strict=True) if rows else [()] * 5
+    column, summed, multiples, divisor, ranges = zip(*rows, strict=True) if rows else [()] * 5
     return {
-        "limit_start": np.searchsorted(column, np.arange(n_columns + 1)),
-        "limit_values": np.array(values, np.intp, ndmin=2),
-        "limit_weights": np.array(weights, float, ndmin=2),
+        "limit_start": np.searchsorted(column, np.arange(len(numbering.entries) + 1)),
+        "limit_values": np.array([*zip_longest(*summed, fillvalue=0)], np.intp, ndmin=2).T.copy(),
+        "limit_weights": np.array([*zip_longest(*multiples, fillvalue=0)], float, ndmin=2).T.copy(),
         "limit_divisor": np.array(divisor, np.intp),
         "limit_range": np.array(ranges, float, ndmin=2),
     }

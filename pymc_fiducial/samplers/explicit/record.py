@@ -1,5 +1,6 @@
 """Copying a chain's state into its draws."""
 
+from pymc_fiducial.compiled.matrices import copy
 from pymc_fiducial.compiled.options import compact
 from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, State, Work
 
@@ -15,9 +16,12 @@ def record(layout: Layout, state: State, work: Work, draws: Draws, draw: int) ->
         work.tallies[rate, 0] = work.tallies[rate, 1] = 0.0
     for value in range(draws.values.shape[1]):
         draws.values[draw, value] = state.values[value]
+    draws.effect_sd[draw] = state.effect_sd[0]
     for d in range(len(state.correlation)):
-        for e in range(len(state.correlation)):
-            draws.correlation[draw, d, e] = state.correlation[d, e]
+        for group in range(len(state.covariance)):
+            copy(state.covariance[group, d], draws.covariance[draw, group, d])
+        for row in range(len(state.regression)):
+            draws.regression[draw, row, d] = state.regression[row, d]
         if len(draws.abilities):
             for person, position in enumerate(layout.positions):
                 draws.abilities[draw, person, d] = state.features[d + 1, position]

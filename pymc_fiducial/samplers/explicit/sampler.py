@@ -15,7 +15,7 @@ from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, Tuning
 from pymc_fiducial.samplers.explicit.effort import exchange_rates, slice_rates, sweep_cost
 from pymc_fiducial.samplers.explicit.joint_move import PAIRS, STEP
 from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
-from pymc_fiducial.samplers.explicit.state import first_state, scratch
+from pymc_fiducial.samplers.explicit.state import border_size, first_state, scratch
 from pymc_fiducial.samplers.explicit.sweep import run_sweeps
 
 #: Every model that the builders make or the reader recognises.
@@ -29,6 +29,11 @@ SUPPORTS = frozenset(
         Feature.COMMON_SLOPE,
         Feature.FIXED_SLOPES,
         Feature.BOUNDS,
+        Feature.TIES,
+        Feature.FIXED_INTERCEPTS,
+        Feature.RANDOM_ITEMS,
+        Feature.GROUPS,
+        Feature.COVARIATES,
     }
 )
 ACCEPTANCE_STATS = ("ability_acceptance", "basis_acceptance", "item_acceptance")
@@ -52,7 +57,8 @@ class VertexSampler:
         self.state = first_state(numbering, layout, start, rng)
         self.work = scratch(layout, self.state)
         n_groups, n_tiles = len(layout.group_values), len(layout.tile_start) - 1
-        n_factors = numbering.design.n_factors
+        n_factors, population = numbering.design.n_factors, numbering.design.spec.population
+        self._tilted = population.correlated and not border_size(layout)
         self.tuning = Tuning(
             moves=np.array([arrays.BASIC_MOVES]),
             sweeps=np.array([1]),
@@ -64,7 +70,7 @@ class VertexSampler:
             item_share=np.ones(1),
             persistence=np.zeros(n_groups),
             slices=np.full(n_groups, 0.1),
-            tilts=np.full(n_factors, 2 * numbering.design.spec.population.correlated),
+            tilts=np.full(n_factors, 2 * self._tilted),
             tilt_steps=np.full(n_factors, 2 / np.sqrt(max(n_factors, 1) * len(layout.positions))),
             accepted=np.zeros(n_groups),
         )
@@ -86,7 +92,7 @@ class VertexSampler:
             self.numbering.design.responses, self.layout, 2 * rejected
         )
         tuning.persistence[:] = np.interp(rejected, [0.04, 0.25], [-0.5, 0.0])
-        if self.numbering.design.spec.population.correlated:
+        if self._tilted:
             self._count_tilts(self.numbering.design.spec.unpack(vectors).correlation)
         if self.moves_jointly:
             tuning.item_share[0] = _ITEM_SHARE
@@ -164,10 +170,13 @@ class VertexSampler:
 
 def blank_draws(numbering: Numbering, n_draws: int, abilities: bool) -> Draws:
     """Allocate for a kernel to record in."""
-    n_persons, n_factors = numbering.design.n_persons, numbering.design.n_factors
+    n_persons, population = numbering.design.n_persons, numbering.design.spec.population
+    n_groups, n_factors = population.n_groups, population.n_factors
     return Draws(
         values=np.empty((n_draws, numbering.n_free)),
-        correlation=np.empty((n_draws, n_factors, n_factors)),
+        covariance=np.empty((n_draws, n_groups, n_factors, n_factors)),
+        regression=np.empty((n_draws, n_groups + population.n_covariates, n_factors)),
+        effect_sd=np.empty(n_draws),
         abilities=np.empty((n_draws * abilities, n_persons, n_factors)),
         acceptance=np.empty((n_draws, len(ACCEPTANCE_STATS))),
     )
@@ -176,7 +185,7 @@ def blank_draws(numbering: Numbering, n_draws: int, abilities: bool) -> Draws:
 def finished_batch(numbering: Numbering, draws: Draws) -> Batch:
     """Translate what a kernel recorded."""
     return (
-        numbering.vectors(draws.values, draws.correlation),
+        numbering.vectors(draws),
         draws.abilities if len(draws.abilities) else None,
         dict(zip(ACCEPTANCE_STATS, draws.acceptance.T, strict=True)),
     )

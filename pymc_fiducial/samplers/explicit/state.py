@@ -1,37 +1,125 @@
 """A vertex chain's first state, and its scratch space."""
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
+from scipy.sparse.linalg import spsolve
 
-from pymc_fiducial.array_types import Ints
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
 from pymc_fiducial.compiled.random import seed_state
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.samplers.explicit.arrays import Layout, State, Work
+from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, SHARED, Layout, State, Work
 from pymc_fiducial.samplers.explicit.layout import Numbering
+from pymc_fiducial.samplers.explicit.population_setup import covariate_scales, scaled_covariates
+
+_TRIES = 20  # random cells for each border slot, at first
+_DEPENDENT = 1e-4  # far above the rounding of single-precision features
 
 
 def first_state(
     numbering: Numbering, layout: Layout, start: Parameters, rng: np.random.Generator
 ) -> State:
     """Put a start into the sampler's arrays, with a basis for every block."""
-    design = numbering.design
-    responses = design.responses
-    features = lane_zeros(numbering.slopes.shape[1] + 1, len(layout.tile_start) - 1)
-    features[0, layout.positions] = 1
+    design, responses = numbering.design, numbering.design.responses
     if responses.predictors is None or numbering.whitening is None:
         assert start.abilities is not None
-        features[1:, layout.positions] = start.abilities.T
-        basis = _distinct_persons(layout)
+        inputs = np.column_stack([start.abilities, scaled_covariates(design)])
     else:
-        features[1:-1, layout.positions] = (responses.predictors @ numbering.whitening).T
-        features[-1, layout.positions] = 0 if responses.offset is None else responses.offset
-        persons, signs = _cells(layout, 0)
-        pivots = linalg.qr(features[1:-1, persons], mode="r", pivoting=True)[1]
-        basis = [(0, persons[cell], signs[cell]) for cell in pivots[: numbering.n_free]]
-    columns, persons, signs = np.array(basis, np.intp).T.copy()
-    values, correlation = numbering.values(start), start.correlation.copy()
-    return State(values, features, correlation, columns, persons, signs, seed_state(rng))
+        offset = np.zeros(design.n_persons) if responses.offset is None else responses.offset
+        inputs = np.column_stack([responses.predictors @ numbering.whitening, offset])
+    features = lane_zeros(1 + inputs.shape[1], len(layout.tile_start) - 1)
+    features[0, layout.positions], features[1:, layout.positions] = 1, inputs.T
+    means, covariance, regression = design.spec.population.moments(start)
+    covariance, values = covariance.copy(), numbering.values(start)
+    own = np.array(_own_faces(layout), np.intp).reshape(-1, 3).T
+    columns, persons, signs = np.hstack(
+        [own, _border_faces(layout, values, features, own, rng)]
+    ).copy()
+    return State(
+        values=values,
+        features=features,
+        covariance=covariance,
+        correlation=covariance[layout.reference[0]],
+        regression=np.vstack([means, regression * covariate_scales(design)]),
+        effect_sd=np.ones(1) if start.effect_sd is None else start.effect_sd.copy(),
+        slot_column=columns,
+        slot_person=persons,
+        slot_sign=signs,
+        random=seed_state(rng),
+    )
+
+
+def border_size(layout: Layout) -> int:
+    """Count the border's columns: the shared values', the population's, and an effects' scale."""
+    shared, random = np.diff(layout.value_start)
+    return int(max(shared, layout.population_columns.max(initial=-1) + 1) + (random > 0))
+
+
+def face_rows(layout: Layout, values: Floats, features: Floats, faces: Ints) -> sparse.csr_array:
+    """Return the rows of the basis matrix for (column or person, face) faces."""
+    (column, person), start = faces[:2], layout.value_start
+    n_terms = np.diff(layout.term_start)[column]
+    face = np.repeat(np.arange(len(column)), n_terms)
+    term = (
+        layout.term_start[column[face]] + np.arange(len(face)) - (n_terms.cumsum() - n_terms)[face]
+    )
+    value, feature, person = layout.term_value[term], layout.term_feature[term], person[face]
+    size = start[SHARED] + border_size(layout)
+    slopes = layout.term_weight[term] * values[value]
+    entries = (
+        np.where(value < start[RANDOM], layout.term_weight[term], slopes)
+        * features[feature, person]
+    )
+    places = np.where(value < start[RANDOM], value, size - 1)
+    (own,) = np.nonzero(value < start[FIXED])
+    (loading,) = np.nonzero((feature > 0) & (feature <= len(layout.parents)))
+    border = layout.population_columns[layout.person_group[person[loading]], feature[loading] - 1]
+    which, attribute = np.nonzero(border >= 0)
+    loading = loading[which]
+    data = np.r_[entries[own], slopes[loading] * features[attribute, person[loading]]]
+    index = face[np.r_[own, loading]], np.r_[places[own], start[SHARED] + border[which, attribute]]
+    return sparse.csr_array((data, index), shape=(len(column), size))
+
+
+def _border_faces(
+    layout: Layout, values: Floats, features: Floats, own: Ints, rng: np.random.Generator
+) -> Ints:
+    """Complete a basis by pivoted QR, among ever more random cells of each group alike."""
+    size, n_own, n_persons = border_size(layout), own.shape[1], len(layout.positions)
+    if size == 0:
+        return own[:, :0]
+    rows = face_rows(layout, values, features, own).tocsc()
+    explained = spsolve(rows[:, :n_own], rows[:, n_own:].toarray()) if n_own else np.empty(0)
+    tries = _TRIES * size
+    while True:
+        group = rng.integers(len(layout.grams), size=tries)
+        person = layout.group_persons[
+            rng.integers(layout.group_start[group], layout.group_start[group + 1])
+        ]
+        first, n_rows = (
+            layout.tile_start[person // WIDTH],
+            np.diff(layout.tile_start)[person // WIDTH],
+        )
+        row = (rng.random(tries) * n_rows).astype(np.intp)
+        cell = ((first + row) * WIDTH + person % WIDTH)[n_rows > 0]
+        column = layout.tile_columns[cell] if len(layout.tile_columns) else row[n_rows > 0]
+        faces = np.array([column, person[n_rows > 0], layout.tile_signs[cell]], np.intp)
+        faces = np.hstack([own, faces[:, faces[2] != 0]])
+        # No person enters one item twice.
+        once = np.unique(layout.column_item[faces[0]] * n_persons + faces[1], return_index=True)[1]
+        faces = faces[:, once[once >= n_own]]
+        rows = face_rows(layout, values, features, faces)
+        reduced = rows[:, n_own:].toarray() - rows[:, :n_own] @ explained.reshape(n_own, size)
+        reduced /= np.maximum(abs(rows[:, n_own:]).sum(axis=0) / max(len(reduced), 1), 1e-300)
+        triangle, pivots = linalg.qr(reduced.T, mode="r", pivoting=True)
+        if len(pivots) >= size and abs(triangle[size - 1, size - 1]) > _DEPENDENT:
+            return faces[:, pivots[:size]]
+        if tries > _TRIES * len(layout.tile_signs) * len(layout.grams):
+            raise ValueError(
+                "The responses do not determine all that the items share, such as a group's mean "
+                "and scale. Give each group more persons, or more items in common with the others."
+            )
+        tries *= 8
 
 
 def _cells(layout: Layout, column: int) -> tuple[Ints, Ints]:
@@ -42,24 +130,21 @@ def _cells(layout: Layout, column: int) -> tuple[Ints, Ints]:
     return persons, layout.column_signs[places][present]
 
 
-def _distinct_persons(layout: Layout) -> list[tuple[int, int, int]]:
-    """Take a 1 from each column of a group, then other persons until its slots are full.
+def _own_faces(layout: Layout) -> list[tuple[int, int, int]]:
+    """Take a 1 from each column of an item, then other persons until its slots are full.
 
-    Abilities are continuous, so any such basis has a determinant.
+    Abilities are continuous, so any such block has a determinant.
     """
     basis: list[tuple[int, int, int]] = []
     for (first, end), (_, high) in zip(layout.group_columns, layout.group_values, strict=True):
+        if high > layout.value_start[SHARED]:
+            break
         cells = {column: _cells(layout, column) for column in range(first, end)}
-        if first == 0 and basis:  # a common slope's slot
-            taken = {
-                person
-                for column, person, _ in basis
-                if layout.column_item[column] == layout.column_item[0]
-            }
-        else:
-            ones = [(c, persons[signs.argmax()], 1) for c, (persons, signs) in cells.items()]
-            taken = {person for _, person, _ in ones}
-            basis += ones
+        ones = [
+            (c, persons[signs.argmax()], int(signs.max())) for c, (persons, signs) in cells.items()
+        ]
+        taken = {person for _, person, _ in ones}
+        basis += ones[: high - len(basis)]
         others = (
             (column, person, sign)
             for column, (persons, signs) in cells.items()
@@ -76,19 +161,30 @@ def scratch(layout: Layout, state: State, least_packs: int = 0) -> Work:
     """Allocate what a sweep needs."""
     n_features, n_factors = len(state.features), len(state.correlation)
     n_tiles, n_slots = len(layout.tile_start) - 1, len(state.slot_person)
-    group_packs = np.diff(layout.column_start[layout.group_columns]).max()
-    tile_packs = np.diff(layout.tile_start).max()
-    size = max(np.diff(layout.group_values).max(), n_features)
+    group_packs = np.diff(layout.column_start[layout.group_columns]).max(initial=0)
+    tile_packs, border = np.diff(layout.tile_start).max(), border_size(layout)
+    width = max(np.diff(layout.term_start).max(), n_factors + 1)
+    size, block = (
+        np.diff(layout.group_values).max(initial=width),
+        np.diff(layout.column_block).max(),
+    )
+    n_groups, n_shifts = len(state.covariance), n_factors * (layout.regressors.max() + 1)
     return Work(
-        rows=np.zeros(n_features + 1, np.intp),
-        targets=np.zeros(n_features, np.intp),
-        multipliers=lane_zeros(n_features),
+        rows=np.zeros(width + 1, np.intp),
+        targets=np.zeros(width, np.intp),
+        terms=np.zeros(width, np.intp),
+        multipliers=lane_zeros(width),
         gathered=lane_zeros(n_features, group_packs if len(layout.column_persons) else 0),
         weights=lane_zeros(max(group_packs, tile_packs, least_packs)),
         opposite=lane_zeros(max(group_packs, tile_packs, least_packs)),
-        lane_gradient=lane_zeros(size),
-        lane_hessian=lane_zeros(size, size),
-        table=np.zeros((len(layout.column_item), n_features), np.float32),
+        lane_gradient=lane_zeros(width),
+        lane_hessian=lane_zeros(width, width),
+        means=lane_zeros(n_factors + 1, n_tiles),
+        precisions=lane_zeros(n_factors, n_factors, n_tiles if n_groups > 1 else 1),
+        group_precisions=np.zeros_like(state.covariance),
+        shifts=np.zeros(n_shifts),
+        information=np.zeros((n_shifts, n_shifts)),
+        table=np.zeros((len(layout.column_item), n_factors + 1), np.float32),
         coefficients=lane_zeros(n_factors + 1, tile_packs),
         noise=lane_zeros(2 * n_factors + 2),
         lane_step=lane_zeros(n_factors),
@@ -103,7 +199,15 @@ def scratch(layout: Layout, state: State, least_packs: int = 0) -> Work:
         saved=np.zeros(len(state.values)),
         trial=np.zeros(len(state.values)),
         matrices=np.zeros((2, n_factors, n_factors)),
-        duals=np.zeros((n_slots, np.diff(layout.column_block).max())),
+        duals=np.zeros((n_slots, block)),
+        gram=np.zeros((block + 1, block)),
+        extras=np.zeros(layout.column_item.max() + 1, np.intp),
+        held=np.zeros((n_features if border else 0, n_slots + 1), np.float32),
+        inverse=np.zeros((border, border)),
+        row=np.zeros(border),
+        direction=np.zeros(border),
+        overlaps=np.zeros(border),
+        log_determinant=np.zeros(1),
         first_slot=np.full(n_tiles * WIDTH, -1),
         next_slot=np.zeros(n_slots, np.intp),
         tallies=np.zeros((3, 3)),

@@ -49,7 +49,7 @@ def _tilt(
     scale, mix[0], weights[factor] = weights[factor], 0.0, 0.0
 
     copy(state.features[factor + 1], work.proposals[factor + 1])
-    transform(state, factor, scale, mix)
+    transform(state.features, factor, scale, mix[: size + 1])
     proposed = _density(layout, state, work, factor)
     # The residual's spread changes by `scale`, and on the sphere the LKJ law is a power of that.
     chance = chance_of(proposed - density + (2.0 * layout.lkj_eta[0] - 1.0) * math.log(abs(scale)))
@@ -68,10 +68,10 @@ def _density(layout: Layout, state: State, work: Work, factor: int) -> float:
     """Return the log density of the items that load on a factor, with their determinants."""
     result = 0.0
     for group in range(len(layout.group_columns)):
-        first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
+        first = layout.group_columns[group, 0]
         for t in range(layout.term_start[first], layout.term_start[first + 1]):
             if layout.term_feature[t] == factor + 1:
-                gather_features(layout, state, work, first, end)
+                gather_features(layout, state, work, group)
                 result += log_density(layout, state, work, group, False)
                 result += math.log(invert_basis(layout, state, work, first))
     return result

@@ -51,7 +51,7 @@ def exchange_holders(
     invert_bases(layout, state, work)
     for group in range(len(layout.group_columns)):
         first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
-        for count in slots_of(layout, first, end):
+        for count in slots_of(layout, work, first, end):
             slot = slot_at(layout, end, count)
             own = is_on_offer(layout, state, slot, first, end)
             if own and uniform(state.random) < holders.exchanges[group]:
