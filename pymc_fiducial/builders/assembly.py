@@ -9,12 +9,12 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_fiducial.array_types import Bools, Ints
+from pymc_fiducial.builders.abilities import add_abilities
 from pymc_fiducial.builders.descending import descending
-from pymc_fiducial.builders.priors import Priors, item_prior, prior_limits
+from pymc_fiducial.builders.priors import Priors, item_prior, lkj_eta, prior_limits
 from pymc_fiducial.data import saved
-from pymc_fiducial.data.labels import distinct
+from pymc_fiducial.data.labels import as_text, distinct
 from pymc_fiducial.graph.items import cutpoint_index
-from pymc_fiducial.graph.lkj import LKJRatios, symbolic_root
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.spec import ModelSpec
 
@@ -26,10 +26,8 @@ def assemble(design: Design, ordinal: bool, priors: Priors) -> pm.Model:
         _register(saved.constants(design))
         if ordinal:
             model.add_coord("threshold", spec.labels.categories[1:])
-            intercept = _ordered_intercepts(spec, priors)
-        else:
-            intercept = _item_variable(priors, "intercept", ("item",), spec.thresholds)
-        slope, ability = _slopes(spec, priors), _abilities(spec)
+        intercept = (_ordered_intercepts if ordinal else _intercepts)(spec, priors)
+        slope, ability = _slopes(spec, priors), add_abilities(design, lkj_eta(priors))
 
         observed = design.responses.category.astype(np.int16)
         if saved.is_complete(design):
@@ -72,55 +70,56 @@ def _register(arrays: saved.Arrays) -> None:
         pm.Data(name, value, dims=dims or None)
 
 
+def _intercepts(spec: ModelSpec, priors: Priors) -> TensorVariable:
+    return _partly_free(priors, "intercept", ("item",), spec.map.free_intercepts)
+
+
 def _slopes(spec: ModelSpec, priors: Priors) -> TensorVariable:
-    if spec.n_factors == 1:
-        return _item_variable(
-            priors, "slope", () if spec.map.common_slope else ("item",), spec.map.free
-        )
-    dims = ("item", "factor")
-    if spec.map.free.all():
-        return _item_variable(priors, "slope", dims, spec.map.free)
-    free = _item_variable(
-        priors,
-        "slope",
-        _entries(spec.map.free, dims, "item_factor"),
-        spec.map.free,
-        "free_slope",
-    )
-    index = pm.Data("slope_index", _numbered(spec.map.free), dims=dims)
-    return pm.Deterministic("slope", pt.concatenate([free, [0.0]])[index], dims=dims)
+    if spec.map.common_slope:
+        return _item_variable(priors, "slope", (), spec.map.free)
+    dims = ("item", "factor") if spec.n_factors > 1 else ("item",)
+    return _partly_free(priors, "slope", dims, spec.map.free)
 
 
-def _abilities(spec: ModelSpec) -> TensorVariable:
-    if not spec.population.correlated:
-        return pm.Normal("ability", dims=("person", "factor") if spec.n_factors > 1 else "person")
-    n, dims = spec.n_factors, ("factor", "factor_bis")
-    pm.modelcontext(None).add_coord("factor_bis", spec.labels.factors)
-    pairs = _entries(np.tri(n, k=-1, dtype=bool), dims, "factor_pair")
-    root = symbolic_root(LKJRatios("correlation_ratio", n, spec.population.lkj_eta, dims=pairs), n)
-    # Matrix products would have PyTensor look for a BLAS library, and warn without one.
-    product = (root[:, None] * root).sum(axis=-1)
-    pm.Deterministic("correlation", pt.where(np.eye(n, dtype=bool), 1.0, product), dims=dims)
-    # With few items to a factor, NUTS mixes many times faster on independent abilities.
-    whitened = pm.Normal("whitened_ability", dims=("person", "factor"))
-    ability = (whitened[:, None] * root).sum(axis=-1)
-    return pm.Deterministic("ability", ability, dims=("person", "factor"))
+def _partly_free(priors: Priors, role: str, dims: tuple[str, ...], free: Bools) -> TensorVariable:
+    """Add a variable whose entries are `free`, or else the bank's or zero."""
+    if free.all():
+        return _item_variable(priors, role, dims, free)
+    mask, own = free.reshape(free.shape[: len(dims)]), []
+    if free.any():
+        entries = _entries(mask, dims, "item_factor" if len(dims) > 1 else "free_item")
+        own = [_item_variable(priors, role, entries, free, f"free_{role}")]
+    parts, places = _with_bank(role, own, mask)
+    index = pm.Data(f"{role}_index", places, dims=dims)
+    return pm.Deterministic(role, pt.concatenate([*parts, [0.0]])[index], dims=dims)
 
 
 def _ordered_intercepts(spec: ModelSpec, priors: Priors) -> TensorVariable:
     """Return (item, threshold) intercepts that give unchosen categories no probability."""
-    dims, exists = ("item", "threshold"), spec.thresholds
-    ranks = np.cumsum(exists, axis=1) - 1
-    if exists.all():
+    dims, free, own = ("item", "threshold"), spec.map.free_intercepts, []
+    ranks = np.cumsum(free, axis=1) - 1
+    if free.all():
         return _descending_variable(priors, "intercept", dims, ranks)
-    free = _descending_variable(
-        priors, "free_intercept", _entries(exists, dims, "item_threshold"), ranks[exists]
-    )
-    index = _numbered(exists)
-    padded = pt.concatenate([free, [np.nan]])[pm.Data("intercept_index", index, dims=dims)]
-    pm.Deterministic("intercept", padded, dims=dims)
-    filled = pm.Data("cutpoint_index", cutpoint_index(spec), dims=dims)
-    return pt.concatenate([free, [np.inf, -np.inf]])[filled]
+    if free.any():
+        entries = _entries(free, dims, "item_threshold")
+        own = [_descending_variable(priors, "free_intercept", entries, ranks[free])]
+    parts, places = _with_bank("intercept", own, free)
+    index = pm.Data("intercept_index", np.where(spec.thresholds, places, -1), dims=dims)
+    pm.Deterministic("intercept", pt.concatenate([*parts, [np.nan]])[index], dims=dims)
+    filled = np.r_[places[spec.thresholds], -2, -1][cutpoint_index(spec)]
+    return pt.concatenate([*parts, [np.inf, -np.inf]])[pm.Data("cutpoint_index", filled, dims=dims)]
+
+
+def _with_bank(
+    role: str, own: list[TensorVariable], free: Bools
+) -> tuple[list[TensorVariable], Ints]:
+    """List the vectors of free and of a bank's values, and each entry's place in them, or -1."""
+    places = free.cumsum().reshape(free.shape) - 1
+    if (fixed := pm.modelcontext(None).named_vars.get(f"fixed_{role}")) is None:
+        return own, np.where(free, places, -1)
+    fixed = fixed[:, 1:] if role == "intercept" else fixed
+    others = free.sum() + np.arange(free.size).reshape(free.shape)
+    return [*own, fixed.ravel()], np.where(free, places, others)
 
 
 def _descending_variable(
@@ -136,14 +135,11 @@ def _descending_variable(
     return pm.modelcontext(None).register_rv(variable, name, dims=dims)
 
 
-def _numbered(mask: Bools) -> Ints:
-    """Count the marked entries row by row, and give all others the next number."""
-    return np.where(mask, mask.cumsum().reshape(mask.shape) - 1, mask.sum())
-
-
-def _entries(mask: Bools, dims: tuple[str, str], name: str) -> tuple[str]:
-    """Add a dimension that lists the marked entries of a matrix, and return it."""
+def _entries(mask: Bools, dims: tuple[str, ...], name: str) -> tuple[str]:
+    """Add a dimension that lists the marked entries of an array, and return it."""
     model = pm.modelcontext(None)
-    rows, columns = (model.coords[dim] for dim in dims)
-    model.add_coord(name, distinct([f"{rows[j]}, {columns[k]}" for j, k in np.argwhere(mask)]))
+    axes = (
+        [model.coords[dim][k] for k in at] for dim, at in zip(dims, mask.nonzero(), strict=True)
+    )
+    model.add_coord(name, distinct(list(map(as_text, zip(*axes, strict=True)))))
     return (name,)

@@ -5,10 +5,9 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from pymc_fiducial.array_types import Ints
 from pymc_fiducial.data.labels import suggestion
+from pymc_fiducial.data.pairs import numbered_pairs
 from pymc_fiducial.data.validation import as_frame
-from pymc_fiducial.messages import listing
 
 
 def from_long(
@@ -38,19 +37,9 @@ def from_long(
     frame = as_frame(frame)
     if len({person, item, response}) < 3:
         raise ValueError("person=, item= and response= must name three different columns.")
-    rows, persons = _levels(_column(frame, person, "person"))
-    columns, items = _levels(_column(frame, item, "item"))
+    pairs = _column(frame, person, "person"), _column(frame, item, "item")
     values = _column(frame, response, "response")
-
-    pairs = pd.Index(rows * len(items) + columns)
-    if pairs.has_duplicates:
-        repeated = np.divmod(pairs[pairs.duplicated()].unique(), len(items))
-        named = zip(persons[repeated[0]].tolist(), items[repeated[1]].tolist(), strict=True)
-        raise ValueError(
-            f"Repeated person-item {listing(named, noun='pair')}: {len(repeated[0]):,} in all. "
-            "Keep one response for each pair, or give each occasion its own person or item label."
-        )
-    items = items.rename(None)
+    rows, persons, columns, items = numbered_pairs(*pairs)
     if values.dtype.kind in "biuf":
         table = np.full((len(items), len(persons)), np.nan)
         table[columns, rows] = values.to_numpy(float, na_value=np.nan)
@@ -71,13 +60,3 @@ def _column(frame: pd.DataFrame, name: Hashable, argument: str) -> pd.Series:
         f"{argument}= names {name!r}, but the frame has {matches or 'no'} such columns. "
         + suggestion(name, frame.columns, "columns")
     )
-
-
-def _levels(column: pd.Series) -> tuple[Ints, pd.Index]:
-    """Return each row's position among the column's distinct labels, and those labels."""
-    ordered = column.dtype.kind in "iuf" or isinstance(column.dtype, pd.CategoricalDtype)
-    codes, labels = pd.factorize(column, sort=ordered)
-    if (codes < 0).any():
-        rows = listing(column.index, where=codes < 0, noun="row")
-        raise ValueError(f"Column {column.name!r} is empty in {rows}. Fill in or drop those.")
-    return codes, pd.Index(labels.tolist(), name=column.name, tupleize_cols=False)

@@ -40,6 +40,19 @@ def refuse_transposed(frame: pd.DataFrame) -> None:
         )
 
 
+def refuse_swapped(index: pd.MultiIndex) -> None:
+    """Refuse an index of long responses whose names or labels put the item before the person."""
+    first, second = index.levels
+    if _called(first, PERSON) or _called(second, _ITEM, _SHORT_ITEM):
+        return
+    if _called(first, _ITEM) or _called(second, PERSON):
+        raise ValueError(
+            "Long responses are indexed by person and then item, but these seem to have the item "
+            "first. Pass responses.swaplevel() or, if they are meant as they are, "
+            "responses.rename_axis(['person', 'item'])."
+        )
+
+
 def _called(labels: pd.Index, *patterns: re.Pattern[str]) -> bool:
     """Tell whether the axis has such a name, or else all of its first labels do."""
     return any(

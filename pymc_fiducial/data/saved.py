@@ -2,6 +2,7 @@
 
 A builder registers these arrays as the model's data, PyMC copies them into every fit, and the
 result functions rebuild the design from them. Any change of meaning needs a new `FORMAT_VERSION`.
+A fit is marked as format 1 unless a reader of that format would misread it.
 """
 
 from collections.abc import Container
@@ -13,14 +14,21 @@ import xarray as xr
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.data.coding import coding_arrays, coding_coordinates, saved_scales
 from pymc_fiducial.data.order import WHOLE_FIT, data_group, in_order, row_order
+from pymc_fiducial.data.saved_population import (
+    population_arrays,
+    population_coordinates,
+    saved_population,
+)
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Bounds
-from pymc_fiducial.model.responses import Responses
+from pymc_fiducial.model.responses import Responses, Scale
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 #: The label of the only factor, in models that have no factor dimension.
 ONLY_FACTOR = "F1"
-_LABELLED = ("person", "item", "category", "factor")
+#: Dimensions whose lengths are saved, since no other array would show a selection from them.
+_COUNTED = ("factor", "group", "covariate", "covariate_column")
+_LABELLED = ("person", "item", "category", *_COUNTED)
 
 #: The value and dimensions of each array, by name.
 type Arrays = dict[str, tuple[np.ndarray, tuple[str, ...]]]
@@ -39,6 +47,7 @@ def coordinates(design: Design) -> dict[str, Any]:
         "item": labels.items,
         "category": labels.categories,
         **coding_coordinates(design.responses),
+        **population_coordinates(design),
     }
     return coords | ({"factor": labels.factors} if design.n_factors > 1 else {})
 
@@ -46,21 +55,25 @@ def coordinates(design: Design) -> dict[str, Any]:
 def constants(design: Design) -> Arrays:
     """Return the arrays that belong in ``constant_data``."""
     spec, responses = design.spec, design.responses
+    population, usual = population_arrays(design), Scale.of(responses.categories).positions
+    recoded = any(scale.positions != usual for scale in responses.scales.values())
     # Dimensions reach a fit only through a variable, hence the counts.
     arrays: dict[str, tuple[Any, tuple[str, ...]]] = {
-        "fiducial_format": (FORMAT_VERSION, ()),
+        "fiducial_format": (FORMAT_VERSION if population or recoded else 1, ()),
         "category_count": (responses.counts, ("item", "category")),
         "response_count": (responses.answered, ("person",)),
         **coding_arrays(responses),
+        **population,
     }
     for dim, labels in coordinates(design).items():
         if dim in _LABELLED:
             arrays[f"{dim}_position"] = (np.arange(len(labels)), (dim,))
+        if dim in _COUNTED:
+            arrays[f"{dim}_count"] = (len(labels), ())
     if not is_complete(design):
         arrays["response_person"] = (responses.person, ("cell",))
         arrays["response_item"] = (responses.item, ("cell",))
     if design.n_factors > 1:
-        arrays["factor_count"] = (design.n_factors, ())
         arrays["loading_pattern"] = (spec.map.free.astype(np.int8), ("item", "factor"))
     if spec.map.common_slope:
         arrays["common_slope"] = (1, ())
@@ -125,14 +138,15 @@ def saved_design(idata: xr.DataTree) -> Design:
         scales=saved_scales(data),
     )
     _check_counts(responses, data)
-    return Design.of(
-        responses,
-        data["loading_pattern"].values > 0 if several else np.ones((data.sizes["item"], 1), bool),
-        tuple(data["factor"].values.tolist()) if several else (ONLY_FACTOR,),
-        common_slope="common_slope" in data,
-        lkj_eta=float(data["lkj_eta"].item()) if "lkj_eta" in data else None,
-        bounds=Bounds(_saved_bounds(data, "intercept"), _saved_bounds(data, "slope")),
-    )
+    free = data["loading_pattern"].values > 0 if several else np.ones((data.sizes["item"], 1), bool)
+    structure: dict[str, Any] = {
+        "free": free,
+        "factors": tuple(data["factor"].values.tolist()) if several else (ONLY_FACTOR,),
+        "common_slope": "common_slope" in data,
+        "lkj_eta": float(data["lkj_eta"].item()) if "lkj_eta" in data else None,
+        "bounds": Bounds(_saved_bounds(data, "intercept"), _saved_bounds(data, "slope")),
+    }
+    return Design.of(**structure | saved_population(data, responses))
 
 
 def _check_counts(responses: Responses, data: xr.Dataset) -> None:
@@ -161,7 +175,7 @@ def _as_saved(data: xr.Dataset) -> xr.Dataset:
         raise ValueError(f"This fit has lost labels of persons, items or categories. {WHOLE_FIT}")
     for dim in _LABELLED:
         if (name := f"{dim}_position") in data:
-            size = data[name].size if dim != "factor" else int(data["factor_count"].item())
+            size = int(data[f"{dim}_count"].item()) if dim in _COUNTED else data[name].size
             if not np.array_equal(np.sort(data[name], axis=None), np.arange(size)):
                 raise ValueError(f"Some {dim} labels were selected from this fit. {WHOLE_FIT}")
             data = data.sortby(name)

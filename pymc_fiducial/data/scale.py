@@ -18,12 +18,17 @@ type Order = tuple[Any, ...]
 
 
 def find_scales(
-    columns: Sequence[Column], n_persons: int, ordinal: bool, categories: Categories, reverse: Any
+    columns: Sequence[Column],
+    n_persons: int,
+    ordinal: bool,
+    categories: Categories,
+    reverse: Any,
+    expected: Mapping[str, range],
 ) -> tuple[Order, list[Scale]]:
     """Return the test's categories, and where each item's codes lie among them."""
     declared = _declared(columns, ordinal, categories)
     others = [column for column, order in zip(columns, declared, strict=True) if not order]
-    run = _main_run(others, n_persons) if ordinal else (0, 1)
+    run = _main_run(others, n_persons, expected) if ordinal else (0, 1)
     orders = [order or run for order in declared]
     distinct = list(dict.fromkeys(filter(None, orders)))
     shared = _merge(distinct)
@@ -88,12 +93,14 @@ def _checked(categories: Any, ordinal: bool) -> Order:
     return scale
 
 
-def _main_run(columns: Sequence[Column], n_persons: int) -> Order:
+def _main_run(columns: Sequence[Column], n_persons: int, expected: Mapping[str, range]) -> Order:
     """Return the run of consecutive integers that holds most of the responses."""
     refuse_identifiers({column.name: column.values for column in columns}, n_persons)
     totals: dict[int, int] = {}
     for column in columns:
         refuse_many_values(column)
+        for value in expected.get(as_text(column.name), ()):
+            totals.setdefault(value, 0)
         for value, count in column.counts().items():
             if isinstance(value, int):
                 totals[value] = totals.get(value, 0) + count

@@ -1,5 +1,6 @@
 """Checking a table of responses and listing its observed cells."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -9,10 +10,14 @@ import pandas as pd
 from scipy import sparse
 
 from pymc_fiducial.array_types import Ints
+from pymc_fiducial.data.background import coded_background, with_background
+from pymc_fiducial.data.by_person import by_person, detach
 from pymc_fiducial.data.columns import Column, observed, refuse_strays
+from pymc_fiducial.data.dif import source_items, split_like
 from pymc_fiducial.data.extreme_codes import refuse_missing_codes
-from pymc_fiducial.data.labels import distinct, storable, suggestion
+from pymc_fiducial.data.labels import distinct, storable
 from pymc_fiducial.data.orientation import refuse_long, refuse_transposed
+from pymc_fiducial.data.pairs import is_long, long_columns
 from pymc_fiducial.data.scale import Categories, find_scales
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.responses import Responses, Scale
@@ -27,52 +32,59 @@ def check_responses(
     categories: Categories = None,
     reverse: Any = None,
     counts: Any = None,
+    by: Any = None,
+    covariates: Any = None,
+    expected: Mapping[str, range] | None = None,
 ) -> Responses:
     """Check the codes in a table of responses, and list its observed cells.
 
-    Whether the responses suffice to fit a model is for `check_design` to say.
-
-    Parameters
-    ----------
-    responses : DataFrame or array_like
-        Persons in rows and items in columns. NaN, None, ``pd.NA`` and masked cells are missing.
-    ordinal : bool, default False
-        Whether there may be more than two categories.
-    categories : sequence or mapping, optional
-        The scale, lowest first, or scales by item. By default it is that of an ordered categorical,
-        or else 0 and 1 or, if `ordinal`, the consecutive integers in the table.
-    reverse : sequence, optional
-        The items whose scale is turned round.
-    counts : str, Series or array_like, optional
-        How often each row is repeated, or the column that says so.
-
-    Returns
-    -------
-    Responses
+    The arguments are the builders', and `expected` holds codes that an item of an undeclared scale
+    has even if nobody chose them. Whether the responses suffice is for `check_design` to say.
     """
-    frame = as_frame(responses)
-    refuse_transposed(frame)
+    given = {"counts": counts, "by": by, "covariates": covariates}
+    if is_long(responses):
+        given = detach(pd.DataFrame(), given)[1]
+        persons, columns = long_columns(responses)
+    else:
+        frame = as_frame(responses)
+        refuse_transposed(frame)
+        frame, given = detach(frame, given)
+        persons, columns = frame.index, _columns(as_frame(frame))
+        if counts is None:
+            refuse_long(columns, len(frame))
+    counts, by, covariates = _matched(given, persons)
+    shared, scales = find_scales(
+        columns, len(persons), ordinal, categories, reverse, expected or {}
+    )
+    refuse_strays(columns, scales, len(persons), ordinal)
+    checked = _cells(persons, columns, shared, scales)
     if counts is not None:
-        frame, counts = _frequencies(frame, counts)
-    columns = _columns(frame)
-    if counts is None:
-        refuse_long(columns, len(frame))
-    shared, scales = find_scales(columns, len(frame), ordinal, categories, reverse)
-    refuse_strays(columns, scales, len(frame), ordinal)
-    checked = _cells(frame.index, columns, shared, scales)
-    if counts is not None:
-        rows = np.repeat(np.arange(len(frame)), counts)
+        rows = np.repeat(np.arange(len(persons)), _frequencies(counts.iloc[:, 0], checked.answered))
         checked = replace(checked.select(rows), persons=distinct(checked.persons[rows]))
+        by, covariates = (None if x is None else x.iloc[rows] for x in (by, covariates))
     refuse_missing_codes(checked)
-    return checked
+    return with_background(checked, by, covariates)
 
 
-def coded_like(fitted: Responses, frame: pd.DataFrame) -> Responses:
-    """Code a table with the same items in the same way as `fitted`."""
+def coded_like(
+    fitted: Responses, frame: pd.DataFrame, by: Any = None, covariates: Any = None
+) -> Responses:
+    """Code new persons' responses, groups and covariates in the same way as `fitted`.
+
+    The table has one column for each of the distinct `source_items`, in their order. A response to
+    an item with DIF goes to the item of the person's group, and is left out if that has none.
+    """
     columns = _columns(frame)
-    scales = [fitted.scale(item)._replace(declared=True) for item in fitted.items]
+    by_source = dict(zip(source_items(fitted), map(fitted.scale, fitted.items), strict=True))
+    scales = [scale._replace(declared=True) for scale in by_source.values()]
     refuse_strays(columns, scales, len(frame), ordinal=len(fitted.categories) > 2)
-    return _cells(frame.index, columns, fitted.categories, scales)
+    new = replace(_cells(frame.index, columns, fitted.categories, scales), coding=fitted.coding)
+    background = _matched({"by": by, "covariates": covariates}, frame.index)
+    return split_like(fitted, coded_background(new, *background))
+
+
+def _matched(arguments: dict[str, Any], persons: pd.Index) -> list[pd.DataFrame | None]:
+    return [None if x is None else by_person(x, persons, name) for name, x in arguments.items()]
 
 
 def as_frame(responses: Any) -> pd.DataFrame:
@@ -84,7 +96,7 @@ def as_frame(responses: Any) -> pd.DataFrame:
     if sparse.issparse(responses):
         raise TypeError(
             "A sparse matrix does not tell a response of 0 from a missing one. "
-            "Pass its cells to pf.from_long."
+            "Pass its cells as a Series indexed by person and item, or to pf.from_long."
         )
     if hasattr(responses, "to_pandas"):
         responses = responses.to_pandas()
@@ -116,38 +128,23 @@ def _columns(frame: pd.DataFrame) -> list[Column]:
 def _cells(
     persons: pd.Index, columns: list[Column], categories: tuple[Any, ...], scales: list[Scale]
 ) -> Responses:
-    table = np.full((len(columns), len(persons)), -1, np.min_scalar_type(-len(categories)))
-    for row, column, scale in zip(table, columns, scales, strict=True):
-        row[column.rows] = np.array(list(map(scale.position, column.values)), int)[column.codes]
-    table = table.T.ravel()
-    cells = np.flatnonzero(table >= 0)
-    (person, item), category = np.divmod(cells, len(columns)), table[cells].astype(np.intp)
+    small = np.min_scalar_type(len(categories))
+    chosen = [
+        np.array(list(map(scale.position, column.values)), small)[column.codes]
+        for column, scale in zip(columns, scales, strict=True)
+    ]
+    rows, starts = np.concatenate([x.rows for x in columns]), np.cumsum([0, *map(len, chosen)])
+    table = sparse.csc_array((np.concatenate(chosen), rows, starts), (len(persons), len(columns)))
+    table = table.tocsr().tocoo()
+    person, item, category = (x.astype(np.intp, copy=False) for x in (*table.coords, table.data))
     items = tuple(column.name for column in columns)
     usual = Scale.of(categories)
     own = dict(zip(items, scales, strict=True)) if any(scale != usual for scale in scales) else {}
     return Responses(person, item, category, distinct(persons), items, categories, scales=own)
 
 
-def _frequencies(frame: pd.DataFrame, counts: Any) -> tuple[pd.DataFrame, Ints]:
-    """Return the table without any column of `counts`, and the count of each row."""
-    if isinstance(counts, str):
-        if counts not in frame:
-            hint = suggestion(counts, frame.columns, "columns")
-            raise ValueError(f"counts= names {counts!r}, which is not a column. {hint}")
-        counts = frame[counts]
-    if isinstance(counts, pd.Series):
-        if counts.name in frame and frame[counts.name].equals(counts):
-            frame = frame.drop(columns=[counts.name])
-        if not counts.index.equals(frame.index):
-            if not (counts.index.is_unique and frame.index.isin(counts.index).all()):
-                raise ValueError(
-                    "counts= is matched by label, so its index must have each of the table's row "
-                    "labels once. To match by position, pass counts.to_numpy()."
-                )
-            counts = counts.loc[frame.index]
-    if np.shape(counts) != (len(frame),):
-        raise ValueError(f"counts= needs {len(frame):,} numbers; got shape {np.shape(counts)}.")
-    given = pd.Series(np.asarray(counts), frame.index)
+def _frequencies(given: pd.Series, answered: Ints) -> Ints:
+    """Check how often each row is to be repeated."""
     numbers = pd.to_numeric(given, errors="coerce").to_numpy(float, na_value=np.nan)
     whole = (numbers >= 0) & (np.floor(numbers) == numbers)
     if not (whole.all() and numbers.any()):
@@ -155,9 +152,9 @@ def _frequencies(frame: pd.DataFrame, counts: Any) -> tuple[pd.DataFrame, Ints]:
             "counts= must be whole numbers of persons, not all zero; sampling weights are not "
             f"supported. Got {listing(given[~whole] if numbers.any() else given)}."
         )
-    if numbers @ np.maximum(frame.count(axis=1), 1) > _MOST_REPEATED:
+    if numbers @ np.maximum(answered, 1) > _MOST_REPEATED:
         raise ValueError(
             f"counts= repeats each row, up to {_MOST_REPEATED:,} responses in all; these counts "
             f"come to {numbers.sum():,.0f} persons. Fit a random sample of them."
         )
-    return frame, numbers.astype(np.intp)
+    return numbers.astype(np.intp)

@@ -60,8 +60,10 @@ def on_principal_axes(spec: ModelSpec, draws: Parameters) -> Parameters:
     """Undo any rotation of draws on one axis, turning them to the axes of their own mean."""
     for group in symmetric_groups(spec):
         if len(group) > 1:
-            slopes = draws.slopes @ np.linalg.cholesky(draws.correlation)
-            identity = np.broadcast_to(np.eye(spec.n_factors), draws.correlation.shape)
-            draws = draws._replace(slopes=slopes, correlation=identity, abilities=None)
-            slopes[..., group] @= consensus(draws.loadings()[..., group])[0]
+            root = np.linalg.cholesky(draws.correlation)
+            identity = np.broadcast_to(np.eye(spec.n_factors), root.shape)
+            draws = draws._replace(abilities=None).transform(np.linalg.inv(root).mT, root.mT)
+            turn = identity.copy()
+            turn[..., group[:, None], group] = consensus(draws.loadings()[..., group])[0]
+            draws = draws.transform(turn, turn.mT)._replace(correlation=identity)
     return draws

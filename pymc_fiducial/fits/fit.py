@@ -11,6 +11,11 @@ import xarray as xr
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.data.order import DRAW_DIMS, WHOLE_FIT, in_order, with_dims
 from pymc_fiducial.data.saved import is_saved, saved_design
+from pymc_fiducial.data.saved_population import (
+    population_coordinates,
+    population_dims,
+    with_population,
+)
 from pymc_fiducial.factors.evidence import unsupported_factors
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.factors.symmetry import align
@@ -93,8 +98,16 @@ def read_fit(
         if len(factors) != design.n_factors:
             raise ValueError(f"Some factor labels were selected from this fit. {WHOLE_FIT}")
         free = np.ones_like(design.spec.map.free)
-        design = Design.of(design.responses, free, factors, lkj_eta=design.spec.population.lkj_eta)
-        design = design.estimable
+        labels, population = design.spec.labels, design.spec.population
+        design = Design.of(
+            design.responses,
+            free,
+            factors,
+            groups=labels.groups,
+            covariates=labels.covariates,
+            reference=population.reference,
+            lkj_eta=population.lkj_eta,
+        ).estimable
     if rotation or reading is None:
         posterior = in_order(posterior, _labels(design))
     draws = (
@@ -116,7 +129,8 @@ def read_fit(
 
 def named_draws(spec: ModelSpec, posterior: xr.Dataset) -> Parameters:
     """Read the variables that the builders and `rotate` name."""
-    for name in ["intercept", "slope", *["correlation"] * spec.population.correlated]:
+    correlated = ["correlation"] * spec.population.correlated
+    for name in ["intercept", "slope", *correlated, *population_dims(spec.population)]:
         if name not in posterior:
             raise ValueError(f"The fit does not store {name!r}. Keep it in var_names.")
     lead = (posterior.sizes["chain"], posterior.sizes["draw"])
@@ -133,13 +147,14 @@ def named_draws(spec: ModelSpec, posterior: xr.Dataset) -> Parameters:
     intercepts, slopes = values("intercept", "item", "threshold"), values("slope", "item", "factor")
     if intercepts.shape[2:] != spec.thresholds.shape or slopes.shape[3] != spec.n_factors:
         raise ValueError(f"The draws lack items, thresholds or factors. {WHOLE_FIT}")
-    return Parameters(
+    draws = Parameters(
         intercepts=intercepts,
         slopes=slopes * np.ones(spec.map.free.shape),
         correlation=correlation,
         coefficients=np.empty((*lead, 0)),
         abilities=values("ability", "person", "factor") if "ability" in posterior else None,
     )
+    return with_population(spec.population, draws, values)
 
 
 def _posterior(idata: xr.DataTree) -> xr.Dataset:
@@ -185,4 +200,5 @@ def _labels(design: Design) -> dict[str, Any]:
         "threshold": labels.categories[1:],
         "factor": labels.factors,
         "factor_bis": labels.factors,
+        **population_coordinates(design),
     }

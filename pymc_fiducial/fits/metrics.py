@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.data.saved_population import group_labels, population_draws
 from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
 from pymc_fiducial.model.spec import ModelSpec
 
@@ -18,6 +19,7 @@ class Rows(NamedTuple):
     values: Floats  #: (..., row)
     items: Bools  #: (row, item): the items whose parameters enter the row
     factors: Bools  #: (row, factor): the factors whose meaning the row depends on
+    groups: Ints | None = None  #: (row,): the group of a group's mean, scale or correlation
 
 
 def metric_values(spec: ModelSpec, parameters: Parameters, metric: str) -> tuple[list[str], Floats]:
@@ -42,6 +44,7 @@ def metric_rows(spec: ModelSpec, parameters: Parameters, metric: str) -> list[Ro
         labels = [str(name) for name in spec.labels.predictors]
         return [_test_rows(spec, "coefficient", labels, parameters.coefficients)]
     blocks = METRICS[metric](spec, parameters) + _correlations(spec, parameters)
+    blocks += _population(spec, parameters)
     return [rows for rows in blocks if rows.labels]
 
 
@@ -121,7 +124,7 @@ METRICS: dict[str, Callable[[ModelSpec, Parameters], list[Rows]]] = {
 def _bifactor_indices(spec: ModelSpec, loadings: Floats, shares: Floats) -> list[Rows]:
     """Return the general factor's share of the common variance and of the total score's."""
     general = general_factor(spec)
-    if general is None:
+    if general is None or spec.given.all():
         return []
     explained = np.sum(loadings[..., general] ** 2, axis=-1) / shares.sum(axis=-1)
     totals = loadings.sum(axis=-2) ** 2
@@ -145,11 +148,33 @@ def _correlations(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
     return [Rows("correlation", labels, values, factors @ spec.map.loads.T, factors)]
 
 
+def _population(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
+    """Return the free groups' means, scales and correlations, and the covariates' coefficients."""
+    population, each, blocks = spec.population, np.eye(spec.n_factors, dtype=bool), []
+    if population.is_standard:
+        return []
+    for name, values in population_draws(population, parameters).items():
+        grouped, paired = name != "coefficient", name == "group_correlation"
+        owners = group_labels(spec) if grouped else spec.labels.covariates
+        shown = population.free_groups if grouped else np.ones(len(owners), bool)
+        entries = np.triu(~each) if paired else np.ones(spec.n_factors, bool)
+        owner, *axes = np.nonzero(np.multiply.outer(shown, entries))
+        labels = [
+            _label(name, owners[k], *(spec.labels.factors[d] for d in at if spec.n_factors > 1))
+            for k, *at in zip(owner, *axes, strict=True)
+        ]
+        factors = each[axes[0]] | each[axes[-1]]
+        about = factors @ spec.map.loads.T, factors, owner if grouped else None
+        blocks.append(Rows(name, labels, values[..., owner, *axes], *about))
+    return blocks
+
+
 def _threshold_rows(
     spec: ModelSpec, name: str, values: Floats, factors: Bools | None = None
 ) -> Rows:
-    """Make a row for each threshold that exists; `factors` is (item, factor)."""
-    item, threshold = np.nonzero(spec.thresholds)
+    """Make a row for each threshold but those of fixed items; `factors` is (item, factor)."""
+    varies = spec.map.free_intercepts | spec.map.free.any(axis=1, keepdims=True)
+    item, threshold = np.nonzero(spec.thresholds & varies)
     items, categories = spec.labels.items, spec.labels.categories
     labels = [
         _label(name, items[j], categories[k + 1]) if spec.ordinal else _label(name, items[j])

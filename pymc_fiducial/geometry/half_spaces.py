@@ -13,6 +13,7 @@ import numpy as np
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.fits.item_draws import refuse_populations
 from pymc_fiducial.geometry.basis_draws import draw_bases, draw_shared_bases
 from pymc_fiducial.geometry.item_planes import ItemPlanes, Odds
 from pymc_fiducial.model.parameters import Parameters
@@ -60,6 +61,7 @@ def check_set_inverse(fit: Fit, layouts: Iterable[ItemPlanes]) -> None:
             "This is a Bayesian fit, whose draws are not vertices of a set inverse. "
             "Sample with step=pf.FiducialStep(), or with pf.sample."
         )
+    refuse_populations(fit.design.spec, "The set inverse, on which conservative limits rest too,")
     for layout in layouts:
         if layout.dimension > MAX_DIMENSION:
             name = fit.design.spec.labels.items[layout.item]

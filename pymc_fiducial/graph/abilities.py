@@ -13,6 +13,7 @@ from pymc_fiducial.graph.crossing import Axes, Layout, is_normal
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import evaluate, sources
 from pymc_fiducial.graph.polynomial import Polynomial, Sum
+from pymc_fiducial.graph.population import PopulationVariables
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.graph.variables import FreeVariable, Point
 
@@ -28,6 +29,13 @@ class Abilities:
     eta: float | None = None
     #: Whether the variables are independent, and the logits multiply them by the Cholesky factor.
     whitened: bool = False
+    population: PopulationVariables | None = None  #: of a builder's groups and covariates
+
+    @property
+    def law(self) -> list[FreeVariable]:
+        """The variables of the correlations, groups and covariates."""
+        others = self.population.variables.values() if self.population else ()
+        return [*([self.correlation.variable] if self.correlation else ()), *others]
 
     def gather(self, values: Point) -> Floats:
         """Arrange (draw, ...) values of the variables as (draw, person, factor)."""
@@ -120,6 +128,7 @@ def _for_one_person(
     if not np.allclose(values, values[0], rtol=1e-12, atol=0.0):
         raise UnsupportedModelError(
             f"The mean or scale of the abilities `{variable.name}` differs between persons, as in "
-            "a latent regression or a model for several groups. Give all persons one normal law."
+            "a latent regression or a model for several groups. Give all persons one normal law, "
+            "or call a builder with by= or covariates=."
         )
     return moment.take(np.arange(values[0].size)).sums()

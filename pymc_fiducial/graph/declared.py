@@ -1,10 +1,13 @@
 """A builder's model, whose data declare its design, so that its likelihood need not be traced."""
 
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.data.saved import saved_design
+from pymc_fiducial.data.saved_population import population_draws
 from pymc_fiducial.graph.abilities import Abilities
 from pymc_fiducial.graph.correlation import Correlation, held_correlations
 from pymc_fiducial.graph.crossing import is_standard
@@ -14,6 +17,7 @@ from pymc_fiducial.graph.evaluate import evaluate
 from pymc_fiducial.graph.items import ItemModel
 from pymc_fiducial.graph.outcomes import response_variables
 from pymc_fiducial.graph.polynomial import Sum, unknowns_in
+from pymc_fiducial.graph.population import PopulationVariables
 from pymc_fiducial.graph.recognition import Recognised, trace_transforms
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.graph.variables import Point, free_variables
@@ -44,12 +48,17 @@ def read_declared(model: pm.Model, name: str, rng: np.random.Generator) -> Recog
         correlation = Correlation(variables[model["correlation_ratio"]])
     zeros: list[Sum] = [{}] * spec.n_factors
     ones: list[Sum] = [{(): 1.0}] * spec.n_factors
-    abilities = Abilities({ability: 0}, zeros, ones, correlation, spec.population.lkj_eta, True)
+    population, eta = None, spec.population.lkj_eta
+    if not spec.population.is_standard:
+        population = PopulationVariables.of(design, model, variables)
+        if population is None:
+            raise _changed("a parameter of its groups or covariates is no longer free")
+    abilities = Abilities({ability: 0}, zeros, ones, correlation, eta, True, population)
     return Recognised(items, abilities, Equations(items.parameters, tracer), tracer, variables, [])
 
 
 def check_declared(model: pm.Model, design: Design, parameters: Parameters, point: Point) -> None:
-    """Refuse the model unless, at this point, it gives each response the declared probability."""
+    """Refuse the model unless, at this point, its probabilities and abilities are as declared."""
     rv, category = model["response"], design.responses.category
     (own,) = evaluate(rv.owner.op.dist_params(rv.owner)[-1:], point)
     tolerance = 1e-3 if any(x.dtype == "float32" for x in point) else 1e-9
@@ -57,6 +66,14 @@ def check_declared(model: pm.Model, design: Design, parameters: Parameters, poin
     own = own[np.arange(len(own)), category] if own.shape[1] > 1 else own[:, 0] - 1 + category
     if not np.abs(np.abs(own) - response_probabilities(design, parameters)).max() <= tolerance:
         raise _changed("its likelihood differs from the one that its data describe")
+    if not design.spec.population.is_standard:
+        law: dict[str, Any] = population_draws(design.spec.population, parameters)
+        law["ability"] = parameters.abilities
+        for name, own in zip(law, evaluate([model[name] for name in law], point), strict=True):
+            if not np.allclose(
+                np.ravel(own), np.ravel(law[name]), 1e3 * tolerance, 1e3 * tolerance
+            ):
+                raise _changed(f"`{name}` differs from what its data describe")
 
 
 def _saved_groups(model: pm.Model) -> xr.DataTree:

@@ -107,7 +107,7 @@ class Equations:
     def solve(self, parameters: Floats) -> Floats:
         """Return the table for (parameter, draw) values."""
         table = self.table(parameters.shape[1])
-        table[-len(parameters) :] = parameters
+        table[len(table) - len(parameters) :] = parameters
         for solved, targets, function, rest, factor, inverse in self._steps:
             values = (function.inverse(table[targets]) - rest(table)) / factor(table)
             table[solved] = values if inverse is None else inverse @ values

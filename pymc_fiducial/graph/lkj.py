@@ -74,9 +74,11 @@ class LKJRatios(Continuous):
 
 
 def symbolic_root(ratios: TensorVariable, n: int) -> TensorVariable:
-    """Return the Cholesky factor of the correlation matrix, in a graph."""
-    rows = pt.eye(n)[np.tril_indices(n, -1)].set(ratios)
-    return rows / pt.sqrt(pt.sum(rows**2, axis=1, keepdims=True))
+    """Return the (..., n, n) Cholesky factors that (..., pair) ratios stand for, in a graph."""
+    places = np.zeros((n, n), int)
+    places[np.tril_indices(n, -1)] = np.arange(n * (n - 1) // 2)
+    rows = ratios[..., places] * np.tri(n, k=-1, dtype=ratios.dtype) + np.eye(n, dtype=ratios.dtype)
+    return rows / pt.sqrt(pt.sum(rows**2, axis=-1, keepdims=True))
 
 
 def root_from_ratios(ratios: Floats) -> Floats:

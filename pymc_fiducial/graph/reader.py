@@ -139,9 +139,7 @@ def _hyperparameters(
     elements: dict[FreeVariable, Placement],
 ) -> list[FreeVariable]:
     """List the variables above the item variables, and refuse any that have no part at all."""
-    claimed = {*elements, *(abilities.axes if abilities else ())}
-    if abilities and abilities.correlation:
-        claimed.add(abilities.correlation.variable)
+    claimed = {*elements, *((*abilities.axes, *abilities.law) if abilities else ())}
     above = ancestry(elements, variables)
     others = [variable for variable in variables.values() if variable not in claimed]
     if further := [variable.name for variable in others if variable not in above]:

@@ -78,9 +78,7 @@ class Reading:
 
     def read(self, posterior: Any) -> Parameters:
         """Return the parameters of a posterior's draws, with axes (chain, draw), unaligned."""
-        needed = list(self.elements)
-        if self.abilities is not None and self.abilities.correlation is not None:
-            needed.append(self.abilities.correlation.variable)
+        needed = [*self.elements, *(self.abilities.law if self.abilities else ())]
         if missing := [variable.name for variable in needed if variable.name not in posterior]:
             raise ValueError(
                 f"The fit has no draws of {missing}. Is it a fit of this model, and did "
@@ -118,12 +116,16 @@ class Reading:
         if abilities is not None and abilities.correlation is not None:
             root = abilities.correlation.to_root(point[abilities.correlation.variable.rv])
             packed = np.hstack([packed, (root @ root.mT)[:, *np.triu_indices(root.shape[-1], 1)]])
+        if abilities is not None and abilities.population is not None:
+            packed = np.hstack([packed, abilities.population.packed(point)])
         parameters = self.design.spec.unpack(packed)
         if abilities is None or not all(variable.rv in point for variable in abilities.axes):
             return parameters
         means, scales = self.ability_moments(table)
-        standard = (abilities.gather(point) - means) / scales
-        if root is not None and abilities.whitened:
+        standard: Floats = (abilities.gather(point) - means) / scales
+        if abilities.population is not None:
+            standard = abilities.population.place(standard, parameters, point)
+        elif root is not None and abilities.whitened:
             standard = standard @ root.mT
         return parameters._replace(abilities=standard)
 
@@ -148,6 +150,9 @@ class Reading:
             values[correlation.variable] = correlation.unconstrained(root)
             if self.abilities.whitened and standard is not None:
                 standard = standard @ np.linalg.inv(root).mT
+        if (population := self.abilities.population) is not None:
+            values |= population.write(parameters)
+            standard = None if standard is None else population.whiten(parameters)
         if standard is not None:
             means, scales = self.ability_moments(table)
             if means.any() or (scales != 1).any():

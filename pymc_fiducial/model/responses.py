@@ -26,6 +26,22 @@ class Scale(NamedTuple):
         return self.positions.get(code, self.positions.get(str(code)))
 
 
+class Coding(NamedTuple):
+    """How the user's groups, covariates and items with DIF became those of the responses."""
+
+    groups: tuple[Hashable, ...] = ()
+    #: Each column of covariates with its levels, the baseline first; a numeric one has none.
+    levels: Mapping[str, tuple[str, ...]] = {}
+    centres: tuple[float, ...] = ()  #: (covariate,): the calibration's means
+    splits: Mapping[Hashable, int] = {}  #: the group of each item that is one group's alone
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The names of the coded covariates."""
+        coded = ([f"{name}={x}" for x in own[1:]] or [name] for name, own in self.levels.items())
+        return tuple(name for names in coded for name in names)
+
+
 @dataclass(frozen=True, eq=False)
 class Responses:
     """One **cell** for each response, with the user's labels.
@@ -45,6 +61,7 @@ class Responses:
     scales: Mapping[Hashable, Scale] = field(default_factory=dict)  #: by item; see `scale`
     group: Ints | None = None  #: (person,), a position among the model's groups
     covariates: Floats | None = None  #: (person, covariate), less the calibration's means
+    coding: Coding = field(default_factory=Coding)
 
     def __len__(self) -> int:
         return len(self.item)

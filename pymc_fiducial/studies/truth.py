@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pymc_fiducial.arguments import check_at_least
 from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.fits.item_draws import refuse_populations
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Responses
@@ -87,6 +88,7 @@ class TrueModel:
                 "A logistic regression has no items or abilities to simulate. For new responses "
                 "at the same predictors, use pm.sample_posterior_predictive."
             )
+        refuse_populations(design.spec, "Simulation")
         truth = cls.__new__(cls)
         nobody = design.responses.select(np.arange(0))
         truth.design = Design(nobody, design.spec, design.part_of)

@@ -101,7 +101,7 @@ def loading_grid(fit: Fit, prob: float, sort: bool) -> LoadingGrid:
     limits = np.full((3, design.n_items, design.n_factors + 1), np.nan)
     limits[:, item, column] = table[["median", "lower", "upper"]].to_numpy()[row].T
 
-    texts: list[dict[str, None]] = [{} for _ in range(design.n_items)]
+    texts = [dict.fromkeys(["fixed"] if given else []) for given in design.spec.given]
     doubtful = np.zeros(limits.shape[1:], bool)
     for j, d, note in zip(item, column, table["note"].to_numpy()[row], strict=True):
         texts[j].update(dict.fromkeys(note.split("; ") if note else []))

@@ -1,6 +1,8 @@
 """The `note` column: why a row of a table should not be taken at face value."""
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
+from itertools import product
 
 import numpy as np
 from scipy import special
@@ -8,7 +10,7 @@ from scipy import special
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.fits.diagnostics import Diagnostics
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.metrics import Rows, common_variance, general_factor
+from pymc_fiducial.fits.metrics import Rows, general_factor
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import unidentified
@@ -65,8 +67,15 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
     text, marked = _factor_note(fit)
     yield text, factors[:, marked].any(axis=1)
     if fit.max_slope is not None:
-        on_bound = _rests_on_bound(fit, fit.max_slope, tail)
-        yield f"limits rest on the bound max_slope={fit.max_slope:g}", rows_within(on_bound)
+        sizes = _slope_sizes(fit)
+        steep, wide = (
+            np.mean(x > fit.max_slope / 2, (0, 1)) > _SHARE_OF_TAIL * tail for x in sizes
+        )
+        groups = [
+            np.zeros(len(x.labels), bool) if x.groups is None else wide[x.groups] for x in blocks
+        ]
+        on_bound = rows_within(steep) | np.concatenate(groups)
+        yield f"limits rest on the bound max_slope={fit.max_slope:g}", on_bound
     for text, marked in _binding_supports(fit, tail):
         yield text, rows_within(marked)
     if "difficulty" in names:
@@ -101,19 +110,33 @@ def _mixing_notes(fit: Fit, diagnostics: Diagnostics) -> Iterator[Note]:
     yield "low ESS", ~(np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail) >= enough) & ~disagree
 
 
-def _rests_on_bound(fit: Fit, max_slope: float, tail: float) -> Bools:
-    """(item,): where the bound on slopes cuts off enough to move a limit.
+def _slope_sizes(fit: Fit) -> tuple[Floats, Floats]:
+    """Return what the bound limits, by item and by group, after the axes (chain, draw).
 
     Slopes have Cauchy-like tails, so about as much lies beyond the bound as in its outer half.
+    The bound holds on every group's scale. An item is measured on the groups' typical scales, and
+    a group by the typical slopes, so that a tail is laid to the side that it comes from.
     """
-    draws = fit.draws
+    draws, spec = fit.draws, fit.design.spec
+    population, slopes = spec.population, draws.slopes
+    covariances = population.moments(draws)[1]
     if fit.polytope:
-        size = np.abs(np.concatenate([draws.slopes, draws.intercepts], axis=-1)).max(axis=-1)
-    elif fit.rotation is not None:
-        size = np.sqrt(common_variance(draws))
-    else:
-        size = np.linalg.norm(draws.slopes * fit.design.spec.map.free, axis=-1)
-    return np.mean(size > max_slope / 2, axis=(0, 1)) > _SHARE_OF_TAIL * tail
+        size = np.abs(np.concatenate([slopes, draws.intercepts], axis=-1)).max(axis=-1)
+        return size, np.zeros(covariances.shape[:3])
+    if fit.rotation is None and not spec.map.free.all():
+        covariances = covariances * np.eye(spec.n_factors)
+    if fit.rotation is None and population.is_standard:
+        return np.linalg.norm(slopes * spec.map.free, axis=-1), np.zeros(covariances.shape[:3])
+
+    def longest(rows: Iterable[Floats], matrices: Iterable[Floats]) -> Floats:
+        squares = (np.vecdot(a, np.matvec(b, a)) for a, b in product(rows, matrices))
+        return np.sqrt(reduce(np.maximum, squares))
+
+    typical = list(np.median(covariances, axis=(0, 1)))
+    if population.reference is not None:
+        typical[population.reference] = covariances[:, :, [population.reference]]
+    by_item = longest([slopes * spec.map.free], typical)
+    return by_item, longest(np.median(slopes, axis=(0, 1)), [covariances])
 
 
 def _binding_supports(fit: Fit, tail: float) -> Iterator[Note]:

@@ -8,6 +8,11 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
+from pymc_fiducial.data.saved_population import (
+    population_coordinates,
+    population_dims,
+    population_draws,
+)
 from pymc_fiducial.factors.rotation import Criterion, rotate_draws, rotate_parameters
 from pymc_fiducial.fits.debiased import fit_communalities
 from pymc_fiducial.fits.fit import Fit, read_fit
@@ -60,9 +65,9 @@ def rotate(
     -------
     DataTree
         Its ``posterior`` has ``loading``, ``correlation`` and ``communality``, beside
-        ``intercept`` and the rotated ``slope`` and, if it was stored, ``ability``. Unless a target
-        says otherwise, factors are ordered by their sums of squared loadings, and the loadings of
-        each have a positive sum.
+        ``intercept`` and the rotated ``slope`` and, if it was stored, ``ability``. The variables of
+        groups and covariates turn with them. Unless a target says otherwise, factors are ordered
+        by their sums of squared loadings, and the loadings of each have a positive sum.
     """
     fit = read_fit(idata, model)
     check_rotatable(fit.design.spec)
@@ -129,6 +134,13 @@ def _posterior(fit: Fit, draws: Parameters, factors: tuple[Hashable, ...]) -> xr
     if design.spec.ordinal:
         coords["threshold"] = list(labels.categories[1:])
         variables["intercept"] = (("item", "threshold"), draws.intercepts)
+    population = design.spec.population
+    for name, values in population_draws(population, draws).items():
+        dims = population_dims(population)[name]
+        coords[dims[0]], variables[name] = (
+            list(population_coordinates(design)[dims[0]]),
+            (dims, values),
+        )
     if draws.abilities is not None:
         coords["person"] = list(design.responses.persons)
         variables["ability"] = (("person", "factor"), draws.abilities)

@@ -259,7 +259,7 @@ def test_counts_repeat_rows_under_distinct_labels(responses, counts):
 @pytest.mark.parametrize(
     ("counts", "message"),
     [
-        ([1, 2, 3], "needs 4 numbers"),
+        ([1, 2, 3], "needs 4 values"),
         ([1, 2.5, 1, 1], "whole numbers.*2.5"),
         ([1, -1, np.nan, 1], "whole numbers.*-1.0 and nan"),
         ([0, 0, 0, 0], "not all zero"),

@@ -160,8 +160,8 @@ def test_format_1_is_written():
 
 def test_a_newer_format_asks_for_an_upgrade():
     tree = format_1()
-    tree["constant_data"] = xr.Dataset({"fiducial_format": 2})
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    tree["constant_data"] = xr.Dataset({"fiducial_format": 3})
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         read_fit(tree)
 
 

@@ -1,0 +1,148 @@
+"""The builder that stands behind the named ones."""
+
+import logging
+import warnings
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+from typing import Any, TypedDict
+
+import pandas as pd
+import pymc as pm
+
+from pymc_fiducial.array_types import Bools
+from pymc_fiducial.builders.assembly import assemble
+from pymc_fiducial.builders.bank import Bank, check_categories
+from pymc_fiducial.builders.loading_patterns import Pattern
+from pymc_fiducial.builders.priors import Priors, check_priors, lkj_eta
+from pymc_fiducial.data.background import reference_position
+from pymc_fiducial.data.columns import BACKGROUND
+from pymc_fiducial.data.dif import split_items
+from pymc_fiducial.data.labels import distinct, suggestion
+from pymc_fiducial.data.saved import ONLY_FACTOR
+from pymc_fiducial.data.scale import Categories
+from pymc_fiducial.data.validation import check_responses
+from pymc_fiducial.messages import listing
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.identification import (
+    check_design,
+    check_named_factors,
+    linked_sets,
+    unidentified,
+)
+from pymc_fiducial.model.spec import ModelSpec
+
+_log = logging.getLogger("pymc.fiducial")
+
+
+class Options(TypedDict, total=False):
+    """The arguments that every builder takes, which `two_pl` describes."""
+
+    categories: Categories
+    reverse: Iterable[Hashable] | None
+    counts: Any
+    by: Any
+    reference: Hashable
+    dif: Iterable[Hashable] | None
+    covariates: Any
+    fixed: pd.DataFrame | None
+    priors: Priors | None
+
+
+def build(
+    responses: Any,
+    pattern: Callable[[tuple[Hashable, ...]], Pattern],
+    options: Options,
+    *,
+    ordinal: bool = False,
+    common_slope: bool = False,
+    correlated: bool = False,
+    named: bool = False,
+) -> pm.Model:
+    """Check a builder's arguments and return its model. Factors that are `named` must not mix."""
+    for name in sorted(options.keys() - Options.__optional_keys__):
+        hint = suggestion(name, Options.__annotations__, "shared arguments")
+        raise TypeError(f"The builder got an unexpected keyword argument {name!r}. {hint}")
+    bank = None if options.get("fixed") is None else Bank(options["fixed"])
+    shared = {x: options.get(x) for x in ("categories", "reverse", "counts", "by", "covariates")}
+    expected = bank.codes if bank and ordinal else {}
+    checked = check_responses(responses, ordinal=ordinal, expected=expected, **shared)  # type: ignore[arg-type]
+    free, factors = pattern(checked.items)
+    if len(factors) == 1:
+        factors, correlated = (ONLY_FACTOR,), False
+    priors = check_priors(options.get("priors"), correlated)
+    checked = replace(checked, categories=tuple(distinct(checked.categories)))
+    checked, sources = split_items(checked, options.get("dif"))
+    free, groups, reference = free[sources], checked.coding.groups, options.get("reference")
+    if bank is None:
+        structure = {"free": free, "reference": reference_position(groups, reference)}
+    elif reference is None:
+        structure = bank.structure(checked, free, factors, common_slope)
+        correlated |= len(factors) > 1 and bool(free.all())
+    else:
+        raise ValueError("The items in fixed= set the scale in place of a group. Drop reference=.")
+    design = Design.of(
+        checked,
+        factors=factors,
+        groups=groups,
+        covariates=checked.coding.covariates,
+        common_slope=common_slope,
+        lkj_eta=lkj_eta(priors) if correlated else None,
+        **structure,  # type: ignore[arg-type]
+    )
+    check_categories(design)
+    check_design(design)
+    if named:
+        check_named_factors(design)
+    model = assemble(design, ordinal, priors)
+    for caution in _cautions(design.estimable, declared=options.get("categories") is not None):
+        warnings.warn(caution, stacklevel=3)
+    return model
+
+
+def _cautions(design: Design, declared: bool) -> Iterable[str]:
+    """Say what the user should know about a design that can be sampled."""
+    spec, responses = design.spec, design.responses
+    items = spec.labels.items
+    loose = unidentified(design)
+    if loose.any():
+        yield (
+            f"The model is not identified for {listing(items, where=loose, noun='item')}: other "
+            "slopes fit equally well, however many persons answer. A factor needs three items, or "
+            "two if it correlates with another, and a bifactor model may need three groups."
+        )
+    sets = linked_sets(design)
+    banked = spec.given.any()
+    sets = [x for x in sets if not spec.given[x].any()] if banked else sets[1:]
+    if sets and not spec.map.common_slope:
+        names = listing([items[j] for j in sets[-1]], noun="item")
+        yield (
+            f"Nobody who answered {names} answered any other item, so the data do not link them "
+            "to the rest, not even in the sign of their slopes. Fit each set by itself."
+        )
+    for item in items:
+        if BACKGROUND.fullmatch(str(item)) and not responses.scale(item).declared:
+            yield (
+                f"Column {item!r} is fitted as an item. If it is not one, drop it: "
+                f"responses.drop(columns={item!r}). If it is, give its codes in categories=."
+            )
+    never = spec.possible[spec.given].any(axis=0) & ~responses.counts.any(axis=0)
+    if never.any() and spec.ordinal and not declared:
+        unused = listing(spec.labels.categories, where=never)
+        _log.warning(f"Nobody chose {unused} on any item. Check that the bank has the same scale.")
+    unchosen = responses.unchosen & ~spec.given[:, None]
+    if (unchosen & (declared | responses.spanned)).any():
+        yield _unchosen(spec, unchosen)
+    elif unchosen.any():
+        _log.warning(_unchosen(spec, unchosen))
+
+
+def _unchosen(spec: ModelSpec, unchosen: Bools) -> str:
+    parts = [
+        f"category {category!r} on {listing(spec.labels.items, where=marks, noun='item')}"
+        for category, marks in zip(spec.labels.categories, unchosen.T, strict=True)
+        if marks.any()
+    ]
+    return (
+        f"Nobody chose {'; '.join(parts)}. Such items have fewer thresholds, each named after the "
+        "chosen category above it."
+    )
