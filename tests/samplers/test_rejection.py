@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers.exact_cases import CASES, PROBABILITIES, TOLERANCE, quantity
+from helpers.exact_cases import ALL_CASES, PROBABILITIES, TOLERANCE, quantity
 from helpers.rejection import draw_exactly, effective_size
+
+NOT_LINEAR = {"two_pl_groups", "two_pl_regression"}
 
 
 def worst_error(case, draws, weights):
@@ -18,9 +20,9 @@ def worst_error(case, draws, weights):
     return np.max(errors)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", sorted(ALL_CASES.keys() - NOT_LINEAR))
 def test_the_generator_gives_the_stored_quantiles_and_tells_the_laws_apart(name):
-    draws = draw_exactly(CASES[name], 600, np.random.default_rng(0))
-    assert worst_error(CASES[name], *draws) < TOLERANCE
-    if "law" in CASES[name]:
-        assert worst_error(CASES[name.removesuffix("_uniform_vertex")], *draws) > 2 * TOLERANCE
+    draws = draw_exactly(ALL_CASES[name], 600, np.random.default_rng(0))
+    assert worst_error(ALL_CASES[name], *draws) < TOLERANCE
+    if "law" in ALL_CASES[name]:
+        assert worst_error(ALL_CASES[name.removesuffix("_uniform_vertex")], *draws) > 2 * TOLERANCE
