@@ -41,16 +41,20 @@ class Column(NamedTuple):
         return Counter(dict(zip(self.values, np.bincount(self.codes).tolist(), strict=True)))
 
 
-def observed(name: Hashable, series: pd.Series) -> Column:
+def as_array(series: pd.Series) -> Any:
+    """Return a Series' values as they are stored."""
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+
+def observed(name: Hashable, array: Any) -> Column:
     """Leave out a column's missing responses, and number the others."""
-    array = series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
     rows = np.flatnonzero(pd.notna(array))
     try:
         codes, values = pd.factorize(array[rows])
     except TypeError:
         raise ValueError(f"Item {name!r} holds lists or the like, not single responses.") from None
-    ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
-    order = tuple(map(plain, series.cat.categories)) if ordered else ()
+    ordered = isinstance(array, pd.Categorical) and array.ordered
+    order = tuple(map(plain, array.categories)) if ordered else ()
     return Column(name, rows, codes, [plain(value) for value in values.tolist()], order)
 
 

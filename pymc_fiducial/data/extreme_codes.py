@@ -18,6 +18,7 @@ from pymc_fiducial.model.responses import Responses
 _ITEMS_AT_ONCE = 100
 _MOST_PERSONS = 20_000
 _FEWEST_CHOOSERS = 4
+_USUAL_ENDS = 200
 _SIGNIFICANT, _BEYOND_DOUBT = 3.3, 4.0
 #: An item whose other categories have a lower z than this is too weak to tell.
 _CLEAR_TREND = 2.5
@@ -42,6 +43,9 @@ def refuse_missing_codes(responses: Responses) -> None:
     if len(responses.categories) < 3 or not any(undeclared):
         return
     ends = pd.DataFrame([x for x in _ends(responses) if undeclared[x.item]], columns=_End._fields)
+    # A large bank has many chances of a false alarm, so each of its items needs more evidence.
+    tails = special.ndtr([-_SIGNIFICANT, -_BEYOND_DOUBT]) / max(1, len(ends) / _USUAL_ENDS)
+    significant, beyond_doubt = -special.ndtri(tails)
     for code, end in ends.groupby("code"):
         having = [
             responses.counts[j, responses.scale(item).positions.get(code, [])].any()
@@ -53,9 +57,9 @@ def refuse_missing_codes(responses: Responses) -> None:
             marked = end["reversal"] > 0
         elif np.mean(having) <= 0.5:
             # That most items lack the code is evidence already.
-            marked = average & (end["shortfall"] > _SIGNIFICANT) & (end["reversal"] > 0.5)
+            marked = average & (end["shortfall"] > significant) & (end["reversal"] > 0.5)
         else:
-            marked = average & (end["reversal"] > _BEYOND_DOUBT) & (end["share"] > _LEAST_SHARE)
+            marked = average & (end["reversal"] > beyond_doubt) & (end["share"] > _LEAST_SHARE)
         if marked.any():
             items = listing([responses.items[j] for j in end["item"][marked]], noun="item")
             raise ValueError(

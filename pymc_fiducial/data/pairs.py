@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_fiducial.array_types import Ints
-from pymc_fiducial.data.columns import Column, observed
+from pymc_fiducial.data.columns import Column, as_array, observed
 from pymc_fiducial.data.labels import distinct
 from pymc_fiducial.data.orientation import refuse_swapped
 from pymc_fiducial.messages import listing
@@ -27,10 +27,10 @@ def long_columns(responses: pd.Series) -> tuple[pd.Index, list[Column]]:
     refuse_swapped(index)
     rows, persons, places, items = numbered_pairs(*(index.get_level_values(k) for k in (0, 1)))
     order = np.argsort(places, kind="stable")
-    rows, values = rows[order], responses.reset_index(drop=True).iloc[order]
+    rows, values = rows[order], as_array(responses)[order]
     starts = np.r_[0, np.bincount(places).cumsum()]
     columns = [
-        observed(name, values.iloc[start:end])
+        observed(name, values[start:end])
         for name, start, end in zip(distinct(items), starts[:-1], starts[1:], strict=True)
     ]
     return persons, [

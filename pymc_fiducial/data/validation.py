@@ -12,7 +12,7 @@ from scipy import sparse
 from pymc_fiducial.array_types import Ints
 from pymc_fiducial.data.background import coded_background, with_background
 from pymc_fiducial.data.by_person import by_person, detach
-from pymc_fiducial.data.columns import Column, observed, refuse_strays
+from pymc_fiducial.data.columns import Column, as_array, observed, refuse_strays
 from pymc_fiducial.data.dif import source_items, split_like
 from pymc_fiducial.data.extreme_codes import refuse_missing_codes
 from pymc_fiducial.data.labels import distinct, storable
@@ -122,7 +122,7 @@ def _columns(frame: pd.DataFrame) -> list[Column]:
     if not items.is_unique:
         repeated = listing(items[items.duplicated()].unique(), noun="item name")
         raise ValueError(f"The table has repeated {repeated}. Give each item its own name.")
-    return [observed(name, series) for name, (_, series) in zip(items, frame.items(), strict=True)]
+    return [observed(name, as_array(x)) for name, (_, x) in zip(items, frame.items(), strict=True)]
 
 
 def _cells(

@@ -50,8 +50,7 @@ def metric_rows(spec: ModelSpec, parameters: Parameters, metric: str) -> list[Ro
 
 def row_layout(spec: ModelSpec, metric: str) -> list[Rows]:
     """Return a table's rows with arbitrary values, for their labels and what they are about."""
-    size = spec.map.size + len(spec.labels.predictors) + len(spec.population.pairs[0])
-    return metric_rows(spec, spec.unpack(np.ones(size)), metric)
+    return metric_rows(spec, spec.unpack(np.ones(spec.size)), metric)
 
 
 def check_metric(metric: str) -> None:

@@ -40,9 +40,14 @@ class Design:
         )
         possible = np.ones(responses.counts.shape, bool)
         if (known := structure.get("fixed_intercepts")) is not None:
-            # A bank's item has the categories of its thresholds, and the one below them.
+            # A bank's item has the categories of its thresholds, and one below them: the nearest
+            # that someone chose, since its calibration may have skipped some.
             marks = np.pad(~np.isnan(known), ((0, 0), (1, 0)))
-            marks[:, :-1] |= marks[:, 1:] & (marks.cumsum(axis=1) == 1)[:, 1:]
+            below = marks.cumsum(axis=1) == 0
+            nearness = below.cumsum(axis=1) * below + len(below.T) * (
+                below & (responses.counts > 0)
+            )
+            marks[np.arange(len(marks)), nearness.argmax(axis=1)] = marks.any(axis=1)
             possible = marks | ~marks.any(axis=1, keepdims=True)
         design = cls(responses, specify(labels, possible, free, **structure))
         return design if predictors else design.with_chosen_categories()

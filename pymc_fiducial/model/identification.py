@@ -109,9 +109,9 @@ def linked_sets(design: Design) -> list[Ints]:
         return [np.arange(design.n_items)]
     # Joining each person's first item to their others links as much as joining all pairs.
     first = np.repeat(answered.indices[answered.indptr[:-1][lengths > 0]], lengths[lengths > 0])
-    links = np.zeros((design.n_items, design.n_items), bool)
-    links[first, answered.indices] = True
-    count, membership = connected_components(sparse.csr_array(links), directed=False)
+    pairs = np.ones(len(first), bool), (first, answered.indices)
+    links = sparse.csr_array(pairs, shape=(design.n_items,) * 2)
+    count, membership = connected_components(links, directed=False)
     return sorted((np.flatnonzero(membership == k) for k in range(count)), key=len, reverse=True)
 
 

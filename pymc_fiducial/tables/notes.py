@@ -132,7 +132,7 @@ def _slope_sizes(fit: Fit) -> tuple[Floats, Floats]:
     if fit.polytope:
         size = np.abs(np.concatenate([slopes, draws.intercepts], axis=-1)).max(axis=-1)
         return size, np.zeros(covariances.shape[:3])
-    if fit.rotation is None and not spec.map.free.all():
+    if population.correlated:  # then only the variances count
         covariances = covariances * np.eye(spec.n_factors)
     if fit.rotation is None and population.is_standard:
         return np.linalg.norm(slopes * spec.map.free, axis=-1), np.zeros(covariances.shape[:3])

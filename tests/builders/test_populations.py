@@ -122,6 +122,12 @@ def test_a_banks_categories_need_not_have_been_chosen(caplog):
     assert "Nobody chose 1 and 4 on any item" in caplog.text
 
 
+def test_a_banks_item_may_skip_the_category_above_its_lowest():
+    bank = GRADED_BANK.assign(**{"intercept[2]": np.nan})
+    spec = design(pf.graded, RATINGS.assign(q1=RATINGS["q1"].replace(2, 1)), fixed=bank[:1]).spec
+    assert spec.possible[0].tolist() == [True, False, True, True]
+
+
 def test_a_bank_names_each_slopes_factor():
     bank = BANK.iloc[[0, 1, 5, 6]].drop(columns="slope")
     bank = bank.assign(**{"slope[spatial]": [0, np.nan, 3, 4], "slope[verbal]": [1, 2, 0, np.nan]})

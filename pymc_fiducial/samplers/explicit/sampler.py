@@ -15,6 +15,7 @@ from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, Tuning
 from pymc_fiducial.samplers.explicit.effort import exchange_rates, slice_rates, sweep_cost
 from pymc_fiducial.samplers.explicit.joint_move import PAIRS, STEP
 from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
+from pymc_fiducial.samplers.explicit.population_setup import covariate_scales
 from pymc_fiducial.samplers.explicit.state import border_size, first_state, scratch
 from pymc_fiducial.samplers.explicit.sweep import run_sweeps
 
@@ -207,7 +208,8 @@ def redraw_abilities(
     for draw, out in enumerate(abilities):
         given = parameters.apply(lambda values, draw=draw: values[draw])  # type: ignore[misc]
         sampler.state.values[:] = numbering.values(given)
-        sampler.state.correlation[:] = given.correlation
+        means, sampler.state.covariance[:], regression = design.spec.population.moments(given)
+        sampler.state.regression[:] = np.vstack([means, regression * covariate_scales(design)])
         sampler.climb(sweeps // 4 + 1)
         out[:] = sampler.draw(1, sweeps, True)[1]
     return abilities
