@@ -19,16 +19,17 @@ _TINY = 1e-300  # stands for a probability that has underflowed
 
 
 class Terms:
-    """The terms of a model's items.
+    """The terms of a model's items, and `extra` logits after theirs that have only a linear part.
 
     Attributes
     ----------
     logit_item, term_item : (logit,) and (term,) the item of each.
     linear, contains : sparse (item * category, logit) and (item * category, term) weights.
+    n_logits, has_linear : their number, and whether any has a linear part.
     face_term, face_logit : (face,) in the order of the terms.
     """
 
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, extra: int = 0) -> None:
         kept = spec.possible.copy()
         log_odds = [form.family.log_odds(len(form.categories)) for form in spec.formats]
         for form, weights in zip(spec.formats, log_odds, strict=True):
@@ -46,15 +47,16 @@ class Terms:
             in_order = -np.arange(len(logits), dtype=float)
             depends = np.nonzero(form.family.gradients(in_order)[: len(terms)])
             faces.append(np.reshape([terms[depends[0]], logits[depends[1]]], (2, -1)))
-            self._formats.append((form.family, logits, terms, depends))
+            self._formats.append((form.family, logits, terms, depends, weights))
         self.linear = _sparse(linear, (kept.size, len(self.logit_item)))
         self.contains = _sparse(contains, (kept.size, len(self.term_item)))
         term, logit = np.hstack(faces)
         self._order = np.argsort(term, kind="stable")
         self.face_term = term[self._order]
         self.face_logit = logit[self._order]
-        self._face_sums = sparse.eye_array(len(self.logit_item), format="csr")[self.face_logit]
-        self._one_each = np.array_equal(self.face_logit, np.arange(len(self.logit_item)))
+        self.n_logits, self.has_linear = len(self.logit_item) + extra, self.linear.nnz + extra > 0
+        self._face_sums = sparse.eye_array(self.n_logits, format="csr")[self.face_logit]
+        self._one_each = np.array_equal(self.face_logit, np.arange(self.n_logits))
 
     def by_logit(self, table: Any) -> Any:
         """Add up the (row, face) entries of each logit, which for binary items is nothing to do."""
@@ -65,27 +67,32 @@ class Terms:
         with np.errstate(over="ignore"):
             return all(
                 (family.probabilities(intercepts[own]) > 0).all()
-                for family, own, _, _ in self._formats
+                for family, own, *_ in self._formats
             )
 
     def values(self, logits: Floats) -> Floats:
         """Return the (term, node) values for (logit, node) logits."""
         values = np.empty((len(self.term_item), logits.shape[1]))
-        for family, own, terms, _ in self._formats:
-            values[terms] = family.probabilities(logits[own])[: len(terms)]
-        return np.log(np.maximum(values, _TINY, out=values), out=values)
+        for family, own, terms, _, weights in self._formats:
+            chances = np.maximum(family.probabilities(logits[own]), _TINY)
+            if weights is None or chances[0].min() > _TINY:
+                values[terms] = np.log(chances[: len(terms)])
+            else:
+                # The linear part would outgrow the floor, so start from a likelier category.
+                values[terms] = np.min(np.log(chances) - np.tensordot(weights, logits[own], 1), 0)
+        return values
 
     def gradients(self, logits: Floats) -> Floats:
         """Return the (face, node) derivatives."""
         faces = [
             family.gradients(logits[own])[depends].reshape(-1, logits.shape[1])
-            for family, own, _, depends in self._formats
+            for family, own, _, depends, _ in self._formats
         ]
         return np.concatenate(faces)[self._order]
 
     def curvatures(self, logits: Floats, weights: Floats) -> Iterator[tuple[Ints, Ints, Floats]]:
         """Yield pairs of logits, with second derivatives of a (term, node) weighted sum by node."""
-        for family, own, terms, _ in self._formats:
+        for family, own, terms, *_ in self._formats:
             for step, moved in zip(_STEP * np.eye(len(own))[..., None, None], own, strict=True):
                 change = family.gradients(logits[own] + step) - family.gradients(logits[own] - step)
                 total = np.einsum("klin,kin->lin", change[: len(terms)], weights[terms])

@@ -30,7 +30,7 @@ def find_clusters(spec: ModelSpec) -> Clusters:
     """Split the items so that the largest grid is smallest; refuse if it is still too large."""
     factors = np.arange(spec.n_factors)
     best = Clusters(factors[:0], [np.arange(spec.n_items)], [factors])
-    if not spec.population.correlated and spec.n_factors > 1:
+    if not (spec.population.correlated or spec.population.full_covariance) and spec.n_factors > 1:
         broadest = np.argsort(-spec.map.loads.sum(axis=0), kind="stable")
         splits = [_split(spec, broadest[:count]) for count in range(MAX_DIMENSIONS)]
         best = min([best, *splits], key=lambda clusters: clusters.dimensions)
@@ -47,9 +47,10 @@ def find_clusters(spec: ModelSpec) -> Clusters:
 def _split(spec: ModelSpec, shared: Ints) -> Clusters:
     others = np.setdiff1d(np.arange(spec.n_factors), shared)
     loads = spec.map.loads[:, others]
-    count, component = csgraph.connected_components(loads.T @ loads, directed=False)
-    items: list[Ints] = [np.flatnonzero(loads[:, component == c].any(axis=1)) for c in range(count)]
-    factors = [others[component == c] for c in range(count)]
+    component = csgraph.connected_components(loads.T @ loads, directed=False)[1]
+    sets = [component == c for c in np.unique(component[loads.any(axis=0)])]
+    items: list[Ints] = [np.flatnonzero(loads[:, own].any(axis=1)) for own in sets]
+    factors = [others[own] for own in sets]
     if not loads.any(axis=1).all():
         items.append(np.flatnonzero(~loads.any(axis=1)))
         factors.append(others[:0])

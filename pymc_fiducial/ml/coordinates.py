@@ -3,10 +3,13 @@
 They are the parameters of `ModelSpec.pack`, except that
 
 - correlations are angles, which reach a singular matrix smoothly;
+- the groups' scales are logarithms;
 - difficulties replace intercepts if the model bounds them;
-- a regression's predictors are scaled or made orthonormal;
+- a regression's predictors are scaled or made orthonormal, and covariates are scaled;
 - factors that can rotate have a triangle of zero slopes.
 """
+
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -16,11 +19,14 @@ from pymc_fiducial.factors.reference import normal_thresholds
 from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
+from pymc_fiducial.model.population import scales_and_correlations
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.samplers.start import squeeze, whitening
 
 _ANYWHERE = np.array([-np.inf, np.inf])
 _TOUCHING = 1e-3
+#: A group's scale stays within this factor of the reference's, or of one that suits a bank.
+_SCALE_RATIO = 20.0
 
 
 class Coordinates:
@@ -32,110 +38,156 @@ class Coordinates:
     lower, upper : (coordinate,) the limits.
     angles : (coordinate,) which are angles.
     curved : (coordinate,) those in which the likelihood's coefficients are not linear.
+    groups : (coordinate,) the group that each belongs to, or -1.
+    kinds : (coordinate,) numbers that only the groups' counterparts share.
     """
 
     def __init__(self, design: Design, loadings: Floats, max_slope: float) -> None:
-        spec = design.spec
-        self._design = design
+        self._spec = spec = design.spec
         self._difficulties = spec.bounds.difficulties is not None
         self._basis = _predictor_basis(design)
+        covariates = design.responses.covariates
+        self._spreads = np.ones((0, 1)) if covariates is None else covariates.std(axis=0)[:, None]
         loadings, zeros = _triangular(spec, loadings)
-        n_angles = (
-            design.n_factors * (design.n_factors - 1) // 2 if spec.population.correlated else 0
+        self._kept = np.ones(spec.size, bool)
+        self._scales = self._pack(scales=1) > 0
+        self._kept = self._pack(slopes=zeros) == 0
+        self.angles = self._pack(angles=1, group_angles=1) > 0
+        self.curved = self.angles | (self._pack(slopes=self._difficulties, means=1, scales=1) > 0)
+        numbers = 1 + np.flatnonzero(spec.population.free_groups)[:, None]
+        self.groups = (
+            self._pack(means=numbers, scales=numbers, group_angles=numbers).astype(int) - 1
         )
+        self.kinds = np.cumsum(self.groups < 0) - 1
+        for group in numbers - 1:
+            own = self.groups == group
+            self.kinds[own] = np.sum(self.groups < 0) + np.arange(own.sum())
 
-        def spread(intercepts: bool, slopes: Bools | bool, angles: bool) -> Bools:
-            return self._pack(intercepts, slopes, False, np.full(n_angles, angles)).astype(bool)
-
-        self._kept = ~spread(False, zeros, False)
-        self.angles = spread(False, False, True)[self._kept]
-        self.curved = spread(False, self._difficulties, True)[self._kept]
         intercept_limits, slope_limits, coefficient_limits = self._limits(max_slope)
+        intercepts, slopes, means, scales = _start(design, loadings, slope_limits)
         self.lower, self.upper = (
             self._pack(
-                intercept_limits[..., side],
-                slope_limits[..., side],
-                coefficient_limits[..., side],
-                np.full(n_angles, _ANYWHERE[side]),
-            )[self._kept]
+                _ANYWHERE[side],
+                intercepts=intercept_limits[..., side],
+                slopes=slope_limits[..., side],
+                coefficients=coefficient_limits[..., side],
+                scales=np.log(scales * _SCALE_RATIO ** (2 * side - 1)),
+            )
             for side in (0, 1)
-        )
-        unique = 1 - np.sum(loadings**2, axis=1, keepdims=True)
-        slopes = squeeze(LOGISTIC_SCALE * loadings / np.sqrt(unique), slope_limits)
-        slopes = np.where(spec.map.free, slopes, spec.map.fixed_slopes)
-        intercepts = normal_thresholds(design.responses) * np.hypot(
-            LOGISTIC_SCALE, np.linalg.norm(slopes, axis=1, keepdims=True)
         )
         if self._difficulties:
             intercepts = -intercepts / slopes
         self.start = self._pack(
-            squeeze(intercepts, intercept_limits),
-            slopes,
-            squeeze(np.zeros(len(self._basis)), coefficient_limits),
-            np.zeros(n_angles),
-        )[self._kept]
+            intercepts=squeeze(intercepts, intercept_limits),
+            slopes=slopes,
+            coefficients=squeeze(np.zeros(len(self._basis)), coefficient_limits),
+            means=means,
+            scales=np.log(scales),
+        )
 
     def parameters(self, points: Floats) -> Parameters:
         """Return the parameters at (..., coordinate) points."""
-        parameters, root = self._unpack(points)
-        return parameters._replace(correlation=root @ root.mT)
+        return self.with_roots(points)[0]
 
-    def independent(self, points: Floats) -> Parameters:
-        """Return the same model, with its slopes on independent factors."""
-        parameters, root = self._unpack(points)
-        identity = np.broadcast_to(np.eye(self._design.n_factors), root.shape)
-        return parameters._replace(slopes=parameters.slopes @ root, correlation=identity)
+    def independent(self, points: Floats, group: int = 0) -> Parameters:
+        """Return the same model for one group, in that group's `standardized` abilities."""
+        return standardized(*self.with_roots(points), group)
+
+    def with_roots(self, points: Floats) -> tuple[Parameters, Floats]:
+        """Return the parameters, and (..., group, factor, factor) roots of the covariances."""
+        spec, population = self._spec, self._spec.population
+        vector = np.zeros((*points.shape[:-1], len(self._kept)))
+        vector[..., self._kept] = points
+        vector[..., self._scales] = np.exp(vector[..., self._scales])
+        raw = spec.unpack(vector)
+        scales, angles = scales_and_correlations(population.moments(raw)[1])
+        root, roots = _root(raw.correlation), scales[..., None] * _root(angles)
+        raw = raw._replace(
+            correlation=root @ root.mT, coefficients=raw.coefficients @ self._basis.T
+        )
+        if raw.regression is not None:
+            regression = raw.regression / self._spreads
+            raw = raw._replace(group_covariances=roots @ roots.mT, regression=regression)
+        if self._difficulties:
+            factor = np.where(spec.map.free_intercepts, -raw.slopes, 1.0)
+            raw = raw._replace(intercepts=raw.intercepts * factor)
+        return raw, roots
 
     def on_limit(self, point: Floats) -> Bools:
         """(coordinate,): which touch a limit. An angle does if the correlations are singular."""
         room = np.minimum(point - self.lower, self.upper - point)
         return np.where(self.angles, np.cos(point) ** 2, room) < _TOUCHING
 
-    def _pack(
-        self,
-        intercepts: Floats | bool,
-        slopes: Floats | Bools | bool,
-        coefficients: Floats | bool,
-        angles: Floats,
-    ) -> Floats:
-        design = self._design
-        spec = design.spec
-        matrix = np.zeros((design.n_factors,) * 2)
-        matrix[np.triu_indices(design.n_factors if spec.population.correlated else 0, 1)] = angles
-        values = Parameters(
-            np.broadcast_to(intercepts, spec.thresholds.shape),
-            np.broadcast_to(slopes, spec.map.free.shape),
-            matrix,
-            np.broadcast_to(coefficients, len(self._basis)),
+    def _pack(self, rest: float = 0.0, **values: Any) -> Floats:
+        """List values in the order of `ModelSpec.pack`. Those not named are `rest`."""
+        spec, population = self._spec, self._spec.population
+        n_free = population.free_groups.sum()
+        shapes: dict[str, Any] = {
+            "intercepts": spec.thresholds.shape,
+            "slopes": spec.map.free.shape,
+            "coefficients": len(self._basis),
+            "angles": len(population.pairs[0]),
+            "means": (n_free, spec.n_factors),
+            "scales": (n_free, spec.n_factors),
+            "group_angles": (n_free, len(population.group_pairs[0])),
+            "regression": (population.n_covariates, spec.n_factors),
+        }
+        intercepts, slopes, *others = (
+            np.broadcast_to(values.get(name, rest), shape) for name, shape in shapes.items()
         )
-        return spec.pack(values)
-
-    def _unpack(self, points: Floats) -> tuple[Parameters, Floats]:
-        """Return the parameters, and a triangular root of their correlation matrix."""
-        vector = np.zeros((*points.shape[:-1], len(self._kept)))
-        vector[..., self._kept] = points
-        raw = self._design.spec.unpack(vector)
-        intercepts = -raw.intercepts * raw.slopes if self._difficulties else raw.intercepts
-        root = raw.correlation
-        if self._design.spec.population.correlated:
-            angles = np.tril(raw.correlation, -1)
-            root = np.sin(angles) + np.eye(self._design.n_factors)
-            root[..., 1:] *= np.cumprod(np.cos(angles), axis=-1)[..., :-1]
-        coefficients = raw.coefficients @ self._basis.T
-        return raw._replace(intercepts=intercepts, coefficients=coefficients), root
+        parts = [spec.map.parameters(intercepts, slopes), *others]
+        return np.concatenate(parts, axis=None, dtype=float)[self._kept]
 
     def _limits(self, max_slope: float) -> tuple[Floats, Floats, Floats]:
         """Return the limits of intercepts, slopes and coefficients, each on a last axis."""
-        bounds = self._design.spec.bounds
+        bounds = self._spec.bounds
         intercepts = bounds.difficulties if self._difficulties else bounds.intercepts
         slopes = _ANYWHERE if bounds.slopes is None else bounds.slopes
         slopes = np.clip(slopes, -max_slope, max_slope)
-        if (self._design.spec.map.free & (slopes[..., 0] >= slopes[..., 1])).any():
+        if (self._spec.map.free & (slopes[..., 0] >= slopes[..., 1])).any():
             raise ValueError(f"The model allows no slope within max_slope={max_slope:g}. Raise it.")
         coefficients = _ANYWHERE
         if bounds.coefficients is not None:
             coefficients = bounds.coefficients / np.diag(self._basis)[:, None]
         return _ANYWHERE if intercepts is None else intercepts, slopes, coefficients
+
+
+def standardized(parameters: Parameters, roots: Floats, group: int) -> Parameters:
+    """Return a group's model on independent standard factors, which only covariates shift."""
+    root, intercepts, regression = roots[..., group, :, :], parameters.intercepts, None
+    if parameters.group_means is not None:
+        intercepts = intercepts + parameters.slopes @ parameters.group_means[..., group, :, None]
+    if parameters.regression is not None and parameters.regression.size:
+        regression = np.linalg.solve(root, parameters.regression.mT).mT
+    identity = np.broadcast_to(np.eye(root.shape[-1]), root.shape)
+    slopes = parameters.slopes @ root
+    return Parameters(intercepts, slopes, identity, parameters.coefficients, regression=regression)
+
+
+def _root(angles: Floats) -> Floats:
+    """Return triangular roots of correlation matrices, from the angles below a diagonal."""
+    angles = np.tril(angles, -1)
+    root = np.sin(angles) + np.eye(angles.shape[-1])
+    root[..., 1:] *= np.cumprod(np.cos(angles), axis=-1)[..., :-1]
+    return root
+
+
+def _start(design: Design, loadings: Floats, slope_limits: Floats) -> tuple[Floats, ...]:
+    """Return rough intercepts and slopes, and (factor,) means and scales that suit any bank."""
+    spec, fixed, scales = design.spec, design.spec.map.fixed_slopes, np.ones(design.n_factors)
+    slopes = LOGISTIC_SCALE * loadings / np.sqrt(1 - np.sum(loadings**2, axis=1, keepdims=True))
+    if spec.population.reference is None:
+        np.divide(np.sum(fixed != 0, axis=0), np.abs(fixed).sum(axis=0), scales, where=fixed.any(0))
+        slopes *= np.where(np.sum(fixed * loadings, axis=0) < 0, -1, 1) / scales
+    slopes = np.where(spec.map.free, squeeze(slopes, slope_limits), fixed)
+    intercepts = normal_thresholds(design.responses) * np.hypot(
+        LOGISTIC_SCALE, np.linalg.norm(slopes * scales, axis=1, keepdims=True)
+    )
+    known = spec.thresholds & ~spec.map.free_intercepts
+    known &= design.responses.counts.any(axis=1, keepdims=True)
+    gaps = (intercepts - spec.map.fixed_intercepts)[known]
+    means = np.linalg.lstsq(slopes[np.nonzero(known)[0]], gaps)[0]
+    return intercepts - (slopes @ means)[:, None], slopes, means, scales
 
 
 def _predictor_basis(design: Design) -> Floats:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.marginal import quadrature
 from pymc_fiducial.marginal.patterns import Block, Patterns, Table
 from pymc_fiducial.marginal.terms import Terms
@@ -82,84 +82,122 @@ class _Part(NamedTuple):
 
 
 class MarginalLikelihood:
-    """The likelihood of an item response model, with the abilities integrated out.
+    """The likelihood of one group's responses, with the abilities integrated out.
 
-    Its coefficients are each logit's intercept and slopes on *independent* factors.
+    Its coefficients are each logit's intercept and slopes on *independent* factors of variance 1.
+    A mean ``m`` adds ``m @ z - m @ m / 2`` to a person's log density. So in each cluster a
+    covariate is one more logit, without terms: its regression is the slopes, its value the weight.
     """
 
     def __init__(self, design: Design) -> None:
         self._spec, self._patterns = design.spec, Patterns(design)
         self._clusters = clusters = find_clusters(design.spec)
         self.dimensions, terms = clusters.dimensions, self._patterns.terms
-        self._terms = [Terms(design.spec.select(own)) for own in clusters.items]
-        self._logits = [np.flatnonzero(np.isin(terms.logit_item, own)) for own in clusters.items]
+        values, examples = design.responses.covariates, self._patterns.examples
+        self._covariates = np.zeros((len(examples), 0)) if values is None else values[examples]
+        extra = self._covariates.shape[1]
+        self._terms = [Terms(design.spec.select(own), extra) for own in clusters.items]
+        self._own = [np.flatnonzero(np.isin(terms.logit_item, own)) for own in clusters.items]
         self._columns = [np.flatnonzero(np.isin(terms.term_item, own)) for own in clusters.items]
         cells = [
-            np.meshgrid(logits, np.r_[0, 1 + clusters.shared, 1 + factors])
-            for logits, factors in zip(self._logits, clusters.factors, strict=True)
+            np.meshgrid(
+                np.r_[own, terms.n_logits + np.arange(extra)],
+                np.r_[0, 1 + clusters.shared, 1 + factors],
+            )
+            for own, factors in zip(self._own, clusters.factors, strict=True)
         ]
         self._logit, self._feature = np.hstack([np.reshape(pair, (2, -1)) for pair in cells])
         self._ends = np.cumsum([0] + [pair[0].size for pair in cells])
+        # The clusters take equal shares of the regression on a factor that they share.
+        self._regressors = np.flatnonzero((self._logit >= terms.n_logits) & (self._feature > 0))
+        self._shares = np.ones(len(self._logit))
+        shared = np.isin(self._feature[self._regressors], 1 + clusters.shared)
+        self._shares[self._regressors[shared]] /= len(cells)
 
     def coefficients(self, parameters: Parameters) -> Floats:
         """Return the (..., coefficient) argument of `derivatives`, for independent factors."""
         intercepts = parameters.intercepts[..., self._spec.thresholds, None]
         slopes = parameters.slopes[..., self._patterns.terms.logit_item, :]
-        return np.concatenate([intercepts, slopes], axis=-1)[..., self._logit, self._feature]
+        rows = np.concatenate([intercepts, slopes], axis=-1)
+        if parameters.regression is not None:
+            regression = np.insert(parameters.regression, 0, 0.0, axis=-1)
+            rows = np.concatenate([rows, regression], axis=-2)
+        return rows[..., self._logit, self._feature] * self._shares
 
     def derivatives(self, coefficients: Floats, tolerance: float) -> Derivatives:
         """Evaluate the log likelihood, which is minus infinity if intercepts are out of order."""
+        patterns, n_logits = self._patterns, self._patterns.terms.n_logits
         value, gradient = 0.0, np.zeros(len(coefficients))
         moments, cross_product = np.zeros((2, len(gradient), len(gradient)))
-        rows = np.zeros((len(self._patterns.terms.logit_item), 1 + self._spec.n_factors))
-        rows[self._logit, self._feature] = coefficients
-        if not self._patterns.terms.allows(rows[:, 0]):
+        rows = np.zeros((n_logits + self._covariates.shape[1], 1 + self._spec.n_factors))
+        rows[self._logit, self._feature] = coefficients / self._shares
+        if not patterns.terms.allows(rows[:, 0]):
             return Derivatives(-np.inf, gradient, moments, cross_product)
-        shared_log_prior, parts, accuracy = self._tabulate(rows[:, 0], rows[:, 1:], tolerance)
+        means = self._covariates @ rows[n_logits:, 1:]
+        shared_log_prior, parts, accuracy = self._tabulate(
+            coefficients, rows[:n_logits, 1:], means, tolerance
+        )
+        # The derivatives of m @ m / 2, which does not vary over the posterior.
+        own = self._regressors
+        columns, factor = self._covariates[:, self._logit[own] - n_logits], self._feature[own] - 1
+        pulls, mixed = columns * means[:, factor], np.zeros((len(gradient), len(own)))
         expected: list[Floats] = [np.zeros(part.curves.values.shape) for part in parts]
         n_nodes = sum(len(part.curves.nodes) for part in parts)
-        for block in self._patterns.blocks(n_nodes + self._patterns.width, _BLOCK_SIZE):
+        for block in patterns.blocks(n_nodes + patterns.width, _BLOCK_SIZE):
             logs, scores, moment = _integrate(self._split(block), shared_log_prior, parts, expected)
-            value += float(block.weights @ logs)
+            value += float(block.weights @ (logs - np.sum(means[block.rows] ** 2, axis=1) / 2))
             gradient += block.weights @ scores
             moments += moment
             cross_product += weighted_square(scores, block.weights)
+            mixed += scores.T @ (block.weights[:, None] * pulls[block.rows])
         for part, counts in zip(parts, expected, strict=True):
             moments[part.span, part.span] += expected_curvature(part.logits, counts, part.table)
-        return Derivatives(value, gradient, moments - cross_product, cross_product, accuracy)
+        hessian, square = moments - cross_product, np.ix_(own, own)
+        gradient[own] -= patterns.weights @ pulls
+        hessian[square] -= weighted_square(columns, patterns.weights) * (factor[:, None] == factor)
+        cross_product[:, own] -= mixed
+        cross_product[own] -= mixed.T
+        cross_product[square] += weighted_square(pulls, patterns.weights)
+        return Derivatives(value, gradient, hessian, cross_product, accuracy)
 
     def _split(self, block: Block) -> list[Block]:
-        """Keep each cluster's share of the responses."""
-        if len(self._terms) == 1:
-            return [block]
-        return [
-            block._replace(linear=block.linear[:, logits], counts=block.counts[:, columns])
-            for logits, columns in zip(self._logits, self._columns, strict=True)
-        ]
+        """Keep each cluster's share of the responses, and add the covariates."""
+        blocks = [block]
+        if len(self._terms) > 1:
+            blocks = [
+                block._replace(linear=block.linear[:, logits], counts=block.counts[:, columns])
+                for logits, columns in zip(self._own, self._columns, strict=True)
+            ]
+        if (covariates := self._covariates[block.rows]).size:
+            return [own._replace(linear=side_by_side([own.linear, covariates])) for own in blocks]
+        return blocks
 
     def _tabulate(
-        self, intercepts: Floats, slopes: Floats, tolerance: float
+        self, coefficients: Floats, slopes: Floats, means: Floats, tolerance: float
     ) -> tuple[Floats, list[_Part], float]:
         """Return the shared nodes' log weights, the clusters on their grids, and the accuracy."""
-        shared, radius = self._clusters.shared, quadrature.grid_radius(tolerance)
+
+        def radius(factors: Ints) -> float:
+            farthest = np.sum(means[:, factors] ** 2, axis=1).max()
+            return quadrature.grid_radius(tolerance) + float(np.sqrt(farthest))
+
+        shared = self._clusters.shared
         wanted = quadrature.grid_spacing(self._patterns, slopes, tolerance)
         grids = [np.r_[shared, factors] for factors in self._clusters.factors]
-        widening = max(quadrature.widening(wanted[factors], radius) for factors in grids)
+        widening = max(quadrature.widening(wanted[factors], radius(factors)) for factors in grids)
         spacing = _RUNG ** np.round(np.log(widening * wanted) / np.log(_RUNG))
-        outer = quadrature.grid_nodes(spacing[shared], radius)
+        outer = quadrature.grid_nodes(spacing[shared], radius(shared))
         parts = []
-        for k, (terms, own, factors) in enumerate(
-            zip(self._terms, self._logits, grids, strict=True)
-        ):
-            inner = quadrature.grid_nodes(spacing[factors[len(shared) :]], radius)
+        for k, (terms, factors) in enumerate(zip(self._terms, self._clusters.factors, strict=True)):
+            span = slice(self._ends[k], self._ends[k + 1])
+            rows = coefficients[span].reshape(-1, terms.n_logits).T
+            inner = quadrature.grid_nodes(spacing[factors], radius(factors))
             nodes = np.hstack([outer.repeat(len(inner), axis=0), np.tile(inner, (len(outer), 1))])
             log_prior = np.tile(lattice_log_weights(inner, inner), (1, len(outer)))
-            own_slopes = slopes[np.ix_(own, factors)]
-            logits = intercepts[own, None] + own_slopes @ nodes.T
-            curves = quadrature.Curves(own_slopes, nodes, terms.values(logits))
+            logits = rows[:, :1] + rows[:, 1:] @ nodes.T
+            curves = quadrature.Curves(rows[:, 1:], nodes, terms.values(logits))
             table = Tabulated(terms, np.c_[np.ones(len(nodes)), nodes], terms.gradients(logits))
-            span = slice(self._ends[k], self._ends[k + 1])
-            parts.append(_Part(span, intercepts[own], logits, log_prior, curves, table))
+            parts.append(_Part(span, rows[:, 0], logits, log_prior, curves, table))
         return lattice_log_weights(outer, outer), parts, tolerance ** (1 / widening**2)
 
 

@@ -1,19 +1,34 @@
 """Maximum likelihood by SciPy's trust-region Newton method, with exact derivatives."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import linalg, optimize
 
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.ml.clusters import find_clusters
 from pymc_fiducial.ml.coordinates import Coordinates
-from pymc_fiducial.ml.likelihood import Derivatives, MarginalLikelihood, RegressionLikelihood
+from pymc_fiducial.ml.likelihood import Derivatives
+from pymc_fiducial.ml.surface import Surface
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.spec import ModelSpec
+from pymc_fiducial.model.spec import Feature, ModelSpec
 
+#: With these go any item family, and ties that only make parameters equal.
+SUPPORTS = frozenset(
+    {
+        Feature.PREDICTORS,
+        Feature.GRADED,
+        Feature.FACTORS,
+        Feature.CORRELATIONS,
+        Feature.COMMON_SLOPE,
+        Feature.FIXED_SLOPES,
+        Feature.FIXED_INTERCEPTS,
+        Feature.GROUPS,
+        Feature.COVARIATES,
+        Feature.BOUNDS,
+    }
+)
 MAX_PARAMETERS = 4000
 #: By the dimension of the grid: its tolerance in each stage. Coarse stages save time.
 _TOLERANCES = ((0.0,), (1e-8,), (3e-3, 1e-5), (1e-2, 1e-5))
@@ -21,7 +36,6 @@ _TOLERANCES = ((0.0,), (1e-8,), (3e-3, 1e-5), (1e-2, 1e-5))
 _COARSE_GAIN, _FINAL_GAIN = 0.05, 1e-9
 #: Within this gain, no estimate is a hundredth of its standard error from the maximum.
 _CONVERGED_GAIN = 5e-5
-_STEP = 1e-4
 
 
 class Maximum(NamedTuple):
@@ -34,17 +48,16 @@ class Maximum(NamedTuple):
     reference: Floats  #: (item, factor) loadings that orient the factors, as in a sampled fit
 
 
-def central_differences(function: Callable[[Floats], Floats], point: Floats) -> Floats:
-    """Return the (coordinate, value) derivatives of a function that keeps leading axes."""
-    batches = np.array_split(_STEP * np.eye(len(point)), 1 + len(point) // 200)
-    changes = [function(point + steps) - function(point - steps) for steps in batches]
-    return np.concatenate(changes) / (2 * _STEP)
-
-
 def check_feasible(spec: ModelSpec) -> None:
-    """Refuse a design whose integral or information matrix would be too large."""
+    """Refuse a design that is not covered, or whose integral or information would be too large."""
+    supported = SUPPORTS | {family.name for family in spec.families}
+    if spec.map.is_plain:
+        supported |= {Feature.TIES}
+    spec.require(supported, "Maximum likelihood", "Fiducial and Bayesian sampling do.")
     find_clusters(spec)
-    size = spec.map.free_intercepts.sum() + spec.map.free.sum() + len(spec.labels.predictors)
+    # A bank's items count too: the information on the groups passes through theirs.
+    slopes = spec.map.free | spec.map.loads & spec.given[:, None]
+    size = spec.thresholds.sum() + slopes.sum() + spec.size - spec.map.size
     if size > MAX_PARAMETERS:
         raise ValueError(
             f"Maximum likelihood serves up to {MAX_PARAMETERS:,} intercepts and slopes, and this "
@@ -55,14 +68,11 @@ def check_feasible(spec: ModelSpec) -> None:
 def maximize(design: Design, max_slope: float = 20.0, max_iterations: int = 200) -> Maximum:
     """Maximize the marginal likelihood, with every slope between ``-max_slope`` and `max_slope`."""
     check_feasible(design.spec)
-    likelihood = (
-        RegressionLikelihood(design) if design.n_factors == 0 else MarginalLikelihood(design)
-    )
     reference = reference_loadings(design)
     coordinates = Coordinates(design, reference, max_slope)
-    surface = _Surface(likelihood, coordinates)
+    surface = Surface(design, coordinates)
     point, held = coordinates.start, np.zeros(len(coordinates.start), bool)
-    tolerances = _TOLERANCES[likelihood.dimensions]
+    tolerances = _TOLERANCES[surface.dimensions]
     if not np.isfinite(surface.at(point, tolerances[0]).value):
         raise ValueError("The model's bounds leave no room for a graded item's ordered intercepts.")
     for tolerance in tolerances:
@@ -73,47 +83,8 @@ def maximize(design: Design, max_slope: float = 20.0, max_iterations: int = 200)
     return Maximum(coordinates, point, derivatives, converged, reference)
 
 
-class _Surface:
-    """A log likelihood as a function of coordinates, which remembers its latest values."""
-
-    def __init__(
-        self, likelihood: MarginalLikelihood | RegressionLikelihood, coordinates: Coordinates
-    ) -> None:
-        self._likelihood, self.coordinates = likelihood, coordinates
-        self._start_jacobian = sparse.csr_array(self._jacobian(coordinates.start))
-        self._latest: dict[tuple[bytes, float], Derivatives] = {}
-
-    def at(self, point: Floats, tolerance: float) -> Derivatives:
-        """Return the log likelihood at a point, with derivatives in its coordinates."""
-        key = (point.tobytes(), tolerance)
-        found = self._latest.pop(key, None) or self._evaluate(point, tolerance)
-        self._latest = dict([*self._latest.items(), (key, found)][-2:])
-        return found
-
-    def _evaluate(self, point: Floats, tolerance: float) -> Derivatives:
-        inner = self._likelihood.derivatives(self._coefficients(point), tolerance)
-        curved = np.flatnonzero(self.coordinates.curved)
-        jacobian = self._jacobian(point) if len(curved) else self._start_jacobian
-        bend = np.zeros((len(point), len(point)))
-        for k in curved:
-            step = _STEP * (np.arange(len(point)) == k)
-            change = self._jacobian(point + step) - self._jacobian(point - step)
-            bend[k] = bend[:, k] = change @ inner.gradient / (2 * _STEP)
-        return inner._replace(
-            gradient=jacobian @ inner.gradient,
-            hessian=jacobian @ (jacobian @ inner.hessian).T + bend,
-            cross_product=jacobian @ (jacobian @ inner.cross_product).T,
-        )
-
-    def _coefficients(self, points: Floats) -> Floats:
-        return self._likelihood.coefficients(self.coordinates.independent(points))
-
-    def _jacobian(self, point: Floats) -> Floats:
-        return central_differences(self._coefficients, point)
-
-
 def _search(
-    surface: _Surface, point: Floats, held: Bools, tolerance: float, gain: float, budget: int
+    surface: Surface, point: Floats, held: Bools, tolerance: float, gain: float, budget: int
 ) -> tuple[Floats, Bools]:
     """Climb, holding each coordinate that meets a limit for as long as it presses against it."""
     lower, upper = surface.coordinates.lower, surface.coordinates.upper
@@ -137,7 +108,7 @@ def _search(
 
 
 def _climb(
-    surface: _Surface, start: Floats, moving: Bools, tolerance: float, gain: float, budget: int
+    surface: Surface, start: Floats, moving: Bools, tolerance: float, gain: float, budget: int
 ) -> list[Floats]:
     """Return the points of a climb that ends near the top, or just after it passes a limit."""
     path = [start]

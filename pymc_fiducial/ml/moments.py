@@ -70,11 +70,11 @@ def second_moments(block: Block, posterior: Floats, table: Tabulated) -> tuple[F
         expected, by_face = counts.T @ mass, counts[:, terms.face_term]
         mixed = (dense(linear.T @ _at_counts(by_face, mass, gradients * x)) for x in products.T)
         curved = list(_curved_moments(counts, mass, expected, table, products))
-    means, n_logits = mass @ products, len(terms.logit_item)
+    means, n_logits = mass @ products, terms.n_logits
     moments = np.empty((features.shape[1], n_logits) * 2)
     for k, (a, b) in enumerate(pairs):
         moment = terms.by_logit(terms.by_logit(curved[k]).T)
-        if terms.linear.nnz:
+        if terms.has_linear:
             cross = terms.by_logit(next(mixed))
             moment += dense(linear.T @ (linear * means[:, k, None])) + cross + cross.T
         moments[a, :, b] = moments[b, :, a] = moment

@@ -8,7 +8,8 @@ from scipy import special
 
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.fits.metrics import metric_rows, metric_values
-from pymc_fiducial.ml.maximize import Maximum, central_differences
+from pymc_fiducial.ml.maximize import Maximum
+from pymc_fiducial.ml.surface import central_differences
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 

@@ -92,9 +92,14 @@ class Design:
     @cached_property
     def estimable(self) -> "Design":
         """The design without its unbounded items."""
-        kept, old = ~self.unbounded, self.responses
+        kept = ~self.unbounded
+        return self if kept.all() else replace(self.select(kept), part_of=self)
+
+    def select(self, kept: Bools) -> "Design":
+        """Keep the (item,) marked items, and every person."""
         if kept.all():
             return self
+        old = self.responses
         spec, cells = self.spec.select(kept), kept[old.item]
         responses = replace(
             old,
@@ -103,7 +108,7 @@ class Design:
             category=old.category[cells],
             items=spec.labels.items,
         )
-        return Design(responses, spec, self)
+        return Design(responses, spec)
 
     @property
     def whole(self) -> "Design":

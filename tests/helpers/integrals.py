@@ -51,5 +51,5 @@ def joint_masses(design, parameters, n_points=26):
         yield nodes, prior * chances[law][:, responses.item[own], responses.category[own]].prod(1)
 
 
-def person_log_likelihoods(design, parameters):
-    return np.log([masses.sum() for _, masses in joint_masses(design, parameters)])
+def person_log_likelihoods(design, parameters, n_points=26):
+    return np.log([masses.sum() for _, masses in joint_masses(design, parameters, n_points)])

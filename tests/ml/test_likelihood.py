@@ -69,7 +69,7 @@ def test_repeated_cells_are_binomial_counts():
     assert evaluate(design, parameters).value == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("slope", [0.3, 1.7, 5.0, 20.0])
+@pytest.mark.parametrize("slope", [0.3, 1.7, 5.0, 20.0, 150.0])
 def test_the_grid_follows_steep_items(slope):
     design = design_from_table([[1, 0, 1], [0, 1, 0]])
     parameters = Parameters(
