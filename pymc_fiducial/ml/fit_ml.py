@@ -95,7 +95,8 @@ class MLFit:
     def goodness_of_fit(self) -> pd.Series:
         """Test the model against the margins of its items and their pairs.
 
-        Responses may be missing at random, as in booklet designs and adaptive tests.
+        Responses may be missing at random, as in booklet designs and adaptive tests. Each
+        group has its own margins. A model with covariates is refused.
 
         Returns
         -------
@@ -123,8 +124,8 @@ def fit_ml(
         Any model that `FiducialStep` reads, with up to three factors or a bifactor pattern. By
         default, the model of the enclosing ``with`` block.
     max_slope : float
-        The largest size of any slope. In small samples the likelihood may rise without end as a
-        slope grows; the search then stops here, and the table says so.
+        The largest size of any slope, on the reference's scale. In small samples the likelihood may
+        rise without end as a slope grows; the search then stops here, and the table says so.
     ability : str, optional
         The name of the ability variable, where the model leaves that open.
 

@@ -89,19 +89,17 @@ def _delta_method(information: Floats, jacobian: Floats) -> tuple[Floats, Bools]
 
 
 def _rows_moved(design: Design, maximum: Maximum, metric: str, marked: Bools) -> Bools:
-    """(row,): the rows of the items, correlations or coefficients that have marked coordinates."""
+    """(row,): the rows of the items, or of other parameters, that have marked coordinates."""
     here = maximum.coordinates.parameters(maximum.point)
     there = maximum.coordinates.parameters(maximum.point + 0.1 * marked)
-    if design.responses.predictors is not None:
-        return here.coefficients != there.coefficients
     items = (here.slopes != there.slopes).any(axis=1)
     items |= (design.spec.thresholds & (here.intercepts != there.intercepts)).any(axis=1)
-    correlations = bool((marked & maximum.coordinates.angles).any())
+    before, after = (metric_rows(design.spec, values, metric) for values in (here, there))
     return np.concatenate(
         [
-            np.full(len(rows.labels), correlations)
-            if rows.name == "correlation"
+            ~np.isclose(rows.values, moved.values, rtol=1e-9)
+            if rows.groups is not None or rows.name in ("correlation", "coefficient")
             else rows.items[:, items].any(axis=1)
-            for rows in metric_rows(design.spec, here, metric)
+            for rows, moved in zip(before, after, strict=True)
         ]
     )

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -154,21 +155,47 @@ def _agreements(fitted: Design, design: Design) -> Iterator[tuple[str, bool]]:
     order = np.argsort(first)[np.argsort(np.argsort(second))]
     yield "predictors", own.labels.predictors == spec.labels.predictors
     yield "responses", np.array_equal(fitted.responses.counts[order], design.responses.counts)
+    yield "groups", _group_names(own) == _group_names(spec)
+    yield "covariates", _names(own.labels.covariates) == _names(spec.labels.covariates)
     prints = _fingerprints(fitted, np.argsort(order)), _fingerprints(design, np.arange(len(order)))
-    yield "responses", prints[0].shape == prints[1].shape and np.allclose(*prints)
+    for what in prints[0]:
+        first, second = (np.sort(sums[what]) for sums in prints)
+        yield what, first.shape == second.shape and np.allclose(first, second)
+    for name in ("fixed_intercepts", "fixed_slopes"):
+        values = getattr(own.map, name)[order], getattr(spec.map, name)
+        yield "fixed items", np.allclose(*values, equal_nan=True)
     yield "slopes", np.array_equal(own.map.free[order], spec.map.free)
     yield "slopes", own.map.common_slope == spec.map.common_slope
     yield "correlations", own.population.correlated == spec.population.correlated
 
 
-def _fingerprints(design: Design, numbers: Ints) -> Floats:
-    """Sum up each person's responses and predictors, given a number for each item, and sort."""
-    responses = design.responses
-    weights = np.random.default_rng(0).random(responses.counts.shape)[numbers]
+def _names(labels: Iterable[Any]) -> list[str]:
+    return sorted(map(str, labels))
+
+
+def _group_names(spec: ModelSpec) -> tuple[list[str], list[str]]:
+    """Return the names of all groups, and of those with a free mean and scale."""
+    groups = spec.labels.groups
+    return _names(groups), _names(compress(groups, spec.population.free_groups))
+
+
+def _fingerprints(design: Design, numbers: Ints) -> dict[str, Floats]:
+    """Sum up each person's responses, given a number for each item: alone, and with their law."""
+    responses, labels, rng = design.responses, design.spec.labels, np.random.default_rng(0)
+
+    def by_name(names: tuple[Any, ...]) -> Floats:
+        return rng.random(len(names))[np.argsort(np.argsort(list(map(str, names))))]
+
+    weights = rng.random(responses.counts.shape)[numbers]
     sums = np.bincount(responses.person, weights.take(responses.codes), design.n_persons)
     if responses.predictors is not None:
         sums += np.abs(responses.predictors).sum(axis=1)
-    return np.sort(sums[responses.answered > 0])
+    prints = {"responses": sums}
+    if labels.groups:
+        prints["groups"] = sums + by_name(labels.groups)[responses.groups]
+    if responses.covariates is not None:
+        prints["covariates"] = sums + np.arcsinh(responses.covariates) @ by_name(labels.covariates)
+    return {what: values[responses.answered > 0] for what, values in prints.items()}
 
 
 def _note_divergences(table: pd.DataFrame, idata: xr.DataTree) -> None:
