@@ -37,7 +37,7 @@ class _Margins:
         self.complete = (self.rates == 1).all()
         self.pairs = np.argwhere(np.triu(together, 1) >= (1 if self.complete else FEWEST_IN_PAIR)).T
         self.together = together[*self.pairs]
-        self.size = design.spec.thresholds.sum() + len(self.together)
+        self.size = int(design.spec.thresholds.sum()) + len(self.together)
         np.fill_diagonal(self.rates, responses.counts.sum(axis=1) / design.n_persons)
 
     def fit(self, maximum: Maximum) -> None:
@@ -156,12 +156,13 @@ def _adjusted_statistic(
     different persons' misfits have a mean of zero under any rule, and show their own variance.
     """
     rng, size, start = np.random.default_rng(0), len(fitted), 0
-    observed, total, squares, fourth = [], np.zeros(size), np.zeros((size, size)), 0.0
+    observed: list[Floats] = []
+    total, squares, fourth = np.zeros(size), np.zeros((size, size)), 0.0
     for group in groups:
         observed.append(np.zeros(group.size))
         for values in group.by_person(rng):
             observed[-1] += values.sum(axis=0) / group.design.n_persons
-            gaps = np.zeros((size, len(values)))
+            gaps: Floats = np.zeros((size, len(values)))
             gaps[start : start + group.size] = group.standardize((values - group.mean).T)
             gaps = _misfit(gaps / group.design.n_persons, fitted)
             total, squares = total + gaps.sum(axis=1), squares + gaps @ gaps.T
