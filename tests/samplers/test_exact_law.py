@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers.designs import changed, regression_design
 from helpers.exact_cases import (
+    BORDER_CASES,
     CASES,
     PROBABILITIES,
     TOLERANCE,
@@ -23,20 +24,21 @@ from pymc_fiducial.samplers.chain import sample_design
 ONE_FACTOR = ["two_pl", "common_slope", "graded"]
 LEMMA_1 = [*ONE_FACTOR, "two_factor", "correlated"]
 KINDS = ["dense", "sparse", "integrated", "carried"]
+POPULATIONS = ["rasch_groups", "two_pl_groups", "two_pl_regression"]
 PATHS = {
-    **dict.fromkeys(["dense", "sparse"], LEMMA_1),
-    **dict.fromkeys(["integrated", "carried"], ONE_FACTOR),
+    "dense": [*LEMMA_1, *BORDER_CASES],
+    "sparse": [*LEMMA_1, *POPULATIONS, "tie", "crossed"],
+    **dict.fromkeys(["integrated", "carried"], (*ONE_FACTOR, *POPULATIONS)),
     "joint": ["two_pl", "two_factor"],
 }
 
 
 @pytest.mark.parametrize(("name", "kind"), [(name, kind) for kind in PATHS for name in PATHS[kind]])
 def test_each_path_gives_the_exact_quantiles(name, kind):
-    # Carrying holders is meant for long tests, and mixes slowly in the tails of these.
-    assert_exact(name, raw_draws(exact_design(name), kind, sweeps=40 if kind == "carried" else 8))
+    assert_exact(name, raw_draws(exact_design(name), kind))
 
 
-@pytest.mark.parametrize("name", LEMMA_1)
+@pytest.mark.parametrize("name", [*LEMMA_1, "two_pl_groups", "tie"])
 def test_default_chains_give_the_exact_quantiles(name):
     assert_exact(name, sample_design(exact_design(name), draws=10_000, seed=0))
 

@@ -49,13 +49,13 @@ def settled_states(name):
 def statistics(states, n_persons):
     """Bounded functions of the state that do not depend on orientation."""
     abilities = states["features"][:, 1:, :n_persons]
-    holders = np.take_along_axis(abilities, states["slot_person"][:, None], axis=2)
+    in_basis = np.take_along_axis(abilities, states["slot_person"][:, None], axis=2)
     parts = [
         np.abs(states["values"]),
         abilities**2,
         abilities.mean(axis=2) ** 2,
         abilities[..., 1:] * abilities[..., :-1],
-        np.abs(np.diff(holders, axis=2)),
+        np.abs(np.diff(in_basis, axis=2)),
         states["slot_sign"],
         states["slot_person"] / n_persons,
         states["correlation"] ** 2,
@@ -67,7 +67,7 @@ def statistics(states, n_persons):
 def test_a_move_alone_keeps_the_law_and_moves(name, move):
     sampler, before = settled_states(name)
     if move == "JOINT":
-        sampler.add_joint_move(sampler.draw(50, 1, False)[0])
+        sampler = tuned_sampler(sampler.design, "joint")
         sampler.joint.settings[[joint.STEP, joint.PAIRS]] = 0.12, 8  # short enough for the tails
     sampler.tuning.moves[0] = getattr(arrays, move)
     sampler.tuning.slices[:] = sampler.tuning.exchanges[:] = sampler.tuning.item_share[0] = 1

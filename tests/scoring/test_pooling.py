@@ -1,5 +1,7 @@
 """Pooled draws, on made-up fits whose slopes have known errors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers.constructed_fits import as_fit, true_model
@@ -69,6 +71,16 @@ def test_pooling_keeps_fixed_slopes_and_standardized_thresholds():
     np.testing.assert_allclose(*(x.intercepts * np.cos(angles(x)) for x in (found, plain)))
 
 
+def test_reversed_items_are_pooled_with_the_others():
+    truth = TrueModel(np.zeros(12), np.full(12, 1.5))
+    fit = noisy_fit(truth, 200, 0.1, np.random.default_rng(0))
+    signs = np.resize([1, 1, -1], (12, 1))
+    turned = replace(fit, draws=fit.draws._replace(slopes=signs * fit.draws.slopes))
+    np.testing.assert_allclose(
+        pooled_draws(turned, 50).slopes, signs * pooled_draws(fit, 50).slopes
+    )
+
+
 def test_a_bayesian_fit_is_not_pooled():
     fit = noisy_fit(true_model(10), 50, 0.15, np.random.default_rng(0))
     bayesian = Fit(fit.design, fit.draws, "bayesian", False, None)
@@ -103,3 +115,12 @@ def test_coin_flips_can_have_no_reliability_and_no_information():
     assert sum(reliability(fit)["lower"].item() == 0 for fit in fits) >= 3
     for kind in ("test-information", "item-information"):
         assert np.mean([curves(fit, kind, ability=0)["lower"] == 0 for fit in fits]) >= 0.6
+
+
+def test_steep_draws_keep_a_doubtful_factor_and_lie_between():
+    rng, truth = np.random.default_rng(0), TrueModel(np.zeros(20), np.zeros(20))
+    fit = noisy_fit(truth, 60, 0.2, rng)
+    pooled, steep = (angles(pooled_draws(fit, 200, steep=x)) for x in (False, True))
+    estimates = angles(fit.draws)[0].mean(axis=0)
+    assert steep.any(axis=1).all()
+    assert np.mean(pooled**2) <= np.mean(steep**2) <= np.mean(estimates**2)

@@ -33,8 +33,6 @@ from pymc_fiducial.samplers.explicit.determinants import determinant_ratio, repl
 from pymc_fiducial.samplers.explicit.newton import newton_move
 from pymc_fiducial.samplers.explicit.population_move import place_persons
 
-# A share of the proposals are short steps, which still work where the curvature has grown.
-_SHORT_STEPS, _SHORT_PERSISTENCE = 0.05, 0.95
 _SINGULAR = 1e-9  # a change that shrinks a determinant so much is refused, as undoing it is inexact
 
 
@@ -57,7 +55,7 @@ def update_abilities(layout: Layout, state: State, tuning: Tuning, work: Work) -
         accepted += where_positive(margin, 1.0, 0.0)
         for d in range(1, len(work.axes) + 1):
             features[d, tile] = where_positive(margin, proposals[d, tile], features[d, tile])
-    tally(work, ABILITY_RATE, total(accepted), len(layout.positions))
+    tally(state, ABILITY_RATE, total(accepted), len(layout.positions))
 
 
 @inline
@@ -121,8 +119,7 @@ def _propose(layout: Layout, state: State, tuning: Tuning, work: Work, tile: int
     noise, step, n_factors = as_lanes(work.noise), as_lanes(work.lane_step), len(work.axes)
     fill_uniform(state.random, work.noise)
     for d in range(n_factors):
-        step[d] = normal_lanes(noise[2 * d + 2], noise[2 * d + 3])
-    persistence = where_positive(_SHORT_STEPS - noise[0], _SHORT_PERSISTENCE, 0.0)
+        step[d] = normal_lanes(noise[2 * d + 1], noise[2 * d + 2])
 
     learning = tuning.learning_rate[0] > 0
     current = _log_density(layout, work, features, tile, learning)
@@ -130,15 +127,15 @@ def _propose(layout: Layout, state: State, tuning: Tuning, work: Work, tile: int
         _learn_curvature(tuning, work, tile)
     if learning or len(work.shifts):
         _factor_curvature(tuning, work, tile)
-    forward = newton_move(gradient, root, step, n_factors, persistence, False)
+    forward = newton_move(gradient, root, step, n_factors, 0.0, False)
     for e in range(n_factors):
         ability = features[e + 1, tile]
         for d in range(n_factors):
             ability += work.axes[d, e] * step[d]
         proposals[e + 1, tile] = ability
     gain = _log_density(layout, work, proposals, tile, False) - current
-    back = newton_move(gradient, root, step, n_factors, persistence, True)
-    margin = gain + back - forward - log(noise[1])
+    back = newton_move(gradient, root, step, n_factors, 0.0, True)
+    margin = gain + back - forward - log(noise[0])
     return max(gain, margin) if tuning.moves[0] & GREEDY else margin
 
 
@@ -215,9 +212,10 @@ def _log_density(layout: Layout, work: Work, features: Lanes, tile: int, curvatu
             multipliers[t] = features[factor + 1, tile]
         work.rows[n_free], multipliers[n_free] = 0, broadcast(1.0)
         cells = signs[first:end]
-        result += add_cells(work, cells, coefficients, first, n_free + 1, n_free, 0)
+        opposite = as_lanes(work.opposite)[: len(cells)]
+        result += add_cells(work, cells, coefficients, first, n_free + 1, n_free, opposite)
         if curvature:
-            add_curvature(work, len(cells), coefficients, first, n_free, 0)
+            add_curvature(work, opposite, coefficients, first, n_free)
 
     for d in range(n_factors):
         turned = broadcast(0.0)
@@ -244,9 +242,9 @@ def _settle_basis_persons(layout: Layout, state: State, work: Work) -> None:
         ratio, slot, stop = 1.0, head, head
         while slot >= 0:
             column, sign = state.slot_column[slot], state.slot_sign[slot]
-            change = determinant_ratio(layout, state, work, slot, column, new, person)
-            if len(work.row) and change > _SINGULAR:
-                replace_row(layout, state, work, slot, column, new, person)
+            change = determinant_ratio(layout, state, slot, column, new, person)
+            if len(state.row) and change > _SINGULAR:
+                replace_row(layout, state, slot, column, new, person)
                 stop = work.next_slot[slot]
             ratio *= change * cell_weight(layout, state, column, sign, new, person)
             ratio /= cell_weight(layout, state, column, sign, old, person)
@@ -256,5 +254,5 @@ def _settle_basis_persons(layout: Layout, state: State, work: Work) -> None:
         slot, end = (stop, -1) if accepted else (head, stop)
         while slot != end:
             kept = new if accepted else old
-            replace_row(layout, state, work, slot, state.slot_column[slot], kept, person)
+            replace_row(layout, state, slot, state.slot_column[slot], kept, person)
             slot = work.next_slot[slot]

@@ -1,4 +1,4 @@
-"""The arrays of the vertex sampler.
+"""The arrays of the explicit sampler.
 
 Every model is a set of binary **columns**, one for each threshold of each item. A graded
 response is a 1 in the column below its category and a 0 in the column above, since
@@ -7,10 +7,9 @@ response is a 1 in the column below its category and a 0 in the column above, si
 
 A column's logit is a sum of **terms**, each a weight times a **value** times a **feature**.
 Feature 0 is the constant; the abilities and the persons' covariates, or a regression's predictors
-and offset, follow. Values come in **blocks**, one for each item's own; then the shared ones, random
-effects and fixed values. A basis has a **slot** for each own value, numbered as those are, and then
-one for each column of the border. A **group** is the values that one move updates: a block, a
-random effect, or all shared values.
+and offset, follow. Values come in **blocks** that one move updates: each item's own, all the shared
+ones, and each random effect. Fixed values come last. A basis has a **slot** for each own value,
+numbered as those are, and then one for each column of the border.
 
 Cells lie in **packs** of sixteen, twice over: column by column for the item moves, and by
 **tiles** of sixteen persons for the ability move. A sign of +1 or -1 is a response and 0 is
@@ -34,12 +33,12 @@ class Layout(NamedTuple):
     term_weight: ndarray  # (term,)
     value_start: ndarray  # (3,): the first value that is SHARED, RANDOM and FIXED
     column_item: ndarray  # (column,)
-    column_block: ndarray  # (column, 2): the range of its block's values
+    column_block: ndarray  # (column, 2): the range of its item's own values
     moving: ndarray  # (1,): whether the border's entries depend on the values
     between: ndarray  # (column,): responses in the category between it and the next column
-    group_columns: ndarray  # (group, 2)
-    group_values: ndarray  # (group, 2)
-    group_features: ndarray  # (group, feature): which its columns use
+    block_columns: ndarray  # (block, 2)
+    block_values: ndarray  # (block, 2)
+    block_features: ndarray  # (block, feature): which its columns use
 
     column_start: ndarray  # (column + 1,), in packs
     column_signs: ndarray  # lanes (pack,)
@@ -64,13 +63,13 @@ class Layout(NamedTuple):
 
     person_group: ndarray  # (person,)
     in_reference: ndarray  # lanes (tile,): 1 or 0
-    group_start: ndarray  # (persons' group + 1,)
+    group_start: ndarray  # (group + 1,)
     group_persons: ndarray  # (person,)
-    reference: ndarray  # (1,): a persons' group, or -1
+    reference: ndarray  # (1,): a group, or -1
     full_covariance: ndarray  # (1,)
-    population_columns: ndarray  # (persons' group, factor, feature): in the border, or -1
-    regressors: ndarray  # (persons' group, 1 + covariate): numbers of its mean, or -1, and theirs
-    grams: ndarray  # (persons' group, 1 + covariate, 1 + covariate)
+    population_columns: ndarray  # (group, factor, feature): in the border, or -1
+    regressors: ndarray  # (group, 1 + covariate): numbers of its mean, or -1, and theirs
+    grams: ndarray  # (group, 1 + covariate, 1 + covariate)
     effect_mean: ndarray  # (1,): a value that enters wherever the random effects do, or -1
 
 
@@ -82,14 +81,24 @@ class State(NamedTuple):
 
     values: ndarray  # (value,)
     features: ndarray  # lanes (feature, tile); zero past the last person
-    covariance: ndarray  # (persons' group, factor, factor)
+    covariance: ndarray  # (group, factor, factor)
     correlation: ndarray  # (factor, factor): a view of the reference's covariance
-    regression: ndarray  # (persons' group + covariate, factor): the means, then the coefficients
+    regression: ndarray  # (group + covariate, factor): the means, then the coefficients
     effect_sd: ndarray  # (1,)
     slot_column: ndarray  # (slot,)
     slot_person: ndarray  # (slot,)
     slot_sign: ndarray  # (slot,)
+    duals: ndarray  # (slot, block size): the inverse of each basis matrix, transposed
+    extras: ndarray  # (item,): how many border slots it fills
+    held: ndarray  # (feature, slot + 1): each slot's features, if there is a border
+    inverse: ndarray  # (border, border), of the Schur complement
+    log_determinant: ndarray  # (1,)
+    row: ndarray  # (border,); this and the next three pass from a ratio to its update
+    direction: ndarray  # (border,)
+    overlaps: ndarray  # (border,)
+    block_gram: ndarray  # (1 + block size, block size)
     random: ndarray  # (1,)
+    tallies: ndarray  # (rate, 3): proposals accepted and made, and the latest rate
 
 
 class Tuning(NamedTuple):
@@ -101,13 +110,13 @@ class Tuning(NamedTuple):
     curvature: ndarray  # lanes (tile, factor, factor): of each person's log density, on average
     curvature_root: ndarray  # its Cholesky factor
     learning_rate: ndarray  # (1,): the weight of this sweep in `curvature`; 0 after warm-up
-    item_share: ndarray  # (1,): the chance that a group's values get their own moves in a sweep
-    persistence: ndarray  # (group,): of the Newton proposal; below 0 it overshoots
-    exchanges: ndarray  # (group,): the chance of a basis move in a sweep
-    slices: ndarray  # (group,): mean number of slice moves in a sweep
+    item_share: ndarray  # (1,): the chance that a block's values get their own moves in a sweep
+    persistence: ndarray  # (block,): of the Newton proposal; below 0 it overshoots
+    exchanges: ndarray  # (block,): the chance of a basis move in a sweep
+    slices: ndarray  # (block,): mean number of slice moves in a sweep
     tilts: ndarray  # (factor,): how many in a sweep; none for uncorrelated factors
     tilt_steps: ndarray  # (factor,)
-    accepted: ndarray  # (group,): Newton proposals accepted so far
+    accepted: ndarray  # (block,): Newton proposals accepted so far
 
 
 ABILITIES, BASES, ITEMS, SLICES, FRAME, JOINT, TILTS, POPULATION = 1, 2, 4, 8, 16, 32, 64, 256
@@ -117,71 +126,64 @@ GREEDY = 128
 
 
 class Work(NamedTuple):
-    """Scratch space. Only the tallies outlive a sweep."""
+    """Scratch space, in which no move leaves anything for another."""
 
-    rows: ndarray  # (feature,)
+    rows: ndarray  # (feature,); this and the next five are for `add_cells`
     targets: ndarray  # (feature,)
     terms: ndarray  # (feature,)
     multipliers: ndarray  # lanes (feature,)
-    gathered: ndarray  # lanes (feature, pack)
-    weights: ndarray  # lanes (pack,)
-    opposite: ndarray  # lanes (pack,)
-    lane_gradient: ndarray  # lanes (feature,)
-    lane_hessian: ndarray  # lanes (feature, feature)
+    logits: ndarray  # lanes (pack,)
+    lane_gradient: ndarray  # lanes (size,), for the largest block or the frame
+    lane_hessian: ndarray  # lanes (size, size)
+    opposite: ndarray  # lanes (pack,): the probabilities of the responses not given
 
     means: ndarray  # lanes (1 + factor, tile): zeros, then each person's means
     precisions: ndarray  # lanes (factor, factor, tile or 1)
-    group_precisions: ndarray  # (persons' group, factor, factor)
+    group_precisions: ndarray  # (group, factor, factor)
     shifts: ndarray  # (regressor * factor,)
     information: ndarray  # (regressor * factor, regressor * factor)
 
-    table: ndarray  # (column, feature): the values by feature
+    table: ndarray  # (column, feature): the values by feature, for the ability move
     coefficients: ndarray  # lanes (feature, pack)
-    noise: ndarray  # lanes (2 * factor + 2,)
+    noise: ndarray  # lanes (2 * factor + 1,)
     lane_step: ndarray  # lanes (factor,)
     proposals: ndarray  # like State.features
     margins: ndarray  # lanes (tile,)
     precision: ndarray  # (factor, factor)
     axes: ndarray  # (factor, factor)
     turned: ndarray  # lanes (factor,)
+    first_slot: ndarray  # (person,); -1 between uses
+    next_slot: ndarray  # (slot,)
 
-    gradient: ndarray  # (size,), for the largest group or the frame
+    gathered: ndarray  # lanes (feature, pack), for the item moves
+    cumulative: ndarray  # lanes (pack,)
+    gradient: ndarray  # (size,)
     hessian: ndarray  # (size, size)
     step: ndarray  # (size,)
     saved: ndarray  # (value,)
     trial: ndarray  # (value,)
-    matrices: ndarray  # (2, factor, factor)
 
-    duals: ndarray  # (slot, block size): the inverse of each basis matrix, transposed
-    gram: ndarray  # (1 + block size, block size)
-    extras: ndarray  # (item,): how many border slots it fills
-    held: ndarray  # (feature, slot + 1): each slot's features, if there is a border
-    inverse: ndarray  # (border, border), of the Schur complement
-    row: ndarray  # (border,)
-    direction: ndarray  # (border,)
-    overlaps: ndarray  # (border,)
-    log_determinant: ndarray  # (1,)
-    first_slot: ndarray  # (person,); -1 between uses
-    next_slot: ndarray  # (slot,)
-    tallies: ndarray  # (rate, 3): proposals accepted and made, and the latest rate
+    mix: ndarray  # (feature,), for the frame and the tilts
+    gram: ndarray  # (feature, feature)
+    matrices: ndarray  # (2, factor, factor)
 
 
 ABILITY_RATE, BASIS_RATE, ITEM_RATE = range(3)
 
 
 @inline
-def tally(work: Work, rate: int, accepted: float, made: float) -> None:
+def tally(state: State, rate: int, accepted: float, made: float) -> None:
     """Count proposals toward an acceptance rate."""
-    work.tallies[rate, 0] += accepted
-    work.tallies[rate, 1] += made
+    state.tallies[rate, 0] += accepted
+    state.tallies[rate, 1] += made
 
 
 class Draws(NamedTuple):
     """Where a call records its draws."""
 
     values: ndarray  # (draw, value)
-    covariance: ndarray  # (draw, persons' group, factor, factor)
-    regression: ndarray  # (draw, persons' group + covariate, factor)
+    covariance: ndarray  # (draw, group, factor, factor)
+    regression: ndarray  # (draw, group + covariate, factor)
     effect_sd: ndarray  # (draw,)
     abilities: ndarray  # (draw, person, factor), or no draws if they are not wanted
     acceptance: ndarray  # (draw, rate)

@@ -8,7 +8,7 @@ import math
 
 from numpy import ndarray
 
-from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total, where_positive
+from pymc_fiducial.compiled.lanes import WIDTH, Lanes, as_lanes, broadcast, total, where_positive
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import integer, uniform
 from pymc_fiducial.samplers.explicit.arrays import (
@@ -17,7 +17,6 @@ from pymc_fiducial.samplers.explicit.arrays import (
     SHARED,
     Layout,
     State,
-    Work,
     tally,
 )
 from pymc_fiducial.samplers.explicit.determinants import (
@@ -27,7 +26,7 @@ from pymc_fiducial.samplers.explicit.determinants import (
     slots_of,
 )
 
-# A border slot can seldom change its group, since each group must fill its own columns.
+# A border slot can seldom change its block, since each block must fill its own columns.
 _SAME_GROUP = 0.75
 
 
@@ -81,30 +80,36 @@ def cell_weight(
     return opposite + narrowness(layout, state, category_column(column, sign))
 
 
+@inline
+def slot_weight(layout: Layout, state: State, slot: int) -> float:
+    """Return the `cell_weight` of the cell in a slot."""
+    column, sign, person = state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot]
+    return cell_weight(layout, state, column, sign, state.features, person)
+
+
 @compact
 def offer_slot(
-    layout: Layout, state: State, work: Work, slot: int, column: int, sign: int, person: int,
-    odds: float,
-) -> bool:  # fmt: skip
+    layout: Layout, state: State, slot: int, column: int, sign: int, person: int, odds: float
+) -> bool:
     """Give a cell the slot with probability `odds` times the ratio of determinants."""
-    ratio = odds * determinant_ratio(layout, state, work, slot, column, state.features, person)
-    tally(work, BASIS_RATE, 0, 1)
+    ratio = odds * determinant_ratio(layout, state, slot, column, state.features, person)
+    tally(state, BASIS_RATE, 0, 1)
     if not uniform(state.random) < ratio:
         return False
-    for count in slots_of(layout, work, column, column + 1):
+    for count in slots_of(layout, state, column, column + 1):
         other = slot_at(layout, column + 1, count)
         same_item = layout.column_item[state.slot_column[other]] == layout.column_item[column]
         if other != slot and same_item and state.slot_person[other] == person:
             return False
-    replace_row(layout, state, work, slot, column, state.features, person)
+    replace_row(layout, state, slot, column, state.features, person)
     state.slot_sign[slot] = sign
-    tally(work, BASIS_RATE, 1, 0)
+    tally(state, BASIS_RATE, 1, 0)
     return True
 
 
 @inline
 def is_on_offer(layout: Layout, state: State, slot: int, first: int, end: int) -> bool:
-    """Say whether a group offers a slot in its columns: of several items, only the border's."""
+    """Say whether a block offers a slot in its columns: of several items, only the border's."""
     one_item = layout.column_item[first] == layout.column_item[end - 1]
     return bool(
         first <= state.slot_column[slot] < end and (one_item or slot >= layout.value_start[SHARED])
@@ -112,26 +117,26 @@ def is_on_offer(layout: Layout, state: State, slot: int, first: int, end: int) -
 
 
 @compact
-def update_basis(layout: Layout, state: State, work: Work, first: int, end: int) -> None:
+def update_basis(
+    layout: Layout, state: State, first: int, end: int, opposite: Lanes, cumulative: ndarray
+) -> None:
     """Offer each slot in columns `first` to `end` to a cell of theirs drawn by weight.
 
-    Reads the opposite probabilities that `add_cells` left.
+    `opposite` holds those cells' opposite probabilities, and `cumulative` is scratch space.
     """
-    signs, opposite = as_lanes(layout.column_signs), as_lanes(work.opposite)
-    running, cumulative = broadcast(0.0), as_lanes(work.weights)
-    base = layout.column_start[first]
+    signs, running, base = as_lanes(layout.column_signs), broadcast(0.0), layout.column_start[first]
     for column in range(first, end):
         above, below = narrowness(layout, state, column), narrowness(layout, state, column - 1)
         for pack in range(layout.column_start[column], layout.column_start[column + 1]):
             extra = abs(signs[pack]) * where_positive(signs[pack], above, below)
             running += opposite[pack - base] + extra
-            cumulative[pack - base] = running
+            as_lanes(cumulative)[pack - base] = running
 
     n_packs, whole = layout.column_start[end] - base, total(running)
-    for count in slots_of(layout, work, first, end):
+    for count in slots_of(layout, state, first, end):
         slot = slot_at(layout, end, count)
         if is_on_offer(layout, state, slot, first, end):
-            pack, lane = search(work.weights, n_packs, whole * uniform(state.random))
+            pack, lane = search(cumulative, n_packs, whole * uniform(state.random))
             pack += base
             column = first
             while layout.column_start[column + 1] <= pack:
@@ -143,30 +148,41 @@ def update_basis(layout: Layout, state: State, work: Work, first: int, end: int)
                 person = cell - layout.column_start[column] * WIDTH
             sign = int(layout.column_signs[cell])
             if sign != 0:
-                offer_slot(layout, state, work, slot, column, sign, person, 1.0)
+                offer_slot(layout, state, slot, column, sign, person, 1.0)
 
 
 @compact
-def wander_border(layout: Layout, state: State, work: Work) -> None:
-    """Offer each border slot to any cell of a random person, mostly of the same group."""
+def wander_border(layout: Layout, state: State) -> None:
+    """Offer each border slot to a `random_cell`."""
     for slot in range(layout.value_start[SHARED], len(state.slot_person)):
-        leaver, low, high = state.slot_person[slot], 0, len(layout.positions)
-        if uniform(state.random) < _SAME_GROUP:
-            group = layout.person_group[leaver]
-            low, high = layout.group_start[group], layout.group_start[group + 1]
-        person = layout.group_persons[low + integer(state.random, high - low)]
-        if _n_rows(layout, person) == 0:
-            continue
-        row = integer(state.random, _n_rows(layout, person))
-        cell = (layout.tile_start[person // WIDTH] + row) * WIDTH + person % WIDTH
-        column = layout.tile_columns[cell] if len(layout.tile_columns) else row
-        sign = 1 if layout.tile_signs[cell] > 0 else -1
-        if layout.tile_signs[cell] != 0:
-            left, left_sign = state.slot_column[slot], state.slot_sign[slot]
-            odds = cell_weight(layout, state, column, sign, state.features, person)
-            odds /= cell_weight(layout, state, left, left_sign, state.features, leaver)
-            odds *= _n_rows(layout, person) / _n_rows(layout, leaver)
-            offer_slot(layout, state, work, slot, column, sign, person, odds)
+        column, sign, person, odds = random_cell(layout, state, slot)
+        if odds > 0:
+            odds *= cell_weight(layout, state, column, sign, state.features, person)
+            offer_slot(
+                layout, state, slot, column, sign, person, odds / slot_weight(layout, state, slot)
+            )
+
+
+@compact
+def random_cell(layout: Layout, state: State, slot: int) -> tuple[int, int, int, float]:
+    """Pick a person, mostly of a slot's group, and a cell of theirs that could take it.
+
+    Returns its column, sign and person, and the odds of the way back, or 0 for no cell. An own
+    slot keeps its column, which needs a dense layout.
+    """
+    leaver, low, high = state.slot_person[slot], 0, len(layout.positions)
+    if uniform(state.random) < _SAME_GROUP:
+        group = layout.person_group[leaver]
+        low, high = layout.group_start[group], layout.group_start[group + 1]
+    person = int(layout.group_persons[low + integer(state.random, high - low)])
+    n_rows, own = _n_rows(layout, person), slot < layout.value_start[SHARED]
+    if n_rows == 0:
+        return 0, 0, person, 0.0
+    row = state.slot_column[slot] if own else integer(state.random, n_rows)
+    cell = (layout.tile_start[person // WIDTH] + row) * WIDTH + person % WIDTH
+    column = int(layout.tile_columns[cell]) if len(layout.tile_columns) else row
+    sign = 1 if layout.tile_signs[cell] > 0 else -1
+    return column, sign, person, (layout.tile_signs[cell] != 0) * n_rows / _n_rows(layout, leaver)
 
 
 @inline
@@ -191,30 +207,30 @@ def search(cumulative: ndarray, n_packs: int, target: float) -> tuple[int, int]:
 
 @compact
 def add_basis_terms(
-    layout: Layout, state: State, work: Work, group: int, derivatives: bool
+    layout: Layout, state: State, block: int, gradient: ndarray, hessian: ndarray
 ) -> float:
-    """Return the log of a group's basis weights, its categories' widths and its own normal law.
+    """Return the log of a block's basis weights, its categories' widths and its own normal law.
 
-    With `derivatives`, add theirs to ``work.gradient`` and ``work.hessian``.
+    Its derivatives are added to `gradient` and `hessian`, unless the first is empty.
     """
-    first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
-    low, high = layout.group_values[group, 0], layout.group_values[group, 1]
-    gradient, hessian, features = work.gradient, work.hessian, state.features
-    result = 0.0
+    first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
+    low, high = layout.block_values[block, 0], layout.block_values[block, 1]
+    features, derivatives, result = state.features, len(gradient) > 0, 0.0
     if low >= layout.value_start[RANDOM]:
         precision = state.effect_sd[0] ** -2
         result -= 0.5 * precision * state.values[low] ** 2
-        gradient[0] -= derivatives * precision * state.values[low]
-        hessian[0, 0] += derivatives * precision
+        if derivatives:
+            gradient[0] -= precision * state.values[low]
+            hessian[0, 0] += precision
     for column in range(first, end - 1):
         n_between = layout.between[column]
         if n_between:
             narrow = narrowness(layout, state, column)
             result -= n_between * math.log1p(narrow)
             if derivatives:
-                _add_gap(layout, work, group, column, n_between * narrow, 1.0 + narrow)
+                _add_gap(layout, block, column, n_between * narrow, 1.0 + narrow, gradient, hessian)
 
-    for count in slots_of(layout, work, first, end):
+    for count in slots_of(layout, state, first, end):
         slot = slot_at(layout, end, count)
         column, sign = state.slot_column[slot], state.slot_sign[slot]
         if not first <= column < end:
@@ -238,22 +254,25 @@ def add_basis_terms(
                         y = layout.term_weight[u] * features[layout.term_feature[u], person]
                         hessian[a - low, layout.term_value[u] - low] += density * opposite * x * y
         if narrow > 0:
-            _add_gap(layout, work, group, below, -narrow * (1.0 + narrow) / weight, 0.0)
+            _add_gap(
+                layout, block, below, -narrow * (1.0 + narrow) / weight, 0.0, gradient, hessian
+            )
     return result
 
 
 @compact
 def _add_gap(
-    layout: Layout, work: Work, group: int, column: int, slope: float, bend: float
-) -> None:
+    layout: Layout, block: int, column: int, slope: float, bend: float, gradient: ndarray,
+    hessian: ndarray,
+) -> None:  # fmt: skip
     """Add the derivatives of a function of a `gap`, whose curvature is `bend` times its slope."""
-    low, high = layout.group_values[group, 0], layout.group_values[group, 1]
+    low, high = layout.block_values[block, 0], layout.block_values[block, 1]
     terms = range(layout.term_start[column], layout.slope_start[column + 1])
     for t in terms:
         a, x = layout.term_value[t], slope * _gap_weight(layout, column, t)
         if low <= a < high and x != 0.0:
-            work.gradient[a - low] += x
+            gradient[a - low] += x
             for u in terms:
                 if low <= layout.term_value[u] <= a:
                     y = _gap_weight(layout, column, u)
-                    work.hessian[a - low, layout.term_value[u] - low] += bend * x * y
+                    hessian[a - low, layout.term_value[u] - low] += bend * x * y

@@ -9,8 +9,16 @@ import math
 
 from numpy import ndarray
 
-from pymc_fiducial.compiled.lanes import as_lanes, broadcast, total
-from pymc_fiducial.compiled.matrices import cholesky, copy, inner, invert, solve_lower, solve_upper
+from pymc_fiducial.compiled.lanes import as_lanes
+from pymc_fiducial.compiled.matrices import (
+    cholesky,
+    copy,
+    inner,
+    invert,
+    lane_inner,
+    solve_lower,
+    solve_upper,
+)
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import chi_square, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import Layout, State, Work
@@ -33,7 +41,7 @@ def update_frame(layout: Layout, state: State, work: Work) -> None:
 @inline
 def _redraw_regression(layout: Layout, state: State, work: Work, factor: int) -> None:
     """Redraw a factor's regression on its parents, and the length of its residual."""
-    rows, gram, shift, k = work.rows, work.hessian, work.step, 0
+    rows, gram, shift, k = work.rows, work.gram, work.step, 0
     for feature in range(layout.parents.shape[1]):
         rows[k] = feature
         k += layout.parents[factor, feature]
@@ -50,8 +58,8 @@ def _redraw_regression(layout: Layout, state: State, work: Work, factor: int) ->
         shift[a] = normal(state.random) - scale * gram[k, a]
     solve_upper(gram, shift, k)
 
-    mix = work.gradient
-    for feature in range(layout.parents.shape[1]):
+    mix = work.mix
+    for feature in range(len(state.features)):
         mix[feature] = 0.0
     for a in range(k):
         mix[rows[a]] = shift[a]
@@ -86,7 +94,7 @@ def _redraw_covariance(layout: Layout, state: State, work: Work) -> None:
         for e in range(d + 1):
             gram[d, e] = _dot(layout, state, work, d + 1, e + 1)
     cholesky(gram, n_factors)
-    invert(covariance, work.hessian, work.precision)
+    invert(covariance, work.gram, work.precision)
     for k in range(2 * n_factors):  # there and back, so that the whole can be refused as one move
         _redraw_row(layout, state, work, min(k, 2 * n_factors - 1 - k))
 
@@ -107,7 +115,7 @@ def _redraw_row(layout: Layout, state: State, work: Work, d: int) -> None:
     that ratio would refuse nearly every proposal; for a row it is mild.
     """
     root, covariance, precision = work.matrices[0], work.matrices[1], work.precision
-    size, residual, row = len(precision), work.gradient, work.step
+    size, residual, row = len(precision), work.mix, work.step
     for e in range(size):
         residual[e], row[e] = e == d, normal(state.random)
     solve_lower(root, residual, size)
@@ -138,8 +146,8 @@ def _move_factors(
     layout: Layout, state: State, work: Work, amounts: ndarray, stretch: bool
 ) -> bool:
     """Shift or `stretch` all factors by these amounts, unless that leaves the support."""
-    mix = work.gradient
-    for feature in range(layout.parents.shape[1]):
+    mix = work.mix
+    for feature in range(len(state.features)):
         mix[feature] = 0.0
     copy(state.values, work.saved)
     for factor in range(len(state.correlation)):
@@ -226,11 +234,16 @@ def _keep_values(layout: Layout, state: State, work: Work) -> bool:
 @compact
 def _dot(layout: Layout, state: State, work: Work, a: int, b: int) -> float:
     """Sum over the reference group the product of two features, each less its mean."""
-    features, means, result = as_lanes(state.features), as_lanes(work.means), broadcast(0.0)
-    for tile, counted in enumerate(as_lanes(layout.in_reference)):
-        first = counted * (features[a, tile] - means[a, tile])
-        result += first * (features[b, tile] - means[b, tile])
-    return total(result)
+    features, means, counted = (
+        as_lanes(state.features),
+        as_lanes(work.means),
+        as_lanes(layout.in_reference),
+    )
+    first, second = as_lanes(work.margins), as_lanes(work.proposals)[1]
+    for tile in range(len(counted)):
+        first[tile] = counted[tile] * (features[a, tile] - means[a, tile])
+        second[tile] = features[b, tile] - means[b, tile]
+    return lane_inner(first, second)
 
 
 @inline

@@ -2,7 +2,7 @@
 
 import math
 
-from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total
+from pymc_fiducial.compiled.lanes import PACKS_PER_SUM, WIDTH, as_lanes, broadcast, total
 from pymc_fiducial.compiled.matrices import cholesky
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import integer, normal, uniform
@@ -24,75 +24,76 @@ from pymc_fiducial.samplers.explicit.determinants import follow_values
 from pymc_fiducial.samplers.explicit.newton import newton_move
 from pymc_fiducial.samplers.explicit.support import in_support
 
-_RIDGE = 0.02  # keeps proposals finite where the likelihood is flat
-# Short steps leave a tail where full ones stick, such as the wide side of a rare category.
-_SHORT_STEPS, _GRADED_SHORT_STEPS, _SHORT_PERSISTENCE = 0.1, 0.4, 0.6
-_RAY = -1  # the direction that scales all of a group's values
+RIDGE = 0.02  #: keeps proposals finite where the likelihood is flat
+# Short steps leave the wide side of a graded item's rare category, where full ones stick.
+_SHORT_STEPS, _SHORT_PERSISTENCE = 0.4, 0.6
+_RAY = -1  # the direction that scales all of a block's values
 _WIDEST_SLICE = 16  # in steps
 
 
 @compact
-def update_group(layout: Layout, state: State, tuning: Tuning, work: Work, group: int) -> float:
-    """Update a group's basis slots and then its values; return its `log_density`."""
-    first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
-    size = layout.group_values[group, 1] - layout.group_values[group, 0]
+def update_block(layout: Layout, state: State, tuning: Tuning, work: Work, block: int) -> float:
+    """Update a block's basis slots and then its values; return its `log_density`."""
+    first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
+    size = layout.block_values[block, 1] - layout.block_values[block, 0]
     moves = tuning.moves[0]
-    gather_features(layout, state, work, group)
+    gather_features(layout, state, work, block)
 
     if not uniform(state.random) < tuning.item_share[0]:
         moves &= BASES
     newton = moves & ITEMS > 0
-    density = _log_likelihood(layout, state, work, group, newton)
-    if moves & BASES and uniform(state.random) < tuning.exchanges[group]:
-        update_basis(layout, state, work, first, end)
-    density += add_basis_terms(layout, state, work, group, newton) + work.log_determinant[0]
+    density = log_likelihood(layout, state, work, block, newton)
+    if moves & BASES and uniform(state.random) < tuning.exchanges[block]:
+        update_basis(layout, state, first, end, as_lanes(work.opposite), work.cumulative)
+    density += add_basis_terms(layout, state, block, work.gradient[: size * newton], work.hessian)
+    density += state.log_determinant[0]
 
     if newton:
-        density, accepted = _newton(layout, state, tuning, work, group, density)
-        tuning.accepted[group] += accepted
-        tally(work, ITEM_RATE, accepted, 1)
+        density, accepted = _newton(layout, state, tuning, work, block, density)
+        tuning.accepted[block] += accepted
+        tally(state, ITEM_RATE, accepted, 1)
     if moves & SLICES:
-        for _ in range(int(tuning.slices[group] + uniform(state.random))):
+        for _ in range(int(tuning.slices[block] + uniform(state.random))):
             along_ray = size > 1 and uniform(state.random) < 1 / 3
             direction = _RAY if along_ray else integer(state.random, size)
-            density = _slice(layout, state, work, group, direction, density)
-    follow_values(layout, state, work, first, end)
+            density = _slice(layout, state, work, block, direction, density)
+    follow_values(layout, state, first, end)
     return density
 
 
 @compact
-def gather_features(layout: Layout, state: State, work: Work, group: int) -> None:
-    """Copy the features of a group's cells into their order, if the layout is sparse."""
+def gather_features(layout: Layout, state: State, work: Work, block: int) -> None:
+    """Copy the features of a block's cells into their order, if the layout is sparse."""
     if len(layout.column_persons) == 0:
         return
-    first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
+    first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
     base = layout.column_start[first] * WIDTH
     persons = layout.column_persons[base : layout.column_start[end] * WIDTH]
-    for feature, used in enumerate(layout.group_features[group]):
+    for feature, used in enumerate(layout.block_features[block]):
         source, target = state.features[feature], work.gathered[feature]
         for cell in range(len(persons) * used):
             target[cell] = source[persons[cell]]
 
 
 @compact
-def _log_likelihood(
-    layout: Layout, state: State, work: Work, group: int, derivatives: bool
+def log_likelihood(
+    layout: Layout, state: State, work: Work, block: int, derivatives: bool
 ) -> float:
-    """Sum over a group's cells; `derivatives` go to ``work.gradient`` and ``work.hessian``."""
-    first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
-    low, high = layout.group_values[group, 0], layout.group_values[group, 1]
+    """Sum over a block's cells; `derivatives` go to ``work.gradient`` and ``work.hessian``."""
+    first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
+    low, high = layout.block_values[block, 0], layout.block_values[block, 1]
     size = high - low if derivatives else 0
     for a in range(size):
         work.gradient[a] = 0.0
         for b in range(a + 1):
-            work.hessian[a, b] = _RIDGE * (a == b)
+            work.hessian[a, b] = RIDGE * (a == b)
 
     sparse, multipliers = len(layout.column_persons) > 0, as_lanes(work.multipliers)
     features = as_lanes(work.gathered if sparse else state.features)
     gradient, hessian = as_lanes(work.lane_gradient), as_lanes(work.lane_hessian)
     result = 0.0
     for column in range(first, end):
-        # The terms in the group's values go first, in the order of their features.
+        # The terms in the block's values go first, in the order of their features.
         n_terms, n_free = layout.term_start[column + 1] - layout.term_start[column], 0
         for t in range(n_terms):
             term = layout.term_start[column] + t
@@ -100,21 +101,21 @@ def _log_likelihood(
             free = low <= value < low + size
             place = n_free if free else n_terms - 1 - (t - n_free)
             n_free += free
-            work.rows[place], work.targets[place], work.terms[place] = (
-                layout.term_feature[term],
-                place,
-                term,
-            )
+            work.rows[place], work.targets[place] = layout.term_feature[term], place
+            work.terms[place] = term
             multipliers[place] = broadcast(layout.term_weight[term] * state.values[value])
         for t in range(n_free):
             gradient[t] = broadcast(0.0)
             for u in range(t + 1):
                 hessian[t, u] = broadcast(0.0)
-        start = layout.column_start[column]
-        signs = as_lanes(layout.column_signs)[start : layout.column_start[column + 1]]
-        keep = start - layout.column_start[first]
-        result += total(add_cells(work, signs, features, keep * sparse, n_terms, n_free, keep))
-        add_curvature(work, len(signs), features, keep * sparse, n_free, keep)
+        start, stop = layout.column_start[column], layout.column_start[column + 1]
+        for pack in range(start, stop, PACKS_PER_SUM):
+            signs = as_lanes(layout.column_signs)[pack : min(pack + PACKS_PER_SUM, stop)]
+            in_block = pack - layout.column_start[first]
+            opposite = as_lanes(work.opposite)[in_block : in_block + len(signs)]
+            offset = in_block if sparse else pack - start
+            result += total(add_cells(work, signs, features, offset, n_terms, n_free, opposite))
+            add_curvature(work, opposite, features, offset, n_free)
         for t in range(n_free):
             a, x = layout.term_value[work.terms[t]] - low, layout.term_weight[work.terms[t]]
             work.gradient[a] += x * total(gradient[t])
@@ -126,25 +127,26 @@ def _log_likelihood(
 
 
 @compact
-def log_density(layout: Layout, state: State, work: Work, group: int, derivatives: bool) -> float:
-    """Return the log of all that a group's values enter."""
-    first, end = layout.group_columns[group, 0], layout.group_columns[group, 1]
+def log_density(layout: Layout, state: State, work: Work, block: int, derivatives: bool) -> float:
+    """Return the log of all that a block's values enter."""
+    first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
     if not in_support(layout, state, first, end):
         return -math.inf
-    result = _log_likelihood(layout, state, work, group, derivatives)
-    result += add_basis_terms(layout, state, work, group, derivatives)
-    return result + (follow_values(layout, state, work, first, end) if result > -math.inf else 0.0)
+    result = log_likelihood(layout, state, work, block, derivatives)
+    gradient = work.gradient[: len(work.gradient) * derivatives]
+    result += add_basis_terms(layout, state, block, gradient, work.hessian)
+    return result + (follow_values(layout, state, first, end) if result > -math.inf else 0.0)
 
 
 @inline
 def _newton(
-    layout: Layout, state: State, tuning: Tuning, work: Work, group: int, density: float
+    layout: Layout, state: State, tuning: Tuning, work: Work, block: int, density: float
 ) -> tuple[float, bool]:
     """Take a Metropolis-Hastings step from the derivatives in `work`; return the new density."""
-    values = state.values[layout.group_values[group, 0] : layout.group_values[group, 1]]
-    size, graded = len(values), layout.between[layout.group_columns[group, 0]] > 0
-    short = uniform(state.random) < (_GRADED_SHORT_STEPS if graded else _SHORT_STEPS)
-    persistence = _SHORT_PERSISTENCE if short else tuning.persistence[group]
+    values = state.values[layout.block_values[block, 0] : layout.block_values[block, 1]]
+    size, graded = len(values), layout.between[layout.block_columns[block, 0]] > 0
+    short = graded and uniform(state.random) < _SHORT_STEPS
+    persistence = _SHORT_PERSISTENCE if short else tuning.persistence[block]
     for a in range(size):
         work.step[a] = normal(state.random)
     forward = cholesky(work.hessian, size)
@@ -153,7 +155,7 @@ def _newton(
         work.saved[a] = values[a]
         values[a] += work.step[a]
 
-    proposed = log_density(layout, state, work, group, True)
+    proposed = log_density(layout, state, work, block, True)
     if proposed > -math.inf:
         back = cholesky(work.hessian, size)
         back += newton_move(work.gradient, work.hessian, work.step, size, persistence, True)
@@ -167,52 +169,52 @@ def _newton(
 
 @inline
 def _slice(
-    layout: Layout, state: State, work: Work, group: int, direction: int, density: float
+    layout: Layout, state: State, work: Work, block: int, direction: int, density: float
 ) -> float:
     """Slice-sample along one value, or along the ray from zero; return the new density.
 
     A Newton proposal seldom reaches a heavy tail, sticks once there, and fails at a bound. This
     move needs no tuning in any of these places (Neal, 2003: stepping out, then shrinking).
     """
-    low, high = layout.group_values[group, 0], layout.group_values[group, 1]
+    low, high = layout.block_values[block, 0], layout.block_values[block, 1]
     for a in range(high - low):
         work.saved[a] = state.values[low + a]
     level = density + math.log(uniform(state.random))
-    n_packs = layout.column_start[layout.group_columns[group, 0] + 1]
-    n_packs -= layout.column_start[layout.group_columns[group, 0]]
+    n_packs = layout.column_start[layout.block_columns[block, 0] + 1]
+    n_packs -= layout.column_start[layout.block_columns[block, 0]]
     width = (3.0 if direction == _RAY else 6.0) / math.sqrt(n_packs)
 
     left = -width * uniform(state.random)
     right = left + width
     leftward = integer(state.random, _WIDEST_SLICE)
     for _ in range(leftward):
-        if not _along(layout, state, work, group, direction, left) > level:
+        if not _along(layout, state, work, block, direction, left) > level:
             break
         left -= width
     for _ in range(_WIDEST_SLICE - 1 - leftward):
-        if not _along(layout, state, work, group, direction, right) > level:
+        if not _along(layout, state, work, block, direction, right) > level:
             break
         right += width
 
     while right - left > 1e-12:
         distance = left + (right - left) * uniform(state.random)
-        height = _along(layout, state, work, group, direction, distance)
+        height = _along(layout, state, work, block, direction, distance)
         if height > level:
             return height - (distance * (high - low) if direction == _RAY else 0.0)
         left, right = (distance, right) if distance < 0 else (left, distance)
-    _along(layout, state, work, group, direction, 0.0)
+    _along(layout, state, work, block, direction, 0.0)
     return density
 
 
 @compact
 def _along(
-    layout: Layout, state: State, work: Work, group: int, direction: int, distance: float
+    layout: Layout, state: State, work: Work, block: int, direction: int, distance: float
 ) -> float:
-    """Move a group from its saved values, and return the log density of that distance."""
-    low, high = layout.group_values[group, 0], layout.group_values[group, 1]
+    """Move a block from its saved values, and return the log density of that distance."""
+    low, high = layout.block_values[block, 0], layout.block_values[block, 1]
     if direction != _RAY:
         state.values[low + direction] = work.saved[direction] + distance
-        return log_density(layout, state, work, group, False)
+        return log_density(layout, state, work, block, False)
     for a in range(high - low):
         state.values[low + a] = work.saved[a] * math.exp(distance)
-    return log_density(layout, state, work, group, False) + distance * (high - low)
+    return log_density(layout, state, work, block, False) + distance * (high - low)

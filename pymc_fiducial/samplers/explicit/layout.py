@@ -1,5 +1,6 @@
-"""Translating a design into the vertex sampler's columns, terms and values, and back."""
+"""Translating a design into the explicit sampler's columns, terms and values, and back."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise, zip_longest
 from typing import Any
@@ -12,7 +13,7 @@ from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import bounding_thresholds
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, SHARED, Draws, Layout
-from pymc_fiducial.samplers.explicit.packs import pack_cells
+from pymc_fiducial.samplers.explicit.packs import Packs, pack_cells
 from pymc_fiducial.samplers.explicit.population_setup import covariate_scales, population_fields
 from pymc_fiducial.samplers.start import whitening
 
@@ -87,8 +88,10 @@ class Numbering:
         return np.hstack([values, population.pack(moments), spread])
 
 
-def lay_out(numbering: Numbering, max_slope: float) -> Layout:
-    """Describe a design to the vertex sampler."""
+def lay_out(
+    numbering: Numbering, max_slope: float, pack: Callable[..., Packs] = pack_cells
+) -> Layout:
+    """Describe a design to the explicit sampler."""
     design, column_item, start = numbering.design, numbering.column_item, numbering.value_start
     spec, (n_columns, n_features) = design.spec, numbering.entries.shape
     terms = numbering.weights[numbering.entries.ravel()]
@@ -97,20 +100,20 @@ def lay_out(numbering: Numbering, max_slope: float) -> Layout:
 
     per_item = np.bincount(column_item, minlength=design.n_items)[numbering.order]
     blocks, own = _ranges(numbering.sizes), numbering.sizes > 0
-    group_columns, group_values = [*_ranges(per_item)[own]], [*blocks[own]]
+    block_columns, block_values = [*_ranges(per_item)[own]], [*blocks[own]]
     together = [(start[SHARED], start[RANDOM]), *pairwise(range(start[RANDOM], start[FIXED] + 1))]
     for low, high in together:
         if len(reached := term_column[(low <= terms.indices) & (terms.indices < high)]):
             whole = np.flatnonzero(np.isin(column_item, column_item[reached]))
-            group_columns.append((whole[0], whole[-1] + 1))
-            group_values.append((low, high))
+            block_columns.append((whole[0], whole[-1] + 1))
+            block_values.append((low, high))
 
     below, above = bounding_thresholds(numbering.columns)
     inner = (below >= 0) & (above >= 0)
     between = np.zeros(n_columns, np.intp)
     between[below[inner]] = design.responses.counts[inner]
 
-    packs = pack_cells(design, numbering.columns)
+    packs = pack(design, numbering.columns)
     loads = present[:, 1 : design.n_factors + 1]
     runs = [0, *np.flatnonzero(np.diff(loads, axis=0).any(axis=1)) + 1, n_columns]
     loads = loads[runs[:-1]]
@@ -127,9 +130,9 @@ def lay_out(numbering: Numbering, max_slope: float) -> Layout:
         column_block=np.repeat(blocks, per_item, axis=0),
         moving=np.array([not spec.population.is_standard or spec.map.random.any()]),
         between=between,
-        group_columns=np.array(group_columns, np.intp).reshape(-1, 2),
-        group_values=np.array(group_values, np.intp).reshape(-1, 2),
-        group_features=np.array([present[a:b].any(axis=0) for a, b in group_columns], bool).reshape(
+        block_columns=np.array(block_columns, np.intp).reshape(-1, 2),
+        block_values=np.array(block_values, np.intp).reshape(-1, 2),
+        block_features=np.array([present[a:b].any(axis=0) for a, b in block_columns], bool).reshape(
             -1, n_features
         ),
         run_start=np.array(runs),

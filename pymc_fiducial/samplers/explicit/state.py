@@ -1,4 +1,4 @@
-"""A vertex chain's first state, and its scratch space."""
+"""A chain's first state, and its scratch space."""
 
 import numpy as np
 from scipy import linalg, sparse
@@ -35,6 +35,7 @@ def first_state(
     columns, persons, signs = np.hstack(
         [own, _border_faces(layout, values, features, own, rng)]
     ).copy()
+    border, block = border_size(layout), np.diff(layout.column_block).max()
     return State(
         values=values,
         features=features,
@@ -45,7 +46,17 @@ def first_state(
         slot_column=columns,
         slot_person=persons,
         slot_sign=signs,
+        duals=np.zeros((len(columns), block)),
+        extras=np.zeros(design.n_items, np.intp),
+        held=np.zeros((len(features) if border else 0, len(columns) + 1), np.float32),
+        inverse=np.zeros((border, border)),
+        log_determinant=np.zeros(1),
+        row=np.zeros(border),
+        direction=np.zeros(border),
+        overlaps=np.zeros(border),
+        block_gram=np.zeros((block + 1, block)),
         random=seed_state(rng),
+        tallies=np.zeros((3, 3)),
     )
 
 
@@ -136,7 +147,7 @@ def _own_faces(layout: Layout) -> list[tuple[int, int, int]]:
     Abilities are continuous, so any such block has a determinant.
     """
     basis: list[tuple[int, int, int]] = []
-    for (first, end), (_, high) in zip(layout.group_columns, layout.group_values, strict=True):
+    for (first, end), (_, high) in zip(layout.block_columns, layout.block_values, strict=True):
         if high > layout.value_start[SHARED]:
             break
         cells = {column: _cells(layout, column) for column in range(first, end)}
@@ -157,26 +168,27 @@ def _own_faces(layout: Layout) -> list[tuple[int, int, int]]:
     return basis
 
 
-def scratch(layout: Layout, state: State, least_packs: int = 0) -> Work:
+def scratch(layout: Layout, state: State) -> Work:
     """Allocate what a sweep needs."""
     n_features, n_factors = len(state.features), len(state.correlation)
     n_tiles, n_slots = len(layout.tile_start) - 1, len(state.slot_person)
-    group_packs = np.diff(layout.column_start[layout.group_columns]).max(initial=0)
-    tile_packs, border = np.diff(layout.tile_start).max(), border_size(layout)
+    block_packs = np.diff(layout.column_start[layout.block_columns]).max(initial=0)
+    tile_packs = np.diff(layout.tile_start).max()
+    n_packs = max(block_packs, tile_packs, n_slots // WIDTH + 1)
     width = max(np.diff(layout.term_start).max(), n_factors + 1)
-    size, block = (
-        np.diff(layout.group_values).max(initial=width),
-        np.diff(layout.column_block).max(),
-    )
+    size = np.diff(layout.block_values).max(initial=width)
+    proposals = lane_zeros(n_features, n_tiles)
+    proposals[:] = state.features
     n_groups, n_shifts = len(state.covariance), n_factors * (layout.regressors.max() + 1)
     return Work(
         rows=np.zeros(width + 1, np.intp),
         targets=np.zeros(width, np.intp),
         terms=np.zeros(width, np.intp),
         multipliers=lane_zeros(width),
-        gathered=lane_zeros(n_features, group_packs if len(layout.column_persons) else 0),
-        weights=lane_zeros(max(group_packs, tile_packs, least_packs)),
-        opposite=lane_zeros(max(group_packs, tile_packs, least_packs)),
+        gathered=lane_zeros(n_features, block_packs if len(layout.column_persons) else 0),
+        logits=lane_zeros(n_packs),
+        opposite=lane_zeros(n_packs),
+        cumulative=lane_zeros(block_packs),
         lane_gradient=lane_zeros(width),
         lane_hessian=lane_zeros(width, width),
         means=lane_zeros(n_factors + 1, n_tiles),
@@ -186,9 +198,9 @@ def scratch(layout: Layout, state: State, least_packs: int = 0) -> Work:
         information=np.zeros((n_shifts, n_shifts)),
         table=np.zeros((len(layout.column_item), n_factors + 1), np.float32),
         coefficients=lane_zeros(n_factors + 1, tile_packs),
-        noise=lane_zeros(2 * n_factors + 2),
+        noise=lane_zeros(2 * n_factors + 1),
         lane_step=lane_zeros(n_factors),
-        proposals=_like(state.features),
+        proposals=proposals,
         margins=lane_zeros(n_tiles),
         precision=np.zeros((n_factors, n_factors)),
         axes=np.zeros((n_factors, n_factors)),
@@ -199,23 +211,8 @@ def scratch(layout: Layout, state: State, least_packs: int = 0) -> Work:
         saved=np.zeros(len(state.values)),
         trial=np.zeros(len(state.values)),
         matrices=np.zeros((2, n_factors, n_factors)),
-        duals=np.zeros((n_slots, block)),
-        gram=np.zeros((block + 1, block)),
-        extras=np.zeros(layout.column_item.max() + 1, np.intp),
-        held=np.zeros((n_features if border else 0, n_slots + 1), np.float32),
-        inverse=np.zeros((border, border)),
-        row=np.zeros(border),
-        direction=np.zeros(border),
-        overlaps=np.zeros(border),
-        log_determinant=np.zeros(1),
+        mix=np.zeros(n_features),
+        gram=np.zeros((n_features, n_features)),
         first_slot=np.full(n_tiles * WIDTH, -1),
         next_slot=np.zeros(n_slots, np.intp),
-        tallies=np.zeros((3, 3)),
     )
-
-
-def _like(features: np.ndarray) -> np.ndarray:
-    """Copy the features, for the sake of the constant among them."""
-    copy = lane_zeros(len(features), features.shape[1] // WIDTH)
-    copy[:] = features
-    return copy

@@ -15,7 +15,7 @@ from pymc_fiducial.samplers.explicit.determinants import invert_basis
 from pymc_fiducial.samplers.explicit.frame_move import transform
 from pymc_fiducial.samplers.explicit.item_move import gather_features, log_density
 
-_ACCEPTANCE = 0.3
+ACCEPTANCE = 0.3  #: about the best for a random walk in few dimensions
 
 
 @compact
@@ -33,7 +33,7 @@ def _tilt(
 ) -> float:
     """Take a random step on the sphere of unit-variance mixtures; return the new density."""
     correlation, root, row = state.correlation, work.matrices[0], work.matrices[1, 0]
-    size, mix = len(correlation), work.gradient
+    size, mix = len(correlation), work.mix
     weights = mix[1 : size + 1]
     for d in range(size):
         copy(correlation[d], root[d])
@@ -53,7 +53,7 @@ def _tilt(
     proposed = _density(layout, state, work, factor)
     # The residual's spread changes by `scale`, and on the sphere the LKJ law is a power of that.
     chance = chance_of(proposed - density + (2.0 * layout.lkj_eta[0] - 1.0) * math.log(abs(scale)))
-    tuning.tilt_steps[factor] *= 1.0 + tuning.learning_rate[0] * (chance - _ACCEPTANCE)
+    tuning.tilt_steps[factor] *= 1.0 + tuning.learning_rate[0] * (chance - ACCEPTANCE)
     if not uniform(state.random) < chance:
         copy(work.proposals[factor + 1], state.features[factor + 1])
         return density
@@ -67,11 +67,11 @@ def _tilt(
 def _density(layout: Layout, state: State, work: Work, factor: int) -> float:
     """Return the log density of the items that load on a factor, with their determinants."""
     result = 0.0
-    for group in range(len(layout.group_columns)):
-        first = layout.group_columns[group, 0]
+    for block in range(len(layout.block_columns)):
+        first = layout.block_columns[block, 0]
         for t in range(layout.term_start[first], layout.term_start[first + 1]):
             if layout.term_feature[t] == factor + 1:
-                gather_features(layout, state, work, group)
-                result += log_density(layout, state, work, group, False)
-                result += math.log(invert_basis(layout, state, work, first))
+                gather_features(layout, state, work, block)
+                result += log_density(layout, state, work, block, False)
+                result += math.log(invert_basis(layout, state, first))
     return result

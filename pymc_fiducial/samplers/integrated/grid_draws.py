@@ -8,7 +8,15 @@ from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, exp, larges
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import uniform
 from pymc_fiducial.samplers.explicit.bases import search
-from pymc_fiducial.samplers.integrated.grid import ABILITY, ROW, SHARED, Grid, log_cosh
+from pymc_fiducial.samplers.integrated.grid import (
+    ABILITY,
+    INVERSE_SD,
+    MEAN,
+    ROW,
+    SHARED,
+    Grid,
+    log_cosh,
+)
 
 
 @compact
@@ -18,16 +26,18 @@ def draw_ability(grid: Grid, person: int, random: ndarray) -> float:
     Proposals follow the density joined by straight lines between the nodes. The log density is
     concave, so it lies above its chords, and by no more than its curvature allows.
     """
-    pattern, n, score = grid.of_person[person], grid.n_packs[0], 0.0
-    block, place = divmod(pattern, WIDTH)
-    halves, size = grid.halves[block], (grid.gap_start[block + 1] - grid.gap_start[block]) // WIDTH
-    gaps = grid.gaps[grid.gap_start[block] + place * size :][:size]
+    pattern, n = grid.of_person[person], grid.n_packs[0]
+    precision = float(grid.normals[INVERSE_SD, pattern]) ** 2
+    score, bend = precision * grid.normals[MEAN, pattern], 0.5 - 0.5 * precision
+    tile, place = divmod(pattern, WIDTH)
+    halves, size = grid.halves[tile], (grid.gap_start[tile + 1] - grid.gap_start[tile]) // WIDTH
+    gaps = grid.gaps[grid.gap_start[tile] + place * size :][:size]
     for column in range(len(halves) // WIDTH):
         score += halves[column * WIDTH + place] * grid.columns[1, column]
     heights, cumulative, nodes = grid.heights[0], grid.heights[1], as_lanes(grid.nodes)
     rows, highest = as_lanes(grid.tables)[ROW], broadcast(-math.inf)
     for k in range(n):
-        height = nodes[SHARED, k] + score * nodes[ABILITY, k]
+        height = nodes[SHARED, k] + (score + bend * nodes[ABILITY, k]) * nodes[ABILITY, k]
         for gap in gaps:
             height += rows[k, gap]
         as_lanes(heights)[k], highest = height, max(height, highest)
@@ -45,7 +55,10 @@ def draw_ability(grid: Grid, person: int, random: ndarray) -> float:
             z = grid.nodes[ABILITY, node] + offset * grid.spacing[0]
             rise, share = float(heights[neighbour] - heights[node]), abs(offset)
             level = math.log(uniform(random) * envelope * (1.0 - share + share * math.exp(rise)))
-            if level < share * rise or level < _height(grid, gaps, score, z) - heights[node]:
+            if (
+                level < share * rise
+                or level < _height(grid, gaps, score + bend * z, z) - heights[node]
+            ):
                 return z
     return math.nan
 

@@ -7,44 +7,90 @@ from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.lanes import WIDTH
 from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.compiled.random import seed_state
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.samplers.explicit.arrays import ABILITY_RATE, ITEM_RATE, Draws, Layout
+from pymc_fiducial.model.spec import Feature, ModelSpec
+from pymc_fiducial.samplers.explicit.arrays import ABILITY_RATE, ITEM_RATE, SHARED, Draws, Layout
 from pymc_fiducial.samplers.explicit.effort import exchange_rates
 from pymc_fiducial.samplers.explicit.joint_move import BEND
+from pymc_fiducial.samplers.explicit.joint_sampler import near_threshold
 from pymc_fiducial.samplers.explicit.layout import Numbering
-from pymc_fiducial.samplers.explicit.sampler import Batch, blank_draws, finished_batch
+from pymc_fiducial.samplers.explicit.sampler import blank_draws, finished_batch
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
 from pymc_fiducial.samplers.integrated.grid import EXPECTED
-from pymc_fiducial.samplers.integrated.grid_setup import PatternBlocks
-from pymc_fiducial.samplers.integrated.hmc import Flight, run_integrated
+from pymc_fiducial.samplers.integrated.grid_setup import USUAL_STEPS, PatternTiles, most_packs
+from pymc_fiducial.samplers.integrated.hmc import HMCState, run_integrated
+from pymc_fiducial.samplers.protocol import STORING, Batch, Sampler
 
-_SHORT = 10  # items; with fewer, holders are cheap to exchange, and carrying them bends the tails
-_FAR = 1.5  # standard deviations, on average over all directions
-_BESIDES = 30  # microseconds that a draw costs apart from its sweeps
+SUPPORTS = frozenset(
+    {
+        CumulativeLogit.name,
+        Feature.GRADED,
+        Feature.COMMON_SLOPE,
+        Feature.FIXED_SLOPES,
+        Feature.BOUNDS,
+        Feature.GROUPS,
+        Feature.COVARIATES,
+    }
+)
+_MOST_COLUMNS, _MOST_SLOTS = 100, 400  # the Hamiltonian move's work grows with their square
+_MOST_PACKS = 512  # of nodes, which bounds the tables' memory
+_EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no other way
+_MOST_STEPS = 5  # a law that needs more is far from normal
+_SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
+_FAR = 1.5  # standard deviations, on average over all directions, to another mode
+_FEW_AT_AN_ITEM, _FEW_IN_ALL = 4, 60  # persons, each counted by what they tell
+_LEAST_ACCEPTANCE = 0.5
+_NEAR_BOUND = 0.6  # of the greatest slope
+_SPILT, _NORMAL_TAILS = 1e-3, 2e-7  # persons at the grid's ends, and the share that belongs there
 
 
-class IntegratedSampler:
+def can_integrate(spec: ModelSpec, layout: Layout) -> bool:
+    """Say whether a design has one factor on all items, dense cells and a grid of modest size."""
+    if not spec.features <= SUPPORTS or not spec.map.loads.all() or len(layout.column_persons):
+        return False
+    small = len(layout.column_item) <= _MOST_COLUMNS and spec.size <= _MOST_SLOTS
+    return small and layout.reference[0] >= 0 and most_packs(layout) <= _MOST_PACKS
+
+
+def has_heavy_tails(design: Design, reference: Floats) -> bool:
+    """Say whether a steep slope or a weak factor rests on too few persons to be near normal."""
+    if not design.spec.map.free.any():
+        return False
+    unique = 1 - reference[:, 0] ** 2
+    informative = near_threshold(design.responses) * unique**2
+    fewest = informative.sum() if design.spec.map.common_slope else informative.min()
+    by_chance = 4 * np.sqrt(design.n_items / design.n_persons)  # twice the edge of noise's spectrum
+    reliability = 1 - 1 / (1 + max(np.sum(1 / unique - 1) - by_chance, 0))
+    return bool(fewest < _FEW_AT_AN_ITEM or design.n_persons * reliability**2 < _FEW_IN_ALL)
+
+
+def integrated_wait(patterns: PatternTiles) -> float:
+    """Return the operations in which the sampler decorrelates on a normal law: one sweep."""
+    return float(patterns.cost(USUAL_STEPS))
+
+
+class IntegratedSampler(Sampler):
     """One chain on the Lemma 1 law, in which only the bases' persons have abilities."""
 
     def __init__(
         self,
         numbering: Numbering,
         layout: Layout,
-        patterns: PatternBlocks,
+        patterns: PatternTiles,
         start: Parameters,
         rng: np.random.Generator,
     ) -> None:
-        self.numbering, self.layout, size = numbering, layout, numbering.n_free
-        self.patterns, self.acceptance = patterns, 1.0
+        self.numbering, self.layout, size = numbering, layout, numbering.design.spec.size
+        self.patterns, self.acceptance, self.cost = patterns, 1.0, integrated_wait(patterns)
         self.state = first_state(numbering, layout, start, rng)
-        self.short_test = numbering.design.n_items < _SHORT
-        exchanges = exchange_rates(
-            numbering.design.responses, layout, 1 if self.short_test else 0.2
-        )
-        self.grid, self.holders = patterns.allocate(self.state, exchanges)
-        self.work = scratch(layout, self.state, least_packs=size // WIDTH + 1)
-        self.work.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly
-        self.flight = Flight(
+        self.carrying = float(numbering.design.n_items >= _SHORT)  #: how far basis persons follow
+        exchanges = exchange_rates(numbering.design.responses, layout, _EXCHANGES)
+        self.grid, self.basis = patterns.allocate(self.state, exchanges)
+        self.work = scratch(layout, self.state)
+        self.state.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly
+        self.hmc = HMCState(
             sweeps=np.ones(1, np.intp),
             steps=np.zeros(1, np.intp),
             random=seed_state(rng),
@@ -56,61 +102,62 @@ class IntegratedSampler:
             phase=np.zeros((2, size)),
             probes=np.empty((0, 2 * size + 1)),
         )
-        self.flight.point[:size] = self.coordinates(self.state.values)
-        self._scale = 2 / np.sqrt(len(layout.positions))  # a coordinate's spread, roughly
+        self.position = self.hmc.point[:size]
+        self.position[: numbering.n_free] = self.coordinates(self.state.values)
+        #: A coordinate's spread, roughly. The population's start at zero, as standard normal.
+        self._scale = np.full(size, 2 / np.sqrt(len(layout.positions)))
+        own = layout.population_columns[:, 0, :2]
+        self._scale[layout.value_start[SHARED] + own[own >= 0]] = np.repeat(
+            np.diff(layout.group_start) ** -0.5, 2
+        )[own.ravel() >= 0]
 
     def coordinates(self, values: Floats) -> Floats:
         """Return the coordinates in which the Hamiltonian move sees these values."""
-        intercepts, slopes = self.layout.term_value.reshape(-1, 2).T
+        intercepts, slopes = self.grid.terms.T
         coordinates = np.arcsinh(values / BEND)
         coordinates[intercepts] = values[intercepts] / np.cosh(coordinates[slopes])
         return coordinates[: self.numbering.n_free]
 
-    @property
-    def cost(self) -> float:
-        """Microseconds for a sweep, roughly."""
-        return float(self.patterns.cost(self.flight.steps[0]))
-
     def tune(self, n_sweeps: int) -> None:
         """Fit the normal approximation if there is none, then fit the moves to some sweeps."""
-        flight = self.flight
-        if flight.steps[0] == 0:
+        hmc = self.hmc
+        if hmc.steps[0] == 0:
             self._climb()
             self._approximate()
-            flight.steps[0] = 2
-        self.acceptance = self._run(1, n_sweeps, False).acceptance[0, ITEM_RATE]
+            hmc.steps[0] = USUAL_STEPS
+        self.draw(1, n_sweeps, False)
         # The spread of the energy's error falls with about the cube of so few steps. Rejections
         # come in runs, so they cost more than their share.
         errors = -special.ndtri(np.clip(self.acceptance, 0.05, 0.995) / 2)
-        steps = np.arange(1 + self.short_test, 6)  # a single step sticks in a short test's tails
-        rates = 2 * special.ndtr(-errors * (flight.steps[0] / steps) ** 3)
-        flight.steps[0] = steps[np.argmax(rates**3 / (_BESIDES + self.patterns.cost(steps)))]
+        steps = np.arange(1, _MOST_STEPS + 1)
+        rates = 2 * special.ndtr(-errors * (hmc.steps[0] / steps) ** 3)
+        hmc.steps[0] = steps[np.argmax(rates**3 / (STORING / 2 + self.patterns.cost(steps)))]
+        self.cost = self.patterns.cost(hmc.steps[0])
 
     def follow(self, pilot: "IntegratedSampler") -> None:
         """Come in from the start, and take over a pilot's tuning unless it is for another mode."""
         self._climb()
-        flight, tuned = self.flight, pilot.flight
-        offset = flight.point[: len(flight.centre)] - tuned.centre
+        hmc, tuned = self.hmc, pilot.hmc
+        offset = self.position - tuned.centre
         if np.mean(linalg.solve_triangular(tuned.root, offset, lower=True) ** 2) > _FAR**2:
             self._approximate()
         else:
-            self._carry(pilot.holders.weights)
-            self.flight = flight._replace(centre=tuned.centre, root=tuned.root, root_t=tuned.root_t)
-        flight.steps[:] = tuned.steps
+            self._carry(pilot.basis.weights)
+            self.hmc = hmc._replace(centre=tuned.centre, root=tuned.root, root_t=tuned.root_t)
+        hmc.steps[:], self.cost = tuned.steps, pilot.cost
 
     def is_sound(self) -> bool:
         """Say whether the tuned chain moves, clear of the bound, on a grid that suffices."""
-        self.probe(self.flight.point[None, : self.numbering.n_free].copy())
+        self.probe(self.position[None])
         at_the_ends = self.grid.tables[EXPECTED, [0, self.grid.n_packs[0] - 1], [-WIDTH, -1]]
-        normal_tails = 2e-7 * len(self.layout.positions)  # at most
-        spilt = at_the_ends.sum() > 1e-3 + normal_tails
-        slopes = self.state.values[self.layout.term_value[1::2]]
-        cornered = np.abs(slopes).max() > 0.6 * self.layout.max_slope[0]
-        return self.acceptance > 0.5 and not (spilt or cornered)
+        spilt = at_the_ends.sum() > _SPILT + _NORMAL_TAILS * len(self.layout.positions)
+        slopes = self.state.values[self.grid.terms[:, 1]] * np.sqrt(self.state.covariance.max())
+        cornered = np.abs(slopes).max() > _NEAR_BOUND * self.layout.max_slope[0]
+        return self.acceptance > _LEAST_ACCEPTANCE and not (spilt or cornered)
 
     def probe(self, coordinates: Floats) -> tuple[Floats, Floats]:
         """Return the log density and its gradient at (probe, value) points, given the bases."""
-        probes = np.zeros((len(coordinates), len(self.flight.point)))
+        probes = np.zeros((len(coordinates), len(self.hmc.point)))
         probes[:, : coordinates.shape[1]] = coordinates
         self._run(0, 0, False, probes)
         return probes[:, -1], probes[:, coordinates.shape[1] : -1]
@@ -119,10 +166,10 @@ class IntegratedSampler:
         """Go to the items' mode, given a basis that suits them."""
         for _ in range(2):
             self.draw(1, 3, False)
-            self.flight.point[: self.numbering.n_free] = self._mode()
+            self.position[:] = self._mode()
 
     def _mode(self) -> Floats:
-        start = self.flight.point[: self.numbering.n_free].copy()
+        start = self.position.copy()
         height = self.probe(start[None])[0][0]
 
         def objective(step: Floats) -> tuple[float, Floats]:
@@ -136,38 +183,40 @@ class IntegratedSampler:
         return start + self._scale * found.x if found.fun < 0 else start
 
     def _carry(self, weights: Floats | None = None) -> None:
-        """Weigh the holders' standings: by default, each logit as it counts toward an ability."""
-        self.probe(self.flight.point[None, : self.numbering.n_free].copy())
+        """Standardize by these weights, or by how much each logit counts toward an ability."""
+        self.probe(self.position[None])
         intercepts, slopes = values = self.grid.columns[:2, : len(self.layout.column_item)]
         if weights is None:
-            answered = np.diff(self.holders.side_start[::2]) / len(self.layout.positions)
-            weights = answered * slopes * stats.norm.pdf(intercepts, scale=np.hypot(BEND, slopes))
-        self.holders.weights[:], self.holders.frame[:] = weights, values @ weights
+            answered = np.diff(self.basis.side_start[::2]) / len(self.layout.positions)
+            density = stats.norm.pdf(intercepts, scale=np.hypot(BEND, slopes))
+            weights = self.carrying * answered * slopes * density
+        self.basis.weights[:], self.basis.frame[:] = weights, values @ weights
 
     def _approximate(self) -> None:
         """Centre the normal approximation here, with its curvature from finite differences."""
-        if not self.short_test:
-            self._carry()
-        centre = self.flight.point[: self.numbering.n_free]
+        self._carry()
+        centre = self.position
         step = 0.1 * self._scale
         gradients = self.probe(centre + step * np.eye(len(centre) + 1, len(centre), -1))[1]
-        curvature = (gradients[0] - gradients[1:]) / step
+        curvature = (gradients[0] - gradients[1:]) / step[:, None]
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         covariance = vectors / np.maximum(np.abs(values), 2.0) @ vectors.T
-        self.flight.centre[:] = centre
-        self.flight.root[:] = np.linalg.cholesky(covariance)
-        self.flight.root_t[:] = self.flight.root.T
+        self.hmc.centre[:] = centre
+        self.hmc.root[:] = np.linalg.cholesky(covariance)
+        self.hmc.root_t[:] = self.hmc.root.T
 
     def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
-        return finished_batch(self.numbering, self._run(n_draws, sweeps, abilities))
+        draws = self._run(n_draws, sweeps, abilities)
+        self.acceptance = draws.acceptance[:, ITEM_RATE].sum() / max(n_draws, 1)
+        return finished_batch(self.numbering, draws)
 
     def _run(
         self, n_draws: int, sweeps: int, abilities: bool, probes: Floats | None = None
     ) -> Draws:
-        self.flight.sweeps[0] = sweeps
-        flight = self.flight if probes is None else self.flight._replace(probes=probes)
+        self.hmc.sweeps[0] = sweeps
+        hmc = self.hmc if probes is None else self.hmc._replace(probes=probes)
         draws = blank_draws(self.numbering, n_draws, abilities)
-        groups = self.layout, self.state, self.work, self.grid, self.holders, flight, draws
-        compile_kernel(run_integrated, *groups)(*groups)
+        arguments = self.layout, self.state, self.work, self.grid, self.basis, hmc, draws
+        compile_kernel(run_integrated, *arguments)(*arguments)
         return draws
