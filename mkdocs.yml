@@ -11,6 +11,7 @@ nav:
   - Guides:
       - data.md
       - models.md
+      - groups.md
       - own-models.md
       - summary.md
       - factors.md
