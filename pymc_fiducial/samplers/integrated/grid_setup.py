@@ -64,8 +64,8 @@ class PatternTiles:
         #: A tile's nodes take about as long as a loop's overhead, and thrice that if it has gaps.
         n_tiles, n_slots = len(examples), design.spec.size
         loops = n_tiles + 2 * np.count_nonzero(most) + 2 * n_columns + len(varied) / 2
-        passes = n_tiles * (n_columns + 2 * covariates.shape[1]) + len(self.gaps) + n_slots**2
-        self._gradient = OVERHEAD * loops + passes / 2
+        passes = n_tiles * (n_columns + 2 * covariates.shape[1]) + n_slots**2
+        self._gradient = OVERHEAD * loops + len(self.gaps) + passes / 2
         # An exchange integrates a tile or two.
         self._round = 3 * OVERHEAD * n_slots + border_cost(layout)
         affordable = _SHARE_OF_ROUNDS * USUAL_STEPS * self._gradient / self._round
