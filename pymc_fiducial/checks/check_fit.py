@@ -16,7 +16,7 @@ from pymc_fiducial.checks.report import FitCheck
 from pymc_fiducial.checks.statistics import FitStatistics
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
+from pymc_fiducial.fits.item_draws import item_draws, read_item_fit, refuse_populations
 from pymc_fiducial.marginal.imputation import Imputed, respondents
 from pymc_fiducial.ml.maximize import MAX_PARAMETERS, maximize
 from pymc_fiducial.model.design import Design
@@ -72,7 +72,9 @@ def check_fit(
     # With fewer, no adjusted p-value could be small enough to raise a flag.
     check_at_least("replicates", replicates, round(5 / (1 - prob)))
     rng = np.random.default_rng(random_seed)
-    return run_checks(read_item_fit(idata, model), replicates, prob, pairs, rng, progressbar)
+    fit = read_item_fit(idata, model)
+    refuse_populations(fit.design.spec, "This function")
+    return run_checks(fit, replicates, prob, pairs, rng, progressbar)
 
 
 def run_checks(

@@ -24,7 +24,6 @@ def read_item_fit(idata: xr.DataTree, model: pm.Model | None) -> Fit:
             "This is a logistic regression, which has no abilities or item curves. "
             "For its predictions and checks, use pm.sample_posterior_predictive."
         )
-    refuse_populations(fit.design.spec, "This function")
     return fit
 
 

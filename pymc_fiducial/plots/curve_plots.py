@@ -8,7 +8,7 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from pymc_fiducial.fits.item_draws import item_positions, read_item_fit
+from pymc_fiducial.fits.item_draws import item_positions, read_item_fit, refuse_populations
 from pymc_fiducial.fits.keying import keying
 from pymc_fiducial.messages import listing
 from pymc_fiducial.plots.panels import (
@@ -70,6 +70,7 @@ def plot_curves(
         Drawn with Matplotlib. Its ``data`` is the result of `curves`.
     """
     fit = read_item_fit(idata, model)
+    refuse_populations(fit.design.spec, "This function")
     design, chosen = fit.design, item_positions(fit.design, items)
     if kind not in TEST_KINDS:
         check_size(len(chosen))

@@ -8,7 +8,7 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.arguments import check_prob
-from pymc_fiducial.fits.item_draws import read_item_fit
+from pymc_fiducial.fits.item_draws import read_item_fit, refuse_populations
 from pymc_fiducial.plots.panels import LEGEND, NOTE, category_colours, check_size, wrap_panels
 from pymc_fiducial.plots.text import literal
 from pymc_fiducial.scoring.item_map import item_person_map
@@ -60,6 +60,7 @@ def plot_item_person_map(
     """
     check_prob(prob)
     fit = read_item_fit(idata, model)
+    refuse_populations(fit.design.spec, "This function")
     data = item_person_map(fit, items, factor, prob)
     n_items, n_thresholds = data["median"].shape
     check_size(n_items, _MOST_ITEMS)

@@ -19,6 +19,7 @@ from pymc_fiducial.fits.item_draws import (
     item_positions,
     positions,
     read_item_fit,
+    refuse_populations,
     typical_loadings,
 )
 from pymc_fiducial.fits.metrics import general_factor
@@ -86,6 +87,7 @@ def curves(
         A category that nobody chose for an item is NaN.
     """
     fit = read_item_fit(idata, model)
+    refuse_populations(fit.design.spec, "This function")
     chosen = item_positions(fit.design, items)
     return fit_curves(fit, kind, chosen, factor, ability, prob, progressbar)
 

@@ -10,7 +10,7 @@ import xarray as xr
 from pymc_fiducial.arguments import check_at_least, check_prob
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.item_draws import read_item_fit
+from pymc_fiducial.fits.item_draws import read_item_fit, refuse_populations
 from pymc_fiducial.marginal.importance import proposal_points
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
@@ -52,6 +52,7 @@ def reliability(
     check_prob(prob)
     check_at_least("draws", draws, 1)
     fit = read_item_fit(idata, model)
+    refuse_populations(fit.design.spec, "This function")
     return pd.DataFrame(
         fit_reliability(fit, prob, draws, progressbar),
         index=pd.Index(fit.design.spec.labels.factors, name="factor"),

@@ -12,7 +12,7 @@ from pymc_fiducial.arguments import check_at_least, check_prob
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.item_draws import read_item_fit
+from pymc_fiducial.fits.item_draws import read_item_fit, refuse_populations
 from pymc_fiducial.fits.keying import mention_toss_up
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.spec import ModelSpec
@@ -64,6 +64,7 @@ def score(
     check_prob(prob)
     check_at_least("draws", draws, 1)
     fit = read_item_fit(idata, model)
+    refuse_populations(fit.design.spec, "This function")
     mention_toss_up(fit)
     design, index = scored_persons(fit.design, responses)
     values = fit_scores(fit, design, prob, draws, progressbar)
@@ -114,6 +115,7 @@ def plausible_values(
     check_at_least("n", n, 1)
     rng = np.random.default_rng(random_seed)
     fit = read_item_fit(idata, model)
+    refuse_populations(fit.design.spec, "This function")
     mention_toss_up(fit)
     design, index = scored_persons(fit.design, responses)
     values = draw_abilities(design, pooled_draws(fit, n), n, rng, progressbar)
