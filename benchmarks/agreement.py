@@ -1,6 +1,6 @@
 """Compare default fiducial fits with maximum likelihood estimates from R's mirt.
 
-    python benchmarks/agreement.py --data DIR --reference DIR [one-factor ability sat12 epi]
+    python benchmarks/agreement.py --data DIR --reference DIR [one-factor groups ability sat12 epi]
 
 docs/agreement.md describes the two directories and holds the results.
 """
@@ -107,6 +107,30 @@ def one_factor(data: Path, reference: Path) -> None:
     )
 
 
+def populations(data: Path) -> dict[str, pm.Model]:
+    """Return the models with groups or covariates, by the names of mirt's files."""
+    fims, pisa = pd.read_csv(data / "fims.csv").drop(columns="sex"), data / "pisa_math.csv"
+    return {
+        "fims_groups": pf.two_pl(fims, by="country"),
+        "fims_groups_anchors": pf.two_pl(fims, by="country", dif=list(fims.columns[6:])),
+        "pisa_math_regression": pf.two_pl(
+            pd.read_csv(pisa), covariates=["female", "hisei", "migra"]
+        ),
+    }
+
+
+def groups(data: Path, reference: Path) -> None:
+    """Groups and covariates, beside `pf.fit_ml`: mirt's errors of coefficients are too small."""
+    tables = {
+        name: pf.summary(fit(model)).join(pf.fit_ml(model).summary()[["estimate", "se"]])
+        for name, model in populations(data).items()
+    }
+    show(
+        digest(name, table.assign(gap=(table["median"] - table["estimate"]) / table["se"]))
+        for name, table in tables.items()
+    )
+
+
 def ability(data: Path, reference: Path) -> None:
     """Four correlated factors."""
     responses = pd.read_csv(data / "ability.csv")
@@ -120,11 +144,11 @@ def ability(data: Path, reference: Path) -> None:
 def sat12(data: Path, reference: Path) -> None:
     """The bifactor model, and the rows that differ most."""
     specific = pd.read_csv(reference / "sat12_bifactor_specific.csv")
-    groups = {f"S{number}": list(rows["item"]) for number, rows in specific.groupby("specific")}
-    model = pf.bifactor(pd.read_csv(data / "sat12.csv"), groups)
+    sets = {f"S{number}": list(rows["item"]) for number, rows in specific.groupby("specific")}
+    model = pf.bifactor(pd.read_csv(data / "sat12.csv"), sets)
     table = beside_mirt(model, reference / "sat12_bifactor.csv")
     names = {"d": "intercepts", "a1": "general slopes"}
-    names |= {f"a{d + 2}": f"slopes on {name}" for d, name in enumerate(groups)}
+    names |= {f"a{d + 2}": f"slopes on {name}" for d, name in enumerate(sets)}
     show(digest(name, table[table["parameter"] == key]) for key, name in names.items())
     worst = table.loc[
         table["gap"].abs().nlargest(4).index.union(table.filter(like="item29", axis=0).index)
@@ -186,7 +210,13 @@ def _rotation_line(
 
 def main() -> None:
     """Run the chosen comparisons."""
-    parts = {"one-factor": one_factor, "ability": ability, "sat12": sat12, "epi": epi}
+    parts = {
+        "one-factor": one_factor,
+        "groups": groups,
+        "ability": ability,
+        "sat12": sat12,
+        "epi": epi,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the response files")
     parser.add_argument("--reference", type=Path, required=True, help="mirt's estimates")

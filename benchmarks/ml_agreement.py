@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pymc as pm
-from agreement import ONE_FACTOR, show
+from agreement import ONE_FACTOR, populations, show
 
 import pymc_fiducial as pf
 
@@ -31,12 +31,39 @@ def differences(name: str, model: pm.Model, path: Path) -> dict[str, str]:
     }
 
 
+def population_differences(name: str, model: pm.Model, path: Path) -> dict[str, str]:
+    """Compare a fit with groups or covariates, on the rows that mean the same in mirt's."""
+    fit, mirt = pf.fit_ml(model), pd.read_csv(path)
+    ours = fit.summary()
+    names = {"a1": "slope", "d": "intercept", "MEAN_1": "group_mean", "COV_11": "group_sd"}
+    variances = mirt.parameter == "COV_11"
+    mirt.loc[variances, "estimate"] **= 0.5
+    mirt.loc[variances, "se_hessian"] /= 2 * mirt.estimate[variances]
+    rows = []
+    for group, item, parameter in mirt[["group", "item", "parameter"]].to_numpy():
+        kind = names.get(parameter, "coefficient")
+        labels = (f"{kind}[{at}]" for at in (f"{item}, {group}", item, group, parameter))
+        rows.append(next(label for label in labels if label in ours.index))
+    gaps = (ours.loc[rows, ["estimate", "se"]] - mirt[["estimate", "se_hessian"]].to_numpy()).abs()
+    if gaps.index.str.startswith("coefficient").any():
+        # mirt does not centre the covariates, and its errors take the abilities as known.
+        gaps = gaps[~gaps.index.str.startswith("intercept")].assign(se=np.nan)
+    return {
+        "Fit": name,
+        "Log likelihood": f"{fit.log_likelihood:.4f}",
+        "Estimates": f"{gaps.estimate.max():.5f}",
+        "Standard errors": f"{gaps.se.max():.5f}",
+    }
+
+
 def lines(data: Path, reference: Path) -> Iterator[dict[str, str]]:
     """Yield a line for each data set and model."""
     tables = {name: pd.read_csv(data / f"{name}.csv") for name in (*ONE_FACTOR, "science", "epi")}
     for name in ONE_FACTOR:
         yield differences(name, pf.two_pl(tables[name]), reference / f"{name}_2pl.csv")
     yield differences("science", pf.graded(tables["science"]), reference / "science_graded.csv")
+    for name, model in populations(data).items():
+        yield population_differences(name, model, reference / f"{name}.csv")
     specific = pd.read_csv(reference / "sat12_bifactor_specific.csv")
     model = pf.bifactor(tables["sat12"], specific.groupby("specific")["item"].agg(list).to_dict())
     yield differences("sat12, bifactor", model, reference / "sat12_bifactor.csv")

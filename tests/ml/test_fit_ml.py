@@ -158,13 +158,13 @@ def test_exploratory_results_do_not_depend_on_the_order_of_items(order):
 
 def test_a_runaway_slope_is_noted_on_its_rows():
     table = simulate(TrueModel(STEPS[:6], np.ones(6)), 300, random_seed=0)
-    table["total"] = (table.sum(axis=1) > 2).astype(int)
+    table["echo"] = (table.sum(axis=1) > 2).astype(int)
     fit = fit_ml(builders.two_pl(table), max_slope=12)
     notes = fit.summary().note
     assert not fit.converged
-    assert fit.summary().estimate["slope[total]"] == pytest.approx(12)
+    assert fit.summary().estimate["slope[echo]"] == pytest.approx(12)
     assert dict(notes[notes != ""]) == dict.fromkeys(
-        ["intercept[total]", "slope[total]"], "ran to a bound"
+        ["intercept[echo]", "slope[echo]"], "ran to a bound"
     )
 
 
