@@ -25,8 +25,9 @@ from pymc_fiducial.samplers.start import squeeze, whitening
 
 _ANYWHERE = np.array([-np.inf, np.inf])
 _TOUCHING = 1e-3
-#: A group's scale stays within this factor of the reference's, or of one that suits a bank.
-_SCALE_RATIO = 20.0
+#: How far a group may be from the reference, or from the law that suits a bank: its scale by a
+#: factor, and its mean in standard deviations.
+_SCALE_RATIO, _FARTHEST = 20.0, 10.0
 
 
 class Coordinates:
@@ -71,9 +72,10 @@ class Coordinates:
                 intercepts=intercept_limits[..., side],
                 slopes=slope_limits[..., side],
                 coefficients=coefficient_limits[..., side],
-                scales=np.log(scales * _SCALE_RATIO ** (2 * side - 1)),
+                means=means + sign * _FARTHEST * scales,
+                scales=np.log(scales * _SCALE_RATIO**sign),
             )
-            for side in (0, 1)
+            for side, sign in enumerate((-1, 1))
         )
         if self._difficulties:
             intercepts = -intercepts / slopes

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from pymc_fiducial.builders import named as builders
 from pymc_fiducial.marginal import patterns
 from pymc_fiducial.ml.coordinates import Coordinates
-from pymc_fiducial.ml.fit_ml import fit_ml
+from pymc_fiducial.ml.fit_ml import MLFit, fit_ml
 from pymc_fiducial.ml.maximize import maximize
 from pymc_fiducial.ml.surface import Surface
+from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.studies.compare import compare
 
 SLOPES, INTERCEPTS = np.linspace(1, 2, 8), np.array([1, -1, 0.5, -0.5, 0, 1.5, -1.5, 0.2])
@@ -141,6 +142,13 @@ def test_a_scale_that_runs_to_its_bound_is_noted_on_its_row_alone(study):
     assert table.note[table.note != ""].to_dict() == {"group_sd[z]": "ran to a bound"}
     assert table.estimate["group_sd[z]"] == pytest.approx(1 / 20)
     assert not fit.converged
+
+
+def test_a_group_with_every_answer_right_has_no_finite_mean(study):
+    responses = study[0].copy()
+    responses[:30] = 1
+    design = design_from_table(responses, group=responses.index < 30)
+    assert MLFit(design, maximize(design)).summary().note["group_mean[1]"] == "ran to a bound"
 
 
 def test_linear_ties_and_random_items_are_refused():
