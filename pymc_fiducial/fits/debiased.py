@@ -40,8 +40,10 @@ def _values(fit: Fit, rows: Rows) -> Floats:
         shares = fit_communalities(fit) if fit.communalities is None else fit.communalities
         return shares[..., rows.items.argmax(axis=1)]
     if rows.name == "explained_common_variance" and fit.kind == "fiducial":
-        squares = _squared_lengths(np.concatenate(fit.draws.loadings()).mT)
-        general = squares[:, general_factor(fit.design.spec)]
+        spec = fit.design.spec
+        loadings = np.concatenate(fit.draws.loadings())[:, spec.items_of(spec.first_group)]
+        squares = _squared_lengths(loadings.mT)
+        general = squares[:, general_factor(spec)]
         # The specific factors are pooled before the cut at zero, or all would have to reach it.
         general, specific = np.maximum(general, _TINY), np.maximum(squares.sum(1) - general, 0)
         return (general / (general + specific)).reshape(rows.values.shape)

@@ -1,5 +1,6 @@
 """The draws of item parameters that scores, curves and fit checks work from."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 import numpy as np
@@ -7,6 +8,7 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.data.labels import as_text
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.messages import listing
@@ -59,12 +61,23 @@ def positions(
     return list(dict.fromkeys(known[as_text(name)] for name in wanted))
 
 
+def named_items(design: Design, names: Hashable | Iterable[Hashable]) -> list[int]:
+    """Find items by name. The plain name of an item with DIF stands for that of every group."""
+    items, meanings = design.spec.labels.items, defaultdict(list)
+    for j, (source, item) in enumerate(zip(source_items(design.responses), items, strict=True)):
+        for name in {source, item}:
+            meanings[name].append(j)
+    known = tuple(dict.fromkeys([*items, *meanings]))
+    found = (j for k in positions(names, known, "item") for j in meanings[known[k]])
+    return list(dict.fromkeys(found))
+
+
 def item_positions(design: Design, items: Iterable[Hashable] | None) -> list[int]:
     """Find the named items, or else all, in an estimable design. Unbounded ones are passed over."""
     if items is None:
         return list(range(design.n_items))
     whole = design.whole
-    named, places = positions(items, whole.spec.labels.items, "item"), np.cumsum(~whole.unbounded)
+    named, places = named_items(whole, items), np.cumsum(~whole.unbounded)
     if whole.unbounded[named].all():
         raise ValueError(
             f"The data cannot bound {name_unbounded(whole, named)}, so there are no draws to show. "

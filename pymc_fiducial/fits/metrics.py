@@ -75,7 +75,8 @@ def communalities(parameters: Parameters) -> Floats:
 def general_factor(spec: ModelSpec) -> int | None:
     """Return the position of the general factor of a bifactor pattern; None for other patterns."""
     complete = np.flatnonzero(spec.map.loads.all(axis=0))
-    if spec.population.correlated or len(complete) != 1 or spec.map.loads.sum(axis=1).max() != 2:
+    correlated = spec.population.correlated or spec.population.full_covariance
+    if correlated or len(complete) != 1 or spec.map.loads.sum(axis=1).max() != 2:
         return None
     return int(complete[0])
 
@@ -131,6 +132,8 @@ def _bifactor_indices(spec: ModelSpec, loadings: Floats, shares: Floats) -> list
     general = general_factor(spec)
     if general is None or spec.given.all():
         return []
+    test = spec.items_of(spec.first_group)
+    loadings, shares = loadings[..., test, :], shares[..., test]
     explained = np.sum(loadings[..., general] ** 2, axis=-1) / shares.sum(axis=-1)
     totals = loadings.sum(axis=-2) ** 2
     omega = totals[..., general] / (totals.sum(axis=-1) + (1 - shares).sum(axis=-1))

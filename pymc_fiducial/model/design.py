@@ -35,9 +35,8 @@ class Design:
         **structure: Any,
     ) -> Self:
         """Give each item the categories that someone chose. `structure` goes to `specify`."""
-        labels = Labels(
-            responses.items, factors, responses.categories, predictors, groups, covariates
-        )
+        names = responses.items, factors, responses.categories, predictors, groups, covariates
+        labels = Labels(*names, responses.coding.splits)
         possible = np.ones(responses.counts.shape, bool)
         if (known := structure.get("fixed_intercepts")) is not None:
             # A bank's item has the categories of its thresholds, and one below them: the nearest

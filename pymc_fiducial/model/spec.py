@@ -1,6 +1,6 @@
 """A model's specification: its item families, parameter map and population. It holds no data."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -44,6 +44,7 @@ class Labels(NamedTuple):
     predictors: tuple[Hashable, ...] = ()
     groups: tuple[Hashable, ...] = ()  #: none for one standard population
     covariates: tuple[Hashable, ...] = ()
+    splits: Mapping[Hashable, int] = {}  #: as in `Coding`
 
 
 class Format(NamedTuple):
@@ -99,6 +100,19 @@ class ModelSpec:
     def given(self) -> Bools:
         """(item,): those that have no parameter of their own, such as a bank's."""
         return (self.map.n_own == 0) & self.thresholds.any(axis=1)
+
+    @property
+    def first_group(self) -> int:
+        """The reference, or with a bank the first group."""
+        return self.population.reference or 0
+
+    def item_groups(self, group: int) -> Ints:
+        """Return (item,) the group of each item with DIF, and `group` for the others."""
+        return np.array([self.labels.splits.get(x, group) for x in self.labels.items], np.intp)
+
+    def items_of(self, group: int) -> Bools:
+        """Mark (item,) a group's test: its own items with DIF, and all without."""
+        return self.item_groups(group) == group
 
     @cached_property
     def logit_numbers(self) -> Ints:

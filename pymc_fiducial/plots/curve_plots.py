@@ -1,6 +1,7 @@
 """Plots of item and test curves with their bands."""
 
 from collections.abc import Hashable, Iterable
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +9,8 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from pymc_fiducial.fits.item_draws import item_positions, read_item_fit, refuse_populations
+from pymc_fiducial.data.dif import source_items
+from pymc_fiducial.fits.item_draws import item_positions, read_item_fit
 from pymc_fiducial.fits.keying import keying
 from pymc_fiducial.messages import listing
 from pymc_fiducial.plots.panels import (
@@ -45,6 +47,7 @@ def plot_curves(
     *,
     items: Iterable[Hashable] | None = None,
     factor: Hashable | None = None,
+    group: Hashable | None = None,
     ability: ArrayLike | None = None,
     prob: float = 0.95,
     model: pm.Model | None = None,
@@ -59,7 +62,8 @@ def plot_curves(
         A fiducial or Bayesian fit, or the result of `rotate`.
     kind : {"item", "category", "item-information", "expected-score", "test-information"}
         The first three have a panel for each item, 120 at most, and the others for each factor.
-    items, factor, ability, prob, model, progressbar
+        A test's curves for several groups share a panel.
+    items, factor, group, ability, prob, model, progressbar
         As in `curves`.
     **pc_kwargs
         Passed to `arviz_plots.PlotCollection.wrap`, such as ``col_wrap`` and ``figure_kwargs``.
@@ -70,27 +74,30 @@ def plot_curves(
         Drawn with Matplotlib. Its ``data`` is the result of `curves`.
     """
     fit = read_item_fit(idata, model)
-    refuse_populations(fit.design.spec, "This function")
     design, chosen = fit.design, item_positions(fit.design, items)
     if kind not in TEST_KINDS:
         check_size(len(chosen))
-    data = fit_curves(fit, kind, chosen, factor, ability, prob, progressbar)
+    data = fit_curves(fit, kind, chosen, factor, ability, prob, progressbar, group)
     dim = "factor" if kind in TEST_KINDS else "item"
     collection, panels = wrap_panels(data, dim, pc_kwargs)
-    colours = category_colours(data.sizes.get("category", 1))
-    several, miskeyed = design.n_factors > 1, keying(fit, prob).miskeyed
+    hue = "group" if "group" in data.dims else "category"
+    colours, several = category_colours(data.sizes.get(hue, 1)), design.n_factors > 1
+    miskeyed = list(compress(design.spec.labels.items, keying(fit, prob).miskeyed))
 
     for position, axes in enumerate(panels):
         panel = data.isel({dim: position})
         for k, colour in enumerate(colours):
-            _draw_curve(axes, panel.isel(category=k, missing_dims="ignore"), colour)
+            _draw_curve(axes, panel.isel({hue: k}, missing_dims="ignore"), colour)
         if dim == "item" or several:
             axes.set_title(panel_title(panel[dim].item()), fontsize=9)
-        if dim == "item" and miskeyed[chosen[position]]:
+        if dim == "item" and panel["item"].item() in miskeyed:
             axes.text(0.5, 0.93, "check the key", transform=axes.transAxes, **NOTE)
         if dim == "item" and several:
             axes.set_xlabel(literal(panel["factor"].item(), 28), fontsize=8, labelpad=1)
-    _set_heights(panels, data, kind, len(design.spec.labels.categories) - 1, len(chosen))
+    sources = source_items(design.responses)
+    n_items = len({sources[j] for j in chosen})
+    highest = data.max("group") if hue == "group" else data
+    _set_heights(panels, highest, kind, len(design.spec.labels.categories) - 1, n_items)
 
     quantity = _QUANTITIES[kind]
     if kind == "item" and not design.spec.ordinal:
@@ -102,7 +109,7 @@ def plot_curves(
         )
         aside = f"\n{literal(f'Left out as unbounded: {names}', 70)}"
     label_figure(collection, f"Ability{aside}", quantity)
-    _add_legend(collection, colours, f"{100 * prob:g}% {kind_name(fit)}")
+    _add_legend(collection, hue, colours, f"{100 * prob:g}% {kind_name(fit)}")
     return collection
 
 
@@ -133,14 +140,14 @@ def _set_heights(panels: list["Axes"], data: xr.Dataset, kind: str, top: int, n_
         axes.set_ylim(-0.02 * height, 1.02 * height)
 
 
-def _add_legend(collection: "PlotCollection", colours: list[Any], level: str) -> None:
+def _add_legend(collection: "PlotCollection", hue: str, colours: list[Any], level: str) -> None:
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
     shade = colours[0] if len(colours) == 1 else "0.2"
     handles: list[Any] = [Line2D([], [], color=colour) for colour in colours]
     handles += [Patch(color=shade, alpha=alpha, linewidth=0) for alpha in (0.36, 0.15)]
-    names = collection.data["category"].values if len(colours) > 1 else ["median"]
+    names = collection.data[hue].values if len(colours) > 1 else ["median"]
     labels = [*(literal(name, 20) for name in names), f"pointwise {level}", "simultaneous"]
     figure = collection.viz["figure"].item()
     inches = 0.6 + 0.06 * np.mean([len(label) for label in labels])

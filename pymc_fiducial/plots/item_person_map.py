@@ -8,7 +8,7 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.arguments import check_prob
-from pymc_fiducial.fits.item_draws import read_item_fit, refuse_populations
+from pymc_fiducial.fits.item_draws import read_item_fit
 from pymc_fiducial.plots.panels import LEGEND, NOTE, category_colours, check_size, wrap_panels
 from pymc_fiducial.plots.text import literal
 from pymc_fiducial.scoring.item_map import item_person_map
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from arviz_plots import PlotCollection
     from matplotlib.axes import Axes
 
-_MOST_ITEMS = 400
+_MOST_ITEMS, _MOST_GROUPS = 400, 6
 _NARROWEST, _WIDEST = 3.5, 6.0
 _PERSONS_INCHES = 1.1
 
@@ -60,7 +60,6 @@ def plot_item_person_map(
     """
     check_prob(prob)
     fit = read_item_fit(idata, model)
-    refuse_populations(fit.design.spec, "This function")
     data = item_person_map(fit, items, factor, prob)
     n_items, n_thresholds = data["median"].shape
     check_size(n_items, _MOST_ITEMS)
@@ -79,27 +78,19 @@ def plot_item_person_map(
         sharex=True,
     )
     collection.data = data
-    reach = np.clip(float(abs(data["median"]).fillna(0).max()) + 0.5, _NARROWEST, _WIDEST)
+    centre, unit = data.attrs["mean"], data.attrs["sd"]
+    farthest = float(abs(data["median"] - centre).fillna(0).max()) / unit
+    reach = unit * np.clip(farthest + 0.5, _NARROWEST, _WIDEST)
+    ends = centre - reach, centre + reach
 
-    values = data["plausible_value"].values
-    weights = np.full(values.size, 1 / len(values))
-    above.hist(
-        values.ravel(),
-        bins=48,
-        range=(-_WIDEST, _WIDEST),
-        weights=weights,
-        color="0.6",
-        rwidth=0.92,
-    )
-    above.set_ylabel("Persons", fontsize=9)
-
-    handles = _draw_items(below, data, reach)
+    _draw_persons(above, data, fit.design.spec.labels.groups)
+    handles = _draw_items(below, data, ends)
     noted = np.flatnonzero(data["note"].values != "")
-    below.hlines(noted[:1] - 0.5, -reach, reach, color="0.3", linewidth=0.7)
+    below.hlines(noted[:1] - 0.5, *ends, color="0.3", linewidth=0.7)
     for row in noted.tolist():
-        below.text(0, row, literal(data["note"].values[row], 60), **NOTE)
+        below.text(centre, row, literal(data["note"].values[row], 60), **NOTE)
     below.set_yticks(range(n_items), names, fontsize=8)
-    below.set(xlim=(-reach, reach), ylim=(-0.7, n_items - 0.3))
+    below.set(xlim=ends, ylim=(-0.7, n_items - 0.3))
     scale = literal(data["factor"].item(), 40) if fit.design.n_factors > 1 else "Ability"
     below.set_xlabel(
         f"{scale}, and difficulty with its {100 * prob:g}% {kind_name(fit)} interval", fontsize=9
@@ -114,22 +105,45 @@ def plot_item_person_map(
     return collection
 
 
-def _draw_items(axes: "Axes", data: xr.Dataset, reach: float) -> list[Any]:
+def _draw_persons(axes: "Axes", data: xr.Dataset, groups: tuple[Hashable, ...]) -> None:
+    """Draw a histogram of the plausible values, stacked by group if there are few."""
+    values, stacked = data["plausible_value"].values, 0 < len(groups) <= _MOST_GROUPS
+    members = [[x == g for x in data["group"].values] for g in groups] if stacked else [slice(None)]
+    parts = [values[:, own].ravel() for own in members]
+    *_, bars = axes.hist(
+        parts,
+        bins=(data.attrs["mean"] + data.attrs["sd"] * np.linspace(-_WIDEST, _WIDEST, 49)).tolist(),
+        weights=[np.full(len(part), 1 / len(values)) for part in parts],
+        color=category_colours(len(groups)) if stacked else "0.6",
+        rwidth=0.92,
+        stacked=True,
+    )
+    if stacked:
+        names = [literal(group, 16) for group in groups]
+        axes.legend(bars, names, fontsize=7, frameon=False, loc="upper left", labelspacing=0.2)
+    axes.set_ylabel("Persons", fontsize=9)
+
+
+def _draw_items(axes: "Axes", data: xr.Dataset, ends: tuple[float, float]) -> list[Any]:
     """Draw a row for each item, and return a legend handle for each threshold."""
     from matplotlib.lines import Line2D
 
     n_items, n_thresholds = data["median"].shape
     rows, doubtful = np.arange(n_items), data["doubtful"].values
-    axes.hlines(rows, -reach, reach, color="0.93", linewidth=0.6, zorder=0)
+    axes.hlines(rows, *ends, color="0.93", linewidth=0.6, zorder=0)
     colours = category_colours(n_thresholds)
     for k, colour in enumerate(colours):
         median, lower, upper = (data[name].values[:, k] for name in ("median", "lower", "upper"))
         heights = rows + 0.5 * ((k + 0.5) / n_thresholds - 0.5)
         for some, shade in ((~doubtful, colour), (doubtful, "0.65")):
             axes.hlines(heights[some], lower[some], upper[some], color=shade, linewidth=1.2)
-            places = {"o": abs(median) <= reach, "<": median < -reach, ">": median > reach}
+            places = {
+                "o": median.clip(*ends) == median,
+                "<": median < ends[0],
+                ">": median > ends[1],
+            }
             for marker, placed in places.items():
-                shown = median[some & placed].clip(-reach, reach), heights[some & placed]
+                shown = median[some & placed].clip(*ends), heights[some & placed]
                 axes.plot(
                     *shown,
                     marker,

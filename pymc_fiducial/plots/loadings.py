@@ -10,7 +10,7 @@ import xarray as xr
 from pymc_fiducial.arguments import check_prob
 from pymc_fiducial.array_types import Ints
 from pymc_fiducial.fits.fit import read_fit
-from pymc_fiducial.fits.item_draws import positions
+from pymc_fiducial.fits.item_draws import named_items
 from pymc_fiducial.fits.keying import MISKEYED
 from pymc_fiducial.model.identification import why_unbounded
 from pymc_fiducial.plots.panels import LEGEND, check_size, wrap_panels
@@ -65,7 +65,7 @@ def plot_loadings(
     check_prob(prob)
     fit = read_fit(idata, model)
     labels = fit.design.whole.spec.labels
-    shown = positions(labels.items if items is None else items, labels.items, "item")
+    shown = named_items(fit.design.whole, labels.items if items is None else items)
     check_size(len(shown), _MOST_ITEMS)
     grid = loading_grid(fit, prob, sort)
     order = grid.order[np.isin(grid.order, shown)] if sort else np.array(shown)

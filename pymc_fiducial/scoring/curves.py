@@ -1,7 +1,10 @@
 """Item and test curves, with pointwise and simultaneous bands."""
 
+import warnings
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
+from itertools import compress, product
 from operator import itemgetter
 from typing import Any
 
@@ -12,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from pymc_fiducial.arguments import check_prob
 from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.fits.bands import BAND_NAMES, bands
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import (
@@ -19,11 +23,13 @@ from pymc_fiducial.fits.item_draws import (
     item_positions,
     positions,
     read_item_fit,
-    refuse_populations,
     typical_loadings,
 )
 from pymc_fiducial.fits.metrics import general_factor
+from pymc_fiducial.messages import listing
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.population import scales_and_correlations
 from pymc_fiducial.model.probabilities import (
     category_probabilities,
     factor_information,
@@ -31,6 +37,7 @@ from pymc_fiducial.model.probabilities import (
 )
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import track
+from pymc_fiducial.scoring.mixtures import sample_moments
 from pymc_fiducial.scoring.pooling import pooled_bands
 
 KINDS = ("item", "category", "item-information", "expected-score", "test-information")
@@ -45,6 +52,7 @@ def curves(
     *,
     items: Iterable[Hashable] | None = None,
     factor: Hashable | None = None,
+    group: Hashable | None = None,
     ability: ArrayLike | None = None,
     prob: float = 0.95,
     model: pm.Model | None = None,
@@ -69,8 +77,11 @@ def curves(
     factor : optional
         The factor to run along. By default an item runs along the general factor or else the one
         on which it loads most, and a test has a curve for every factor.
+    group : optional
+        The one group whose curves to show. By default an item with DIF has a curve for each
+        group, the others have the reference's, and a test has every group's if they can differ.
     ability : array_like, optional
-        The abilities, by default 101 from -4 to 4.
+        The abilities. By default 101, within 4 standard deviations of all the persons' mean.
     prob : float
         The probability that a pointwise band holds the curve at one ability, and that a
         simultaneous band holds it at all of them.
@@ -84,12 +95,12 @@ def curves(
     Dataset
         ``median``, ``lower``, ``upper``, ``simultaneous_lower`` and ``simultaneous_upper``, by
         ``item`` (or ``factor`` for a test), by ``category`` for that kind, and by ``ability``.
+        A test with DIF, or with groups and several factors, is by ``group`` first.
         A category that nobody chose for an item is NaN.
     """
     fit = read_item_fit(idata, model)
-    refuse_populations(fit.design.spec, "This function")
     chosen = item_positions(fit.design, items)
-    return fit_curves(fit, kind, chosen, factor, ability, prob, progressbar)
+    return fit_curves(fit, kind, chosen, factor, ability, prob, progressbar, group)
 
 
 def fit_curves(
@@ -100,44 +111,73 @@ def fit_curves(
     ability: ArrayLike | None,
     prob: float,
     progressbar: bool,
+    group: Hashable | None = None,
 ) -> xr.Dataset:
     """Return the result of `curves` for a fit that has been read, and items by position."""
     if kind not in KINDS:
         raise ValueError(f"`kind` must be one of {', '.join(map(repr, KINDS))}; got {kind!r}.")
     check_prob(prob)
-    grid = np.linspace(-4, 4, 101) if ability is None else np.array(ability, float, ndmin=1)
-    if grid.ndim != 1 or grid.size == 0 or not np.isfinite(grid).all():
-        raise ValueError("`ability` must be a list of finite numbers, as np.linspace(-3, 3) is.")
     spec, labels = fit.design.spec, fit.design.spec.labels
     only = None if factor is None else positions([factor], labels.factors, "factor")
+    draws = item_draws(fit, _DRAWS)
+    grid = _grid(fit.design, draws, only) if ability is None else np.array(ability, float, ndmin=1)
+    if grid.ndim != 1 or grid.size == 0 or not np.isfinite(grid).all():
+        raise ValueError("`ability` must be a list of finite numbers, as np.linspace(-3, 3) is.")
 
     coords: dict[str, Any] = {"ability": grid}
-    evaluate = partial(_evaluate, kind, spec, grid)
+    evaluate, home = partial(_evaluate, kind, spec, grid), spec.first_group
+    if group is not None:
+        if not labels.groups:
+            raise ValueError("The model was built without by=, so leave out group=.")
+        (home,) = positions([group], labels.groups, "group")
+        chosen, coords["group"] = _own(spec, chosen, home), labels.groups[home]
+        if not chosen:
+            raise ValueError(f"These items belong to other groups than {group!r}.")
     if kind in TEST_KINDS:
         dims, along = ["factor", "category", "ability"], only or list(range(spec.n_factors))
+        split = any(labels.items[j] in labels.splits for j in chosen)
+        apart = group is None and labels.groups and (split or spec.n_factors > 1)
+        tests = _tests(fit.design, chosen) if apart else {home: chosen}
 
         def side_by_side(some: Parameters) -> Floats:
-            factors = track(along, "Computing curves", show=progressbar)
-            return np.concatenate([evaluate(some, chosen, d) for d in factors])
+            panels = track(list(product(tests, along)), "Computing curves", show=progressbar)
+            return np.concatenate([evaluate(some, tests[g], g, d) for g, d in panels])
 
         values = pooled_bands(fit, _DRAWS, side_by_side, prob, steep=True)[:, None]
+        if apart:
+            dims, coords["group"] = ["group", *dims], [labels.groups[g] for g in tests]
+            values = values.reshape(len(tests), -1, *values.shape[1:])
     else:
-        dims, draws = ["item", "category", "ability"], item_draws(fit, _DRAWS)
+        dims, homes = ["item", "category", "ability"], spec.item_groups(home)[chosen]
         along = only * len(chosen) if only else main_factors(spec, draws)[chosen].tolist()
-        panels = track(list(zip(chosen, along, strict=True)), "Computing curves", show=progressbar)
-        values = np.array([[bands(x, prob) for x in evaluate(draws, [j], d)] for j, d in panels])
+        panels = track(
+            list(zip(chosen, homes, along, strict=True)), "Computing curves", show=progressbar
+        )
+        values = np.array(
+            [[bands(x, prob) for x in evaluate(draws, [j], *at)] for j, *at in panels]
+        )
         if kind == "item-information":
             # It is a square, whose draws keep clear of zero even if the slope's do not.
-            slopes = (draws.slopes @ draws.correlation)[:, chosen, along]
+            slopes = np.vecdot(draws.slopes[:, chosen], factor_line(spec, draws, homes, along)[1])
             values[bands(slopes, prob)[1:3].prod(axis=0) <= 0, :, 1::2] = 0.0
         coords["item"] = [labels.items[j] for j in chosen]
-    coords["factor"] = (dims[0], [labels.factors[d] for d in along])
+    coords["factor"] = (dims[-3], [labels.factors[d] for d in along])
     if kind == "category":
         values[~spec.possible[chosen]] = np.nan
         coords["category"] = list(labels.categories)
-    variables = {name: (dims, values[:, :, k]) for k, name in enumerate(BAND_NAMES)}
+    variables = {name: (dims, values[..., k, :]) for k, name in enumerate(BAND_NAMES)}
     result = xr.Dataset(variables, coords, {"kind": kind, "prob": prob})
     return result if kind == "category" else result.squeeze("category")
+
+
+def factor_line(
+    spec: ModelSpec, draws: Parameters, group: ArrayLike, factor: ArrayLike
+) -> tuple[Floats, Floats]:
+    """Return the (draw, ..., factor) origin and direction of a group's means given one factor."""
+    means, covariances, _ = spec.population.moments(draws)
+    g, d = np.broadcast_arrays(group, factor)
+    direction = covariances[:, g, d] / covariances[:, g, d, d, None]
+    return means[:, g] - means[:, g, d, None] * direction, direction
 
 
 def main_factors(spec: ModelSpec, draws: Parameters) -> Ints:
@@ -148,8 +188,37 @@ def main_factors(spec: ModelSpec, draws: Parameters) -> Ints:
     return np.argmax(np.abs(typical_loadings(draws)), axis=1)
 
 
+def _grid(design: Design, draws: Parameters, factors: list[int] | None) -> Floats:
+    means, scales = np.median(sample_moments(design, draws), axis=1)[:, factors or slice(None)]
+    return np.linspace(min(means - 4 * scales), max(means + 4 * scales), 101)
+
+
+def _own(spec: ModelSpec, items: list[int], group: int) -> list[int]:
+    return list(compress(items, spec.items_of(group)[items]))
+
+
+def _tests(design: Design, items: list[int]) -> dict[int, list[int]]:
+    """Return each group's share of some items, and warn if they are not the same questions."""
+    groups, sources = design.spec.labels.groups, source_items(design.responses)
+    tests = {g: own for g in range(len(groups)) if (own := _own(design.spec, items, g))}
+    counts = Counter(sources[j] for own in tests.values() for j in own)
+    if uneven := [name for name, count in counts.items() if count < len(tests)]:
+        warnings.warn(
+            f"Only some groups' sums include {listing(uneven, noun='item')}. To compare the "
+            "groups, choose `items` that all have estimates for.",
+            stacklevel=4,
+        )
+    return tests
+
+
 def _evaluate(
-    kind: str, spec: ModelSpec, grid: Floats, draws: Parameters, items: Sequence[int], factor: int
+    kind: str,
+    spec: ModelSpec,
+    grid: Floats,
+    draws: Parameters,
+    items: Sequence[int],
+    group: int,
+    factor: int,
 ) -> Floats:
     """Return (category or 1, draw, point) curves of some items together."""
     spec, draws = spec.select(items), draws.select(items)
@@ -157,10 +226,13 @@ def _evaluate(
     pieces = []
     for start in range(0, len(draws.slopes), step):
         some = draws.apply(itemgetter(slice(start, start + step)))
-        abilities = grid[:, None] * some.correlation[:, [factor]]
+        origin, direction = factor_line(spec, some, group, factor)
+        abilities = origin[:, None] + grid[:, None] * direction[:, None]
         if kind.endswith("information"):
             weights = logit_information(spec, some, abilities)
-            pieces.append(factor_information(weights, some.slopes, some.correlation, factor)[None])
+            scales, prior = scales_and_correlations(spec.population.moments(some)[1][:, group])
+            gain = factor_information(weights, some.slopes * scales[:, None], prior, factor)
+            pieces.append(gain[None] / scales[:, [factor]] ** 2)
             continue
         probabilities = category_probabilities(spec, some, abilities)
         if kind == "category":

@@ -8,13 +8,14 @@ import xarray as xr
 
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.item_draws import item_draws, positions
+from pymc_fiducial.fits.item_draws import item_draws, named_items, positions
 from pymc_fiducial.fits.keying import MISKEYED, keying
 from pymc_fiducial.fits.metrics import general_factor
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import why_unbounded
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.scoring.curves import main_factors
+from pymc_fiducial.scoring.curves import factor_line, main_factors
+from pymc_fiducial.scoring.mixtures import sample_moments
 from pymc_fiducial.scoring.pooling import pooled_draws
 from pymc_fiducial.scoring.posteriors import draw_abilities
 
@@ -37,15 +38,12 @@ def item_person_map(
     if factor is not None:
         (along,) = positions([factor], labels.factors, "factor")
     whole = design.whole
-    named = (
-        _own_items(whole, draws, along)
-        if items is None
-        else positions(items, whole.spec.labels.items, "item")
-    )
+    named = _own_items(whole, draws, along) if items is None else named_items(whole, items)
     chosen = (np.cumsum(~whole.unbounded) - 1)[[j for j in named if not whole.unbounded[j]]]
 
-    slopes = draws.slopes[:, chosen] @ draws.correlation[..., [along]]
-    difficulties = -draws.intercepts[:, chosen] / np.where(slopes == 0, np.nan, slopes)
+    line = factor_line(spec, draws, spec.item_groups(spec.first_group)[chosen], along)
+    shifts, slopes = (np.vecdot(draws.slopes[:, chosen], x)[..., None] for x in line)
+    difficulties = -(draws.intercepts[:, chosen] + shifts) / np.where(slopes == 0, np.nan, slopes)
     limits = np.quantile(difficulties, [0.5, *interval_levels(prob)], axis=0)
     # A difficulty is a ratio, whose interval means little when its denominator may be zero.
     least, most = np.quantile(slopes[..., 0], interval_levels(prob), axis=0)
@@ -75,6 +73,11 @@ def item_person_map(
             "factor": labels.factors[along],
         },
     )
+    means, scales = np.median(sample_moments(design, draws), axis=1)
+    data.attrs.update(mean=means[along], sd=scales[along])
+    if labels.groups:
+        groups = design.responses.groups[design.responses.answered > 0]
+        data.coords["group"] = "person", pd.Index(labels.groups, tupleize_cols=False)[groups]
     reasons = {whole.spec.labels.items[j]: x for j, x in why_unbounded(whole).items() if j in named}
     listed = pd.Index([*data.indexes["item"], *reasons], tupleize_cols=False)
     data = data.reindex(item=listed, fill_value={"doubtful": False, "reversed": False})

@@ -18,9 +18,9 @@ from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.fits.bands import bands
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws
-from pymc_fiducial.fits.metrics import common_variance
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
-from pymc_fiducial.model.spec import ModelSpec
+from pymc_fiducial.scoring.mixtures import mixtures, sample_moments
 
 _DRAWS_FOR_MOMENTS = 1000
 _VARIANCES = np.geomspace(1e-10, 1e4, 200)
@@ -39,7 +39,9 @@ def pooled_draws(fit: Fit, most: int, *, steep: bool = False) -> Parameters:
     many, count = item_draws(fit, _DRAWS_FOR_MOMENTS), len(draws.slopes)
     levels = (np.random.default_rng(0).permutation(count) + 0.5) / count
     # As angles, slopes have errors that are nearly normal, and alike for weak and steep items.
-    angles, sample = (np.arctan(x.slopes / LOGISTIC_SCALE) for x in (draws, many))
+    # The unit is the whole sample's spread, so that no one group's error enters it.
+    units = [LOGISTIC_SCALE / sample_moments(fit.design, x)[1][:, None] for x in (draws, many)]
+    angles, sample = np.arctan(draws.slopes / units[0]), np.arctan(many.slopes / units[1])
     for factor, own in enumerate(spec.map.own_slopes.T):
         if own.sum() > 1:
             angles[:, own, factor] = _shrink(angles[:, own, factor], sample[:, own, factor], levels)
@@ -48,12 +50,12 @@ def pooled_draws(fit: Fit, most: int, *, steep: bool = False) -> Parameters:
         ratios = np.sum(sample.mean(axis=0) ** 2, axis=0) / (squares.mean(axis=0) + 1e-12)
         angles *= np.maximum(ratios, 1) ** 0.25
     steepest = np.arctan(fit.max_slope / LOGISTIC_SCALE)
-    slopes = LOGISTIC_SCALE * np.tan(angles.clip(-steepest, steepest))
+    slopes = units[0] * np.tan(angles.clip(-steepest, steepest))
     if not steep:
         # A factor vanishes from the weakest draws, by its p-value, and fades in the others.
         ranks = (squares.argsort(axis=0).argsort(axis=0) + 0.5) / count
         slopes *= np.maximum(1 - _p_values(fit, many) / ranks, 0)[:, None]
-    return _with_slopes(spec, draws, slopes)
+    return _with_slopes(fit.design, draws, slopes)
 
 
 def pooled_bands(
@@ -105,9 +107,17 @@ def _p_values(fit: Fit, draws: Parameters) -> Floats:
     return _P_VALUES[fit]
 
 
-def _with_slopes(spec: ModelSpec, draws: Parameters, slopes: Floats) -> Parameters:
-    """Replace the free slopes, and keep the share of persons who choose each category."""
-    changed = draws._replace(slopes=np.where(spec.map.free, slopes, draws.slopes))
-    old, new = (LOGISTIC_SCALE**2 + common_variance(x) for x in (draws, changed))
-    stretch = np.where(spec.map.free_intercepts, np.sqrt(new / old)[..., None], 1.0)
-    return changed._replace(intercepts=draws.intercepts * stretch)
+def _with_slopes(design: Design, draws: Parameters, slopes: Floats) -> Parameters:
+    """Replace the free slopes, and keep the share of an item's respondents in each category."""
+    rows, cells = design.spec.map, design.responses
+    slopes = np.where(rows.free, slopes, draws.slopes)
+    means, covariances = mixtures(design, draws, cells.person, cells.item, design.n_items)
+
+    def logits(some: Floats) -> tuple[Floats, Floats]:
+        variances = np.einsum("njd,njde,nje->nj", some, covariances, some)
+        return np.vecdot(some, means)[..., None], LOGISTIC_SCALE**2 + variances[..., None]
+
+    (old_shift, old), (new_shift, new) = logits(draws.slopes), logits(slopes)
+    moved = (draws.intercepts + old_shift) * np.sqrt(new / old) - new_shift
+    intercepts = np.where(rows.free_intercepts, moved, draws.intercepts)
+    return draws._replace(intercepts=intercepts, slopes=slopes)

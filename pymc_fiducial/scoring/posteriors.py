@@ -11,6 +11,8 @@ from pymc_fiducial.marginal.patterns import Patterns, in_batches
 from pymc_fiducial.marginal.quadrature import (
     ability_grid,
     ability_posteriors,
+    log_prior,
+    normal_statistics,
     normalize,
 )
 from pymc_fiducial.marginal.quantiles import grid_quantiles, weighted_quantiles
@@ -55,10 +57,10 @@ def summaries(design: Design, draws: Parameters, levels: Floats) -> Iterator[tup
         yield persons, np.concatenate(blocks)[patterns.of_person, None]
 
 
-def mean_variance(
+def posterior_variances(
     cells: Design, draws: Parameters, rng: np.random.Generator
 ) -> Callable[[Design, Parameters], Floats]:
-    """Return what averages the (factor,) posterior variances over persons, under one of `draws`.
+    """Return what finds the (person, factor) posterior variances under one of `draws`.
 
     It takes any responses in these `cells`, which are in the order of their persons.
     """
@@ -68,12 +70,15 @@ def mean_variance(
         # A pattern that stands for many persons gets the points of them all.
         shared = 2 ** round(np.log2(patterns.weights.mean()))
         blocks = _posteriors(patterns, draw, min(shared * _POINTS_PER_DRAW, _MOST_POINTS), rng)
-        totals = [patterns.weights[rows] @ _moments(*block)[1] ** 2 for rows, *block in blocks]
-        return np.sum(totals, axis=0) / patterns.weights.sum()
+        return np.concatenate([_moments(*block)[1] ** 2 for _, *block in blocks])[
+            patterns.of_person
+        ]
 
     if cells.n_factors > 1:
         return by_sampling
-    spec, nodes = cells.spec, ability_grid(Patterns(cells), draws, _ROUGH)
+    spec, patterns = cells.spec, Patterns(cells)
+    nodes = ability_grid(patterns, draws, _ROUGH)
+    laws = patterns.laws if spec.population.is_standard else cells.responses
     ones, starts = np.ones(len(cells.responses)), np.r_[0, cells.responses.answered.cumsum()]
 
     def on_grid(design: Design, draw: Parameters) -> Floats:
@@ -81,9 +86,10 @@ def mean_variance(
         shape = (design.n_persons, spec.possible.size)
         chosen = sparse.csr_array((ones, design.responses.codes, starts), shape)
         chances = category_probabilities(spec, draw, nodes).reshape(len(nodes), -1)
-        logs = chosen @ np.log(chances.T + 1e-300) + spec.population.log_weights(nodes, draw)
+        logs = chosen @ np.log(chances.T + 1e-300)
+        logs += log_prior(laws, spec.population, draw) @ normal_statistics(nodes)
         masses = normalize(logs)[0]
-        return np.mean(masses @ nodes**2 - (masses @ nodes) ** 2, axis=0)
+        return masses @ nodes**2 - (masses @ nodes) ** 2
 
     return on_grid
 
@@ -125,7 +131,10 @@ def _summarize_sample(values: Floats, weights: Floats, levels: Floats) -> Floats
 
 def _supports(design: Design, draws: Parameters) -> Floats:
     """Return (2, person) limits, with room to spare, of the posteriors under a few draws."""
-    few = draws.apply(lambda values: values[:: -(-len(values) // _PILOT_DRAWS)])
+    count, variances = len(draws.slopes), design.spec.population.moments(draws)[1][..., 0, 0]
+    # A small group's spread varies much, so its widest draw joins them.
+    chosen = np.union1d(np.arange(0, count, -(-count // _PILOT_DRAWS)), variances.argmax(axis=0))
+    few = draws.apply(lambda values: values[chosen])
     limits = np.empty((2, design.n_persons))
     for persons, patterns in in_batches(design):
         nodes = ability_grid(patterns, few, widest=_WIDEST_SPACING)

@@ -8,16 +8,17 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.arguments import check_at_least, check_prob
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.item_draws import read_item_fit, refuse_populations
+from pymc_fiducial.fits.item_draws import read_item_fit
 from pymc_fiducial.marginal.importance import proposal_points
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.simulate import simulate_responses
 from pymc_fiducial.progress import track
+from pymc_fiducial.scoring.mixtures import mixtures
 from pymc_fiducial.scoring.pooling import pooled_bands
-from pymc_fiducial.scoring.posteriors import mean_variance
+from pymc_fiducial.scoring.posteriors import posterior_variances
 
 _DRAWS = 200
 
@@ -32,10 +33,11 @@ def reliability(
 ) -> pd.DataFrame:
     """Estimate the share of each factor's variance that the scores capture.
 
-    Under each draw of the item parameters this is one less the mean posterior variance in the
-    population, which is the squared correlation of scores with abilities. Responses are taken to
-    be missing as they are in the calibration sample. The slopes of a fiducial fit are pooled first,
-    and the interval starts at 0 if the factor cannot be told from chance.
+    Under each draw of the parameters this is one less the mean posterior variance over the
+    abilities' variance, which is the squared correlation of scores with abilities. Each group has
+    its own. Scores use any covariates, so what those explain counts as captured. Responses are
+    taken to be missing as they are in the calibration sample. The slopes of a fiducial fit are
+    pooled first, and the interval allows for a factor that cannot be told from chance.
 
     Parameters
     ----------
@@ -47,49 +49,66 @@ def reliability(
     Returns
     -------
     DataFrame
-        A row for each factor, with the columns ``median``, ``lower`` and ``upper``.
+        A row for each factor, or with ``by=`` for each group and factor, and the columns
+        ``median``, ``lower`` and ``upper``.
     """
     check_prob(prob)
     check_at_least("draws", draws, 1)
     fit = read_item_fit(idata, model)
-    refuse_populations(fit.design.spec, "This function")
-    return pd.DataFrame(
-        fit_reliability(fit, prob, draws, progressbar),
-        index=pd.Index(fit.design.spec.labels.factors, name="factor"),
-        columns=["median", "lower", "upper"],
-    )
+    labels = fit.design.spec.labels
+    index = pd.Index(labels.factors, name="factor")
+    if labels.groups:
+        index = pd.MultiIndex.from_product([labels.groups, index], names=["group", "factor"])
+    values = fit_reliability(fit, prob, draws, progressbar)
+    return pd.DataFrame(values, index, ["median", "lower", "upper"])
 
 
 def fit_reliability(
     fit: Fit, prob: float, draws: int = _DRAWS, progressbar: bool = False
 ) -> Floats:
-    """Return the (factor, column) values of `reliability` for a fit that has been read."""
+    """Return the (row, column) values of `reliability` for a fit that has been read."""
     # Enough persons for the error of simulation to be small beside that of the calibration.
-    power = round(np.interp(np.log2(fit.design.n_persons), [5, 13], [6, 13]))
-    population = like_sample(fit.design, 2**power)
-    found = pooled_bands(
-        fit, draws, lambda some: reliabilities(population, some, progressbar).T[..., None], prob
-    )
-    return found[:, :3, 0]
+    powers = np.interp(np.log2(np.bincount(fit.design.responses.groups)), [5, 13], [6, 13])
+    population = like_sample(fit.design, 2 ** powers.round().astype(int))
+
+    def evaluate(some: Parameters) -> Floats:
+        return reliabilities(population, some, progressbar, fit.design).T[..., None]
+
+    return pooled_bands(fit, draws, evaluate, prob)[:, :3, 0]
 
 
-def reliabilities(population: Design, draws: Parameters, progressbar: bool = False) -> Floats:
-    """Return (draw, factor) reliabilities, by simulating a power of two of persons' responses."""
+def reliabilities(
+    population: Design, draws: Parameters, progressbar: bool = False, sample: Design | None = None
+) -> Floats:
+    """Return (draw, group and factor) reliabilities, by simulating the persons of `like_sample`.
+
+    The spread of the covariates is that of the `sample` that they stand for, or else their own.
+    """
     rng, count = np.random.default_rng(0), len(draws.slopes)
-    normals = proposal_points(1, population.n_persons, population.n_factors, rng)[0]
-    variance, variances = mean_variance(population, draws, rng), []
+    law, persons = population.spec.population, population.responses
+    sizes = np.bincount(persons.groups)
+    normals = np.vstack([proposal_points(1, n, law.n_factors, rng)[0] for n in sizes.tolist()])
+    variances, sums = posterior_variances(population, draws, rng), []
     for draw in track(draws.each(), "Reliability", total=count, show=progressbar):
-        abilities = normals @ population.spec.population.root(draw)
-        response = simulate_responses(population, draw._replace(abilities=abilities), rng)
-        variances.append(variance(population.with_categories(response), draw))
+        placed = draw._replace(abilities=law.place(normals, persons, draw))
+        simulated = population.with_categories(simulate_responses(population, placed, rng))
+        sums.append(np.add.reduceat(variances(simulated, draw), sizes.cumsum() - sizes))
+    sample, before = sample or population, law.moments(draws)[1]
+    totals = mixtures(
+        sample, draws, np.arange(sample.n_persons), sample.responses.groups, len(sizes)
+    )
+    prior, total = (np.diagonal(x, axis1=2, axis2=3) for x in (before, totals[1]))
     # Responses that do not depend on a factor say nothing of it, whatever the integration's error.
-    related = (draws.slopes @ draws.correlation).any(axis=1)
-    return np.where(related, np.maximum(1 - np.array(variances), 0), 0.0)
+    related = (draws.slopes[:, None] @ before).any(axis=2)
+    left = np.where(related, np.minimum(np.array(sums) / sizes[:, None], prior), prior)
+    return (1 - left / total).reshape(count, -1)
 
 
-def like_sample(design: Design, n_persons: int) -> Design:
-    """Return persons who are given the items that the design's respondents answered."""
-    answered = design.responses.answered
-    ranked = np.argsort(answered, kind="stable")[np.sum(answered == 0) :]
-    chosen = ranked[(2 * np.arange(n_persons) + 1) * len(ranked) // (2 * n_persons)]
-    return replace(design, responses=design.responses.select(chosen))
+def like_sample(design: Design, n_persons: int | Ints) -> Design:
+    """Return, group by group, a power of two of persons who are like the design's respondents."""
+    responses, chosen = design.responses, []
+    ranked = np.argsort(responses.answered, kind="stable")[np.sum(responses.answered == 0) :]
+    for group, count in enumerate(np.broadcast_to(n_persons, design.spec.population.n_groups)):
+        own = ranked[responses.groups[ranked] == group]
+        chosen.append(own[(2 * np.arange(count) + 1) * len(own) // (2 * count)])
+    return replace(design, responses=responses.select(np.concatenate(chosen)))

@@ -12,7 +12,7 @@ from pymc_fiducial.arguments import check_at_least, check_prob
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.item_draws import read_item_fit, refuse_populations
+from pymc_fiducial.fits.item_draws import read_item_fit
 from pymc_fiducial.fits.keying import mention_toss_up
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.spec import ModelSpec
@@ -28,6 +28,8 @@ def score(
     idata: xr.DataTree,
     responses: Any = None,
     *,
+    by: Any = None,
+    covariates: Any = None,
     prob: float = 0.95,
     draws: int = _DRAWS,
     model: pm.Model | None = None,
@@ -35,9 +37,9 @@ def score(
 ) -> pd.DataFrame:
     """Estimate persons' abilities from their responses.
 
-    Each person's posterior is averaged over draws of the item parameters. The slopes of a
-    fiducial fit are pooled first, since their errors would pass for information about abilities.
-    Nothing is random: the same responses always get the same score.
+    Each person's posterior, given any group and covariates, is averaged over draws of the
+    parameters. The slopes of a fiducial fit are pooled first, since their errors would pass for
+    information about abilities. Nothing is random: the same input always gets the same score.
 
     Parameters
     ----------
@@ -45,7 +47,11 @@ def score(
         A fiducial or Bayesian fit, or the result of `rotate`. It need not store abilities.
     responses : DataFrame, Series or array_like, optional
         A row for each person, by default the calibration sample. Columns are matched to the items
-        by name, or an array's by position. NaN is a missing response.
+        by name, or an array's by position. NaN is a missing response. Long data are a Series
+        indexed by person and item.
+    by, covariates : optional
+        The groups and covariates of the persons in `responses`, if the model has any, in any form
+        that its builder takes. `by` may also be the one group of them all.
     prob : float
         The probability of each equal-tailed interval.
     draws : int
@@ -58,15 +64,14 @@ def score(
     Returns
     -------
     DataFrame
-        The columns ``mean``, ``sd``, ``lower`` and ``upper``, on a scale where the population has
-        mean 0 and variance 1. With several factors, each holds one column a factor.
+        The columns ``mean``, ``sd``, ``lower`` and ``upper``, on the scale of the reference
+        population or of the bank. With several factors, each holds one column a factor.
     """
     check_prob(prob)
     check_at_least("draws", draws, 1)
     fit = read_item_fit(idata, model)
-    refuse_populations(fit.design.spec, "This function")
     mention_toss_up(fit)
-    design, index = scored_persons(fit.design, responses)
+    design, index = scored_persons(fit.design, responses, by, covariates)
     values = fit_scores(fit, design, prob, draws, progressbar)
     return _table(values.mT, index, ["mean", "sd", "lower", "upper"], fit.design.spec)
 
@@ -88,6 +93,8 @@ def plausible_values(
     idata: xr.DataTree,
     responses: Any = None,
     *,
+    by: Any = None,
+    covariates: Any = None,
     n: int = 10,
     random_seed: int | np.random.Generator | None = None,
     model: pm.Model | None = None,
@@ -96,11 +103,12 @@ def plausible_values(
     """Draw sets of abilities for analyses by multiple imputation.
 
     Each set takes one draw of the item parameters for all persons, so the variation between sets
-    includes the error of the calibration.
+    includes the error of the calibration. The sets keep the differences between the model's groups
+    and the regression on its covariates, and understate any others.
 
     Parameters
     ----------
-    idata, responses, model, progressbar
+    idata, responses, by, covariates, model, progressbar
         As in `score`.
     n : int
         The number of sets.
@@ -115,9 +123,8 @@ def plausible_values(
     check_at_least("n", n, 1)
     rng = np.random.default_rng(random_seed)
     fit = read_item_fit(idata, model)
-    refuse_populations(fit.design.spec, "This function")
     mention_toss_up(fit)
-    design, index = scored_persons(fit.design, responses)
+    design, index = scored_persons(fit.design, responses, by, covariates)
     values = draw_abilities(design, pooled_draws(fit, n), n, rng, progressbar)
     return _table(values, index, [f"pv{k + 1}" for k in range(n)], fit.design.spec)
 

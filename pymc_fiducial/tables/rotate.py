@@ -95,6 +95,11 @@ def check_rotatable(spec: ModelSpec) -> None:
     if spec.n_factors == 0:
         raise ValueError("A logistic regression has no factors to rotate.")
     zeros = np.sort(np.sum(~spec.map.free, axis=0))
+    if zeros.any() and spec.population.free_groups.any() and not spec.population.full_covariance:
+        raise ValueError(
+            "The factors of this model are uncorrelated in every group, which a rotation would "
+            "undo. Read it with pf.loading_table, or fit pf.exploratory."
+        )
     if (
         spec.map.common_slope
         or spec.map.fixed_slopes.any()

@@ -1,0 +1,45 @@
+"""The abilities of persons taken together, whatever their groups and covariates."""
+
+import numpy as np
+from scipy import sparse
+
+from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
+
+
+def mixtures(
+    design: Design, draws: Parameters, person: Ints, owner: Ints, n_sets: int
+) -> tuple[Floats, Floats]:
+    """Return the (draw, set, factor) means and the covariances of sets of persons.
+
+    Each entry of `person` belongs to the set numbered in `owner`. In a standard population one
+    set stands for all.
+    """
+    population, responses = design.spec.population, design.responses
+    means, covariances, regression = population.moments(draws)
+    if population.is_standard:
+        return means, covariances
+    ends = np.bincount(owner, minlength=n_sets).cumsum()
+    covariates = responses.covariates
+    covariates = np.empty((design.n_persons, 0)) if covariates is None else covariates
+    members, found = sparse.eye_array(population.n_groups, format="csr"), []
+    for persons in np.split(person[np.argsort(owner, kind="stable")], ends[:-1]):
+        groups, values, size = responses.groups[persons], covariates[persons], max(len(persons), 1)
+        counts = np.bincount(groups, minlength=population.n_groups)
+        usual = members[groups].T @ values / np.maximum(counts, 1)[:, None]
+        centres, apart, shares = means + usual @ regression, values - usual[groups], counts / size
+        mean = shares @ centres
+        centres -= mean[:, None]
+        within = np.tensordot(covariances, shares, (1, 0))
+        explained = regression.mT @ (apart.T @ apart / size) @ regression
+        found.append((mean, within + explained + centres.mT * shares @ centres))
+    means, covariances = (np.stack(values, axis=1) for values in zip(*found, strict=True))
+    return means, covariances
+
+
+def sample_moments(design: Design, draws: Parameters) -> tuple[Floats, Floats]:
+    """Return the (draw, factor) means and standard deviations of all the persons."""
+    persons = np.arange(design.n_persons)
+    means, covariances = mixtures(design, draws, persons, np.zeros_like(persons), 1)
+    return means[:, 0], np.sqrt(np.diagonal(covariances[:, 0], axis1=1, axis2=2))
