@@ -1,6 +1,7 @@
 """Designs that have no fiducial distribution, and patterns that do not identify their items."""
 
-from collections.abc import Container
+from collections import Counter
+from collections.abc import Container, Iterable
 
 import numpy as np
 from scipy import linalg, sparse
@@ -8,6 +9,7 @@ from scipy import linalg, sparse
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.linking import check_population, check_ties
 from pymc_fiducial.model.population import Population
 from pymc_fiducial.model.separation import check_predictors
 from pymc_fiducial.model.spec import ModelSpec
@@ -20,33 +22,41 @@ def check_design(design: Design) -> None:
     if design.responses.predictors is not None:
         check_predictors(design)
         return
-    _check_factors(design.spec)
-    if not design.unbounded.any():
-        return
-    cause = f"The data cannot bound {name_unbounded(design)}"
-    if design.unbounded.all():
-        raise ValueError(f"{cause}, and no item is left to fit. Check the responses' coding.")
-    try:
-        _check_factors(design.estimable.spec)
-    except ValueError as refusal:
-        raise ValueError(f"{cause}, and too few items are left. {refusal}") from None
+    _check_factors(design)
+    if design.unbounded.any():
+        cause = f"The data cannot bound {name_unbounded(design)}"
+        if design.unbounded.all():
+            raise ValueError(f"{cause}, and no item is left to fit. Check the responses' coding.")
+        try:
+            _check_factors(design.estimable)
+        except ValueError as refusal:
+            raise ValueError(f"{cause}, and too few items are left. {refusal}") from None
+    rows = design.estimable.spec.map
+    if not rows.is_plain:
+        check_ties(design.estimable)
+    if not design.spec.population.is_standard:
+        slopes = np.where(rows.free, _general_position(rows.free, False)[0], rows.fixed_slopes)
+        check_population(design.estimable, slopes)
 
 
-def _check_factors(spec: ModelSpec) -> None:
+def _check_factors(design: Design) -> None:
+    spec, n_items = design.spec, _n_distinct(design, range(design.n_items))
     empty = ~spec.map.loads.any(axis=0)
     if empty.any():
         names = listing(spec.labels.factors, where=empty, noun="factor")
         raise ValueError(f"No item loads on {names}. Give each factor items, or leave it out.")
-    most = max(_most_factors(spec.n_items), 1) if _exploratory(spec) else spec.n_items
+    most = max(_most_factors(n_items), 1) if _exploratory(spec) else n_items
     if spec.n_factors > most:
         raise ValueError(
-            f"{spec.n_factors} factors are more than {spec.n_items} items can identify. "
+            f"{spec.n_factors} factors are more than {n_items} items can identify. "
             f"Fit at most {most}."
         )
 
 
 def check_named_factors(design: Design) -> None:
     """Refuse factors that can be mixed with each other, though their names say they differ."""
+    if design.spec.population.reference is None:
+        return  # `check_design` has found that the bank holds the axes still
     for part in (design, design.estimable):
         if (mixed := _rotatable(part.spec)).any():
             cause = f" without {name_unbounded(design)}" if part is not design else ""
@@ -100,10 +110,13 @@ def name_unbounded(design: Design, among: Container[int] | None = None) -> str:
 
 
 def linked_sets(design: Design) -> list[Ints]:
-    """Split the items into sets that have no respondent in common, the largest first."""
+    """Split the items into sets that have no respondent in common, the largest first.
+
+    A bank links its items, and their set goes first.
+    """
     from scipy.sparse.csgraph import connected_components
 
-    answered = _answered(design)
+    answered = design.responses.table()
     lengths = np.diff(answered.indptr)
     if lengths.max() == design.n_items:
         return [np.arange(design.n_items)]
@@ -111,8 +124,11 @@ def linked_sets(design: Design) -> list[Ints]:
     first = np.repeat(answered.indices[answered.indptr[:-1][lengths > 0]], lengths[lengths > 0])
     pairs = np.ones(len(first), bool), (first, answered.indices)
     links = sparse.csr_array(pairs, shape=(design.n_items,) * 2)
-    count, membership = connected_components(links, directed=False)
-    return sorted((np.flatnonzero(membership == k) for k in range(count)), key=len, reverse=True)
+    banked = design.spec.given & (design.spec.population.reference is None)
+    _, membership = connected_components(links, directed=False)
+    membership[np.isin(membership, membership[banked])] = -1
+    sets = [np.flatnonzero(membership == k) for k in np.unique(membership)]
+    return sorted(sets, key=lambda items: (not banked[items].any(), -len(items)))
 
 
 def unidentified(design: Design) -> Bools:
@@ -130,25 +146,26 @@ def unidentified(design: Design) -> Bools:
     if not spec.map.free.any():
         return marked
     sets = linked_sets(design)
-    if spec.map.common_slope:
+    if not spec.map.own_slopes.any():
         return marked | (len(sets[0]) < 2)
+    population = spec.population
+    correlated = population.correlated or (
+        population.reference is None and population.full_covariance
+    )
     for items in sets:
         if _exploratory(spec):
-            marked[items] = design.n_factors > _most_factors(len(items))
+            marked[items] = design.n_factors > _most_factors(_n_distinct(design, items))
         else:
-            pattern = (
-                spec.map.free[items],
-                spec.map.loads[items],
-                spec.population.correlated,
-            )
+            pattern = spec.map.free[items], spec.map.loads[items], correlated
             marked[items] = False if _has_anchors(*pattern) else _loose_items(*pattern)
     return marked
 
 
-def _answered(design: Design) -> sparse.csr_array:
-    """Return (person, item): who answered what."""
-    cells = (np.ones(len(design.responses), bool), (design.responses.person, design.responses.item))
-    return sparse.csr_array(cells, shape=(design.n_persons, design.n_items))
+def _n_distinct(design: Design, items: Iterable[int]) -> int:
+    """Count items as one group meets them, so that the copies of an item with DIF are one."""
+    splits, labels = design.responses.coding.splits, design.spec.labels.items
+    owners = Counter(splits.get(labels[j]) for j in items)
+    return owners.pop(None, 0) + max(owners.values(), default=0)
 
 
 def _exploratory(spec: ModelSpec) -> bool:

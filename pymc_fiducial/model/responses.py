@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 
@@ -86,6 +87,12 @@ class Responses:
     def answered(self) -> Ints:
         """(person,): the number of each person's responses."""
         return np.bincount(self.person, minlength=len(self.persons))
+
+    def table(self, values: Floats | None = None) -> sparse.csr_array:
+        """Return the (person, item) sums of (cell,) values; by default, the numbers of cells."""
+        values = np.ones(len(self), np.float32) if values is None else values
+        shape = len(self.persons), len(self.items)
+        return sparse.csr_array((values, (self.person, self.item)), shape=shape)
 
     def scale(self, item: Hashable) -> Scale:
         """Return an item's scale: by default, the test's categories."""

@@ -39,7 +39,7 @@ def check_predictors(design: Design) -> None:
     # In an orthonormal basis the tolerances hold for predictors on any scale.
     to_coefficients = linalg.inv(triangle)
     signed = basis * np.where(responses.category > 0, 1.0, -1.0)[:, None] * np.sqrt(len(rows))
-    direction = _open_direction(signed, _closed_sides(design.spec, to_coefficients))
+    direction = open_direction(signed, _closed_sides(design.spec, to_coefficients))
     if direction is not None:
         size = np.abs(to_coefficients @ direction)
         culprits = listing(names, where=size > 1e-6 * size.max(), noun="coefficient")
@@ -59,7 +59,7 @@ def _closed_sides(spec: ModelSpec, to_coefficients: Floats) -> Floats:
     return np.vstack([rows[below], -rows[above]])
 
 
-def _open_direction(signed: Floats, constraints: Floats) -> Floats | None:
+def open_direction(signed: Floats, constraints: Floats) -> Floats | None:
     """Find a direction that is negative on no row and positive on some, if there is one.
 
     This is one linear programme. Rows join it only once they are violated, so that its size does

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from helpers.designs import changed, regression_design
-from helpers.exact_cases import CASES, exact_design
+from helpers.exact_cases import ALL_CASES, exact_design
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -34,7 +34,7 @@ def with_general(*sizes):
     return np.column_stack([np.ones(sum(sizes), bool), blocks(*sizes)])
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", ALL_CASES)
 def test_the_exact_cases_are_accepted(name):
     assert check_design(exact_design(name)) is None
 
