@@ -5,6 +5,7 @@ from importlib.metadata import version
 from pymc_fiducial.builders.named import bifactor, confirmatory, exploratory, graded, rasch, two_pl
 from pymc_fiducial.checks.check_fit import check_fit
 from pymc_fiducial.checks.report import FitCheck
+from pymc_fiducial.data.forms import find_forms
 from pymc_fiducial.data.long import from_long
 from pymc_fiducial.data.read_responses import read_responses
 from pymc_fiducial.geometry.set_inverse import SetInverse, set_inverse
@@ -44,6 +45,7 @@ __all__ = [
     "coverage_study",
     "curves",
     "exploratory",
+    "find_forms",
     "fit_ml",
     "from_long",
     "graded",

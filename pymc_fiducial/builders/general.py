@@ -21,6 +21,7 @@ from pymc_fiducial.data.labels import distinct, suggestion
 from pymc_fiducial.data.saved import ONLY_FACTOR
 from pymc_fiducial.data.scale import Categories
 from pymc_fiducial.data.validation import check_responses
+from pymc_fiducial.factors.form_gaps import check_forms
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import (
@@ -32,6 +33,12 @@ from pymc_fiducial.model.identification import (
 from pymc_fiducial.model.spec import ModelSpec
 
 _log = logging.getLogger("pymc.fiducial")
+_OTHERWISE = "If chance and earlier answers alone chose the forms, pass check_forms=False."
+_GIVE_GROUPS = f"Give each person's form: by=pf.find_forms(responses). {_OTHERWISE}"
+_SPLIT_GROUPS = (
+    "Split the groups by form: by=groups.astype(str) + pf.find_forms(responses).astype(str). "
+    + _OTHERWISE
+)
 
 
 class Options(TypedDict, total=False):
@@ -45,6 +52,7 @@ class Options(TypedDict, total=False):
     dif: Iterable[Hashable] | None
     covariates: Any
     fixed: pd.DataFrame | None
+    check_forms: bool
     priors: Priors | None
 
 
@@ -93,6 +101,8 @@ def build(
     check_design(design)
     if named:
         check_named_factors(design)
+    if options.get("check_forms", True):
+        check_forms(design, _SPLIT_GROUPS if groups else _GIVE_GROUPS)
     model = assemble(design, ordinal, priors)
     for caution in _cautions(design.estimable, declared=options.get("categories") is not None):
         warnings.warn(caution, stacklevel=3)
@@ -110,10 +120,8 @@ def _cautions(design: Design, declared: bool) -> Iterable[str]:
             "slopes fit equally well, however many persons answer. A factor needs three items, or "
             "two if it correlates with another, and a bifactor model may need three groups."
         )
-    sets = linked_sets(design)
-    banked = spec.given.any()
-    sets = [x for x in sets if not spec.given[x].any()] if banked else sets[1:]
-    if sets and not spec.map.common_slope:
+    sets = [x for x in linked_sets(design)[1:] if spec.map.own_slopes[x].any()]
+    if sets:
         names = listing([items[j] for j in sets[-1]], noun="item")
         yield (
             f"Nobody who answered {names} answered any other item, so the data do not link them "

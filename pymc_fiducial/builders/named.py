@@ -56,6 +56,9 @@ def two_pl(responses: Any, **options: Unpack[Options]) -> pm.Model:
         ``difficulty``. Brackets name a graded item's upper category or a factor, as in
         ``intercept[2]`` and ``slope[verbal]``. Other columns are ignored. The bank sets the
         scale, so every group's mean and standard deviation are free.
+    check_forms : bool
+        Whether to stop, as by default, if persons who got different forms differ in ability and
+        their answers to the common items do not explain who got which.
     priors : mapping, optional
         Distributions for ``"intercept"`` and ``"slope"``, such as ``pm.LogNormal.dist(0, 0.5)``,
         in place of Normal(0, 3) and Normal(0, 2.5). Fiducial sampling keeps only their supports.

@@ -45,11 +45,12 @@ def item_correlations(design: Design) -> Floats:
     return correlations
 
 
-def reference_loadings(design: Design) -> Floats:
+def reference_loadings(design: Design, mend: bool = True) -> Floats:
     """Return (item, factor) loadings from a least-squares factor analysis of the responses.
 
     They follow the items and factors under any reordering. Factors that can rotate lie on
-    their principal axes, and each factor's loadings sum to a positive number.
+    their principal axes, and each factor's loadings sum to a positive number. `mend` corrects
+    signs that routing has turned, which takes most of the time.
     """
     spec = design.spec
     loadings = np.zeros(spec.map.free.shape)
@@ -72,7 +73,7 @@ def reference_loadings(design: Design) -> Floats:
         for _ in range(_SWEEPS):
             for factor in order:
                 _refit_factor(correlations, loadings, factor, spec.map.loads[:, factor])
-    if design.n_factors == 1:
+    if design.n_factors == 1 and mend:
         scores = standard_scores(design.responses)
         loadings[:, 0] = mend_signs(design.responses, scores, loadings[:, 0]) * spec.map.loads[:, 0]
     loadings *= _attenuation(design.responses)[:, None]

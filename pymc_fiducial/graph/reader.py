@@ -22,6 +22,7 @@ from pytensor.graph.traversal import graph_inputs
 from pytensor.tensor import TensorType
 
 from pymc_fiducial.data.saved import declared_abilities
+from pymc_fiducial.factors.form_gaps import check_forms
 from pymc_fiducial.graph.abilities import Abilities
 from pymc_fiducial.graph.bounds import read_bounds
 from pymc_fiducial.graph.coords import element_label
@@ -42,7 +43,21 @@ from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.graph.translation import Imputed, Placement, Reading
 from pymc_fiducial.graph.variables import FreeVariable, ancestry
 from pymc_fiducial.graph.verification import check_reading
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import check_design
+
+
+def check_one_population(model: pm.Model, design: Design) -> None:
+    """Check the forms of a user's own model before fitting it. A builder has checked its own."""
+    switch = model.named_vars.get("check_forms")
+    if not declared_abilities(model.named_vars) and (switch is None or np.all(switch.get_value())):
+        check_forms(
+            design,
+            "This model gives all persons one law. To give each form's persons their own, use a "
+            "builder: pf.two_pl(responses, by=pf.find_forms(responses)), with a table of persons "
+            "by items such as pf.from_long makes. If chance and earlier answers alone chose the "
+            'forms, add pm.Data("check_forms", False) to the model.',
+        )
 
 
 def read_model(model: pm.Model, *, ability: str | Sequence[str] | None = None) -> Reading:

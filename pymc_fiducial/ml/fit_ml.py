@@ -9,7 +9,7 @@ import pymc as pm
 from pymc_fiducial.arguments import check_max_slope, check_prob
 from pymc_fiducial.factors.symmetry import align
 from pymc_fiducial.fits.metrics import metric_rows
-from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.graph.reader import check_one_population, read_model
 from pymc_fiducial.ml.goodness_of_fit import goodness_of_fit
 from pymc_fiducial.ml.maximize import Maximum, maximize
 from pymc_fiducial.ml.wald import wald
@@ -134,6 +134,8 @@ def fit_ml(
     MLFit
     """
     check_max_slope(max_slope)
-    design = read_model(checked_model(model), ability=ability).design
+    model = checked_model(model)
+    design = read_model(model, ability=ability).design
     check_design(design)
+    check_one_population(model, design)
     return MLFit(design.estimable, maximize(design.estimable, max_slope))

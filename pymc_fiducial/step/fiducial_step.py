@@ -12,7 +12,7 @@ from pytensor.graph.basic import Variable
 
 from pymc_fiducial.factors.signs import sign_warning
 from pymc_fiducial.graph.pymc_internals import SweepsColumn, sampling_arguments
-from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.graph.reader import check_one_population, read_model
 from pymc_fiducial.model.stand_ins import with_stand_ins
 from pymc_fiducial.samplers.chain import Chain
 from pymc_fiducial.samplers.explicit.sampler import ACCEPTANCE_STATS
@@ -110,6 +110,7 @@ class FiducialStep(BlockedStep):
 
     def _read(self) -> None:
         self.reading = read_model(self.model, ability=self._ability)
+        check_one_population(self.model, self.reading.design)
         self.plan = Plan(self.reading.design, *self._options)
         self._contents = self.model.basic_RVs + self.model.potentials
 

@@ -15,7 +15,7 @@ from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.metrics import check_metric
 from pymc_fiducial.fits.origin import sampler_stats
-from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.graph.reader import check_one_population, read_model
 from pymc_fiducial.ml.fit_ml import MLFit
 from pymc_fiducial.ml.maximize import check_feasible, maximize
 from pymc_fiducial.model.design import Design
@@ -77,6 +77,8 @@ def compare(
     check_max_slope(max_slope)
     reading = read_model(model, ability=ability)
     design = reading.design.estimable
+    if fiducial is None and bayesian is None and ml is None:
+        check_one_population(model, design)
     given = {"fiducial": fiducial, "bayesian": bayesian}
     fits = {
         kind: _given_fit(kind, read_fit(idata, model, ability=ability), design)
