@@ -1,6 +1,6 @@
 """How often the check of forms stops a fit, and what it costs. No model is fitted.
 
-python benchmarks/forms.py [--sets 100] [--persons 250 1000 3000] [WORD ...]
+python benchmarks/forms.py [--sets 100] [--persons 250 1000] [WORD ...]
 """
 
 import argparse
@@ -152,7 +152,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", default=[""])
     parser.add_argument("--sets", type=int, default=100)
-    parser.add_argument("--persons", type=int, nargs="+", default=[250, 1000, 3000])
+    parser.add_argument("--persons", type=int, nargs="+", default=[250, 1000])
     options = parser.parse_args()
     for name, simulate in (ORDINARY | BIASED).items():
         if not any(word in name for word in options.words):

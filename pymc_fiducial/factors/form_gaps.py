@@ -181,7 +181,7 @@ def _sum_and_square(answers: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Return each person's centred weighted sum, and an unbiased square of its true part."""
     answers = answers - answers.mean(axis=0)
     score, share = answers @ weights, np.sum(weights**4) / np.sum(weights**2) ** 2
-    return score, (score**2 - answers**2 @ weights**2) / max(1 - share, 1e-9)
+    return score, (score**2 - answers**2 @ weights**2) / np.maximum(1 - share, 1e-9)
 
 
 def _cut(score: Floats, first: Bools) -> float:

@@ -21,7 +21,9 @@ def fixed_sets(answered: sparse.csr_array) -> tuple[Bools, Floats]:
     lengths = np.diff(answered.indptr)
     forms = _candidates(answered, lengths)
     shared = answered @ forms.T.astype(np.float32)
-    distances = lengths[:, None] + forms.sum(axis=1) - 2 * shared
+    distances = -2 * shared
+    distances += lengths[:, None]
+    distances += forms.sum(axis=1)
     if len(forms) < 2:
         return forms, distances
     nearest = distances.argmin(axis=1)
