@@ -18,7 +18,6 @@ from pymc_fiducial.model.responses import Responses
 _ITEMS_AT_ONCE = 100
 _MOST_PERSONS = 20_000
 _FEWEST_CHOOSERS = 4
-_USUAL_ENDS = 200
 _SIGNIFICANT, _BEYOND_DOUBT = 3.3, 4.0
 #: An item whose other categories have a lower z than this is too weak to tell.
 _CLEAR_TREND = 2.5
@@ -43,9 +42,7 @@ def refuse_missing_codes(responses: Responses) -> None:
     if len(responses.categories) < 3 or not any(undeclared):
         return
     ends = pd.DataFrame([x for x in _ends(responses) if undeclared[x.item]], columns=_End._fields)
-    # A large bank has many chances of a false alarm, so each of its items needs more evidence.
-    tails = special.ndtr([-_SIGNIFICANT, -_BEYOND_DOUBT]) / max(1, len(ends) / _USUAL_ENDS)
-    significant, beyond_doubt = -special.ndtri(tails)
+    significant, beyond_doubt = (_stricter(z, responses) for z in (_SIGNIFICANT, _BEYOND_DOUBT))
     for code, end in ends.groupby("code"):
         having = [
             responses.counts[j, responses.scale(item).positions.get(code, [])].any()
@@ -70,10 +67,15 @@ def refuse_missing_codes(responses: Responses) -> None:
             )
 
 
+def _stricter(z: float, responses: Responses) -> float:
+    """Raise a critical value for a large bank, whose items each may set off a false alarm."""
+    return float(-special.ndtri(special.ndtr(-z) / max(1, len(responses.items) / _ITEMS_AT_ONCE)))
+
+
 def _ends(responses: Responses) -> Iterator[_End]:
     shape = len(responses.persons), len(responses.items)
     cells = responses.category + 1, (responses.person, responses.item)
-    table = sparse.coo_array(cells, shape).tocsc()
+    table, clear = sparse.coo_array(cells, shape).tocsc(), _stricter(_CLEAR_TREND, responses)
     for items in np.array_split(np.arange(shape[1]), -(-shape[1] // _ITEMS_AT_ONCE)):
         block = table[:, items].tocsr()
         rows = np.flatnonzero(np.diff(block.indptr) > 1)
@@ -82,7 +84,7 @@ def _ends(responses: Responses) -> Iterator[_End]:
             codes = {
                 k + 1: code for code, k in responses.scale(responses.items[j]).positions.items()
             }
-            for category, *evidence in _item_ends(column[column > 0], rest[column > 0]):
+            for category, *evidence in _item_ends(column[column > 0], rest[column > 0], clear):
                 yield _End(int(j), codes[category], *evidence)
 
 
@@ -96,7 +98,9 @@ def _rest_scores(block: Ints) -> Floats:
     return z @ products - z * (np.sum(z**2, axis=1, keepdims=True) - z**2)
 
 
-def _item_ends(chosen: Ints, rest: Floats) -> Iterator[tuple[int, float, float, float, float]]:
+def _item_ends(
+    chosen: Ints, rest: Floats, clear: float
+) -> Iterator[tuple[int, float, float, float, float]]:
     """Regress the rest score on the normal scores of all categories but one, and predict it."""
     categories, codes, counts = np.unique(chosen, return_inverse=True, return_counts=True)
     if len(categories) < 3 or rest.std() < 1e-9:
@@ -110,7 +114,7 @@ def _item_ends(chosen: Ints, rest: Floats) -> Iterator[tuple[int, float, float, 
         x = sign * (scores - np.average(scores, weights=weights))
         y = sign * (means - np.average(means, weights=weights))
         spread, trend = weights @ x**2, weights @ (x * y)
-        if counts[end] >= _FEWEST_CHOOSERS and trend > _CLEAR_TREND * np.sqrt(spread):
+        if counts[end] >= _FEWEST_CHOOSERS and trend > clear * np.sqrt(spread):
             expected = x[end] * trend / spread
             error = np.sqrt(1 / counts[end] + 1 / weights.sum() + x[end] ** 2 / spread)
             reversal = (y[beside] - y[end]) / np.sqrt(1 / counts[end] + 1 / counts[beside])

@@ -71,6 +71,18 @@ def test_long_data_never_become_a_table():
     np.testing.assert_array_equal(model["observed_response"].get_value(), long.sort_index())
 
 
+def test_no_end_code_of_a_large_sparse_bank_is_taken_for_missing():
+    rng, person = np.random.default_rng(0), np.arange(30_000).repeat(10)
+    item = (
+        rng.integers(3000, size=(30_000, 1)) + rng.integers(1, 250, (30_000, 10)).cumsum(1)
+    ) % 3000
+    ratings = np.digitize(
+        rng.normal(size=30_000)[person] + rng.logistic(size=len(person)), [-1, 0, 1]
+    )
+    long = pd.Series(ratings, pd.MultiIndex.from_arrays([person, item.ravel()]))
+    assert check_responses(long, ordinal=True).categories == (0, 1, 2, 3)
+
+
 def test_an_item_with_dif_is_split_among_the_groups_that_answered_it():
     table = TABLE.assign(q3=TABLE["q3"].mask(COUNTRY == "Kenya"))
     found = design(pf.confirmatory, table, FACTORS, by=COUNTRY, dif="q3", reverse=["q3"])
