@@ -8,6 +8,7 @@ docs/agreement.md describes the two directories and holds the results.
 import argparse
 import logging
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ ONE_FACTOR = ("lsat6", "lsat7", "ability", "sat12", "mobility", "abortion", "wir
 ROTATIONS = ("varimax", "quartimin", "cf_varimax", "geomin")
 
 
+@lru_cache(maxsize=2)
 def fit(model: pm.Model) -> xr.DataTree:
     """Sample with the defaults, on one core."""
     return pf.sample(model, random_seed=1, cores=1, progressbar=False)
@@ -31,15 +33,20 @@ def beside_mirt(model: pm.Model, path: Path) -> pd.DataFrame:
     """Return the fiducial table with mirt's estimates, and the gap in its standard errors."""
     table, mirt = pf.summary(fit(model)), pd.read_csv(path)
     factors = model.coords.get("factor", ())
+    if "group" in mirt:
+        split = ~mirt["item"].isin(model.coords["item"])
+        named = mirt["group"].where(mirt["item"] == "latent", mirt["item"] + ", " + mirt["group"])
+        mirt = mirt.assign(item=named.where(split, mirt["item"]))
+        mirt = mirt.drop_duplicates(["item", "parameter"])
     mirt.index = [
-        _row(item, name, factors, model.coords["category"])
+        _row(item, name, factors, model.coords["category"], model.coords.get("group", ()))
         for item, name in zip(mirt["item"], mirt["parameter"], strict=True)
     ]
     mirt = mirt.rename(columns={"se_hessian": "se"})
-    if "slope" in mirt.index:
-        # mirt's Rasch model frees the variance, whose root is the slope: the delta method.
-        mirt.loc["slope", "estimate"] **= 0.5
-        mirt.loc["slope", "se"] /= 2 * mirt.loc["slope", "estimate"]
+    # mirt frees variances, whose roots are a group's scale or the Rasch slope: the delta method.
+    variances = mirt["parameter"] == "COV_11"
+    mirt.loc[variances, "estimate"] **= 0.5
+    mirt.loc[variances, "se"] /= 2 * mirt.loc[variances, "estimate"]
     if set(mirt.index) != set(table.index):
         raise ValueError(f"{path.name} has other parameters than the model.")
     table = table.join(mirt[["parameter", "estimate", "se"]])
@@ -48,8 +55,10 @@ def beside_mirt(model: pm.Model, path: Path) -> pd.DataFrame:
     return table.assign(gap=(table["median"] - table["estimate"]) / table["se"])
 
 
-def _row(item: str, name: str, factors: tuple, categories: tuple) -> str:
+def _row(item: str, name: str, factors: tuple, categories: tuple, groups: tuple) -> str:
     """Translate one of mirt's parameter names into a row of `pf.summary`."""
+    if item in groups:
+        return f"group_{'sd' if name == 'COV_11' else 'mean'}[{item}]"
     if name == "COV_11":
         return "slope"
     if name.startswith("COV"):
@@ -120,10 +129,16 @@ def populations(data: Path) -> dict[str, pm.Model]:
 
 
 def groups(data: Path, reference: Path) -> None:
-    """Groups and covariates, beside `pf.fit_ml`: mirt's errors of coefficients are too small."""
+    """Groups beside mirt; then with covariates, whose errors mirt understates, beside `fit_ml`."""
+    models = populations(data)
+    show(
+        digest(name, beside_mirt(model, reference / f"{name}.csv"))
+        for name, model in models.items()
+        if "group" in model.coords
+    )
     tables = {
         name: pf.summary(fit(model)).join(pf.fit_ml(model).summary()[["estimate", "se"]])
-        for name, model in populations(data).items()
+        for name, model in models.items()
     }
     show(
         digest(name, table.assign(gap=(table["median"] - table["estimate"]) / table["se"]))
