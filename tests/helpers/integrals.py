@@ -1,6 +1,7 @@
 """Arbitrary small designs, and their integrals over abilities by brute force."""
 
 import numpy as np
+import pytest
 
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Parameters
@@ -51,5 +52,16 @@ def joint_masses(design, parameters, n_points=26):
         yield nodes, prior * chances[law][:, responses.item[own], responses.category[own]].prod(1)
 
 
-def person_log_likelihoods(design, parameters, n_points=26):
-    return np.log([masses.sum() for _, masses in joint_masses(design, parameters, n_points)])
+def person_log_likelihoods(design, parameters):
+    return np.log([masses.sum() for _, masses in joint_masses(design, parameters)])
+
+
+def assert_derivatives(found, along, design, moved, step):
+    """Check derivatives `along` a direction, given the parameters at -1, 0 and 1 steps on it."""
+    before, here, after = (person_log_likelihoods(design, parameters) for parameters in moved)
+    scores = (after - before) / (2 * step)
+    assert found.value == pytest.approx(here.sum(), abs=1e-4)
+    assert found.gradient @ along == pytest.approx(scores.sum(), abs=5e-3, rel=1e-3)
+    assert along @ found.cross_product @ along == pytest.approx(scores @ scores, rel=1e-3)
+    curvature = np.sum(after - 2 * here + before) / step**2
+    assert along @ found.hessian @ along == pytest.approx(curvature, abs=5e-3, rel=1e-3)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers.integrals import FREE, person_log_likelihoods, random_case
+from helpers.integrals import FREE, assert_derivatives, random_case
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -76,16 +76,8 @@ def test_derivatives_match_brute_force(pattern, seed, n_categories, missing, law
     rng, step = np.random.default_rng(seed), 1e-3
     surface, point = surface_and_point(design, truth, rng)
     along, found = rng.normal(size=len(point)), surface.at(point, 1e-9)
-    before, here, after = (
-        person_log_likelihoods(design, surface.coordinates.parameters(point + k * step * along))
-        for k in (-1, 0, 1)
-    )
-    scores = (after - before) / (2 * step)
-    assert found.value == pytest.approx(here.sum(), abs=1e-4)
-    assert found.gradient @ along == pytest.approx(scores.sum(), abs=5e-3, rel=1e-3)
-    assert along @ found.cross_product @ along == pytest.approx(scores @ scores, rel=1e-3)
-    curvature = np.sum(after - 2 * here + before) / step**2
-    assert along @ found.hessian @ along == pytest.approx(curvature, abs=5e-3, rel=1e-3)
+    moved = [surface.coordinates.parameters(point + k * step * along) for k in (-1, 0, 1)]
+    assert_derivatives(found, along, design, moved, step)
 
 
 @pytest.mark.parametrize("pattern", ["one", "bifactor"])

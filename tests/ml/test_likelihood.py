@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers.designs import changed
-from helpers.integrals import FREE, person_log_likelihoods, random_case
+from helpers.integrals import FREE, assert_derivatives, person_log_likelihoods, random_case
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, sparse, stats
@@ -32,15 +32,8 @@ def test_derivatives_match_brute_force_along_any_direction(seed, pattern, n_cate
     vector = design.spec.pack(parameters)
     direction = np.random.default_rng(seed).normal(size=len(vector))
     moved = [design.spec.unpack(vector + k * step * direction) for k in (-1, 0, 1)]
-    before, here, after = (person_log_likelihoods(design, p) for p in moved)
     along = (likelihood.coefficients(moved[2]) - likelihood.coefficients(parameters)) / step
-    found = evaluate(design, parameters)
-    scores = (after - before) / (2 * step)
-    assert found.value == pytest.approx(here.sum(), abs=1e-4)
-    assert found.gradient @ along == pytest.approx(scores.sum(), abs=5e-3, rel=1e-3)
-    assert along @ found.cross_product @ along == pytest.approx(scores @ scores, rel=1e-3)
-    curvature = np.sum(after - 2 * here + before) / step**2
-    assert along @ found.hessian @ along == pytest.approx(curvature, abs=5e-3, rel=1e-3)
+    assert_derivatives(evaluate(design, parameters), along, design, moved, step)
 
 
 @pytest.mark.parametrize("pattern", ["one", "bifactor"])
