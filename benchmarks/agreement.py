@@ -1,6 +1,6 @@
 """Compare default fiducial fits with maximum likelihood estimates from R's mirt.
 
-    python benchmarks/agreement.py --data DIR --reference DIR [one-factor ability sat12 epi]
+    python benchmarks/agreement.py --data DIR --reference DIR [one-factor groups ability sat12 epi]
 
 docs/agreement.md describes the two directories and holds the results.
 """
@@ -8,6 +8,7 @@ docs/agreement.md describes the two directories and holds the results.
 import argparse
 import logging
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ ONE_FACTOR = ("lsat6", "lsat7", "ability", "sat12", "mobility", "abortion", "wir
 ROTATIONS = ("varimax", "quartimin", "cf_varimax", "geomin")
 
 
+@lru_cache(maxsize=2)
 def fit(model: pm.Model) -> xr.DataTree:
     """Sample with the defaults, on one core."""
     return pf.sample(model, random_seed=1, cores=1, progressbar=False)
@@ -31,15 +33,20 @@ def beside_mirt(model: pm.Model, path: Path) -> pd.DataFrame:
     """Return the fiducial table with mirt's estimates, and the gap in its standard errors."""
     table, mirt = pf.summary(fit(model)), pd.read_csv(path)
     factors = model.coords.get("factor", ())
+    if "group" in mirt:
+        split = ~mirt["item"].isin(model.coords["item"])
+        named = mirt["group"].where(mirt["item"] == "latent", mirt["item"] + ", " + mirt["group"])
+        mirt = mirt.assign(item=named.where(split, mirt["item"]))
+        mirt = mirt.drop_duplicates(["item", "parameter"])
     mirt.index = [
-        _row(item, name, factors, model.coords["category"])
+        _row(item, name, factors, model.coords["category"], model.coords.get("group", ()))
         for item, name in zip(mirt["item"], mirt["parameter"], strict=True)
     ]
     mirt = mirt.rename(columns={"se_hessian": "se"})
-    if "slope" in mirt.index:
-        # mirt's Rasch model frees the variance, whose root is the slope: the delta method.
-        mirt.loc["slope", "estimate"] **= 0.5
-        mirt.loc["slope", "se"] /= 2 * mirt.loc["slope", "estimate"]
+    # mirt frees variances, whose roots are a group's scale or the Rasch slope: the delta method.
+    variances = mirt["parameter"] == "COV_11"
+    mirt.loc[variances, "estimate"] **= 0.5
+    mirt.loc[variances, "se"] /= 2 * mirt.loc[variances, "estimate"]
     if set(mirt.index) != set(table.index):
         raise ValueError(f"{path.name} has other parameters than the model.")
     table = table.join(mirt[["parameter", "estimate", "se"]])
@@ -48,8 +55,10 @@ def beside_mirt(model: pm.Model, path: Path) -> pd.DataFrame:
     return table.assign(gap=(table["median"] - table["estimate"]) / table["se"])
 
 
-def _row(item: str, name: str, factors: tuple, categories: tuple) -> str:
+def _row(item: str, name: str, factors: tuple, categories: tuple, groups: tuple) -> str:
     """Translate one of mirt's parameter names into a row of `pf.summary`."""
+    if item in groups:
+        return f"group_{'sd' if name == 'COV_11' else 'mean'}[{item}]"
     if name == "COV_11":
         return "slope"
     if name.startswith("COV"):
@@ -107,6 +116,36 @@ def one_factor(data: Path, reference: Path) -> None:
     )
 
 
+def populations(data: Path) -> dict[str, pm.Model]:
+    """Return the models with groups or covariates, by the names of mirt's files."""
+    fims, pisa = pd.read_csv(data / "fims.csv").drop(columns="sex"), data / "pisa_math.csv"
+    return {
+        "fims_groups": pf.two_pl(fims, by="country"),
+        "fims_groups_anchors": pf.two_pl(fims, by="country", dif=list(fims.columns[6:])),
+        "pisa_math_regression": pf.two_pl(
+            pd.read_csv(pisa), covariates=["female", "hisei", "migra"]
+        ),
+    }
+
+
+def groups(data: Path, reference: Path) -> None:
+    """Groups beside mirt; then with covariates, whose errors mirt understates, beside `fit_ml`."""
+    models = populations(data)
+    show(
+        digest(name, beside_mirt(model, reference / f"{name}.csv"))
+        for name, model in models.items()
+        if "group" in model.coords
+    )
+    tables = {
+        name: pf.summary(fit(model)).join(pf.fit_ml(model).summary()[["estimate", "se"]])
+        for name, model in models.items()
+    }
+    show(
+        digest(name, table.assign(gap=(table["median"] - table["estimate"]) / table["se"]))
+        for name, table in tables.items()
+    )
+
+
 def ability(data: Path, reference: Path) -> None:
     """Four correlated factors."""
     responses = pd.read_csv(data / "ability.csv")
@@ -120,11 +159,11 @@ def ability(data: Path, reference: Path) -> None:
 def sat12(data: Path, reference: Path) -> None:
     """The bifactor model, and the rows that differ most."""
     specific = pd.read_csv(reference / "sat12_bifactor_specific.csv")
-    groups = {f"S{number}": list(rows["item"]) for number, rows in specific.groupby("specific")}
-    model = pf.bifactor(pd.read_csv(data / "sat12.csv"), groups)
+    sets = {f"S{number}": list(rows["item"]) for number, rows in specific.groupby("specific")}
+    model = pf.bifactor(pd.read_csv(data / "sat12.csv"), sets)
     table = beside_mirt(model, reference / "sat12_bifactor.csv")
     names = {"d": "intercepts", "a1": "general slopes"}
-    names |= {f"a{d + 2}": f"slopes on {name}" for d, name in enumerate(groups)}
+    names |= {f"a{d + 2}": f"slopes on {name}" for d, name in enumerate(sets)}
     show(digest(name, table[table["parameter"] == key]) for key, name in names.items())
     worst = table.loc[
         table["gap"].abs().nlargest(4).index.union(table.filter(like="item29", axis=0).index)
@@ -186,7 +225,13 @@ def _rotation_line(
 
 def main() -> None:
     """Run the chosen comparisons."""
-    parts = {"one-factor": one_factor, "ability": ability, "sat12": sat12, "epi": epi}
+    parts = {
+        "one-factor": one_factor,
+        "groups": groups,
+        "ability": ability,
+        "sat12": sat12,
+        "epi": epi,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the response files")
     parser.add_argument("--reference", type=Path, required=True, help="mirt's estimates")

@@ -42,6 +42,7 @@ def refuse_missing_codes(responses: Responses) -> None:
     if len(responses.categories) < 3 or not any(undeclared):
         return
     ends = pd.DataFrame([x for x in _ends(responses) if undeclared[x.item]], columns=_End._fields)
+    significant, beyond_doubt = (_stricter(z, responses) for z in (_SIGNIFICANT, _BEYOND_DOUBT))
     for code, end in ends.groupby("code"):
         having = [
             responses.counts[j, responses.scale(item).positions.get(code, [])].any()
@@ -53,9 +54,9 @@ def refuse_missing_codes(responses: Responses) -> None:
             marked = end["reversal"] > 0
         elif np.mean(having) <= 0.5:
             # That most items lack the code is evidence already.
-            marked = average & (end["shortfall"] > _SIGNIFICANT) & (end["reversal"] > 0.5)
+            marked = average & (end["shortfall"] > significant) & (end["reversal"] > 0.5)
         else:
-            marked = average & (end["reversal"] > _BEYOND_DOUBT) & (end["share"] > _LEAST_SHARE)
+            marked = average & (end["reversal"] > beyond_doubt) & (end["share"] > _LEAST_SHARE)
         if marked.any():
             items = listing([responses.items[j] for j in end["item"][marked]], noun="item")
             raise ValueError(
@@ -66,10 +67,15 @@ def refuse_missing_codes(responses: Responses) -> None:
             )
 
 
+def _stricter(z: float, responses: Responses) -> float:
+    """Raise a critical value for a large bank, whose items each may set off a false alarm."""
+    return float(-special.ndtri(special.ndtr(-z) / max(1, len(responses.items) / _ITEMS_AT_ONCE)))
+
+
 def _ends(responses: Responses) -> Iterator[_End]:
     shape = len(responses.persons), len(responses.items)
     cells = responses.category + 1, (responses.person, responses.item)
-    table = sparse.coo_array(cells, shape).tocsc()
+    table, clear = sparse.coo_array(cells, shape).tocsc(), _stricter(_CLEAR_TREND, responses)
     for items in np.array_split(np.arange(shape[1]), -(-shape[1] // _ITEMS_AT_ONCE)):
         block = table[:, items].tocsr()
         rows = np.flatnonzero(np.diff(block.indptr) > 1)
@@ -78,7 +84,7 @@ def _ends(responses: Responses) -> Iterator[_End]:
             codes = {
                 k + 1: code for code, k in responses.scale(responses.items[j]).positions.items()
             }
-            for category, *evidence in _item_ends(column[column > 0], rest[column > 0]):
+            for category, *evidence in _item_ends(column[column > 0], rest[column > 0], clear):
                 yield _End(int(j), codes[category], *evidence)
 
 
@@ -92,7 +98,9 @@ def _rest_scores(block: Ints) -> Floats:
     return z @ products - z * (np.sum(z**2, axis=1, keepdims=True) - z**2)
 
 
-def _item_ends(chosen: Ints, rest: Floats) -> Iterator[tuple[int, float, float, float, float]]:
+def _item_ends(
+    chosen: Ints, rest: Floats, clear: float
+) -> Iterator[tuple[int, float, float, float, float]]:
     """Regress the rest score on the normal scores of all categories but one, and predict it."""
     categories, codes, counts = np.unique(chosen, return_inverse=True, return_counts=True)
     if len(categories) < 3 or rest.std() < 1e-9:
@@ -106,7 +114,7 @@ def _item_ends(chosen: Ints, rest: Floats) -> Iterator[tuple[int, float, float, 
         x = sign * (scores - np.average(scores, weights=weights))
         y = sign * (means - np.average(means, weights=weights))
         spread, trend = weights @ x**2, weights @ (x * y)
-        if counts[end] >= _FEWEST_CHOOSERS and trend > _CLEAR_TREND * np.sqrt(spread):
+        if counts[end] >= _FEWEST_CHOOSERS and trend > clear * np.sqrt(spread):
             expected = x[end] * trend / spread
             error = np.sqrt(1 / counts[end] + 1 / weights.sum() + x[end] ** 2 / spread)
             reversal = (y[beside] - y[end]) / np.sqrt(1 / counts[end] + 1 / counts[beside])

@@ -1,5 +1,6 @@
 """The draws of item parameters that scores, curves and fit checks work from."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 import numpy as np
@@ -7,12 +8,14 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.data.labels import as_text
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import name_unbounded
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import Feature, ModelSpec
 
 
 def read_item_fit(idata: xr.DataTree, model: pm.Model | None) -> Fit:
@@ -24,6 +27,12 @@ def read_item_fit(idata: xr.DataTree, model: pm.Model | None) -> Fit:
             "For its predictions and checks, use pm.sample_posterior_predictive."
         )
     return fit
+
+
+def refuse_populations(spec: ModelSpec, subject: str) -> None:
+    """Refuse groups, covariates and banks, for a function that assumes one standard population."""
+    others = spec.features - {Feature.GROUPS, Feature.COVARIATES, Feature.FIXED_INTERCEPTS}
+    spec.require(others, subject, "pf.summary reports a model with by=, covariates= or fixed=.")
 
 
 def item_draws(fit: Fit, most: int) -> Parameters:
@@ -52,12 +61,23 @@ def positions(
     return list(dict.fromkeys(known[as_text(name)] for name in wanted))
 
 
+def named_items(design: Design, names: Hashable | Iterable[Hashable]) -> list[int]:
+    """Find items by name. The plain name of an item with DIF stands for that of every group."""
+    items, meanings = design.spec.labels.items, defaultdict(list)
+    for j, (source, item) in enumerate(zip(source_items(design.responses), items, strict=True)):
+        for name in {source, item}:
+            meanings[name].append(j)
+    known = tuple(dict.fromkeys([*items, *meanings]))
+    found = (j for k in positions(names, known, "item") for j in meanings[known[k]])
+    return list(dict.fromkeys(found))
+
+
 def item_positions(design: Design, items: Iterable[Hashable] | None) -> list[int]:
     """Find the named items, or else all, in an estimable design. Unbounded ones are passed over."""
     if items is None:
         return list(range(design.n_items))
     whole = design.whole
-    named, places = positions(items, whole.spec.labels.items, "item"), np.cumsum(~whole.unbounded)
+    named, places = named_items(whole, items), np.cumsum(~whole.unbounded)
     if whole.unbounded[named].all():
         raise ValueError(
             f"The data cannot bound {name_unbounded(whole, named)}, so there are no draws to show. "

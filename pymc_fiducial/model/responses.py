@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 
@@ -26,6 +27,22 @@ class Scale(NamedTuple):
         return self.positions.get(code, self.positions.get(str(code)))
 
 
+class Coding(NamedTuple):
+    """How the user's groups, covariates and items with DIF became those of the responses."""
+
+    groups: tuple[Hashable, ...] = ()
+    #: Each column of covariates with its levels, the baseline first; a numeric one has none.
+    levels: Mapping[str, tuple[str, ...]] = {}
+    centres: tuple[float, ...] = ()  #: (covariate,): the calibration's means
+    splits: Mapping[Hashable, int] = {}  #: the group of each item that is one group's alone
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """The names of the coded covariates."""
+        coded = ([f"{name}={x}" for x in own[1:]] or [name] for name, own in self.levels.items())
+        return tuple(name for names in coded for name in names)
+
+
 @dataclass(frozen=True, eq=False)
 class Responses:
     """One **cell** for each response, with the user's labels.
@@ -43,9 +60,17 @@ class Responses:
     predictors: Floats | None = None  #: (person, predictor), any constant column included
     offset: Floats | None = None  #: (person,), added to the logits
     scales: Mapping[Hashable, Scale] = field(default_factory=dict)  #: by item; see `scale`
+    group: Ints | None = None  #: (person,), a position among the model's groups
+    covariates: Floats | None = None  #: (person, covariate), less the calibration's means
+    coding: Coding = field(default_factory=Coding)
 
     def __len__(self) -> int:
         return len(self.item)
+
+    @property
+    def groups(self) -> Ints:
+        """(person,): each one's group, which is 0 where there are no groups."""
+        return np.zeros(len(self.persons), np.intp) if self.group is None else self.group
 
     @cached_property
     def codes(self) -> Ints:
@@ -62,6 +87,12 @@ class Responses:
     def answered(self) -> Ints:
         """(person,): the number of each person's responses."""
         return np.bincount(self.person, minlength=len(self.persons))
+
+    def table(self, values: Floats | None = None) -> sparse.csr_array:
+        """Return the (person, item) sums of (cell,) values; by default, the numbers of cells."""
+        values = np.ones(len(self), np.float32) if values is None else values
+        shape = len(self.persons), len(self.items)
+        return sparse.csr_array((values, (self.person, self.item)), shape=shape)
 
     def scale(self, item: Hashable) -> Scale:
         """Return an item's scale: by default, the test's categories."""
@@ -95,14 +126,15 @@ class Responses:
         person = np.repeat(np.arange(len(persons)), counts)
         shifts = starts[persons] - (np.cumsum(counts) - counts)
         cells = by_person[np.arange(len(person)) + shifts[person]]
+        names = "predictors", "offset", "group", "covariates"
+        by_name = {name: getattr(self, name) for name in names}
         return replace(
             self,
             person=person,
             item=self.item[cells],
             category=self.category[cells],
             persons=range(len(persons)),
-            predictors=None if self.predictors is None else self.predictors[persons],
-            offset=None if self.offset is None else self.offset[persons],
+            **{name: values[persons] for name, values in by_name.items() if values is not None},
         )
 
     @cached_property

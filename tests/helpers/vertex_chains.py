@@ -13,7 +13,10 @@ from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler, can_int
 from pymc_fiducial.samplers.start import dispersed_start
 
 
-def random_design(seed, n_persons, n_items, n_categories, n_factors=1, missing=0.2, **structure):
+def random_design(
+    seed, n_persons, n_items, n_categories, n_factors=1, missing=0.2, varied=False, **structure
+):
+    """`varied` gives the persons three groups and two covariates."""
     rng = np.random.default_rng(seed)
     latent = 2 * rng.normal(size=(n_persons, 1)) + rng.logistic(size=(n_persons, n_items))
     table = np.digitize(latent, np.linspace(-1, 1, n_categories - 1)).astype(float)
@@ -21,6 +24,11 @@ def random_design(seed, n_persons, n_items, n_categories, n_factors=1, missing=0
     table[:2] = [[0], [n_categories - 1]]
     free = rng.random((n_items, n_factors)) < 0.7
     free[:, 0] = free[:2] = True
+    if varied:
+        structure |= {
+            "group": np.arange(n_persons) % 3,
+            "covariates": rng.normal(size=(n_persons, 2)),
+        }
     return design_from_table(table, free, **structure)
 
 

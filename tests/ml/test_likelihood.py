@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from helpers.designs import changed
+from helpers.integrals import FREE, assert_derivatives, person_log_likelihoods, random_case
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, sparse, stats
@@ -15,43 +16,6 @@ from pymc_fiducial.ml.likelihood import MarginalLikelihood
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities
-
-FREE = {
-    "one": np.ones((6, 1)),
-    "full": np.ones((6, 2)),
-    "separate": np.repeat(np.eye(2), 3, axis=0),
-    "bifactor": [[1, 1, 0], [1, 1, 0], [1, 0, 1], [1, 0, 1], [1, 0, 1], [1, 0, 0]],
-}
-
-
-def random_case(seed, free, n_categories, missing, n_persons=14):
-    """Return arbitrary responses, often with unused categories, and arbitrary parameters."""
-    rng = np.random.default_rng(seed)
-    table = rng.integers(n_categories, size=(n_persons, len(free))).astype(float)
-    table[2:][rng.random(table[2:].shape) < missing] = np.nan
-    table[0], table[1] = 0, 1
-    design = design_from_table(table, free)
-    intercepts = -np.cumsum(rng.uniform(0.3, 1.2, design.spec.thresholds.shape), axis=1) + 1
-    return design, Parameters(
-        np.where(design.spec.thresholds, intercepts, np.nan),
-        rng.uniform(-1.2, 1.2, design.spec.map.free.shape) * design.spec.map.free,
-        np.eye(design.n_factors),
-        np.zeros(0),
-    )
-
-
-def person_log_likelihoods(design, parameters):
-    """Integrate over all factors at once, by a Gauss-Hermite product rule."""
-    points, weights = np.polynomial.hermite_e.hermegauss(26)
-    index = np.indices((len(points),) * design.n_factors).reshape(design.n_factors, -1).T
-    probabilities = category_probabilities(design.spec, parameters, points[index])
-    logs = np.zeros((design.n_persons, len(index)))
-    np.add.at(
-        logs,
-        design.responses.person,
-        np.log(probabilities[:, design.responses.item, design.responses.category]).T,
-    )
-    return np.log(np.exp(logs) @ (weights / weights.sum())[index].prod(axis=1))
 
 
 def evaluate(design, parameters, tolerance=1e-9):
@@ -68,15 +32,8 @@ def test_derivatives_match_brute_force_along_any_direction(seed, pattern, n_cate
     vector = design.spec.pack(parameters)
     direction = np.random.default_rng(seed).normal(size=len(vector))
     moved = [design.spec.unpack(vector + k * step * direction) for k in (-1, 0, 1)]
-    before, here, after = (person_log_likelihoods(design, p) for p in moved)
     along = (likelihood.coefficients(moved[2]) - likelihood.coefficients(parameters)) / step
-    found = evaluate(design, parameters)
-    scores = (after - before) / (2 * step)
-    assert found.value == pytest.approx(here.sum(), abs=1e-4)
-    assert found.gradient @ along == pytest.approx(scores.sum(), abs=5e-3, rel=1e-3)
-    assert along @ found.cross_product @ along == pytest.approx(scores @ scores, rel=1e-3)
-    curvature = np.sum(after - 2 * here + before) / step**2
-    assert along @ found.hessian @ along == pytest.approx(curvature, abs=5e-3, rel=1e-3)
+    assert_derivatives(evaluate(design, parameters), along, design, moved, step)
 
 
 @pytest.mark.parametrize("pattern", ["one", "bifactor"])
@@ -105,7 +62,7 @@ def test_repeated_cells_are_binomial_counts():
     assert evaluate(design, parameters).value == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize("slope", [0.3, 1.7, 5.0, 20.0])
+@pytest.mark.parametrize("slope", [0.3, 1.7, 5.0, 20.0, 150.0])
 def test_the_grid_follows_steep_items(slope):
     design = design_from_table([[1, 0, 1], [0, 1, 0]])
     parameters = Parameters(

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers.designs import changed, regression_design
 from helpers.exact_cases import (
+    BORDER_CASES,
     CASES,
     PROBABILITIES,
     TOLERANCE,
@@ -23,9 +24,11 @@ from pymc_fiducial.samplers.chain import sample_design
 ONE_FACTOR = ["two_pl", "common_slope", "graded"]
 LEMMA_1 = [*ONE_FACTOR, "two_factor", "correlated"]
 KINDS = ["dense", "sparse", "integrated", "carried"]
+POPULATIONS = ["rasch_groups", "two_pl_groups", "two_pl_regression"]
 PATHS = {
-    **dict.fromkeys(["dense", "sparse"], LEMMA_1),
-    **dict.fromkeys(["integrated", "carried"], ONE_FACTOR),
+    "dense": [*LEMMA_1, *BORDER_CASES],
+    "sparse": [*LEMMA_1, *POPULATIONS, "tie", "crossed"],
+    **dict.fromkeys(["integrated", "carried"], (*ONE_FACTOR, *POPULATIONS)),
     "joint": ["two_pl", "two_factor"],
 }
 
@@ -35,7 +38,7 @@ def test_each_path_gives_the_exact_quantiles(name, kind):
     assert_exact(name, raw_draws(exact_design(name), kind))
 
 
-@pytest.mark.parametrize("name", LEMMA_1)
+@pytest.mark.parametrize("name", [*LEMMA_1, "two_pl_groups", "tie"])
 def test_default_chains_give_the_exact_quantiles(name):
     assert_exact(name, sample_design(exact_design(name), draws=10_000, seed=0))
 

@@ -115,9 +115,7 @@ class Sums(NamedTuple):
 @kernel
 def sum_block(layout, state, work, sums):
     block, out = sums.block[0], sums.out
-    gather_features(
-        layout, state, work, layout.block_columns[block, 0], layout.block_columns[block, 1]
-    )
+    gather_features(layout, state, work, block)
     out[0, len(out) - 1] = log_likelihood(layout, state, work, block, True)
     for a in range(len(out) - 1):
         out[0, a] = work.gradient[a]
@@ -191,28 +189,31 @@ def test_the_grid_gives_the_marginal_likelihood_of_items_however_steep(seed, n, 
     assert gridded == pytest.approx(np.log(plain[free]).sum(), abs=1e-4 * n)
 
 
-@given(*sizes, st.booleans(), st.sampled_from(["integrated", "carried"]))
-def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, k, common, kind):
-    design = random_design(seed, n, m, k, common_slope=common)
+@given(*sizes, st.booleans(), st.sampled_from(["integrated", "carried"]), st.booleans())
+def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, k, common, kind, varied):
+    design = random_design(seed, n + 30 * varied, m, k, common_slope=common, varied=varied)
     sampler = tuned_sampler(design, kind)
     rng, thresholds = np.random.default_rng(seed), design.spec.thresholds
     intercepts = np.linspace(1, -1, k - 1) + rng.normal(size=(m, 1))
     slopes = rng.uniform(0.5, 3, 1 if common else m)
-    point = design.spec.unpack(np.r_[intercepts[thresholds], slopes])
+    point = design.spec.unpack(
+        np.r_[intercepts[thresholds], slopes, np.ones(design.spec.population.size)]
+    )
     centre = sampler.coordinates(sampler.numbering.values(point))
+    centre = np.r_[centre, rng.normal(0, 0.3, design.spec.population.size)]
     step = 0.01 * rng.normal(size=len(centre))
     density, gradient = sampler.probe(centre + np.outer([-1, 0, 1], step))
     simpson = (gradient[0] + 4 * gradient[1] + gradient[2]) @ step / 3
     assert density[2] - density[0] == pytest.approx(simpson, abs=5e-6 * n * m**0.5 + 1e-3)
 
 
-@given(*sizes)
-def test_sums_kept_through_exchanges_are_those_of_a_fresh_start(seed, n, m, k):
-    sampler = tuned_sampler(random_design(seed, n, m, k), "carried")
-    sampler.hmc.steps[0] = 0
+@given(*sizes, st.booleans())
+def test_sums_kept_through_exchanges_are_those_of_a_fresh_start(seed, n, m, k, varied):
+    sampler = tuned_sampler(random_design(seed, n + 30 * varied, m, k, varied=varied), "carried")
+    sampler.hmc.steps[0], sampler.basis.rounds[0] = 0, 1
     sampler.draw(1, 20, False)
-    sampler.probe(sampler.hmc.point[None, : sampler.numbering.n_free].copy())
-    np.testing.assert_allclose(*sampler.grid.sums, atol=1e-3 + 1e-5 * n)
+    sampler.probe(sampler.position[None])
+    np.testing.assert_allclose(*sampler.grid.sums[:2], atol=1e-3 + 1e-5 * n)
 
 
 @given(*sizes[:3], st.integers(1, 5))

@@ -22,6 +22,7 @@ from pymc_fiducial.samplers.thinning import most_sweeps, sweeps_per_draw
 TRUTH = pf.TrueModel(np.linspace(-1, 1, 6), np.full(6, 1.3))
 TABLE = pf.simulate(TRUTH, 400, random_seed=0).to_numpy(float)
 PLAIN = design_from_table(TABLE)
+NOISY = TABLE.sum(axis=1) + np.random.default_rng(0).normal(0, 4, 400)
 TWO = np.c_[np.ones(6), np.arange(6) < 3]
 #: A design with each feature that some fast path declares, and with one that none does.
 WITH_FEATURE = {
@@ -30,6 +31,8 @@ WITH_FEATURE = {
     Feature.COMMON_SLOPE: design_from_table(TABLE, common_slope=True),
     Feature.FIXED_SLOPES: design_from_table(TABLE, np.c_[np.arange(6) > 0], fixed=np.ones((6, 1))),
     Feature.BOUNDS: changed(PLAIN, bounds=Bounds(slopes=np.tile([1.0, 3.0], (6, 1, 1)))),
+    Feature.GROUPS: design_from_table(TABLE, group=(NOISY > 2.5) + 2 * (np.arange(400) % 2)),
+    Feature.COVARIATES: design_from_table(TABLE, covariates=np.c_[NOISY, np.arange(400) % 3]),
     Feature.CORRELATIONS: design_from_table(TABLE, np.eye(2)[[0, 0, 0, 1, 1, 1]], lkj_eta=1.0),
 }
 SUPPORTS = {"joint": joint_sampler.SUPPORTS, "integrated": integrated.SUPPORTS}

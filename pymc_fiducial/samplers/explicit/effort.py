@@ -3,8 +3,10 @@
 import numpy as np
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.compiled.lanes import WIDTH
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.samplers.explicit.arrays import Layout
+from pymc_fiducial.samplers.explicit.state import border_size
 from pymc_fiducial.samplers.protocol import OVERHEAD
 
 # A block whose rarest response has this count gets one such move a sweep. The rarer a response,
@@ -12,6 +14,7 @@ from pymc_fiducial.samplers.protocol import OVERHEAD
 _RARE_FOR_BASES, _RARE_FOR_SLICES = 40, 8
 _EXCHANGES, _SLICES = (0.15, 1), (0.01, 2)  # the least and the most in a sweep
 _PASSES = 4  # over all cells: for abilities and for items, at both ends of a proposal
+_MOVING_UPDATES = 4  # of the border's inverse for each slot, as its item moves there and back
 
 
 def exchange_rates(responses: Responses, layout: Layout, extra: Floats | float) -> Floats:
@@ -33,4 +36,11 @@ def sweep_cost(layout: Layout) -> float:
     """Count the operations of the basic moves. Listed cells count twice, as they are gathered."""
     packs = np.diff(layout.column_start) * (2 if len(layout.tile_columns) else 1)
     loops = (len(layout.tile_start) - 1) * (len(layout.parents) + len(layout.run_start))
-    return float(_PASSES * np.diff(layout.term_start) @ (packs + OVERHEAD) + loops * OVERHEAD / 2)
+    cells = _PASSES * np.diff(layout.term_start) @ (packs + OVERHEAD)
+    return float(cells + loops * OVERHEAD / 2 + border_cost(layout))
+
+
+def border_cost(layout: Layout) -> float:
+    """Count the operations that keep the border's inverse through a sweep."""
+    size = border_size(layout)
+    return float(size * (1 + _MOVING_UPDATES * layout.moving[0]) * (OVERHEAD + size**2 / WIDTH))

@@ -14,7 +14,8 @@ from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, Tuning
 from pymc_fiducial.samplers.explicit.effort import exchange_rates, slice_rates, sweep_cost
 from pymc_fiducial.samplers.explicit.joint_move import blank_joint
 from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
-from pymc_fiducial.samplers.explicit.state import first_state, scratch
+from pymc_fiducial.samplers.explicit.population_setup import covariate_scales
+from pymc_fiducial.samplers.explicit.state import border_size, first_state, scratch
 from pymc_fiducial.samplers.explicit.sweep import run_sweeps
 from pymc_fiducial.samplers.explicit.tilt_move import ACCEPTANCE
 from pymc_fiducial.samplers.protocol import Batch, Sampler
@@ -30,6 +31,11 @@ SUPPORTS = frozenset(
         Feature.COMMON_SLOPE,
         Feature.FIXED_SLOPES,
         Feature.BOUNDS,
+        Feature.TIES,
+        Feature.FIXED_INTERCEPTS,
+        Feature.RANDOM_ITEMS,
+        Feature.GROUPS,
+        Feature.COVARIATES,
     }
 )
 ACCEPTANCE_STATS = ("ability_acceptance", "basis_acceptance", "item_acceptance")
@@ -62,7 +68,8 @@ class ExplicitSampler(Sampler):
         self.state = first_state(numbering, layout, start, rng)
         self.work = scratch(layout, self.state)
         n_blocks, n_tiles = len(layout.block_values), len(layout.tile_start) - 1
-        n_factors = numbering.design.n_factors
+        n_factors = self.design.n_factors
+        self._tilted = self.design.spec.population.correlated and not border_size(layout)
         self.tuning = Tuning(
             moves=np.array([arrays.BASIC_MOVES]),
             sweeps=np.array([1]),
@@ -74,7 +81,7 @@ class ExplicitSampler(Sampler):
             item_share=np.ones(1),
             persistence=np.zeros(n_blocks),
             slices=np.full(n_blocks, 0.1),
-            tilts=np.full(n_factors, 2 * self.design.spec.population.correlated),
+            tilts=np.full(n_factors, 2 * self._tilted),
             tilt_steps=np.full(n_factors, 2 / np.sqrt(max(n_factors, 1) * len(layout.positions))),
             accepted=np.zeros(n_blocks),
         )
@@ -98,7 +105,7 @@ class ExplicitSampler(Sampler):
         tuning.slices[:] = slice_rates(responses, self.layout, rejected)
         tuning.exchanges[:] = exchange_rates(responses, self.layout, 2 * rejected)
         tuning.persistence[:] = np.interp(rejected, [*_PERSISTENCE], [*_PERSISTENCE.values()])
-        if self.design.spec.population.correlated:
+        if self._tilted:
             self._count_tilts(draws.correlation)
         return draws
 
@@ -144,10 +151,13 @@ class ExplicitSampler(Sampler):
 
 def blank_draws(numbering: Numbering, n_draws: int, abilities: bool) -> Draws:
     """Allocate for a kernel to record in."""
-    n_persons, n_factors = numbering.design.n_persons, numbering.design.n_factors
+    n_persons, population = numbering.design.n_persons, numbering.design.spec.population
+    n_groups, n_factors = population.n_groups, population.n_factors
     return Draws(
         values=np.empty((n_draws, numbering.n_free)),
-        correlation=np.empty((n_draws, n_factors, n_factors)),
+        covariance=np.empty((n_draws, n_groups, n_factors, n_factors)),
+        regression=np.empty((n_draws, n_groups + population.n_covariates, n_factors)),
+        effect_sd=np.empty(n_draws),
         abilities=np.empty((n_draws * abilities, n_persons, n_factors)),
         acceptance=np.empty((n_draws, len(ACCEPTANCE_STATS))),
     )
@@ -156,7 +166,7 @@ def blank_draws(numbering: Numbering, n_draws: int, abilities: bool) -> Draws:
 def finished_batch(numbering: Numbering, draws: Draws) -> Batch:
     """Translate what a kernel recorded."""
     return (
-        numbering.vectors(draws.values, draws.correlation),
+        numbering.vectors(draws),
         draws.abilities if len(draws.abilities) else None,
         dict(zip(ACCEPTANCE_STATS, draws.acceptance.T, strict=True)),
     )
@@ -178,7 +188,8 @@ def redraw_abilities(
     for draw, out in enumerate(abilities):
         given = parameters.apply(lambda values, draw=draw: values[draw])  # type: ignore[misc]
         sampler.state.values[:] = numbering.values(given)
-        sampler.state.correlation[:] = given.correlation
+        means, sampler.state.covariance[:], regression = design.spec.population.moments(given)
+        sampler.state.regression[:] = np.vstack([means, regression * covariate_scales(design)])
         sampler.climb(sweeps // 4 + 1)
         out[:] = sampler.draw(1, sweeps, True)[1]
     return abilities

@@ -4,8 +4,10 @@ from pymc_fiducial.compiled.options import compact, entry
 from pymc_fiducial.samplers.explicit.ability_move import update_abilities
 from pymc_fiducial.samplers.explicit.arrays import (
     ABILITIES,
+    BASES,
     FRAME,
     JOINT,
+    POPULATION,
     TILTS,
     Draws,
     Layout,
@@ -13,10 +15,12 @@ from pymc_fiducial.samplers.explicit.arrays import (
     Tuning,
     Work,
 )
+from pymc_fiducial.samplers.explicit.bases import wander_border
 from pymc_fiducial.samplers.explicit.determinants import invert_bases
 from pymc_fiducial.samplers.explicit.frame_move import update_frame
 from pymc_fiducial.samplers.explicit.item_move import update_block
 from pymc_fiducial.samplers.explicit.joint_move import Joint, update_jointly
+from pymc_fiducial.samplers.explicit.population_move import update_population
 from pymc_fiducial.samplers.explicit.record import record
 from pymc_fiducial.samplers.explicit.tilt_move import tilt_factors
 
@@ -33,6 +37,8 @@ def run_sweeps(
             invert_bases(layout, state)
             if len(state.correlation) and moves & ABILITIES:
                 update_abilities(layout, state, tuning, work)
+            if layout.moving[0] and moves & BASES:
+                wander_border(layout, state)
             density = 0.0
             for block in range(n_blocks):
                 density += update_block(layout, state, tuning, work, block)
@@ -40,6 +46,8 @@ def run_sweeps(
                 update_jointly(layout, state, tuning, work, joint, density)
             if moves & TILTS:
                 tilt_factors(layout, state, tuning, work)
+            if moves & POPULATION:
+                update_population(layout, state, work)
             if moves & FRAME:
                 update_frame(layout, state, work)
             tuning.learning_rate[0] /= 1.0 + tuning.learning_rate[0]

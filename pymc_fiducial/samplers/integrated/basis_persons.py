@@ -13,16 +13,18 @@ from numpy import ndarray
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import integer, uniform
-from pymc_fiducial.samplers.explicit.arrays import Layout, State, Work
+from pymc_fiducial.samplers.explicit.arrays import RANDOM, Layout, State, Work
 from pymc_fiducial.samplers.explicit.bases import (
     add_basis_terms,
     cell_weight,
     is_on_offer,
     offer_slot,
+    random_cell,
+    slot_weight,
 )
 from pymc_fiducial.samplers.explicit.cells import add_cells
 from pymc_fiducial.samplers.explicit.determinants import invert_bases, slot_at, slots_of
-from pymc_fiducial.samplers.integrated.grid import Grid
+from pymc_fiducial.samplers.integrated.grid import BY_LOG_SD, BY_MEAN, INVERSE_SD, MEAN, Grid
 from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
 
 
@@ -31,7 +33,8 @@ class BasisPersons(NamedTuple):
 
     side_start: ndarray  # (2 * column + 1,): the persons with a 1, then a 0, in each column
     side_persons: ndarray  # (cell,)
-    exchanges: ndarray  # (block,): the chance that a sweep offers one of its slots
+    rounds: ndarray  # (1,): the chance that a sweep has a round of exchanges
+    exchanges: ndarray  # (block,): the chance that a round offers one of its slots
     held: ndarray  # (person,): how many slots
     signs: ndarray  # lanes (column, pack)
     features: ndarray  # lanes (2, pack)
@@ -45,31 +48,39 @@ def exchange_persons(layout: Layout, state: State, grid: Grid, basis: BasisPerso
     """Offer slots to cells of their blocks; a newcomer brings an ability from their own law.
 
     Cells are picked by column and response first, or a rare response would seldom be offered.
+    A population's columns need cells of each group, so its slots are offered within those too.
     """
     invert_bases(layout, state)
     for block in range(len(layout.block_columns)):
         first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
-        for count in slots_of(layout, first, end):
+        for count in slots_of(layout, state, first, end):
             slot = slot_at(layout, end, count)
             own = is_on_offer(layout, state, slot, first, end)
             if own and uniform(state.random) < basis.exchanges[block]:
-                side = 2 * first + integer(state.random, 2 * (end - first))
-                _offer(layout, state, grid, basis, slot, side)
+                side, start = 2 * first + integer(state.random, 2 * (end - first)), basis.side_start
+                left = 2 * state.slot_column[slot] + (state.slot_sign[slot] < 0)
+                size = start[side + 1] - start[side]
+                person = int(basis.side_persons[start[side] + integer(state.random, size)])
+                odds = size / (start[left + 1] - start[left])
+                _offer(
+                    layout, state, grid, basis, slot, (side // 2, 1 - 2 * (side % 2), person, odds)
+                )
+    for slot in range(len(state.slot_person) * layout.moving[0]):
+        cell = random_cell(layout, state, slot)
+        if cell[-1] > 0:
+            _offer(layout, state, grid, basis, slot, cell)
 
 
-@inline
+@compact
 def _offer(
-    layout: Layout, state: State, grid: Grid, basis: BasisPersons, slot: int, side: int
-) -> None:
-    features, start = state.features, basis.side_start
-    column, sign, leaver = state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot]
-    own = 2 * column + (sign < 0)
-    odds = (start[side + 1] - start[side]) / (start[own + 1] - start[own])
-    odds /= cell_weight(layout, state, column, sign, features, leaver)
-    _count(grid, basis, leaver, -1)
-
-    person = basis.side_persons[start[side] + integer(state.random, start[side + 1] - start[side])]
-    column, sign, ability = side // 2, 1 - 2 * (side % 2), features[1, person]
+    layout: Layout, state: State, grid: Grid, basis: BasisPersons, slot: int,
+    cell: tuple[int, int, int, float],
+) -> None:  # fmt: skip
+    """Offer a slot to a cell, given as `random_cell` gives it."""
+    (column, sign, person, odds), features = cell, state.features
+    odds /= slot_weight(layout, state, slot)
+    _count(grid, basis, state.slot_person[slot], -1)
+    ability = features[1, person]
     if basis.held[person] == 0:
         features[1, person] = draw_ability(grid, person, state.random)
     odds *= cell_weight(layout, state, column, sign, features, person)
@@ -134,15 +145,24 @@ def add_persons(
             result += terms
 
     # Shifting or stretching all these abilities acts as a change of the items would. A stretch
-    # also widens each person's range, and one determinant for each free slope.
+    # also widens each person's range, and the determinant for each free slope and scale.
     shift = stretch = 0.0
-    n_slots, n_columns = len(state.slot_person), len(layout.column_item)
-    power = float(n_slots - n_columns)
-    for slot in range(n_slots):
-        counted, z = basis.features[0, slot], basis.features[1, slot]
-        power, shift, stretch = power + counted, shift - counted * z, stretch - counted * z * z
+    n_columns, n_free = len(layout.column_item), layout.value_start[RANDOM]
+    power, normals = float(n_free - n_columns + len(state.covariance) - 1), grid.normals
+    for slot, person in enumerate(state.slot_person):
+        if basis.features[0, slot]:
+            pattern, z = grid.of_person[person], float(basis.features[1, slot])
+            inverse_sd = float(normals[INVERSE_SD, pattern])
+            residual = (z - normals[MEAN, pattern]) * inverse_sd
+            pull = residual * inverse_sd
+            power, shift, stretch = power + 1.0, shift - pull, stretch - pull * z
+            result -= 0.5 * residual**2
+            if len(grid.groups):
+                result += math.log(inverse_sd)
+                normals[BY_MEAN, pattern] += pull
+                normals[BY_LOG_SD, pattern] += residual**2 - 1.0
     scale = _scale(basis)
-    result += 0.5 * stretch - power * math.log(scale)
+    result -= power * math.log(scale)
     for column in range(n_columns):
         intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
         shift += state.values[slope] * gradient[intercept]
@@ -151,6 +171,12 @@ def add_persons(
     for column, weight in enumerate(basis.weights):
         gradient[grid.terms[column, 0]] -= weight * shift / scale
         gradient[grid.terms[column, 1]] -= weight * stretch / scale
+
+    # Each of the population's columns brings a slope into the determinant.
+    for column in state.slot_column[n_free:]:
+        slope = grid.terms[column, 1]
+        result += math.log(abs(state.values[slope]))
+        gradient[slope] += 1.0 / state.values[slope]
     return result
 
 

@@ -1,4 +1,4 @@
-"""The vertex sampler with one factor's abilities integrated out: Hamiltonian moves of all items.
+"""The vertex sampler with one factor's abilities integrated out: Hamiltonian moves of the rest.
 
 They run in coordinates where the law is nearer to normal: ``slope = BEND * sinh(u)``, which turns
 a Cauchy tail into an exponential one, and ``intercept = t * cosh(u)``, which keeps an item's
@@ -15,7 +15,16 @@ from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast
 from pymc_fiducial.compiled.matrices import add_multiple, copy, inner
 from pymc_fiducial.compiled.options import compact, entry, inline
 from pymc_fiducial.compiled.random import chance_of, normal, uniform
-from pymc_fiducial.samplers.explicit.arrays import ITEM_RATE, Draws, Layout, State, Work, tally
+from pymc_fiducial.samplers.explicit.arrays import (
+    ITEM_RATE,
+    RANDOM,
+    SHARED,
+    Draws,
+    Layout,
+    State,
+    Work,
+    tally,
+)
 from pymc_fiducial.samplers.explicit.joint_move import BEND
 from pymc_fiducial.samplers.explicit.record import record
 from pymc_fiducial.samplers.explicit.support import in_support
@@ -30,6 +39,7 @@ from pymc_fiducial.samplers.integrated.basis_persons import (
 from pymc_fiducial.samplers.integrated.grid import Grid, lay_grid
 from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
 from pymc_fiducial.samplers.integrated.pattern_sums import add_patterns
+from pymc_fiducial.samplers.integrated.population import collect_population, place_population
 
 
 class HMCState(NamedTuple):
@@ -38,13 +48,13 @@ class HMCState(NamedTuple):
     sweeps: ndarray  # (1,): for each draw
     steps: ndarray  # (1,): in a trajectory; 0 leaves the items where they are
     random: ndarray  # (1,): a stream for the recorded abilities, so that they change nothing else
-    centre: ndarray  # (value,) of the normal approximation
-    root: ndarray  # (value, value): the Cholesky factor of its covariance
+    centre: ndarray  # (slot,) of the normal approximation
+    root: ndarray  # (slot, slot): the Cholesky factor of its covariance
     root_t: ndarray  # its transpose
-    point: ndarray  # (2 * value + 1,): where the chain is
+    point: ndarray  # (2 * slot + 1,): where the chain is
     trial: ndarray  # like point
-    phase: ndarray  # (2, value): whitened position and momentum
-    probes: ndarray  # (probe, 2 * value + 1): points for the next call to complete first
+    phase: ndarray  # (2, slot): whitened position and momentum
+    probes: ndarray  # (probe, 2 * slot + 1): points for the next call to complete first
 
 
 @entry
@@ -62,13 +72,13 @@ def run_integrated(
 
     for draw in range(len(draws.values)):
         for _ in range(hmc.sweeps[0]):
-            # Only the patterns whose persons enter or leave the bases are integrated again.
-            for block in range(grid.counts.shape[1] // WIDTH):
-                as_lanes(grid.counts)[1, block] = broadcast(0.0)
-            exchange_persons(layout, state, grid, basis)
-            gather_persons(layout, state, work, basis)
-            add_patterns(grid, grid.counts[1], grid.sums[0])
-            _complete(layout, state, work, grid, basis, hmc.point, grid.sums[0])
+            if uniform(state.random) < basis.rounds[0]:
+                # Only the patterns whose persons enter or leave the bases are integrated again.
+                for tile in range(grid.counts.shape[1] // WIDTH):
+                    as_lanes(grid.counts)[1, tile] = broadcast(0.0)
+                exchange_persons(layout, state, grid, basis)
+                gather_persons(layout, state, work, basis)
+                _complete(layout, state, work, grid, basis, hmc.point, grid.counts[1], grid.sums[0])
             if hmc.steps[0]:
                 _follow_trajectory(layout, state, work, grid, basis, hmc)
         for person in range(len(basis.held) if len(draws.abilities) else 0):
@@ -113,7 +123,7 @@ def _follow_trajectory(
         copy(trial, hmc.point)
         copy(grid.sums[1], grid.sums[0])
     else:
-        _place(state, grid, hmc.point)
+        _place(layout, state, grid, hmc.point)
         lay_grid(layout, state, grid)
         carry_persons(state, grid, basis)
 
@@ -128,11 +138,13 @@ def _kick(hmc: HMCState, point: ndarray, time: float) -> None:
 
 
 @compact
-def _place(state: State, grid: Grid, point: ndarray) -> None:
-    """Set the values from a point's coordinates."""
+def _place(layout: Layout, state: State, grid: Grid, point: ndarray) -> None:
+    """Set the values and the population from a point's coordinates."""
+    if len(grid.groups):
+        place_population(layout, state, grid, point)
     for column in range(len(grid.terms)):
         intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
-        if slope < len(state.slot_person):
+        if slope < layout.value_start[RANDOM]:
             state.values[slope] = BEND * math.sinh(point[slope])
         state.values[intercept] = point[intercept] * _stretch(state.values[slope])
 
@@ -148,38 +160,38 @@ def _visit(
     layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, point: ndarray,
     sums: ndarray,
 ) -> None:  # fmt: skip
-    """Move to a point's coordinates, integrate every pattern into `sums`, and `_complete` it."""
-    _place(state, grid, point)
+    """Move to a point's coordinates, and `_complete` it from all patterns."""
+    _place(layout, state, grid, point)
     point[-1] = -math.inf
-    if in_support(layout, state, 0, len(layout.column_item)):
+    if in_support(layout, state, 0, len(layout.column_item)) and lay_grid(layout, state, grid):
         for value in range(len(sums)):
             sums[value] = 0.0
-        lay_grid(layout, state, grid)
-        add_patterns(grid, grid.counts[0], sums)
-        _complete(layout, state, work, grid, basis, point, sums)
+        _complete(layout, state, work, grid, basis, point, grid.counts[0], sums)
 
 
 @compact
 def _complete(
     layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, point: ndarray,
-    sums: ndarray,
+    counts: ndarray, sums: ndarray,
 ) -> None:  # fmt: skip
-    """Fill in a point's gradient and log density, adding the bases to the patterns' `sums`."""
-    by_value, values, size = work.trial, state.values, len(state.slot_person)
+    """Add patterns so counted to `sums`; with the bases, that is a point's gradient and density."""
+    by_value, values, n_free = grid.sums[2], state.values, layout.value_start[RANDOM]
+    add_patterns(grid, counts, sums)
+    collect_population(layout, grid, sums[len(values) :])
     carry_persons(state, grid, basis)
     density = sums[-1] + add_persons(layout, state, work, grid, basis, by_value)
-    for value in range(size):
-        by_value[value] += sums[value]
+    collect_population(layout, grid, by_value[len(values) :])
+    add_multiple(by_value, 1.0, sums)
 
     # The chain rule, and a Jacobian of cosh(u) for each free value.
-    gradient = point[size:]
-    for value in range(size):
-        gradient[value] = 0.0
+    gradient, border = point[len(state.slot_person) : -1], len(values) - layout.value_start[SHARED]
+    for value in range(len(gradient)):
+        gradient[value] = 0.0 if value < n_free else by_value[border + value]
     for column in range(len(grid.terms)):
         intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
         stretch = _stretch(values[slope])
         gradient[intercept] = by_value[intercept] * stretch
-        if slope < size:
+        if slope < n_free:
             tanh = values[slope] / (BEND * stretch)
             first = leads_slope(grid, column)
             gradient[slope] += tanh * (by_value[intercept] * values[intercept] + 1.0 + first)

@@ -19,7 +19,11 @@ from pymc_fiducial.compiled.lanes import (
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.samplers.integrated.grid import (
     ABILITY,
+    BY_LOG_SD,
+    BY_MEAN,
     EXPECTED,
+    INVERSE_SD,
+    MEAN,
     ROUNDING,
     ROW,
     SHARED,
@@ -69,8 +73,9 @@ def _add_tile(grid: Grid, persons: Lanes, tile: int) -> float:
     halves, scores = as_lanes(grid.halves)[tile], as_lanes(grid.scores)
     heights, everyone, z = as_lanes(grid.heights)[0], as_lanes(grid.heights)[1], grid.nodes[ABILITY]
     gaps, values = grid.gaps[grid.gap_start[tile] : grid.gap_start[tile + 1]], grid.columns
-    columns = range(len(halves))
-    score = broadcast(0.0)
+    columns, normals = range(len(halves)), as_lanes(grid.normals)
+    mean, precision = normals[MEAN, tile], normals[INVERSE_SD, tile] * normals[INVERSE_SD, tile]
+    score, bend = mean * precision, 0.5 - 0.5 * precision
     for column in columns:
         score += halves[column] * values[1, column]
 
@@ -78,11 +83,11 @@ def _add_tile(grid: Grid, persons: Lanes, tile: int) -> float:
     low = high = grid.n_packs[0] // 2
     peak = broadcast(-math.inf)
     while high < grid.n_packs[0] and (high == low or _matters(heights[high * WIDTH - 1], peak)):
-        peak = max(peak, _fill_heights(grid, gaps, score, high))
+        peak = max(peak, _fill_heights(grid, gaps, score, bend, high))
         high += 1
     while low > 0 and _matters(heights[low * WIDTH], peak):
         low -= 1
-        peak = max(peak, _fill_heights(grid, gaps, score, low))
+        peak = max(peak, _fill_heights(grid, gaps, score, bend, low))
     first, end = low * WIDTH, high * WIDTH
     while first < end - 1 and not _matters(heights[first], peak):
         heights[first], first = broadcast(0.0), first + 1
@@ -98,13 +103,21 @@ def _add_tile(grid: Grid, persons: Lanes, tile: int) -> float:
     for node in range(first, end):
         heights[node] *= share
         everyone[node] += heights[node]
+    if len(grid.groups):
+        scatter = broadcast(0.0)
+        for node in range(first, end):
+            scatter += heights[node] * (z[node] - mean) * (z[node] - mean)
+        normals[BY_MEAN, tile] += precision * (share * moment - persons * mean)
+        normals[BY_LOG_SD, tile] += precision * scatter - persons
     for k in range(first // WIDTH, (end - 1) // WIDTH + 1 if len(gaps) else 0):
         _expect_gaps(grid, gaps, k)
     for column in columns:
         scores[0, column] += halves[column] * persons
         scores[1, column] += halves[column] * (share * moment)
 
-    return float(precise_total(persons * (peak + log(mass * grid.spacing[0]))))
+    level = peak - 0.5 * mean * mean * precision
+    area = mass * grid.spacing[0] * normals[INVERSE_SD, tile]
+    return float(precise_total(persons * (level + log(area))))
 
 
 @inline
@@ -113,7 +126,7 @@ def _matters(height: Lanes, peak: Lanes) -> bool:
 
 
 @compact
-def _fill_heights(grid: Grid, gaps: ndarray, score: Lanes, k: int) -> Lanes:
+def _fill_heights(grid: Grid, gaps: ndarray, score: Lanes, bend: Lanes, k: int) -> Lanes:
     """Set a tile's log densities at a pack of nodes, and return their peaks."""
     square, rows = as_lanes(grid.heights)[0, k * WIDTH :], as_lanes(grid.tables)[ROW, k]
     size, lanes = len(gaps) // WIDTH, range(WIDTH)
@@ -127,9 +140,8 @@ def _fill_heights(grid: Grid, gaps: ndarray, score: Lanes, k: int) -> Lanes:
     z, shared = grid.nodes[ABILITY, k * WIDTH :], grid.nodes[SHARED, k * WIDTH :]
     peak = broadcast(-math.inf)
     for node in lanes:
-        square[node] = height = (
-            shared[node] + score * z[node] + (square[node] if size else broadcast(0.0))
-        )
+        height = shared[node] + (score + bend * z[node]) * z[node]
+        square[node] = height = height + square[node] if size else height
         peak = max(height, peak)
     return peak
 

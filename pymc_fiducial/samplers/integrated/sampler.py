@@ -11,7 +11,7 @@ from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import Feature, ModelSpec
-from pymc_fiducial.samplers.explicit.arrays import ABILITY_RATE, ITEM_RATE, Draws, Layout
+from pymc_fiducial.samplers.explicit.arrays import ABILITY_RATE, ITEM_RATE, SHARED, Draws, Layout
 from pymc_fiducial.samplers.explicit.effort import exchange_rates
 from pymc_fiducial.samplers.explicit.joint_move import BEND
 from pymc_fiducial.samplers.explicit.joint_sampler import near_threshold
@@ -19,7 +19,7 @@ from pymc_fiducial.samplers.explicit.layout import Numbering
 from pymc_fiducial.samplers.explicit.sampler import blank_draws, finished_batch
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
 from pymc_fiducial.samplers.integrated.grid import EXPECTED
-from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles, most_packs
+from pymc_fiducial.samplers.integrated.grid_setup import USUAL_STEPS, PatternTiles, most_packs
 from pymc_fiducial.samplers.integrated.hmc import HMCState, run_integrated
 from pymc_fiducial.samplers.protocol import STORING, Batch, Sampler
 
@@ -30,13 +30,14 @@ SUPPORTS = frozenset(
         Feature.COMMON_SLOPE,
         Feature.FIXED_SLOPES,
         Feature.BOUNDS,
+        Feature.GROUPS,
+        Feature.COVARIATES,
     }
 )
-_MOST_COLUMNS = 100  # the Hamiltonian move's work grows with their square
+_MOST_COLUMNS, _MOST_SLOTS = 100, 400  # the Hamiltonian move's work grows with their square
 _MOST_PACKS = 512  # of nodes, which bounds the tables' memory
 _EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no other way
 _MOST_STEPS = 5  # a law that needs more is far from normal
-_USUAL_STEPS = 2
 _SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
 _FEW_AT_AN_ITEM, _FEW_IN_ALL = 4, 60  # persons, each counted by what they tell
@@ -49,7 +50,8 @@ def can_integrate(spec: ModelSpec, layout: Layout) -> bool:
     """Say whether a design has one factor on all items, dense cells and a grid of modest size."""
     if not spec.features <= SUPPORTS or not spec.map.loads.all() or len(layout.column_persons):
         return False
-    return len(layout.column_item) <= _MOST_COLUMNS and most_packs(layout) <= _MOST_PACKS
+    small = len(layout.column_item) <= _MOST_COLUMNS and spec.size <= _MOST_SLOTS
+    return small and layout.reference[0] >= 0 and most_packs(layout) <= _MOST_PACKS
 
 
 def has_heavy_tails(design: Design, reference: Floats) -> bool:
@@ -66,7 +68,7 @@ def has_heavy_tails(design: Design, reference: Floats) -> bool:
 
 def integrated_wait(patterns: PatternTiles) -> float:
     """Return the operations in which the sampler decorrelates on a normal law: one sweep."""
-    return float(patterns.cost(_USUAL_STEPS))
+    return float(patterns.cost(USUAL_STEPS))
 
 
 class IntegratedSampler(Sampler):
@@ -80,7 +82,7 @@ class IntegratedSampler(Sampler):
         start: Parameters,
         rng: np.random.Generator,
     ) -> None:
-        self.numbering, self.layout, size = numbering, layout, numbering.n_free
+        self.numbering, self.layout, size = numbering, layout, numbering.design.spec.size
         self.patterns, self.acceptance, self.cost = patterns, 1.0, integrated_wait(patterns)
         self.state = first_state(numbering, layout, start, rng)
         self.carrying = float(numbering.design.n_items >= _SHORT)  #: how far basis persons follow
@@ -100,8 +102,14 @@ class IntegratedSampler(Sampler):
             phase=np.zeros((2, size)),
             probes=np.empty((0, 2 * size + 1)),
         )
-        self.hmc.point[:size] = self.coordinates(self.state.values)
-        self._scale = 2 / np.sqrt(len(layout.positions))  # a coordinate's spread, roughly
+        self.position = self.hmc.point[:size]
+        self.position[: numbering.n_free] = self.coordinates(self.state.values)
+        #: A coordinate's spread, roughly. The population's start at zero, as standard normal.
+        self._scale = np.full(size, 2 / np.sqrt(len(layout.positions)))
+        own = layout.population_columns[:, 0, :2]
+        self._scale[layout.value_start[SHARED] + own[own >= 0]] = np.repeat(
+            np.diff(layout.group_start) ** -0.5, 2
+        )[own.ravel() >= 0]
 
     def coordinates(self, values: Floats) -> Floats:
         """Return the coordinates in which the Hamiltonian move sees these values."""
@@ -116,7 +124,7 @@ class IntegratedSampler(Sampler):
         if hmc.steps[0] == 0:
             self._climb()
             self._approximate()
-            hmc.steps[0] = _USUAL_STEPS
+            hmc.steps[0] = USUAL_STEPS
         self.draw(1, n_sweeps, False)
         # The spread of the energy's error falls with about the cube of so few steps. Rejections
         # come in runs, so they cost more than their share.
@@ -130,7 +138,7 @@ class IntegratedSampler(Sampler):
         """Come in from the start, and take over a pilot's tuning unless it is for another mode."""
         self._climb()
         hmc, tuned = self.hmc, pilot.hmc
-        offset = hmc.point[: len(hmc.centre)] - tuned.centre
+        offset = self.position - tuned.centre
         if np.mean(linalg.solve_triangular(tuned.root, offset, lower=True) ** 2) > _FAR**2:
             self._approximate()
         else:
@@ -140,10 +148,10 @@ class IntegratedSampler(Sampler):
 
     def is_sound(self) -> bool:
         """Say whether the tuned chain moves, clear of the bound, on a grid that suffices."""
-        self.probe(self.hmc.point[None, : self.numbering.n_free].copy())
+        self.probe(self.position[None])
         at_the_ends = self.grid.tables[EXPECTED, [0, self.grid.n_packs[0] - 1], [-WIDTH, -1]]
         spilt = at_the_ends.sum() > _SPILT + _NORMAL_TAILS * len(self.layout.positions)
-        slopes = self.state.values[self.grid.terms[:, 1]]
+        slopes = self.state.values[self.grid.terms[:, 1]] * np.sqrt(self.state.covariance.max())
         cornered = np.abs(slopes).max() > _NEAR_BOUND * self.layout.max_slope[0]
         return self.acceptance > _LEAST_ACCEPTANCE and not (spilt or cornered)
 
@@ -158,10 +166,10 @@ class IntegratedSampler(Sampler):
         """Go to the items' mode, given a basis that suits them."""
         for _ in range(2):
             self.draw(1, 3, False)
-            self.hmc.point[: self.numbering.n_free] = self._mode()
+            self.position[:] = self._mode()
 
     def _mode(self) -> Floats:
-        start = self.hmc.point[: self.numbering.n_free].copy()
+        start = self.position.copy()
         height = self.probe(start[None])[0][0]
 
         def objective(step: Floats) -> tuple[float, Floats]:
@@ -176,7 +184,7 @@ class IntegratedSampler(Sampler):
 
     def _carry(self, weights: Floats | None = None) -> None:
         """Standardize by these weights, or by how much each logit counts toward an ability."""
-        self.probe(self.hmc.point[None, : self.numbering.n_free].copy())
+        self.probe(self.position[None])
         intercepts, slopes = values = self.grid.columns[:2, : len(self.layout.column_item)]
         if weights is None:
             answered = np.diff(self.basis.side_start[::2]) / len(self.layout.positions)
@@ -187,10 +195,10 @@ class IntegratedSampler(Sampler):
     def _approximate(self) -> None:
         """Centre the normal approximation here, with its curvature from finite differences."""
         self._carry()
-        centre = self.hmc.point[: self.numbering.n_free]
+        centre = self.position
         step = 0.1 * self._scale
         gradients = self.probe(centre + step * np.eye(len(centre) + 1, len(centre), -1))[1]
-        curvature = (gradients[0] - gradients[1:]) / step
+        curvature = (gradients[0] - gradients[1:]) / step[:, None]
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         covariance = vectors / np.maximum(np.abs(values), 2.0) @ vectors.T
         self.hmc.centre[:] = centre

@@ -1,0 +1,75 @@
+"""Each pattern's normal law, and the derivatives that pass through it to the population.
+
+The population's coordinates are its means, log standard deviations and coefficients, in the order
+of their columns in the border. The logarithm's Jacobian cancels the law's ``1 / sd``.
+"""
+
+import math
+
+from numpy import ndarray
+
+from pymc_fiducial.compiled.lanes import WIDTH, any_positive, as_lanes, broadcast, largest, total
+from pymc_fiducial.compiled.options import compact
+from pymc_fiducial.samplers.explicit.arrays import SHARED, Layout, State
+from pymc_fiducial.samplers.integrated.grid import (
+    BY_LOG_SD,
+    BY_MEAN,
+    INVERSE_SD,
+    MEAN,
+    REACH,
+    Grid,
+)
+
+
+@compact
+def place_population(layout: Layout, state: State, grid: Grid, point: ndarray) -> None:
+    """Set the population from a point's coordinates, then the patterns' laws and their extent."""
+    columns, coordinates = layout.population_columns[:, 0], point[layout.value_start[SHARED] :]
+    n_groups, inverse_sd, normals = len(columns), grid.by_group[0], as_lanes(grid.normals)
+    grid.extent[2] = 0.0
+    for group in range(n_groups):
+        if group != layout.reference[0]:
+            state.regression[group, 0] = coordinates[columns[group, 0]]
+            state.covariance[group, 0, 0] = math.exp(2.0 * coordinates[columns[group, 1]])
+        inverse_sd[group] = state.covariance[group, 0, 0] ** -0.5
+        grid.extent[2] = max(grid.extent[2], inverse_sd[group] ** 2)
+    for k in range(columns.shape[1] - 2):
+        state.regression[n_groups + k, 0] = coordinates[columns[0, k + 2]]
+    for pattern, group in enumerate(grid.groups):
+        grid.normals[MEAN, pattern] = state.regression[group, 0]
+        grid.normals[INVERSE_SD, pattern] = inverse_sd[group]
+
+    below = above = broadcast(-math.inf)
+    for tile, covariates in enumerate(as_lanes(grid.covariates)):
+        mean, reach = normals[MEAN, tile], REACH / normals[INVERSE_SD, tile]
+        for k in range(len(covariates)):
+            mean += state.regression[n_groups + k, 0] * covariates[k]
+        normals[MEAN, tile] = mean
+        below, above = max(below, reach - mean), max(above, reach + mean)
+    grid.extent[0] = 0.5 * (largest(above) - largest(below))
+    grid.extent[1] = 0.5 * (largest(above) + largest(below))
+
+
+@compact
+def collect_population(layout: Layout, grid: Grid, gradient: ndarray) -> None:
+    """Move the derivatives in the patterns' laws to a `gradient` by column of the border."""
+    columns, normals = layout.population_columns[:, 0], as_lanes(grid.normals)
+    by_group, scores, n_covariates = grid.by_group, as_lanes(grid.scores)[0], columns.shape[1] - 2
+    for group in range(len(columns)):
+        by_group[0, group] = by_group[1, group] = 0.0
+    for k in range(n_covariates):
+        scores[k] = broadcast(0.0)
+    for tile, covariates in enumerate(as_lanes(grid.covariates)):
+        by_mean = normals[BY_MEAN, tile]
+        if any_positive(abs(by_mean) + abs(normals[BY_LOG_SD, tile])):
+            for k in range(n_covariates):
+                scores[k] += by_mean * covariates[k]
+            for pattern in range(tile * WIDTH, tile * WIDTH + WIDTH * (len(columns) > 1)):
+                by_group[0, grid.groups[pattern]] += grid.normals[BY_MEAN, pattern]
+                by_group[1, grid.groups[pattern]] += grid.normals[BY_LOG_SD, pattern]
+            normals[BY_MEAN, tile] = normals[BY_LOG_SD, tile] = broadcast(0.0)
+    for group in range(len(columns)):
+        for moment in range(2 * (group != layout.reference[0])):
+            gradient[columns[group, moment]] += by_group[moment, group]
+    for k in range(n_covariates):
+        gradient[columns[0, k + 2]] += total(scores[k])
