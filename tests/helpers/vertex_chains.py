@@ -60,3 +60,23 @@ def raw_draws(design, kind="dense", n_draws=20_000, sweeps=None, seed=0):
     sweeps = sweeps or (16 if kind in ("integrated", "carried") else 8)
     vectors = tuned_sampler(design, kind, seed).draw(n_draws, sweeps, False)[0]
     return design.spec.unpack(vectors[None])
+
+
+def take_over(sampler, state):
+    """Put an integrated sampler in the state of an explicit one with free slopes."""
+    for part in ("features", "slot_column", "slot_person", "slot_sign"):
+        getattr(sampler.state, part)[:] = getattr(state, part)
+    grid, basis, layout = sampler.grid, sampler.basis, sampler.layout
+    basis.held[:] = np.bincount(state.slot_person, minlength=len(basis.held))
+    grid.counts[0] = np.bincount(grid.of_person, basis.held == 0, grid.counts.shape[1])
+    basis.frame[:] = basis.weights @ state.values[grid.terms]
+
+    log_sds, regression = np.log(state.covariance[:, 0, 0]) / 2, state.regression[:, 0]
+    unit, n_groups = np.exp(grid.shares @ log_sds), len(log_sds)
+    values, (intercepts, slopes) = state.values.copy(), grid.terms.T
+    values[intercepts] += values[slopes] * (grid.shares @ regression[:n_groups])
+    values[slopes] *= unit
+    groups = np.c_[regression[:n_groups] / unit, log_sds][np.arange(n_groups) != layout.reference]
+    sampler.position[:] = np.r_[
+        sampler.coordinates(values), groups.ravel(), regression[n_groups:] / unit
+    ]

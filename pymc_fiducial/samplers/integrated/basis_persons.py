@@ -24,7 +24,14 @@ from pymc_fiducial.samplers.explicit.bases import (
 )
 from pymc_fiducial.samplers.explicit.cells import add_cells
 from pymc_fiducial.samplers.explicit.determinants import invert_bases, slot_at, slots_of
-from pymc_fiducial.samplers.integrated.grid import BY_LOG_SD, BY_MEAN, INVERSE_SD, MEAN, Grid
+from pymc_fiducial.samplers.integrated.grid import (
+    BY_LOG_SD,
+    BY_MEAN,
+    INVERSE_SD,
+    MEAN,
+    Grid,
+    leads_slope,
+)
 from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
 
 
@@ -178,12 +185,6 @@ def add_persons(
         result += math.log(abs(state.values[slope]))
         gradient[slope] += 1.0 / state.values[slope]
     return result
-
-
-@inline
-def leads_slope(grid: Grid, column: int) -> bool:
-    """Say whether a column is the first of those that share its slope."""
-    return bool(column == 0 or grid.terms[column - 1, 1] != grid.terms[column, 1])
 
 
 @inline

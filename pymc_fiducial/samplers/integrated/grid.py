@@ -37,6 +37,8 @@ class Grid(NamedTuple):
     groups: ndarray  # (pattern,); empty if everyone is standard normal
     covariates: ndarray  # lanes (tile, covariate)
     normals: ndarray  # lanes (4, tile): each pattern's law, and derivatives not yet collected
+    shares: ndarray  # (group,): of the pooled scale; all 0 to keep the reference's
+    pooled: ndarray  # (2,): its origin, in its own unit, and that unit
     by_group: ndarray  # (2, group): scratch space
     extent: ndarray  # (3,): the middle and half width of all laws, and their greatest precision
 
@@ -52,6 +54,12 @@ class Grid(NamedTuple):
 RAMP, ABILITY, SHARED, ROUNDING = range(4)  # of `nodes`
 MEAN, INVERSE_SD, BY_MEAN, BY_LOG_SD = range(4)  # of `normals`
 ROW, TANH, EXPECTED = range(3)  # of `tables`; the last is the persons at each node with that gap
+
+
+@inline
+def leads_slope(grid: Grid, column: int) -> bool:
+    """Say whether a column is the first of those that share its slope."""
+    return bool(column == 0 or grid.terms[column - 1, 1] != grid.terms[column, 1])
 
 
 @inline

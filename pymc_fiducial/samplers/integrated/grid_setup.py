@@ -53,6 +53,7 @@ class PatternTiles:
 
         varied = examples[: len(examples) * layout.moving[0]]
         self.groups = design.responses.groups[varied].ravel().astype(np.uint32)
+        self.shares = np.diff(layout.group_start) / design.n_persons * design.spec.map.free.all()
         covariates = scaled_covariates(design)[varied].mT
         self.covariates = lane_zeros(*covariates.shape[:2])
         self.covariates[:] = covariates.reshape(self.covariates.shape)
@@ -91,6 +92,8 @@ class PatternTiles:
             groups=self.groups,
             covariates=self.covariates,
             normals=lane_zeros(4, len(self.halves)),
+            shares=self.shares,
+            pooled=np.array([0.0, 1.0]),
             by_group=np.zeros((2, len(state.covariance))),
             extent=np.array([0, rule.REACH, 1]),
             spacing=np.zeros(2),

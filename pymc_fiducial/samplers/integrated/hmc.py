@@ -27,19 +27,22 @@ from pymc_fiducial.samplers.explicit.arrays import (
 )
 from pymc_fiducial.samplers.explicit.joint_move import BEND
 from pymc_fiducial.samplers.explicit.record import record
-from pymc_fiducial.samplers.explicit.support import in_support
+from pymc_fiducial.samplers.explicit.support import within_bound, within_limits
 from pymc_fiducial.samplers.integrated.basis_persons import (
     BasisPersons,
     add_persons,
     carry_persons,
     exchange_persons,
     gather_persons,
-    leads_slope,
 )
-from pymc_fiducial.samplers.integrated.grid import Grid, lay_grid
+from pymc_fiducial.samplers.integrated.grid import Grid, lay_grid, leads_slope
 from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
 from pymc_fiducial.samplers.integrated.pattern_sums import add_patterns
-from pymc_fiducial.samplers.integrated.population import collect_population, place_population
+from pymc_fiducial.samplers.integrated.population import (
+    collect_population,
+    place_population,
+    pool_gradient,
+)
 
 
 class HMCState(NamedTuple):
@@ -138,15 +141,17 @@ def _kick(hmc: HMCState, point: ndarray, time: float) -> None:
 
 
 @compact
-def _place(layout: Layout, state: State, grid: Grid, point: ndarray) -> None:
-    """Set the values and the population from a point's coordinates."""
-    if len(grid.groups):
-        place_population(layout, state, grid, point)
-    for column in range(len(grid.terms)):
+def _place(layout: Layout, state: State, grid: Grid, point: ndarray) -> bool:
+    """Set the values and the population from a point; say whether they are in the support."""
+    widest = place_population(layout, state, grid, point) if len(grid.groups) else 0
+    origin, unit, end = grid.pooled[0], grid.pooled[1], len(grid.terms)
+    for column in range(end):
         intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
         if slope < layout.value_start[RANDOM]:
-            state.values[slope] = BEND * math.sinh(point[slope])
-        state.values[intercept] = point[intercept] * _stretch(state.values[slope])
+            state.values[slope] = BEND * math.sinh(point[slope]) / unit
+        pooled = state.values[slope] * unit
+        state.values[intercept] = point[intercept] * _stretch(pooled) - pooled * origin
+    return within_limits(layout, state, 0, end) and within_bound(layout, state, 0, end, widest)
 
 
 @inline
@@ -161,9 +166,8 @@ def _visit(
     sums: ndarray,
 ) -> None:  # fmt: skip
     """Move to a point's coordinates, and `_complete` it from all patterns."""
-    _place(layout, state, grid, point)
     point[-1] = -math.inf
-    if in_support(layout, state, 0, len(layout.column_item)) and lay_grid(layout, state, grid):
+    if _place(layout, state, grid, point) and lay_grid(layout, state, grid):
         for value in range(len(sums)):
             sums[value] = 0.0
         _complete(layout, state, work, grid, basis, point, grid.counts[0], sums)
@@ -182,6 +186,7 @@ def _complete(
     density = sums[-1] + add_persons(layout, state, work, grid, basis, by_value)
     collect_population(layout, grid, by_value[len(values) :])
     add_multiple(by_value, 1.0, sums)
+    density += pool_gradient(layout, state, grid, by_value)
 
     # The chain rule, and a Jacobian of cosh(u) for each free value.
     gradient, border = point[len(state.slot_person) : -1], len(values) - layout.value_start[SHARED]
@@ -189,12 +194,13 @@ def _complete(
         gradient[value] = 0.0 if value < n_free else by_value[border + value]
     for column in range(len(grid.terms)):
         intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
-        stretch = _stretch(values[slope])
+        pooled = values[slope] * grid.pooled[1]
+        stretch = _stretch(pooled)
         gradient[intercept] = by_value[intercept] * stretch
         if slope < n_free:
-            tanh = values[slope] / (BEND * stretch)
+            tanh = pooled / (BEND * stretch)
             first = leads_slope(grid, column)
-            gradient[slope] += tanh * (by_value[intercept] * values[intercept] + 1.0 + first)
+            gradient[slope] += tanh * (gradient[intercept] * point[intercept] + 1.0 + first)
             gradient[slope] += first * by_value[slope] * BEND * stretch
             density += (1.0 + first) * math.log(stretch)
     point[-1] = density

@@ -2,6 +2,9 @@
 
 The population's coordinates are its means, log standard deviations and coefficients, in the order
 of their columns in the border. The logarithm's Jacobian cancels the law's ``1 / sd``.
+
+A small reference group leaves the whole scale loose, and the law would bend along that direction.
+So items, means and coefficients are measured on the **pooled** scale, an average of the groups'.
 """
 
 import math
@@ -10,7 +13,7 @@ from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, any_positive, as_lanes, broadcast, largest, total
 from pymc_fiducial.compiled.options import compact
-from pymc_fiducial.samplers.explicit.arrays import SHARED, Layout, State
+from pymc_fiducial.samplers.explicit.arrays import RANDOM, SHARED, Layout, State
 from pymc_fiducial.samplers.integrated.grid import (
     BY_LOG_SD,
     BY_MEAN,
@@ -18,23 +21,30 @@ from pymc_fiducial.samplers.integrated.grid import (
     MEAN,
     REACH,
     Grid,
+    leads_slope,
 )
 
 
 @compact
-def place_population(layout: Layout, state: State, grid: Grid, point: ndarray) -> None:
-    """Set the population from a point's coordinates, then the patterns' laws and their extent."""
+def place_population(layout: Layout, state: State, grid: Grid, point: ndarray) -> int:
+    """Set the population from a point, then the patterns' laws; return the widest group."""
     columns, coordinates = layout.population_columns[:, 0], point[layout.value_start[SHARED] :]
     n_groups, inverse_sd, normals = len(columns), grid.by_group[0], as_lanes(grid.normals)
-    grid.extent[2] = 0.0
+    origin = log_unit = 0.0
+    for group, share in enumerate(grid.shares):
+        if group != layout.reference[0]:
+            origin += share * coordinates[columns[group, 0]]
+            log_unit += share * coordinates[columns[group, 1]]
+    grid.pooled[0], grid.pooled[1], grid.extent[2], widest = origin, math.exp(log_unit), 0.0, 0
     for group in range(n_groups):
         if group != layout.reference[0]:
-            state.regression[group, 0] = coordinates[columns[group, 0]]
+            state.regression[group, 0] = coordinates[columns[group, 0]] * grid.pooled[1]
             state.covariance[group, 0, 0] = math.exp(2.0 * coordinates[columns[group, 1]])
-        inverse_sd[group] = state.covariance[group, 0, 0] ** -0.5
+        inverse_sd[group] = 1.0 / math.sqrt(state.covariance[group, 0, 0])
         grid.extent[2] = max(grid.extent[2], inverse_sd[group] ** 2)
+        widest = group if inverse_sd[group] < inverse_sd[widest] else widest
     for k in range(columns.shape[1] - 2):
-        state.regression[n_groups + k, 0] = coordinates[columns[0, k + 2]]
+        state.regression[n_groups + k, 0] = coordinates[columns[0, k + 2]] * grid.pooled[1]
     for pattern, group in enumerate(grid.groups):
         grid.normals[MEAN, pattern] = state.regression[group, 0]
         grid.normals[INVERSE_SD, pattern] = inverse_sd[group]
@@ -48,6 +58,7 @@ def place_population(layout: Layout, state: State, grid: Grid, point: ndarray) -
         below, above = max(below, reach - mean), max(above, reach + mean)
     grid.extent[0] = 0.5 * (largest(above) - largest(below))
     grid.extent[1] = 0.5 * (largest(above) + largest(below))
+    return widest
 
 
 @compact
@@ -73,3 +84,29 @@ def collect_population(layout: Layout, grid: Grid, gradient: ndarray) -> None:
             gradient[columns[group, moment]] += by_group[moment, group]
     for k in range(n_covariates):
         gradient[columns[0, k + 2]] += total(scores[k])
+
+
+@compact
+def pool_gradient(layout: Layout, state: State, grid: Grid, gradient: ndarray) -> float:
+    """Turn a gradient by value and border column to the pooled scale; return the log Jacobian."""
+    values, n_free = state.values, layout.value_start[RANDOM]
+    origin, unit = grid.pooled[0], grid.pooled[1]
+    columns, border = layout.population_columns[:, 0], gradient[len(values) :]
+    by_origin = by_unit = power = 0.0
+    for column in range(len(grid.terms)):
+        intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
+        if slope < n_free and leads_slope(grid, column):
+            power, by_unit = power - 1.0, by_unit - values[slope] * gradient[slope]
+            gradient[slope] /= unit
+        gradient[slope] -= origin * gradient[intercept]
+        by_origin -= unit * values[slope] * gradient[intercept]
+    for row in range(len(state.regression)):
+        column = columns[row, 0] if row < len(columns) else columns[0, row - len(columns) + 2]
+        if column >= 0:
+            power, by_unit = power + 1.0, by_unit + state.regression[row, 0] * border[column]
+            border[column] *= unit
+    for group, share in enumerate(grid.shares):
+        if group != layout.reference[0]:
+            border[columns[group, 0]] += share * by_origin
+            border[columns[group, 1]] += share * (by_unit + power)
+    return power * math.log(unit)

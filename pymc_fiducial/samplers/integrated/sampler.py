@@ -41,6 +41,8 @@ _MOST_STEPS = 5  # a law that needs more is far from normal
 _SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
 _FEW_AT_AN_ITEM, _FEW_IN_ALL = 4, 60  # persons, each counted by what they tell
+_DIFFERENCE, _FLATTEST = 0.2, 2.0  # a step, in spreads, and the least curvature that it may find
+_LOOSEST = 0.25  # the spread of a group's log scale; past it, a funnel opens toward a scale of zero
 _LEAST_ACCEPTANCE = 0.5
 _NEAR_BOUND = 0.6  # of the greatest slope
 _SPILT, _NORMAL_TAILS = 1e-3, 2e-7  # persons at the grid's ends, and the share that belongs there
@@ -102,7 +104,7 @@ class IntegratedSampler(Sampler):
             phase=np.zeros((2, size)),
             probes=np.empty((0, 2 * size + 1)),
         )
-        self.position = self.hmc.point[:size]
+        self.position, self._loose = self.hmc.point[:size], False
         self.position[: numbering.n_free] = self.coordinates(self.state.values)
         #: A coordinate's spread, roughly. The population's start at zero, as standard normal.
         self._scale = np.full(size, 2 / np.sqrt(len(layout.positions)))
@@ -153,7 +155,7 @@ class IntegratedSampler(Sampler):
         spilt = at_the_ends.sum() > _SPILT + _NORMAL_TAILS * len(self.layout.positions)
         slopes = self.state.values[self.grid.terms[:, 1]] * np.sqrt(self.state.covariance.max())
         cornered = np.abs(slopes).max() > _NEAR_BOUND * self.layout.max_slope[0]
-        return self.acceptance > _LEAST_ACCEPTANCE and not (spilt or cornered)
+        return self.acceptance > _LEAST_ACCEPTANCE and not (spilt or cornered or self._loose)
 
     def probe(self, coordinates: Floats) -> tuple[Floats, Floats]:
         """Return the log density and its gradient at (probe, value) points, given the bases."""
@@ -196,11 +198,12 @@ class IntegratedSampler(Sampler):
         """Centre the normal approximation here, with its curvature from finite differences."""
         self._carry()
         centre = self.position
-        step = 0.1 * self._scale
-        gradients = self.probe(centre + step * np.eye(len(centre) + 1, len(centre), -1))[1]
-        curvature = (gradients[0] - gradients[1:]) / step[:, None]
+        steps = np.diag(_DIFFERENCE * self._scale)
+        behind, ahead = np.split(self.probe(centre + np.vstack([-steps, steps]))[1], 2)
+        curvature = (behind - ahead) / (2 * steps.sum(axis=1, keepdims=True))
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
-        covariance = vectors / np.maximum(np.abs(values), 2.0) @ vectors.T
+        flattest = _FLATTEST / len(self.state.covariance)  # all groups move with the reference
+        covariance = vectors / np.maximum(np.abs(values), flattest) @ vectors.T
         self.hmc.centre[:] = centre
         self.hmc.root[:] = np.linalg.cholesky(covariance)
         self.hmc.root_t[:] = self.hmc.root.T
@@ -209,6 +212,11 @@ class IntegratedSampler(Sampler):
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
         draws = self._run(n_draws, sweeps, abilities)
         self.acceptance = draws.acceptance[:, ITEM_RATE].sum() / max(n_draws, 1)
+        if self.layout.moving[0] and n_draws > 1:
+            values = np.hstack([draws.values, np.tile(self.numbering.fixed, (n_draws, 1))])
+            squares = np.sum(values[:, self.grid.terms[:, 1]] ** 2, axis=1, keepdims=True)
+            scales = np.log(squares * draws.covariance[:, :, 0, 0]) / 2
+            self._loose = scales.std(axis=0).max() > _LOOSEST
         return finished_batch(self.numbering, draws)
 
     def _run(
