@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws, named_items, positions
@@ -14,6 +15,7 @@ from pymc_fiducial.fits.metrics import general_factor
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import why_unbounded
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.scoring.curves import factor_line, main_factors
 from pymc_fiducial.scoring.mixtures import sample_moments
 from pymc_fiducial.scoring.pooling import pooled_draws
@@ -41,12 +43,10 @@ def item_person_map(
     named = _own_items(whole, draws, along) if items is None else named_items(whole, items)
     chosen = (np.cumsum(~whole.unbounded) - 1)[[j for j in named if not whole.unbounded[j]]]
 
-    line = factor_line(spec, draws, spec.item_groups(spec.first_group)[chosen], along)
-    shifts, slopes = (np.vecdot(draws.slopes[:, chosen], x)[..., None] for x in line)
-    difficulties = -(draws.intercepts[:, chosen] + shifts) / np.where(slopes == 0, np.nan, slopes)
+    difficulties, slopes = item_difficulties(spec, draws, chosen, along)
     limits = np.quantile(difficulties, [0.5, *interval_levels(prob)], axis=0)
     # A difficulty is a ratio, whose interval means little when its denominator may be zero.
-    least, most = np.quantile(slopes[..., 0], interval_levels(prob), axis=0)
+    least, most = np.quantile(slopes, interval_levels(prob), axis=0)
     miskeyed = keying(fit, prob).miskeyed[chosen]
     limits[:, miskeyed] = np.nan
     places = np.nansum(limits[0], axis=1) / spec.thresholds[chosen].sum(axis=1)
@@ -82,6 +82,16 @@ def item_person_map(
     listed = pd.Index([*data.indexes["item"], *reasons], tupleize_cols=False)
     data = data.reindex(item=listed, fill_value={"doubtful": False, "reversed": False})
     return data.assign(note=("item", [*np.where(miskeyed[order], MISKEYED, ""), *reasons.values()]))
+
+
+def item_difficulties(
+    spec: ModelSpec, draws: Parameters, items: Ints, factor: int
+) -> tuple[Floats, Floats]:
+    """Return (draw, item, threshold) difficulties along a factor, and the (draw, item) slopes."""
+    line = factor_line(spec, draws, spec.item_groups(spec.first_group)[items], factor)
+    shifts, slopes = (np.vecdot(draws.slopes[:, items], x) for x in line)
+    logits = draws.intercepts[:, items] + shifts[..., None]
+    return -logits / np.where(slopes == 0, np.nan, slopes)[..., None], slopes
 
 
 def _own_items(whole: Design, draws: Parameters, factor: int) -> list[int]:

@@ -7,6 +7,8 @@ from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 
+_WIDEST = 100  # times the median scale
+
 
 def mixtures(
     design: Design, draws: Parameters, person: Ints, owner: Ints, n_sets: int
@@ -39,7 +41,17 @@ def mixtures(
 
 
 def sample_moments(design: Design, draws: Parameters) -> tuple[Floats, Floats]:
-    """Return the (draw, factor) means and standard deviations of all the persons."""
+    """Return the (draw, factor) means and standard deviations of all the persons.
+
+    A fit whose scale runs away is refused, since no grid of abilities could serve its draws.
+    """
     persons = np.arange(design.n_persons)
     means, covariances = mixtures(design, draws, persons, np.zeros_like(persons), 1)
-    return means[:, 0], np.sqrt(np.diagonal(covariances[:, 0], axis1=1, axis2=2))
+    scales = np.sqrt(np.diagonal(covariances[:, 0], axis1=1, axis2=2))
+    if (scales > _WIDEST * np.median(scales, axis=0)).any():
+        raise ValueError(
+            f"The draws' scales of ability differ more than {_WIDEST} times, so there is none to "
+            "report on. The reference group is too small, or varies too little beyond any "
+            "covariates. Refit with a larger group as reference=, or with fewer covariates."
+        )
+    return means[:, 0], scales
