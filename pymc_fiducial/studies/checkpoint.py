@@ -80,6 +80,10 @@ def _describe(study: Study) -> dict[str, Any]:
     arrays = [*values, spec.map.free, *spec.bounds]
     names = [str(names) for names in (range(len(spec.labels.categories)), *spec.labels[:4])]
     structure = [spec.map.common_slope, spec.population.lkj_eta, names]
+    if not spec.population.is_standard:
+        persons = study.truth.design.responses
+        arrays += [spec.map.free_intercepts, spec.item_groups(-1), persons.group, persons.covariates]
+        structure += [spec.population.reference, spec.population.full_covariance]
     return {
         "format": _FORMAT,
         "truth": _digest([None if a is None else a.tolist() for a in arrays] + structure),

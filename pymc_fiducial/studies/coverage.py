@@ -57,7 +57,7 @@ def coverage_study(
     truth
         A `TrueModel`; or a fit, whose medians or maximum likelihood estimates count as true.
     n_persons : int or list of int
-        The sample sizes.
+        The sample sizes, over all groups. Groups and covariates are as in `simulate`.
     n_datasets : int
         The number of data sets of each size.
     methods : list of str

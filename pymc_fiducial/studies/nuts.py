@@ -20,6 +20,11 @@ class Nuts:
     """NUTS on the builders' model for a design, with the given priors."""
 
     def __init__(self, design: Design, priors: Priors | None) -> None:
+        if not design.spec.population.is_standard:
+            raise ValueError(
+                "A study's Bayesian method does not cover groups, covariates or item banks. Leave "
+                "it out of `methods`."
+            )
         if design.spec.map.fixed_slopes.any():
             raise ValueError(
                 "The Bayesian method uses the builders' models, which cannot fix a slope at a "

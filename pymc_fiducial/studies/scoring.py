@@ -1,5 +1,6 @@
 """True values and limits of reliability, scores and curves, for a coverage study."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -22,21 +23,21 @@ _POINTWISE = slice(2, -2, 2)
 
 
 def true_reliability(truth: TrueModel, missing: float) -> Labelled:
-    """Return each factor's reliability."""
+    """Return each factor's reliability in each group."""
     design = truth.draw(_POPULATION, np.random.default_rng(0), missing)
     population = like_sample(replace(design, spec=truth.design.spec), _POPULATION)
     copies = truth.parameters.apply(lambda values: np.repeat(values[None], _POPULATIONS, axis=0))
-    return _by_factor("reliability", truth), reliabilities(population, copies).mean(axis=0)
+    return _reliability_labels(truth), reliabilities(population, copies).mean(axis=0)
 
 
 def reliability_limits(trial: Trial) -> Labelled:
     """Return the limits of `reliability`."""
-    return _by_factor("reliability", trial.truth), fit_reliability(trial.fit, trial.prob).T[1:]
+    return _reliability_labels(trial.truth), fit_reliability(trial.fit, trial.prob).T[1:]
 
 
 def score_errors(truth: TrueModel, missing: float) -> Labelled:
     """Return a zero for each of the first persons."""
-    labels = _by_factor("score_error", truth, _SCORED)
+    labels = _by_factor("score_error", truth, range(1, _SCORED + 1))
     return labels, np.zeros(len(labels))
 
 
@@ -48,11 +49,17 @@ def score_limits(trial: Trial) -> Labelled:
     # Given their responses, the persons' true abilities follow the true model's posterior.
     persons, parameters = replace(known.design, responses=first), item_draws(known, 1)
     errors = limits - draw_abilities(persons, parameters, 1, trial.rng, progressbar=False).mT
-    return _by_factor("score_error", trial.truth, len(errors)), errors.reshape(-1, 2).T
+    labels = _by_factor("score_error", trial.truth, range(1, len(errors) + 1))
+    return labels, errors.reshape(-1, 2).T
 
 
 def curve_errors(kind: str, truth: TrueModel, missing: float) -> Labelled:
     """Return a zero for each curve at whole abilities from -3 to 3, and for each whole curve."""
+    if not truth.design.spec.population.is_standard:
+        raise ValueError(
+            f"A study of curves does not cover groups, covariates or item banks. Leave {kind!r} "
+            "out of `metric`."
+        )
     known = _true_fit(truth, truth.design)
     labels = _curve_labels(kind, _curves(kind, known, known, 0.5)[0])
     return labels, np.zeros(len(labels))
@@ -96,7 +103,11 @@ def _curve_labels(kind: str, names: list[str]) -> list[str]:
     return points + [f"{stem}_band_error[{name}]" for name in names]
 
 
-def _by_factor(stem: str, truth: TrueModel, n_persons: int = 0) -> list[str]:
-    persons = [f"{k + 1}, " for k in range(n_persons)] or [""]
+def _reliability_labels(truth: TrueModel) -> list[str]:
+    return _by_factor("reliability", truth, truth.design.spec.labels.groups)
+
+
+def _by_factor(stem: str, truth: TrueModel, owners: Iterable[Hashable]) -> list[str]:
+    starts = [f"{owner}, " for owner in owners] or [""]
     factors = truth.design.spec.labels.factors
-    return [f"{stem}[{person}{factor}]" for person in persons for factor in factors]
+    return [f"{stem}[{start}{factor}]" for start in starts for factor in factors]

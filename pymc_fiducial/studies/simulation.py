@@ -7,8 +7,11 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
+from pymc_fiducial.data.dif import source_items
+from pymc_fiducial.fits.estimates import point_estimates
 from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.ml.fit_ml import MLFit
+from pymc_fiducial.studies.true_population import background_columns
 from pymc_fiducial.studies.truth import TrueModel
 
 
@@ -28,7 +31,8 @@ def simulate(
         A `TrueModel`; or a fit, whose medians or maximum likelihood estimates count as true.
         An item that was constant stays so, and one with too few responses gets none.
     n_persons
-        The number of persons.
+        The number of persons. They have the groups and covariates of the truth's persons, of
+        whom some are repeated or skipped if their number differs.
     missing
         The chance that any one response is missing, independently of everything else.
     random_seed
@@ -41,17 +45,22 @@ def simulate(
     DataFrame
         Persons by items, ready for the model builders. Responses are coded as the fit's were
         given, before any ``reverse=``; codes that are not numbers come as ordered categoricals.
+        Any groups follow in the column ``"group"``, and covariates under their own names.
     """
     truth, rng = as_truth(truth, model), np.random.default_rng(random_seed)
     drawn, whole = truth.draw(n_persons, rng, missing).responses, truth.design.whole
-    items = whole.spec.labels.items
+    items, sources = whole.spec.labels.items, source_items(whole.responses)
+    # An item with DIF has one column for all groups.
+    numbers = {name: k for k, name in enumerate(dict.fromkeys(sources))}
+    column, owner = np.array([numbers[name] for name in sources]), whole.spec.item_groups(-1)
     kept = ~whole.unbounded if truth.design.part_of else np.ones(len(items), bool)
-    table = np.full((len(items), n_persons), -1)
-    table[np.flatnonzero(kept)[drawn.item], drawn.person] = drawn.category
+    table = np.full((len(numbers), n_persons), -1)
+    table[column[kept][drawn.item], drawn.person] = drawn.category
     for j in np.flatnonzero(~kept).tolist():
-        table[j, rng.random(n_persons) >= missing] = whole.constant[j]
+        asked = (owner[j] < 0) | (owner[j] == drawn.groups)
+        table[column[j], asked & (rng.random(n_persons) >= missing)] = whole.constant[j]
     columns = {}
-    for j, item in enumerate(items):
+    for j, item in dict(zip(column.tolist(), items, strict=True)).items():
         positions = truth.design.responses.scale(item).positions
         codes = pd.Index(list(positions))
         chosen = pd.Index(positions.values()).get_indexer(table[j])
@@ -62,7 +71,14 @@ def simulate(
             columns[j] = (
                 np.where(chosen < 0, np.nan, values) if missing or (chosen < 0).any() else values
             )
-    return pd.DataFrame(columns).set_axis(pd.Index(items, tupleize_cols=False), axis=1)
+    for name, values in background_columns(drawn):
+        if name in numbers:
+            raise ValueError(
+                f"The table would have two columns named {name!r}. Rename that item or covariate."
+            )
+        numbers[name] = len(columns)
+        columns[len(columns)] = values
+    return pd.DataFrame(columns).set_axis(pd.Index(numbers, tupleize_cols=False), axis=1)
 
 
 def as_truth(source: Any, model: pm.Model | None = None) -> TrueModel:
@@ -77,10 +93,10 @@ def as_truth(source: Any, model: pm.Model | None = None) -> TrueModel:
             raise ValueError(
                 "Pass the fit as it came from sampling: a rotation changes no response."
             )
-        medians = fit.draws._replace(abilities=None).apply(lambda x: np.median(x, axis=(0, 1)))
-        if (np.linalg.eigvalsh(medians.correlation) <= 0).any():
-            # Medians need not form a correlation matrix, but means always do.
-            medians = medians._replace(correlation=fit.draws.correlation.mean(axis=(0, 1)))
+        draws = fit.draws._replace(abilities=None).apply(np.concatenate)
+        medians = point_estimates(draws, np.median)
+        if (np.linalg.eigvalsh(fit.design.spec.population.moments(medians)[1]) <= 0).any():
+            medians = point_estimates(draws)
         return TrueModel.from_estimates(fit.design, medians)
     raise TypeError(
         f"`truth` must be a TrueModel, a DataTree from pm.sample or the result of fit_ml, not "

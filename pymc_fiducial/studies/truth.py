@@ -1,6 +1,6 @@
 """True parameters, and data sets simulated from them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,20 +9,22 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pymc_fiducial.arguments import check_at_least
-from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.fits.item_draws import refuse_populations
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.data.background import reference_position
+from pymc_fiducial.data.labels import as_list, suggestion
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.simulate import simulate_responses
-from pymc_fiducial.model.spec import Labels, ModelSpec, specify
+from pymc_fiducial.model.spec import Labels, specify
+from pymc_fiducial.studies.true_population import (
+ described_persons, representatives, with_laws, without_cells)
 
 
 class TrueModel:
     """An item response model with known parameters, to simulate from.
 
     The logit of a response above category ``k`` is ``intercepts[item, k] + slopes[item] @ z``,
-    for standard normal abilities ``z``.
+    for normal abilities ``z``, which are standard unless groups or covariates say otherwise.
 
     Parameters
     ----------
@@ -38,10 +40,21 @@ class TrueModel:
         one factor, and those that are not zero for several. ``True`` is an exploratory model.
     categories : sequence, optional
         The labels of the response scale, by default 0, 1, 2 and so on.
+    by, reference, covariates : optional
+        As in `two_pl`, for a sample of persons. A simulated sample has the same persons if it has
+        their number, and otherwise repeats or skips some, keeping the groups' shares.
+    group_mean, group_sd, coefficient : mapping, optional
+        From a group, or a covariate as `summary` names it, to a number or to one for each factor.
+        Any that is left out is 0, or 1 for a standard deviation.
+    dif : list, optional
+        Items that differ by group. Each has a row for each group, named like ``"q3, Japan"``.
+    fixed : list, optional
+        The items of a bank, whose values a coverage study knows. No group is then the reference,
+        and without `by` the only one is ``"all"``.
 
     Attributes
     ----------
-    design : the model, without responses.
+    design : the model and any groups and covariates, without responses.
     parameters : the true values.
     """
 
@@ -53,6 +66,14 @@ class TrueModel:
         correlation: ArrayLike | None = None,
         free: ArrayLike | None = None,
         categories: Sequence[Hashable] | None = None,
+        by: Any = None,
+        reference: Hashable = None,
+        group_mean: Mapping[Hashable, ArrayLike] | None = None,
+        group_sd: Mapping[Hashable, ArrayLike] | None = None,
+        covariates: Any = None,
+        coefficient: Mapping[Hashable, ArrayLike] | None = None,
+        dif: Iterable[Hashable] | None = None,
+        fixed: Iterable[Hashable] | None = None,
     ) -> None:
         items, factors = _names(intercepts, slopes)
         cuts = _checked_intercepts(intercepts, items)
@@ -68,17 +89,29 @@ class TrueModel:
         estimated = (values != 0) | (len(factors) == 1) if free is None else np.asarray(free, bool)
         if estimated.shape not in ((), values.shape):
             raise ValueError(f"`free` has shape {estimated.shape}, but needs {values.shape}.")
+        persons = described_persons(Labels(items, factors, scale), by, covariates, dif)
+        coding, bank = persons.coding, [] if fixed is None else as_list(fixed)
+        for name in (name for name in bank if name not in items):
+            hint = suggestion(name, items, "items")
+            raise ValueError(f"fixed= names {name!r}, which is not an item. {hint}")
+        if bank and reference is not None:
+            raise ValueError("The items in fixed= set the scale, so drop reference=.")
+        known = np.array([[item in bank] for item in items])
+        common = np.ndim(slopes) == 0 and bool(estimated.all())
         spec = specify(
-            Labels(items, factors, scale),
+            Labels(items, factors, scale, (), coding.groups, coding.covariates, coding.splits),
             np.isfinite(np.pad(cuts, ((0, 0), (1, 0)))),
-            np.broadcast_to(estimated, values.shape),
+            # A bank's slope is that of every item in a Rasch model.
+            np.broadcast_to(estimated, values.shape) & ~(known.any() if common else known),
             fixed=values,
-            common_slope=np.ndim(slopes) == 0 and bool(estimated.all()),
+            fixed_intercepts=np.where(known, cuts, np.nan),
+            common_slope=common and not bank,
+            reference=0 if bank else reference_position(coding.groups, reference),
             lkj_eta=None if correlation is None or len(factors) == 1 else 1.0,
         )
-        self.design = _unanswered(spec, 0, np.arange(0))
-        matrix = _checked_correlation(correlation, len(factors))
-        self.parameters = Parameters(cuts, values, matrix, np.zeros(0))
+        self.design = Design(persons, spec)
+        own = Parameters(cuts, values, _checked_correlation(correlation, len(factors)), np.zeros(0))
+        self.parameters = with_laws(spec, own, group_mean, group_sd, coefficient)
 
     @classmethod
     def from_estimates(cls, design: Design, parameters: Parameters) -> Self:
@@ -88,10 +121,9 @@ class TrueModel:
                 "A logistic regression has no items or abilities to simulate. For new responses "
                 "at the same predictors, use pm.sample_posterior_predictive."
             )
-        refuse_populations(design.spec, "Simulation")
         truth = cls.__new__(cls)
-        nobody = design.responses.select(np.arange(0))
-        truth.design = Design(nobody, design.spec, design.part_of)
+        kept = np.arange(0 if design.spec.population.is_standard else design.n_persons)
+        truth.design = replace(design, responses=without_cells(design.responses).select(kept))
         truth.parameters = parameters._replace(abilities=None)
         return truth
 
@@ -105,20 +137,22 @@ class TrueModel:
     def draw(self, n_persons: int, rng: np.random.Generator, missing: float = 0.0) -> Design:
         """Simulate a design with new persons, each response missing with chance `missing`."""
         check_sample(n_persons, missing)
-        n_cells = n_persons * self.design.n_items
+        spec, persons = self.design.spec, self.design.responses
+        if self.design.n_persons:
+            persons = persons.select(representatives(persons, n_persons))
+        n_cells = n_persons * spec.n_items
         cells = np.arange(n_cells) if missing == 0 else _some_cells(n_cells, 1 - missing, rng)
-        design = _unanswered(self.design.spec, n_persons, cells)
+        person, item = np.divmod(cells, spec.n_items)
+        if spec.labels.splits:
+            owner = spec.item_groups(-1)[item]
+            asked = (owner < 0) | (owner == persons.groups[person])
+            person, item = person[asked], item[asked]
         responses = replace(
-            design.responses, category=simulate_responses(design, self.parameters, rng)
+            persons, person=person, item=item, category=0 * item, persons=range(n_persons), scales={}
         )
-        return Design(responses, design.spec).with_chosen_categories()
-
-
-def _unanswered(spec: ModelSpec, n_persons: int, cells: Ints) -> Design:
-    """Return a design with these cells of a table, whose responses are yet to be drawn."""
-    person, item = np.divmod(cells, spec.n_items)
-    names = range(n_persons), spec.labels.items, spec.labels.categories
-    return Design(Responses(person, item, np.zeros_like(item), *names), spec)
+        design = Design(responses, spec)
+        answers = simulate_responses(design, self.parameters, rng)
+        return design.with_categories(answers).with_chosen_categories()
 
 
 def check_sample(n_persons: int, missing: float) -> None:
