@@ -22,7 +22,7 @@ from pymc_fiducial.graph.recognition import Recognised, trace_transforms
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.graph.variables import Point, free_variables
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.parameters import Parameters, Rows
 from pymc_fiducial.model.probabilities import response_probabilities
 
 
@@ -40,7 +40,9 @@ def read_declared(model: pm.Model, name: str, rng: np.random.Generator) -> Recog
         for x in tracer.trace([model["intercept"], model["slope"]])
     )
     thresholds = np.vectorize(lambda total: np.isfinite([*total.values()]).all())(intercepts)
-    parameters = spec.map.parameters(intercepts, np.broadcast_to(slopes, spec.map.free.shape))
+    parameters = spec.map.parameters(
+        Rows.of(intercepts, np.broadcast_to(slopes, spec.map.free.shape))
+    )
     trace_transforms(tracer.owners(unknowns_in(*parameters)), tracer)
     items = ItemModel(design, list(parameters), [], thresholds, responses.person, responses.item)
     correlation = None

@@ -106,8 +106,8 @@ def ability_grid(
     # The lattice is laid out in units of the widest law, and refined for the narrowest.
     scales = scales_and_correlations(covariances)[0]
     unit, usual = scales.max(axis=(0, 1)), np.median(scales, axis=0)
-    steepest = unit * np.abs(draws.slopes).max(axis=0)
-    spacing = grid_spacing(patterns, steepest[patterns.terms.logit_item], tolerance)
+    steepest = unit * np.abs(patterns.design.spec.logit_rows(draws)[1]).max(axis=0)
+    spacing = grid_spacing(patterns, steepest, tolerance)
     # Correlated factors narrow the prior of each, given the others.
     precisions = np.diagonal(np.linalg.inv(covariances), axis1=-2, axis2=-1)
     precisions = precisions * np.minimum(scales / (_NARROWEST * usual), 1) ** 2
@@ -151,8 +151,8 @@ def ability_posteriors(
     """
     spec, terms, tables = patterns.design.spec, patterns.terms, []
     for draw in draws.each():
-        slopes = draw.slopes[terms.logit_item]
-        values = terms.values(draw.intercepts[spec.thresholds, None] + slopes @ nodes.T)
+        intercepts, slopes = spec.logit_rows(draw)
+        values = terms.values(intercepts[:, None] + slopes @ nodes.T)
         tables.append(Curves(slopes, nodes, values))
     statistics = normal_statistics(nodes)
     for block in patterns.blocks(len(nodes)):

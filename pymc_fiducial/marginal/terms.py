@@ -2,7 +2,7 @@
 
 Where the log odds are linear, all responses to an item share a term, the log probability of its
 lowest category. Otherwise each category is a term, and there is no linear part. Logits are listed
-as ``intercepts[spec.thresholds]`` is, and a **face** is a term with a logit that it depends on.
+as in `ModelSpec.logit_rows`, and a **face** is a term with a logit that it depends on.
 """
 
 from collections.abc import Iterator
@@ -34,11 +34,11 @@ class Terms:
         log_odds = [form.family.log_odds(len(form.categories)) for form in spec.formats]
         for form, weights in zip(spec.formats, log_odds, strict=True):
             kept[form.items, form.categories[1:]] = weights is None
-        self.logit_item, self.term_item = np.nonzero(spec.thresholds)[0], np.nonzero(kept)[0]
+        self.logit_item, self.term_item = spec.logit_item, np.nonzero(kept)[0]
         self._formats, linear, contains, faces = [], [], [], []
         for form, weights in zip(spec.formats, log_odds, strict=True):
             codes = form.items * kept.shape[1] + form.categories
-            logits = spec.logit_numbers[form.items, form.thresholds]
+            logits = form.logits
             terms = np.reshape(kept.cumsum() - 1, kept.shape)[form.items, form.categories]
             contains.append((1.0, codes, terms))
             if weights is not None:

@@ -18,7 +18,7 @@ from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.factors.reference import normal_thresholds
 from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
+from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters, Rows
 from pymc_fiducial.model.population import scales_and_correlations
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.samplers.start import squeeze, whitening
@@ -137,7 +137,7 @@ class Coordinates:
         intercepts, slopes, *others = (
             np.broadcast_to(values.get(name, rest), shape) for name, shape in shapes.items()
         )
-        parts = [spec.map.parameters(intercepts, slopes), *others]
+        parts = [spec.map.parameters(Rows.of(intercepts, slopes)), *others]
         return np.concatenate(parts, axis=None, dtype=float)[self._kept]
 
     def _limits(self, max_slope: float) -> tuple[Floats, Floats, Floats]:

@@ -48,6 +48,10 @@ class Design:
             )
             marks[np.arange(len(marks)), nearness.argmax(axis=1)] = marks.any(axis=1)
             possible = marks | ~marks.any(axis=1, keepdims=True)
+        families = np.broadcast_to(np.array(structure.get("family")), len(possible))
+        rated = np.array([getattr(x, "shares_steps", False) for x in families], bool)
+        rated &= possible.all(axis=1)
+        possible[rated] = responses.counts[rated].any(axis=0)
         design = cls(responses, specify(labels, possible, free, **structure))
         return design if predictors else design.with_chosen_categories()
 
@@ -79,7 +83,11 @@ class Design:
         if responses.predictors is not None:
             return np.zeros(self.n_items, bool)
         answers, thresholds = responses.counts.sum(axis=1), (responses.counts > 0).sum(axis=1) - 1
-        needed = thresholds + self.spec.map.own_slopes.sum(axis=1)
+        rows, nominal = self.spec.map, self.spec.items_with("nominal")
+        own_guess = np.r_[~rows.shared, False][rows.leading.guesses].sum(axis=1)
+        needed = (
+            thresholds + rows.own_slopes.sum(axis=1) * thresholds.clip(1) ** nominal + own_guess
+        )
         # One person's repeated trials bound no slope. Few items have so few responses as to ask.
         asked = answers < needed * responses.answered.max(initial=0)
         cells = asked[responses.item]
@@ -115,8 +123,9 @@ class Design:
         return self.part_of or self
 
     def with_chosen_categories(self) -> Self:
-        """Drop the categories that nobody chose, but for those of unbounded and given items."""
-        possible = (self.responses.counts > 0) | (self.unbounded | self.spec.given)[:, None]
+        """Drop the categories that nobody chose, unless an item is unbounded, given or rated."""
+        whole = self.unbounded | self.spec.given | self.spec.items_with("shares_steps")
+        possible = (self.responses.counts > 0) | whole[:, None]
         return replace(self, spec=self.spec.select(possible=possible))
 
     def with_categories(self, category: Ints) -> Self:

@@ -8,49 +8,88 @@ import numpy as np
 from scipy import sparse
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.model.parameters import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class ParameterMap:
-    """Each intercept and slope is a fixed value plus a weighted sum of parameters.
+    """Each entry of the items' `Rows` is a fixed value plus a weighted sum of parameters.
 
-    So it is fixed, free, or tied to others by the parameters that they share. An **entry** is a
-    place among all the intercepts and then all the slopes, item by item. Parameters are numbered in
-    order of appearance.
+    So it is fixed, free, or tied to others by the parameters that they share. Entries are numbered
+    as `Rows.join` lists them, and parameters in order of appearance.
     """
 
     weights: sparse.csr_array  #: (entry, parameter)
-    fixed_intercepts: Floats  #: (item, threshold); NaN where the item has no such threshold
-    fixed_slopes: Floats  #: (item, factor)
+    fixed: Rows  #: NaN where an item has no such entry
     shared: Bools  #: (parameter,): which belong to several items
     random: Bools  #: (parameter,): which are normal effects with a free spread, and so are noise
 
     @classmethod
-    def from_patterns(
-        cls, intercepts: Floats, free_intercepts: Bools, slopes: Floats, free: Bools, tied: Bools
-    ) -> Self:
-        """Free the marked entries of these fixed values, with one slope for all that are `tied`."""
-        entries = np.flatnonzero(np.r_[free_intercepts.ravel(), free.ravel()])
-        is_tied = np.r_[np.zeros(intercepts.size, bool), tied.ravel()]
-        numbers = np.where(is_tied[entries], is_tied.argmax(), entries)
-        weights = sparse.csr_array((np.ones(len(entries)), (entries, numbers)), (len(is_tied),) * 2)
-        fixed = np.where(free_intercepts, 0.0, intercepts), np.where(free, 0.0, slopes)
-        return cls(weights, *fixed, is_tied, np.zeros_like(is_tied)).select(slice(None))
+    def from_patterns(cls, fixed: Rows, free: Rows, tied: Rows) -> Self:
+        """Free the marked entries, with one parameter of each kind for all that are `tied`."""
+        is_free, is_tied = free.join(), tied.join()
+        places = fixed.split(np.arange(len(is_free)))
+        for numbers, marks in zip(places, tied, strict=True):
+            numbers[marks] = numbers[marks][:1]
+        entries = np.flatnonzero(is_free)
+        ones = np.ones(len(entries)), (entries, places.join()[entries])
+        weights = sparse.csr_array(ones, (len(is_free),) * 2)
+        fixed = fixed.split(np.where(is_free, 0.0, fixed.join()))
+        return cls(weights, fixed, is_tied, np.zeros_like(is_tied)).select(slice(None))
+
+    def with_shared_steps(self, items: Bools) -> Self:
+        """Make these items' free intercepts a location each, plus steps that add up to zero."""
+        own = self.entries.intercepts[self.free_intercepts & items[:, None]]
+        n_items = np.count_nonzero(self.free_intercepts[items].any(axis=1))
+        if n_items < 2:
+            return self
+        n_steps = len(own) // n_items
+        steps = np.vstack([np.eye(n_steps - 1), -np.ones((1, n_steps - 1))])
+        locations = sparse.kron(sparse.eye_array(n_items), np.ones((n_steps, 1)))
+        ties = sparse.hstack([locations, sparse.csr_array(np.tile(steps, (n_items, 1)))])
+        marks = sparse.eye_array(self.weights.shape[0], format="csc")[:, own]
+        rest = self.weights - marks @ self.weights[own]
+        shared = np.r_[self.shared, np.arange(ties.shape[1]) >= n_items]
+        random = np.pad(self.random, (0, ties.shape[1]))
+        weights = sparse.hstack([rest, marks @ ties], format="csr")
+        weights.eliminate_zeros()
+        tied = replace(self, weights=weights.sorted_indices(), shared=shared, random=random)
+        return tied.select(slice(None))
 
     def select(self, items: Ints | slice, thresholds: Bools | bool = True) -> Self:
         """Keep some items and, of their thresholds, those marked."""
-        intercepts, slopes = (x[items] for x in self._split(np.arange(self.weights.shape[0])))
+        kept = self.fixed.split(np.where(np.isnan(self.fixed.join()), -1, self.entries.join()))
+        kept = kept.select(items)
+        kept = kept._replace(intercepts=np.where(thresholds, kept.intercepts, -1))
+        if kept.category_slopes.size:
+            kept.category_slopes[kept.intercepts < 0] = -1
+            last = kept.category_slopes.max(axis=1)
+            kept = kept._replace(slopes=np.where(last >= 0, last, kept.slopes))
         padded = sparse.vstack([self.weights, sparse.csr_array((1, self.size))], format="csr")
-        weights = padded[np.r_[np.where(thresholds, intercepts, -1).ravel(), slopes.ravel()]]
+        weights = padded[kept.join()]
         used = weights.indices[np.sort(np.unique(weights.indices, return_index=True)[1])]
         return replace(
             self,
             weights=weights[:, used].sorted_indices(),
-            fixed_intercepts=np.where(thresholds, self.fixed_intercepts[items], np.nan),
-            fixed_slopes=self.fixed_slopes[items],
+            fixed=kept.split(np.r_[self.fixed.join(), np.nan][kept.join()]),
             shared=self.shared[used],
             random=self.random[used],
         )
+
+    @property
+    def entries(self) -> Rows:
+        """The number of each entry."""
+        return self.fixed.split(np.arange(self.weights.shape[0]))
+
+    @property
+    def fixed_intercepts(self) -> Floats:
+        """(item, threshold): the fixed part of each."""
+        return self.fixed.intercepts
+
+    @property
+    def fixed_slopes(self) -> Floats:
+        """(item, factor): the fixed part of each."""
+        return self.fixed.slopes
 
     @property
     def size(self) -> int:
@@ -61,25 +100,26 @@ class ParameterMap:
     def is_plain(self) -> bool:
         """Whether every entry is either fixed or equal to one parameter."""
         alone = np.diff(self.weights.indptr).max(initial=0) <= 1 and (self.weights.data == 1).all()
-        offsets = self.fixed_intercepts[self.free_intercepts], self.fixed_slopes[self.free]
-        return bool(alone and not any(map(np.any, (*offsets, self.random))))
+        offsets = self.fixed.join()[self.leading.join() >= 0]
+        return bool(alone and not offsets.any() and not self.random.any())
 
     @cached_property
-    def _leading(self) -> tuple[Ints, Ints]:
+    def leading(self) -> Rows:
+        """Each entry's first parameter, or -1 if it has none."""
         starts = self.weights.indptr
-        return self._split(
+        return self.fixed.split(
             np.where(np.diff(starts), np.r_[self.weights.indices, 0][starts[:-1]], -1)
         )
 
     @property
     def intercepts(self) -> Ints:
         """(item, threshold): each one's first parameter, or -1 if it has none."""
-        return self._leading[0]
+        return self.leading.intercepts
 
     @property
     def slopes(self) -> Ints:
         """(item, factor): the same for the slopes."""
-        return self._leading[1]
+        return self.leading.slopes
 
     @cached_property
     def free_intercepts(self) -> Bools:
@@ -94,7 +134,7 @@ class ParameterMap:
     @cached_property
     def tied(self) -> Bools:
         """(item, factor): which slopes are estimated for several items together."""
-        return self._split(abs(self.weights) @ self.shared > 0)[1]
+        return self.fixed.split(abs(self.weights) @ self.shared > 0).slopes
 
     @property
     def own_slopes(self) -> Bools:
@@ -104,8 +144,7 @@ class ParameterMap:
     @cached_property
     def owners(self) -> Ints:
         """(parameter,): the first item that each enters."""
-        items = [np.indices(x.shape)[0].ravel() for x in (self.fixed_intercepts, self.fixed_slopes)]
-        return np.concatenate(items)[self._first]
+        return Rows._make(np.indices(x.shape)[0] for x in self.fixed).join()[self._first]
 
     @property
     def n_own(self) -> Ints:
@@ -120,26 +159,26 @@ class ParameterMap:
 
     @property
     def common_slope(self) -> bool:
-        """Whether the only tie is that of all items to one slope on one factor."""
-        only = self.shared.sum() == self.tied.shape[1] == 1
-        return bool(only and self.tied.all() and self.is_plain)
+        """Whether all items are tied to one slope on one factor."""
+        if self.tied.shape[1] != 1 or not self.tied.all() or self.fixed_slopes.any():
+            return False
+        own = self.weights[self.entries.slopes.ravel()]
+        return bool(len(set(own.indices)) == 1 and (own.data == 1).all())
 
-    def rows(self, parameters: Floats) -> tuple[Floats, Floats]:
-        """Return the intercepts and slopes for (..., parameter) values."""
+    def rows(self, parameters: Floats) -> Rows:
+        """Return the items' rows for (..., parameter) values."""
         lead = parameters.shape[:-1]
         entries = parameters.reshape(np.prod(lead, dtype=int), self.size) @ self.weights.T
-        intercepts, slopes = self._split(entries.reshape(*lead, entries.shape[-1]))
-        return intercepts + self.fixed_intercepts, slopes + self.fixed_slopes
+        rows = self.fixed.split(entries.reshape(*lead, entries.shape[-1]))
+        return Rows._make(part + fixed for part, fixed in zip(rows, self.fixed, strict=True))
 
-    def parameters(
-        self, intercepts: Floats, slopes: Floats, effects: Floats | None = None
-    ) -> Floats:
+    def parameters(self, rows: Rows, effects: Floats | None = None) -> Floats:
         """Invert `rows`, given the values of any random parameters."""
         if self.is_plain:
-            return self._join(intercepts, slopes)[..., self._first]
-        parameters = np.zeros((*slopes.shape[:-2], self.size))
+            return rows.join()[..., self._first]
+        parameters = np.zeros((*rows.slopes.shape[:-2], self.size))
         parameters[..., self.random] = 0.0 if effects is None else effects
-        rest = np.nan_to_num(self._join(intercepts, slopes) - self._join(*self.rows(parameters)))
+        rest = np.nan_to_num(rows.join() - self.rows(parameters).join())
         parameters[..., ~self.random] = rest @ self._inverse.T
         return parameters
 
@@ -151,17 +190,3 @@ class ParameterMap:
     def _first(self) -> Ints:
         by_parameter = self.weights.tocsc()
         return by_parameter.indices[by_parameter.indptr[:-1]]
-
-    def _split(self, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        lead, (first, second) = (
-            entries.shape[:-1],
-            np.split(entries, [self.fixed_intercepts.size], -1),
-        )
-        return (
-            first.reshape(lead + self.fixed_intercepts.shape),
-            second.reshape(lead + self.fixed_slopes.shape),
-        )
-
-    def _join(self, *parts: np.ndarray) -> np.ndarray:
-        flat = [x.reshape(*x.shape[:-2], x.shape[-2] * x.shape[-1]) for x in parts]
-        return np.concatenate(flat, axis=-1)

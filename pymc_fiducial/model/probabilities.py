@@ -17,10 +17,10 @@ def format_logits(
 
     The leading axes of `parameters` and of the (..., point, factor) `abilities` broadcast.
     """
+    intercepts, slopes = spec.logit_rows(parameters)
     for form in spec.formats:
-        intercepts = parameters.intercepts[..., form.items, form.thresholds]
-        effects = abilities @ parameters.slopes[..., form.items, :].mT
-        yield form, np.moveaxis(intercepts[..., :, None, :] + effects[..., None, :, :], -3, 0)
+        effects = abilities[..., None, :, :] @ slopes[..., form.logits, :].mT
+        yield form, np.moveaxis(intercepts[..., form.logits][..., None, :] + effects, -3, 0)
 
 
 def category_probabilities(spec: ModelSpec, parameters: Parameters, abilities: Floats) -> Floats:
@@ -40,16 +40,15 @@ def cell_logits(
     """
     assert parameters.abilities is not None
     person, item = design.responses.person, design.responses.item
-    effects = np.zeros(len(item))
-    for slopes, abilities in zip(parameters.slopes.T, parameters.abilities.T, strict=True):
-        effects += slopes[item] * abilities[person]
+    intercepts, slopes = design.spec.logit_rows(parameters)
     for form in design.spec.formats:
         places = np.full(design.n_items, -1)
         places[form.items] = np.arange(len(form.items))
         cells = slice(None) if places.min() >= 0 else np.flatnonzero(places[item] >= 0)
         own = places[item[cells]]
-        logits = parameters.intercepts[form.items, form.thresholds].take(own, axis=1)
-        logits += effects[cells]
+        logits = intercepts[form.logits].take(own, axis=1)
+        for by_logit, abilities in zip(slopes.T, parameters.abilities.T, strict=True):
+            logits += by_logit[form.logits].take(own, axis=1) * abilities[person[cells]]
         yield form, cells, own, logits
 
 
@@ -64,10 +63,14 @@ def response_probabilities(design: Design, parameters: Parameters) -> Floats:
 
 
 def logit_information(spec: ModelSpec, parameters: Parameters, abilities: Floats) -> Floats:
-    """Return (..., point, item) Fisher information about a shift of all an item's logits."""
+    """Return (..., point, item) Fisher information about the sum of slopes times abilities."""
     result = np.zeros((*_points(parameters, abilities), spec.n_items))
-    for (family, items, _), logits in format_logits(spec, parameters, abilities):
-        slopes = family.gradients(logits).sum(axis=1)
+    own = parameters.slopes[..., spec.logit_item, :]
+    along = np.vecdot(spec.logit_rows(parameters)[1], own) / np.maximum(np.vecdot(own, own), 1e-300)
+    for (family, items, _, numbers), logits in format_logits(spec, parameters, abilities):
+        multiples = np.moveaxis(along[..., numbers], -2, 0)[..., None, :]
+        multiples = np.expand_dims(multiples, tuple(range(1, 1 + logits.ndim - multiples.ndim)))
+        slopes = np.sum(family.gradients(logits) * multiples, axis=1)
         result[..., items] = np.sum(family.probabilities(logits) * slopes**2, axis=0)
     return result
 

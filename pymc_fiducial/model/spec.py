@@ -1,6 +1,6 @@
 """A model's specification: its item families, parameter map and population. It holds no data."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -11,7 +11,7 @@ import numpy as np
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.model.families import CumulativeLogit, ItemFamily
 from pymc_fiducial.model.parameter_map import ParameterMap
-from pymc_fiducial.model.parameters import Bounds, Parameters
+from pymc_fiducial.model.parameters import Bounds, Parameters, Rows
 from pymc_fiducial.model.population import Population
 
 
@@ -53,10 +53,11 @@ class Format(NamedTuple):
     family: ItemFamily
     items: Ints  #: (item,)
     categories: Ints  #: (category, item): their positions on the test's scale
+    logits: Ints  #: (logit, item): their numbers in `ModelSpec.logit_rows`
 
     @property
     def thresholds(self) -> Ints:
-        """(logit, item): the threshold of each logit."""
+        """(threshold, item): those of its logits, which come before any guess."""
         return self.categories[1:] - 1
 
 
@@ -114,10 +115,30 @@ class ModelSpec:
         """Mark (item,) a group's test: its own items with DIF, and all without."""
         return self.item_groups(group) == group
 
+    def items_with(self, trait: str) -> Bools:
+        """Mark (item,) those whose family has a trait of `ItemFamily`, such as ``"guessed"``."""
+        return _traits(self.families, trait)
+
+    @cached_property
+    def link_scales(self) -> Floats:
+        """(item, 1): the slope that is worth a normal ogive's slope of 1."""
+        return _traits(self.families, "scale")[:, None]
+
+    @cached_property
+    def has_logit(self) -> Bools:
+        """(item, threshold and any guess): which logits exist."""
+        guessed = ~np.isnan(self.map.fixed.guesses) & self.thresholds.any(axis=1, keepdims=True)
+        return np.hstack([self.thresholds, guessed])
+
     @cached_property
     def logit_numbers(self) -> Ints:
-        """(item, threshold): each one's place in ``intercepts[thresholds]``, or -1."""
-        return self.thresholds.cumsum().reshape(self.thresholds.shape) * self.thresholds - 1
+        """(item, threshold and any guess): each logit's number, or -1."""
+        return self.has_logit.cumsum().reshape(self.has_logit.shape) * self.has_logit - 1
+
+    @cached_property
+    def logit_item(self) -> Ints:
+        """(logit,): the item of each."""
+        return np.nonzero(self.has_logit)[0]
 
     @cached_property
     def formats(self) -> list[Format]:
@@ -126,10 +147,37 @@ class ModelSpec:
         for item, key in enumerate(zip(self.families, self.possible.sum(axis=1), strict=True)):
             members.setdefault(key, []).append(item)
         return [
-            Format(family, np.array(items), np.nonzero(self.possible[items])[1].reshape(-1, k).T)
+            Format(
+                family,
+                np.array(items),
+                np.nonzero(self.possible[items])[1].reshape(-1, k).T,
+                self.logit_numbers[items][self.has_logit[items]].reshape(len(items), -1).T,
+            )
             for (family, k), items in members.items()
             if k
         ]
+
+    @cached_property
+    def logit_entries(self) -> tuple[Ints, Floats]:
+        """(logit, 1 + factor): the map's entry in its intercept and slopes, and their multiples."""
+        entries, item = self.map.entries, self.logit_item
+        slopes, multiples = entries.slopes[item], np.ones((len(item), 1 + self.n_factors))
+        if (nominal := self.items_with("nominal"))[item].any():
+            slopes[nominal[item]] = entries.category_slopes[self.thresholds & nominal[:, None]]
+        for family, _, categories, logits in self.formats:
+            multiples[logits, 1:] = family.slope_multiples(categories)[..., None]
+        intercepts = np.hstack([entries.intercepts, entries.guesses])[self.has_logit]
+        return np.column_stack([intercepts, slopes]), multiples
+
+    def logit_rows(self, parameters: Parameters) -> tuple[Floats, Floats]:
+        """Return every logit's (..., logit) intercept and (..., logit, factor) slopes.
+
+        A guess has no slopes, a nominal category has its own, and a step of partial credit takes
+        the item's once for each point that it earns.
+        """
+        entries, multiples = self.logit_entries
+        table = parameters.rows.join()
+        return table[..., entries[:, 0]], table[..., entries[:, 1:]] * multiples[:, 1:]
 
     @cached_property
     def features(self) -> frozenset[str]:
@@ -141,7 +189,7 @@ class ModelSpec:
             Feature.FACTORS: self.n_factors > 1,
             Feature.CORRELATIONS: self.population.correlated,
             Feature.COMMON_SLOPE: rows.common_slope,
-            Feature.TIES: (rows.shared.any() or not rows.is_plain) and not rows.common_slope,
+            Feature.TIES: rows.shared.sum() > rows.common_slope or not rows.is_plain,
             Feature.RANDOM_ITEMS: rows.random.any(),
             Feature.GROUPS: self.population.free_groups.any(),
             Feature.COVARIATES: self.population.n_covariates,
@@ -179,7 +227,7 @@ class ModelSpec:
     def pack(self, parameters: Parameters) -> Floats:
         """List the map's parameters, the coefficients, the population's, and any effects' scale."""
         parts = [
-            self.map.parameters(parameters.intercepts, parameters.slopes, parameters.effects),
+            self.map.parameters(parameters.rows, parameters.effects),
             parameters.coefficients,
             self.population.pack(parameters),
         ]
@@ -192,8 +240,14 @@ class ModelSpec:
         fields = self.population.unpack(population)
         if self.map.random.any():
             fields |= {"effects": own[..., self.map.random], "effect_sd": spread}
-        intercepts, slopes = self.map.rows(own)
-        return Parameters(intercepts, slopes, coefficients=coefficients, **fields)
+        rows = self.map.rows(own)
+        return Parameters(*rows[:2], coefficients=coefficients, **fields).with_rows(rows)
+
+
+def _traits(families: Sequence[ItemFamily], trait: str) -> np.ndarray:
+    return np.array(
+        [getattr(family, trait) for family in families], type(getattr(ItemFamily, trait))
+    )
 
 
 def thresholds_between(possible: Bools) -> Bools:
@@ -208,27 +262,45 @@ def specify(
     *,
     fixed: Floats | None = None,
     fixed_intercepts: Floats | None = None,
-    common_slope: bool = False,
+    fixed_guesses: Floats | float = np.nan,
+    fixed_category_slopes: Floats | float = np.nan,
+    common_slope: Bools | bool = False,
+    common_guess: bool = False,
     reference: int = 0,
     lkj_eta: float | None = None,
     bounds: Bounds | None = None,
-    family: ItemFamily = CumulativeLogit(),  # noqa: B008
+    family: ItemFamily | Sequence[ItemFamily] = CumulativeLogit(),  # noqa: B008
 ) -> ModelSpec:
     """Specify items with free intercepts and the (item, factor) `free` slopes, or a regression.
 
     The other slopes are `fixed`, by default at zero. Factors correlate if `lkj_eta` is given.
     `fixed_intercepts` is NaN where an intercept is free; any others make an item bank, which sets
-    the scale in place of the `reference` group.
+    the scale in place of the `reference` group. So are the (item,) logits `fixed_guesses`, and the
+    (item, threshold, factor) `fixed_category_slopes`. `family` and `common_slope` may go by item.
     """
+    families = (family,) * len(free) if isinstance(family, ItemFamily) else tuple(family)
     thresholds = thresholds_between(possible)
     known = np.full(thresholds.shape, np.nan) if fixed_intercepts is None else fixed_intercepts
-    rows = ParameterMap.from_patterns(
+    guessed, nominal = (_traits(families, trait)[:, None] for trait in ("guessed", "nominal"))
+    guessed = guessed[:, : int(guessed.any())]
+    by_category = (thresholds & nominal)[:, : thresholds.shape[1] * nominal.any(), None]
+    guesses = np.reshape(fixed_guesses, (-1, 1))
+    values = Rows(
         np.where(thresholds, np.nan_to_num(known), np.nan),
-        thresholds & np.isnan(known) & (not labels.predictors),
         np.zeros(free.shape) if fixed is None else fixed,
-        free,
-        free & common_slope,
+        np.where(guessed, np.nan_to_num(guesses), np.nan),
+        np.where(by_category, np.nan_to_num(fixed_category_slopes) + 0 * free[:, None], np.nan),
     )
+    marks = Rows(
+        thresholds & np.isnan(known) & (not labels.predictors),
+        free,
+        guessed & np.isnan(guesses),
+        by_category & free[:, None],
+    )
+    ties = False, np.reshape(common_slope, (-1, 1)), common_guess, False
+    tied = Rows._make(x & tie for x, tie in zip(marks, ties, strict=True))
+    rows = ParameterMap.from_patterns(values, marks, tied)
+    rows = rows.with_shared_steps(_traits(families, "shares_steps"))
     banked, n_factors = not np.isnan(known).all(), free.shape[1]
     population = Population(
         n_factors,
@@ -240,4 +312,4 @@ def specify(
         full_covariance=n_factors > 1 and (lkj_eta is not None or bool(rows.loads.all())),
         n_covariates=len(labels.covariates),
     )
-    return ModelSpec((family,) * len(free), possible, rows, population, labels, bounds or Bounds())
+    return ModelSpec(families, possible, rows, population, labels, bounds or Bounds())

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameter_map import ParameterMap
+from pymc_fiducial.model.parameters import Rows
 
 PROBABILITIES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 MAX_SLOPE = 20.0
@@ -322,8 +323,7 @@ def mapped_design(table, takes, effects=0, bank=False):
     fixed, weights = takes[..., 0], np.nan_to_num(takes[..., 1:])
     rows = ParameterMap(
         sparse.csr_array(np.vstack([*weights[:, :-1], weights[:, -1]])),
-        fixed[:, :-1],
-        fixed[:, -1:],
+        Rows.of(fixed[:, :-1], fixed[:, -1:]),
         shared=weights.any(axis=1).sum(axis=0) > 1,
         random=np.arange(size) >= size - effects,
     )

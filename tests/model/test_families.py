@@ -1,4 +1,4 @@
-"""What follows from a family's definition, for the package's and for two written only here."""
+"""What follows from a family's definition."""
 
 from dataclasses import replace
 
@@ -6,64 +6,42 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import optimize, special, stats
+from scipy import optimize, special
 
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.marginal.patterns import Patterns
 from pymc_fiducial.marginal.quadrature import ability_posteriors
 from pymc_fiducial.ml.maximize import maximize
 from pymc_fiducial.model.design import design_from_table
-from pymc_fiducial.model.families import CumulativeLogit, ItemFamily
+from pymc_fiducial.model.families import (
+    CumulativeLogit,
+    CumulativeProbit,
+    Guessing,
+    ItemFamily,
+    Nominal,
+    PartialCredit,
+)
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities, logit_information
 from pymc_fiducial.model.simulate import simulate_responses
 from pymc_fiducial.samplers.plan import Plan
 from pymc_fiducial.scoring.curves import fit_curves
 
-
-class AdjacentLogit(ItemFamily):
-    """Logit ``k`` is that of category ``k + 1`` against category ``k``."""
-
-    name = "adjacent-category items"
-
-    def log_odds(self, n_categories):
-        return np.tri(n_categories, n_categories - 1, -1)
-
-    def probabilities(self, logits):
-        return special.softmax(np.tensordot(self.log_odds(len(logits) + 1), logits, 1), axis=0)
-
-    def gradients(self, logits):
-        weights = self.log_odds(len(logits) + 1)
-        means = np.tensordot(weights.T, self.probabilities(logits), 1)
-        return weights.reshape(*weights.shape, *(1,) * (logits.ndim - 1)) - means
-
-
-class BinaryProbit(ItemFamily):
-    name = "probit items"
-
-    def probabilities(self, logits):
-        return special.ndtr(np.concatenate([-logits, logits]))
-
-    def gradients(self, logits):
-        signed = np.stack([-logits, logits])
-        ratios = np.exp(stats.norm.logpdf(signed) - special.log_ndtr(signed))
-        return np.stack([-ratios[0], ratios[1]])
-
-
 KINDS = [
     (CumulativeLogit(), 2),
     (CumulativeLogit(), 4),
-    (AdjacentLogit(), 3),
-    (BinaryProbit(), 2),
-    (AdjacentLogit(), 4),
+    (PartialCredit(), 3),
+    (CumulativeProbit(), 2),
+    (PartialCredit(), 4),
 ]
+OTHERS = [(CumulativeProbit(), 4), (Nominal(), 4), (Guessing(), 2)]
 NODES = np.linspace(-7, 7, 141)[:, None]
 
 
-@given(st.sampled_from(KINDS), st.floats(-8, 8), st.lists(st.floats(0.05, 3), min_size=3))
+@given(st.sampled_from(KINDS + OTHERS), st.floats(-8, 8), st.lists(st.floats(0.05, 3), min_size=3))
 def test_gradients_are_those_of_the_log_probabilities(kind, top, gaps):
     family, n_categories = kind
-    logits = top - np.cumsum(gaps[: n_categories - 1])
+    logits = top - np.cumsum(gaps[: n_categories - 1 + family.guessed])
     steps = 1e-6 * np.eye(len(logits))
     up, down = (np.log(family.probabilities(logits[:, None] + s)) for s in (steps, -steps))
     np.testing.assert_allclose(family.gradients(logits), (up - down) / 2e-6, atol=1e-6, rtol=1e-6)
@@ -146,5 +124,5 @@ def test_information_and_curves_follow_the_probabilities(mixed):
 
 @pytest.mark.parametrize("method", ["vertex", "polytope"])
 def test_no_sampler_takes_a_family_that_it_does_not_list(mixed, method):
-    with pytest.raises(ValueError, match=r"does not cover adjacent-category items, .*probit items"):
+    with pytest.raises(ValueError, match=r"does not cover .*partial credit items, .*probit items"):
         Plan(mixed[0], method, 20.0, None)

@@ -11,7 +11,7 @@ from scipy import sparse
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import bounding_thresholds
-from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.parameters import Parameters, Rows
 from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, SHARED, Draws, Layout
 from pymc_fiducial.samplers.explicit.packs import Packs, pack_cells
 from pymc_fiducial.samplers.explicit.population_setup import covariate_scales, population_fields
@@ -31,9 +31,9 @@ class Numbering:
         if self.whitening is not None:
             free = np.arange(len(self.whitening) + 1)[None] < len(self.whitening)
             offset = ~free * float(responses.offset is not None)
-            rows = rows.from_patterns(
-                rows.fixed_intercepts, rows.free_intercepts, offset, free, free & False
-            )
+            marks = Rows.of(rows.free_intercepts, free)
+            untied = marks._replace(slopes=free & False)
+            rows = rows.from_patterns(Rows.of(rows.fixed_intercepts, offset), marks, untied)
             rows = replace(rows, shared=~rows.shared)
         entries = np.arange(rows.weights.shape[0])
         by_threshold = entries[: rows.intercepts.size].reshape(rows.intercepts.shape)
