@@ -20,15 +20,10 @@ class Nuts:
     """NUTS on the builders' model for a design, with the given priors."""
 
     def __init__(self, design: Design, priors: Priors | None) -> None:
-        if not design.spec.population.is_standard:
+        if design.spec.map.fixed_slopes.any() and design.spec.population.reference is not None:
             raise ValueError(
-                "A study's Bayesian method does not cover groups, covariates or item banks. Leave "
-                "it out of `methods`."
-            )
-        if design.spec.map.fixed_slopes.any():
-            raise ValueError(
-                "The Bayesian method uses the builders' models, which cannot fix a slope at a "
-                "value other than 0. Leave it out of `methods`."
+                "The Bayesian method uses the builders' models, which fix a slope at a value other "
+                "than 0 only in a bank. Leave it out of `methods`."
             )
         priors = check_priors(priors, design.spec.population.correlated)
         #: The model and its priors in words.
@@ -51,31 +46,23 @@ class Nuts:
         else:
             import nutpie
 
-            compiled = self._compile(model, design)
+            compiled = self._compile(model)
             trace = nutpie.sample(
                 compiled, seed=seed, progress_bar=False, save_warmup=False, **options
             )
         posterior = trace["posterior"].to_dataset().drop_vars("ability", errors="ignore")
         return named_draws(design.spec, posterior), bool(trace["sample_stats"]["diverging"].any())
 
-    def _compile(self, model: pm.Model, design: Design) -> Any:
+    def _compile(self, model: pm.Model) -> Any:
         """Return a compiled model with this one's data. Free variables must keep their shapes."""
-        spec = design.spec
         import nutpie
 
-        key = (
-            self._priors,
-            spec.labels,
-            spec.population.lkj_eta,
-            spec.map.common_slope,
-            spec.map.free.tobytes(),
-            int(spec.thresholds.sum()),
-            tuple(model.named_vars),
-        )
+        key = self._priors, self.description, tuple(model.coords.items()), tuple(model.named_vars)
         if key not in _compiled:
             if len(_compiled) == _KEPT_MODELS:
                 del _compiled[next(iter(_compiled))]
-            names = [name for name in ("intercept", "slope", "correlation") if name in model]
+            names = [v.name for v in (*model.free_RVs, *model.deterministics)]
+            names = [x for x in names if "person" not in model.named_vars_to_dims.get(x, ())]
             _compiled[key] = nutpie.compile_pymc_model(model, var_names=names, freeze_model=False)
         compiled = _compiled[key]
         used = {variable.name for variable in compiled.shared_var_keys}

@@ -135,11 +135,13 @@ def test_other_files_are_left_alone(tmp_path):
 
 
 def test_bayesian_intervals_follow_the_priors_and_each_data_set(tmp_path):
-    truth, path = TrueModel(np.zeros(5), np.full(5, 2.0)), tmp_path / "study"
+    persons = {"by": np.repeat(["a", "b"], 50), "covariates": np.arange(100.0) % 7}
+    truth, path = TrueModel(np.zeros(5), np.full(5, 2.0), **persons), tmp_path / "study"
     priors = {"slope": lambda: pm.Normal.dist(0.5, 0.02)}
     options = {"methods": ["bayesian", "wald-hessian"], "draws": 300, "cores": 1, "random_seed": 0}
     table = coverage_study(truth, 100, 6, priors=priors, checkpoint=path, **options)
     assert (table.too_low[100, "bayesian"].filter(like="slope") == 1).all()
+    assert (table.intervals[100, "bayesian"][["group_sd[b]", "coefficient[x1]"]] == 6).all()
     found = [json.loads(line)[2] for line in path.read_text().splitlines()[1:]]
     bayesian, wald = (
         np.ravel([np.add(one[method]["lower"], one[method]["upper"])[:5] for one in found])

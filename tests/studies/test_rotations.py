@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from helpers.constructed_fits import scattered, true_model
 
-from pymc_fiducial.factors.symmetry import turn
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.studies.coverage import coverage_study
 from pymc_fiducial.studies.rotations import ROTATIONS, rotation_limits, true_rotation
@@ -23,7 +22,8 @@ def test_simple_structure_has_its_own_correlation(method):
 @pytest.mark.parametrize("seed", range(2))
 def test_draws_near_the_truth_give_its_rows_in_any_orientation(method, seed):
     draws = scattered(TRUTH, 20, 0.005, seed).apply(lambda values: values[None])
-    draws = turn(draws, np.array([[0.0, 1.0], [-1.0, 0.0]]))
+    quarter_turn = np.array([[0.0, 1.0], [-1.0, 0.0]])
+    draws = draws.transform(quarter_turn, quarter_turn.T)
     rng = np.random.default_rng(0)
     fit = Fit(TRUTH.draw(50, rng), draws, "fiducial", False, 20.0)
     labels, limits = rotation_limits(method, Trial(fit, TRUTH, 0.95, rng))
