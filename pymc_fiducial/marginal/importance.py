@@ -1,7 +1,7 @@
 """Weighted samples of persons' abilities, for any number of factors.
 
-The kernel knows only standard normal abilities. A law's mean and the root of its covariance go
-into the terms, so each person has the same items in their own standardized abilities.
+`tabulated.py` serves every family, and cumulative logit items have a faster kernel. That one knows
+only standard normal abilities: a law's mean and the root of its covariance go into the terms.
 """
 
 from collections.abc import Iterator
@@ -22,27 +22,14 @@ from pymc_fiducial.marginal.importance_kernel import (
     sample_abilities,
 )
 from pymc_fiducial.marginal.patterns import Patterns
+from pymc_fiducial.marginal.tabulated import weighted_points
 from pymc_fiducial.model.families import CumulativeLogit, bounding_thresholds
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.population import symmetric_root
-from pymc_fiducial.model.spec import Feature
 
 #: Some patterns' rows, their (pattern, factor, point) abilities and (pattern, point) weights.
 type Weighted = tuple[slice, Floats, Floats]
 
-SUPPORTS = frozenset(
-    {
-        CumulativeLogit.name,
-        Feature.GRADED,
-        Feature.FACTORS,
-        Feature.CORRELATIONS,
-        Feature.FIXED_SLOPES,
-        Feature.FIXED_INTERCEPTS,
-        Feature.GROUPS,
-        Feature.COVARIATES,
-        Feature.BOUNDS,
-    }
-)
 _FEWEST_DRAWS = 128
 _POOL = 2**16
 _VALUES_AT_ONCE = 2**19
@@ -71,9 +58,14 @@ def sample_over_draws(patterns: Patterns, draws: Parameters, n_points: int) -> I
     n_draws, _, n_factors = draws.slopes.shape
     filled = np.arange(_whole_lanes(max(n_draws, _FEWEST_DRAWS))) % n_draws
     draws, population = draws.apply(lambda values: values[filled]), patterns.design.spec.population
+    normals = proposal_points(len(filled), n_points, n_factors)
+    if not _all_logistic(patterns):
+        for rows, abilities, logs in weighted_points(patterns, draws, normals):
+            abilities = abilities.swapaxes(1, 2).reshape(len(logs), n_factors, -1)
+            yield rows, abilities, special.softmax(logs, 2).reshape(len(logs), -1) / len(filled)
+        return
     terms, roots = _terms(patterns, draws), _roots(patterns, draws)
-    points = _in_lanes(proposal_points(len(filled), n_points, n_factors))
-    unmoved = _by_lane(_in_lanes(terms))
+    points, unmoved = _in_lanes(normals), _by_lane(_in_lanes(terms))
 
     @lru_cache(maxsize=1)
     def scaled(group: int) -> Batches:
@@ -107,6 +99,11 @@ def sample_under_draw(
 ) -> Iterator[Weighted]:
     """Sample the posteriors under one draw, with `n_points` each. Each lane holds a pattern."""
     n_factors = draw.slopes.shape[-1]
+    if not _all_logistic(patterns):
+        draws, normals = draw.apply(lambda x: x[None]), point_sets(n_points, n_factors)
+        for rows, abilities, logs in weighted_points(patterns, draws, normals, rng.integers(_POOL)):
+            yield rows, abilities[:, 0], special.softmax(logs[:, 0], axis=1)
+        return
     terms, roots = _terms(patterns, draw), _roots(patterns, draw).astype(np.float32)
     means, groups = patterns.means(draw).astype(np.float32), patterns.laws.groups
     # Shorter patterns are padded with a term that has no slopes, and so says nothing.
@@ -114,7 +111,7 @@ def sample_under_draw(
     frames = np.zeros((len(means), n_factors + 1, n_factors + 1), np.float32)
     frames[:, :-1, :-1], frames[:, :-1, -1], frames[:, -1, -1] = roots[groups], means, 1
     identity = _in_lanes(np.tile(np.eye(n_factors), (WIDTH, 1, 1)))
-    points = _point_sets(n_points, n_factors)
+    points = _in_lanes(point_sets(n_points, n_factors))
     longest = int(patterns.largest_sum(np.ones(len(patterns.terms.logit_item))))
     for block in patterns.blocks((n_points + longest) * n_factors, _VALUES_AT_ONCE):
         answers, size = _answers(patterns, block.rows), len(block.weights)
@@ -154,17 +151,19 @@ def _sample(answers: Answers, batches: Batches) -> tuple[Floats, Floats]:
 
 
 @lru_cache(maxsize=2)
-def _point_sets(n_points: int, n_factors: int) -> Floats:
+def point_sets(n_points: int, n_factors: int) -> Floats:
     """Return many sets of points, so that the errors of different patterns cancel."""
-    return _in_lanes(proposal_points(_POOL // n_points, n_points, n_factors))
+    return proposal_points(_POOL // n_points, n_points, n_factors)
+
+
+def _all_logistic(patterns: Patterns) -> bool:
+    return set(patterns.design.spec.families) == {CumulativeLogit()}
 
 
 def _terms(patterns: Patterns, draws: Parameters) -> Floats:
     """Return the (..., term, factor + 1) terms of all successes and then all failures."""
-    spec = patterns.design.spec
-    spec.require(SUPPORTS, "Scoring on several factors")
-    slopes = draws.slopes[..., patterns.terms.logit_item, :]
-    terms = np.concatenate([slopes, draws.intercepts[..., spec.thresholds, None]], axis=-1)
+    intercepts, slopes = patterns.design.spec.logit_rows(draws)
+    terms = np.concatenate([slopes, intercepts[..., None]], axis=-1)
     return np.concatenate([terms, -terms], axis=-2)
 
 

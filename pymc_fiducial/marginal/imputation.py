@@ -13,8 +13,14 @@ import numpy as np
 
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.marginal.importance import proposal_points, sample_under_draw
-from pymc_fiducial.marginal.patterns import Patterns, in_batches
-from pymc_fiducial.marginal.quadrature import ability_grid, ability_posteriors
+from pymc_fiducial.marginal.patterns import PERSONS_AT_ONCE, Patterns, in_batches
+from pymc_fiducial.marginal.quadrature import (
+    ability_grid,
+    ability_posteriors,
+    log_prior,
+    normal_statistics,
+    normalize,
+)
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.simulate import simulate_responses
@@ -86,12 +92,20 @@ def respondents(design: Design) -> Design:
 
 
 def population_nodes(design: Design, parameters: Parameters) -> tuple[Floats, Floats]:
-    """Return (node, factor) abilities and (node,) weights that integrate over the population."""
-    population = design.spec.population
+    """Return (node, factor) abilities and (node,) weights of the mixture of the persons' laws."""
+    population, patterns = design.spec.population, Patterns(design)
     if design.n_factors == 1:
-        nodes = ability_grid(Patterns(design), parameters, 1e-10)
-        return nodes, np.exp(population.log_weights(nodes, parameters))
-    nodes = proposal_points(1, _SOBOL_NODES, design.n_factors)[0] @ population.root(parameters)
+        nodes = ability_grid(patterns, parameters, 1e-10)
+        priors = log_prior(patterns.laws, population, parameters)
+        sizes, statistics = np.bincount(patterns.law, patterns.weights), normal_statistics(nodes)
+        parts = np.array_split(np.arange(len(sizes)), -(-len(sizes) // PERSONS_AT_ONCE))
+        masses = sum(sizes[own] @ normalize(priors[own] @ statistics)[0] for own in parts)
+        return nodes, np.asarray(masses) / design.n_persons
+    # Each law takes its share of the points, in a run of opposite pairs that is evenly spread.
+    places = (np.arange(_SOBOL_NODES // 2) + 0.5) * design.n_persons / (_SOBOL_NODES // 2)
+    laws = np.tile(np.sort(patterns.law[patterns.of_person])[places.astype(int)], 2)
+    normals = proposal_points(1, _SOBOL_NODES, design.n_factors)[0]
+    nodes = population.place(normals, patterns.laws.select(laws), parameters)
     return nodes, np.full(_SOBOL_NODES, 1 / _SOBOL_NODES)
 
 

@@ -14,9 +14,10 @@ import numpy as np
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.marginal.patterns import Block, Patterns
-from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
 from pymc_fiducial.model.population import Population, scales_and_correlations
 from pymc_fiducial.model.responses import Responses
+from pymc_fiducial.model.spec import ModelSpec
 
 #: The most dimensions that a grid may have.
 MAX_DIMENSIONS = 3
@@ -57,15 +58,26 @@ def normalize(log_values: Floats) -> tuple[Floats, Floats]:
     return shares, (top + np.log(total))[..., 0]
 
 
+def steepness(spec: ModelSpec, slopes: Floats) -> Floats:
+    """Return (..., logit, factor) sizes of logistic slopes that ask as much of a grid as these."""
+    sizes = np.abs(slopes) * (LOGISTIC_SCALE / spec.link_scales[spec.logit_item])
+    for family, _, categories, logits in spec.formats:
+        if len(categories) > 2 and (weights := family.log_odds(len(categories))) is not None:
+            # At worst the two outermost categories compete, as if they were one binary item.
+            by_category = np.einsum("cl,...lif->...cif", weights, slopes[..., logits, :])
+            sizes[..., logits, :] = np.ptp(by_category, axis=-3, keepdims=True) / len(logits) ** 0.5
+    return sizes
+
+
 def grid_spacing(patterns: Patterns, slopes: Floats, tolerance: float) -> Floats:
     """Return (factor,) spacings at which no pattern's likelihood errs by much over `tolerance`.
 
-    `slopes` is (logit, factor), on independent standard normal factors.
+    `slopes` is the (logit, factor) `steepness`, on independent standard normal factors.
     """
     digits = -np.log(tolerance)
     # A face informs by at most a quarter of its squared slope, and seldom do all at once.
     precision = 1 + patterns.largest_sum(slopes**2) / 5
-    steepest = np.abs(slopes).max(axis=0, initial=1e-3)
+    steepest = slopes.max(axis=0, initial=1e-3)
     strip = np.minimum(np.pi / steepest, np.sqrt(2 * digits / precision))
     return 2 * np.pi * strip / (digits + precision * strip**2 / 2)
 
@@ -101,12 +113,12 @@ def ability_grid(
     if n_factors > MAX_DIMENSIONS:
         raise ValueError(f"A grid serves at most {MAX_DIMENSIONS} factors, not {n_factors}.")
     draws = draws if draws.slopes.ndim == 3 else draws.apply(lambda values: values[None])
-    covariances = patterns.design.spec.population.moments(draws)[1]
-    covariances = covariances[:, np.unique(patterns.laws.groups)]
+    spec = patterns.design.spec
+    covariances = spec.population.moments(draws)[1][:, np.unique(patterns.laws.groups)]
     # The lattice is laid out in units of the widest law, and refined for the narrowest.
     scales = scales_and_correlations(covariances)[0]
     unit, usual = scales.max(axis=(0, 1)), np.median(scales, axis=0)
-    steepest = unit * np.abs(patterns.design.spec.logit_rows(draws)[1]).max(axis=0)
+    steepest = unit * steepness(spec, spec.logit_rows(draws)[1]).max(axis=0)
     spacing = grid_spacing(patterns, steepest, tolerance)
     # Correlated factors narrow the prior of each, given the others.
     precisions = np.diagonal(np.linalg.inv(covariances), axis1=-2, axis2=-1)
@@ -114,12 +126,13 @@ def ability_grid(
     extra = precisions.max(axis=(0, 1)) * unit**2 - 1
     spacing = (spacing**-2 - extra * np.log(tolerance) / (2 * np.pi**2)) ** -0.5
     spacing = np.minimum(spacing, widest * usual.min(axis=0) / unit)
-    low, high = _range_of_means(patterns, draws)
+    low, high = range_of_means(patterns, draws)
     radius = grid_radius(tolerance) + float(np.linalg.norm((high - low) / 2 / unit))
     return (low + high) / 2 + unit * grid_nodes(spacing * widening(spacing, radius), radius)
 
 
-def _range_of_means(patterns: Patterns, draws: Parameters) -> tuple[Floats, Floats]:
+def range_of_means(patterns: Patterns, draws: Parameters) -> tuple[Floats, Floats]:
+    """Return the (factor,) least and greatest mean of any pattern's law under any draw."""
     step, ends = max(1, _MEANS_AT_ONCE // len(patterns.laws.persons)), []
     for start in range(0, len(draws.slopes), step):
         means = patterns.means(draws.apply(itemgetter(slice(start, start + step))))

@@ -182,7 +182,9 @@ class MarginalLikelihood:
             return quadrature.grid_radius(tolerance) + float(np.sqrt(farthest))
 
         shared = self._clusters.shared
-        wanted = quadrature.grid_spacing(self._patterns, slopes, tolerance)
+        wanted = quadrature.grid_spacing(
+            self._patterns, quadrature.steepness(self._spec, slopes), tolerance
+        )
         grids = [np.r_[shared, factors] for factors in self._clusters.factors]
         widening = max(quadrature.widening(wanted[factors], radius(factors)) for factors in grids)
         spacing = _RUNG ** np.round(np.log(widening * wanted) / np.log(_RUNG))

@@ -3,11 +3,20 @@
 import numpy as np
 import pytest
 
+from pymc_fiducial.model import families
 from pymc_fiducial.model.design import design_from_table
-from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.parameters import Parameters, Rows
 from pymc_fiducial.model.population import symmetric_root
 from pymc_fiducial.model.probabilities import category_probabilities
 
+MIXED = [
+    families.Guessing(),
+    families.CumulativeProbit(),
+    families.Nominal(),
+    families.PartialCredit(),
+    families.RatingScale(),
+    families.RatingScale(),
+]
 FREE = {
     "one": np.ones((6, 1)),
     "full": np.ones((6, 2)),
@@ -22,6 +31,8 @@ def random_case(seed, free, n_categories, missing, n_persons=14, groups=0, covar
     table = rng.integers(n_categories, size=(n_persons, len(free))).astype(float)
     table[2:][rng.random(table[2:].shape) < missing] = np.nan
     table[0], table[1] = 0, 1
+    for column, family in zip(table.T, more.get("family", []), strict=False):
+        column[family.guessed & (column > 1)] = 1
     design = design_from_table(
         table,
         free,
@@ -34,7 +45,12 @@ def random_case(seed, free, n_categories, missing, n_persons=14, groups=0, covar
     slopes = rng.uniform(-1.2, 1.2, spec.map.free.shape) * spec.map.free
     population = spec.population.unpack(rng.uniform(0.3, 0.7, spec.population.size))
     intercepts = np.where(spec.thresholds, intercepts, np.nan)
-    return design, Parameters(intercepts, slopes, coefficients=np.zeros(0), **population)
+    parameters = Parameters(intercepts, slopes, coefficients=np.zeros(0), **population)
+    if "family" not in more:
+        return design, parameters
+    others = (rng.uniform(-1.2, 1.2, x.shape) for x in spec.map.fixed[2:])
+    rows = Rows(np.nan_to_num(intercepts), slopes, *others)
+    return design, parameters.with_rows(spec.map.rows(spec.map.parameters(rows)))
 
 
 def joint_masses(design, parameters, n_points=26):

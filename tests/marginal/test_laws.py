@@ -2,16 +2,20 @@
 
 import numpy as np
 import pytest
-from helpers.integrals import FREE, joint_masses, random_case
+from helpers.integrals import FREE, MIXED, joint_masses, person_log_likelihoods, random_case
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pymc_fiducial.marginal.importance import sample_over_draws, sample_under_draw
+from pymc_fiducial.marginal.importance import point_sets, sample_over_draws, sample_under_draw
+from pymc_fiducial.marginal.imputation import population_nodes
 from pymc_fiducial.marginal.patterns import Patterns, distinct_persons
 from pymc_fiducial.marginal.quadrature import ability_grid, ability_posteriors
+from pymc_fiducial.marginal.tabulated import weighted_points
 from pymc_fiducial.model.design import design_from_table
+from pymc_fiducial.model.families import CumulativeProbit, PartialCredit
 
 LAWS = {"groups": st.sampled_from([0, 3]), "covariates": st.sampled_from([0, 2])}
+FAMILIES = st.sampled_from([{}, {"family": MIXED}])
 
 
 def two_draws(design, first):
@@ -49,7 +53,7 @@ def test_patterns_tell_groups_and_covariates_apart():
 
 @given(st.integers(0, 10**6), st.sampled_from(["one", "full"]), st.integers(2, 4), st.data())
 def test_grid_posteriors_match_brute_force(seed, pattern, n_categories, data):
-    laws = {name: data.draw(strategy) for name, strategy in LAWS.items()}
+    laws = {name: data.draw(strategy) for name, strategy in LAWS.items()} | data.draw(FAMILIES)
     design, first = random_case(seed, FREE[pattern], n_categories, 0.2, **laws)
     draws = two_draws(design, first)
     np.testing.assert_allclose(on_grid(design, draws), exact_moments(design, draws), atol=1e-3)
@@ -64,13 +68,45 @@ def test_the_grid_follows_each_group(mean, scale):
     np.testing.assert_allclose(on_grid(design, draws), exact_moments(design, draws), 1e-4, 1e-4)
 
 
-@settings(max_examples=8)
+@pytest.mark.parametrize(
+    ("pattern", "more"),
+    [("separate", {"lkj_eta": 1.0}), ("separate", {"family": MIXED}), ("full", {"family": MIXED})],
+)
+@settings(max_examples=5)
 @given(seed=st.integers(0, 10**6), **LAWS)
-def test_importance_samples_match_brute_force(seed, groups, covariates):
-    design, first = random_case(seed, FREE["separate"], 3, 0.1, 14, groups, covariates, lkj_eta=1.0)
+def test_importance_samples_match_brute_force(pattern, more, seed, groups, covariates):
+    design, first = random_case(seed, FREE[pattern], 3, 0.1, 14, groups, covariates, **more)
     patterns, draws = Patterns(design), two_draws(design, first)
     found = found_moments(patterns, sample_over_draws(patterns, draws, 128))
     np.testing.assert_allclose(found, exact_moments(design, draws), atol=0.03, rtol=0.02)
     samples = sample_under_draw(patterns, first, 4096, np.random.default_rng(seed))
     exact = exact_moments(design, first.apply(lambda values: values[None]))
     np.testing.assert_allclose(found_moments(patterns, samples), exact, atol=0.03, rtol=0.02)
+    blocks = weighted_points(patterns, first.apply(lambda x: x[None]), point_sets(4096, 2))
+    logs = np.concatenate([np.log(np.exp(logs[:, 0]).mean(axis=1)) for *_, logs in blocks])
+    exact = person_log_likelihoods(design, first)
+    np.testing.assert_allclose(logs[patterns.of_person], exact, atol=0.01)
+
+
+@pytest.mark.parametrize("family", [CumulativeProbit(), PartialCredit()])
+def test_the_grid_is_fine_enough_for_a_long_test(family):
+    design, first = random_case(0, np.ones((60, 1)), 5, 0.0, 30, family=[family] * 60)
+    draws = first._replace(slopes=first.slopes * 2).apply(lambda values: values[None])
+    patterns = Patterns(design)
+    means = [
+        np.concatenate([masses @ nodes for _, masses in ability_posteriors(patterns, draws, nodes)])
+        for nodes in (ability_grid(patterns, draws), np.linspace(-6, 6, 2001)[:, None])
+    ]
+    np.testing.assert_allclose(*means, atol=1e-5)
+
+
+@given(st.integers(0, 10**6), st.sampled_from(["one", "full"]), st.data())
+def test_the_population_is_the_mixture_of_the_persons_laws(seed, pattern, data):
+    laws = {name: data.draw(strategy) for name, strategy in LAWS.items()}
+    design, values = random_case(seed, FREE[pattern], 2, 0.1, **laws)
+    nodes, weights = population_nodes(design, values)
+    means = design.spec.population.person_means(design.responses, values)
+    covariances = design.spec.population.moments(values)[1][design.responses.groups]
+    np.testing.assert_allclose(weights @ nodes, means.mean(axis=0), atol=2e-3)
+    second = covariances.mean(axis=0) + means.T @ means / len(means)
+    np.testing.assert_allclose((nodes.T * weights) @ nodes, second, atol=0.01)
