@@ -18,8 +18,10 @@ from pymc_fiducial.plots.item_person_map import plot_item_person_map
 from pymc_fiducial.plots.loadings import plot_loadings
 from pymc_fiducial.plots.polytopes import plot_set_inverse
 from pymc_fiducial.scoring.curves import curves
+from pymc_fiducial.scoring.equate import equate
 from pymc_fiducial.scoring.reliability import reliability
 from pymc_fiducial.scoring.score import plausible_values, score
+from pymc_fiducial.scoring.score_table import score_table
 from pymc_fiducial.step.fiducial_step import FiducialStep
 from pymc_fiducial.step.sample import sample
 from pymc_fiducial.studies.compare import compare
@@ -44,6 +46,7 @@ __all__ = [
     "confirmatory",
     "coverage_study",
     "curves",
+    "equate",
     "exploratory",
     "find_forms",
     "fit_ml",
@@ -63,6 +66,7 @@ __all__ = [
     "rotate",
     "sample",
     "score",
+    "score_table",
     "set_inverse",
     "simulate",
     "summary",

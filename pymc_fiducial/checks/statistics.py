@@ -16,9 +16,10 @@ from pymc_fiducial.factors.reference import standard_scores
 from pymc_fiducial.marginal.imputation import FEWEST_IN_PAIR, N_SETS, Imputed, population_nodes
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.probabilities import category_probabilities, cell_logits
+from pymc_fiducial.model.probabilities import cell_logits
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.simulate import simulate_responses
+from pymc_fiducial.scoring.forms import sum_probabilities
 
 _FEWEST_IN_GROUP = 10
 _MOST_GROUPS = 10
@@ -180,19 +181,15 @@ class FitStatistics:
 
 
 def score_distribution(design: Design, parameters: Parameters, items: Ints) -> Floats:
-    """Return the (score,) chances of the sums of some items, by Lord and Wingersky's recursion."""
+    """Return the (score,) chances of the sums of some items."""
     nodes, weights = population_nodes(design, parameters)
     spec, own = design.spec.select(items), parameters.select(items)
     top = len(spec.labels.categories) - 1
     total = np.zeros(top * len(items) + 1)
     for start in range(0, len(nodes), _NODES_AT_ONCE):
         some = slice(start, start + _NODES_AT_ONCE)
-        shares = weights[None, some]
-        for chances in np.moveaxis(category_probabilities(spec, own, nodes[some]), 0, -1):
-            before, shares = shares, np.zeros((len(shares) + top, shares.shape[1]))
-            for k, chance in enumerate(chances):
-                shares[k : k + len(before)] += before * chance
-        total += shares.sum(axis=1)
+        shares = sum_probabilities(spec, own, nodes[some]) @ weights[some]
+        total[: len(shares)] += shares
     return total
 
 

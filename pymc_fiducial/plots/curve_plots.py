@@ -38,6 +38,7 @@ _QUANTITIES = {
     "item-information": "Item information",
     "expected-score": "Expected sum score",
     "test-information": "Test information",
+    "standard-error": "Standard error",
 }
 
 
@@ -125,7 +126,7 @@ def _draw_curve(axes: "Axes", curve: xr.Dataset, colour: Any) -> None:
 
 def _set_heights(panels: list["Axes"], data: xr.Dataset, kind: str, top: int, n_items: int) -> None:
     """Give the panels one range, but for those whose information would flatten the others."""
-    if kind.endswith("information"):
+    if kind.endswith(("information", "error")):
         # The band of a very steep item reaches far beyond its curve, and is cut off.
         peaks = data["median"].values.max(axis=1)
         usual = peaks[peaks <= 3 * np.median(peaks)].max()

@@ -37,10 +37,18 @@ from pymc_fiducial.model.probabilities import (
 )
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import track
+from pymc_fiducial.scoring.forms import group_position
 from pymc_fiducial.scoring.mixtures import sample_moments
 from pymc_fiducial.scoring.pooling import pooled_bands
 
-KINDS = ("item", "category", "item-information", "expected-score", "test-information")
+KINDS = (
+    "item",
+    "category",
+    "item-information",
+    "expected-score",
+    "test-information",
+    "standard-error",
+)
 TEST_KINDS = KINDS[3:]
 _DRAWS = 1000
 _VALUES_AT_ONCE = 2**18
@@ -69,9 +77,11 @@ def curves(
     ----------
     idata : DataTree
         A fiducial or Bayesian fit, or the result of `rotate`.
-    kind : {"item", "category", "item-information", "expected-score", "test-information"}
+    kind : str
+        ``"category"``, ``"item-information"``, ``"test-information"``, or one of these.
         ``"item"`` is the probability of a 1, or a graded item's expected category, counted from 0.
-        ``"expected-score"`` is its sum over the items.
+        ``"expected-score"`` is its sum over the items. ``"standard-error"`` is one over the root
+        of the test information, and is infinite where there may be none.
     items : list, optional
         The items to show, or to sum over. By default all.
     factor : optional
@@ -125,11 +135,9 @@ def fit_curves(
         raise ValueError("`ability` must be a list of finite numbers, as np.linspace(-3, 3) is.")
 
     coords: dict[str, Any] = {"ability": grid}
-    evaluate, home = partial(_evaluate, kind, spec, grid), spec.first_group
+    evaluate, home = partial(curve_draws, kind, spec, grid), spec.first_group
     if group is not None:
-        if not labels.groups:
-            raise ValueError("The model was built without by=, so leave out group=.")
-        (home,) = positions([group], labels.groups, "group")
+        home = group_position(spec, group)
         chosen, coords["group"] = _own(spec, chosen, home), labels.groups[home]
         if not chosen:
             raise ValueError(f"These items belong to other groups than {group!r}.")
@@ -144,6 +152,9 @@ def fit_curves(
             return np.concatenate([evaluate(some, tests[g], g, d) for g, d in panels])
 
         values = pooled_bands(fit, _DRAWS, side_by_side, prob, steep=True)[:, None]
+        if kind == "standard-error":
+            with np.errstate(divide="ignore"):
+                values = np.maximum(values[..., [0, 2, 1, 4, 3], :], 0) ** -0.5
         if apart:
             dims, coords["group"] = ["group", *dims], [labels.groups[g] for g in tests]
             values = values.reshape(len(tests), -1, *values.shape[1:])
@@ -211,7 +222,7 @@ def _tests(design: Design, items: list[int]) -> dict[int, list[int]]:
     return tests
 
 
-def _evaluate(
+def curve_draws(
     kind: str,
     spec: ModelSpec,
     grid: Floats,
@@ -221,14 +232,14 @@ def _evaluate(
     factor: int,
 ) -> Floats:
     """Return (category or 1, draw, point) curves of some items together."""
-    spec, draws = spec.select(items), draws.select(items)
+    spec, draws = spec.select(list(items)), draws.select(list(items))
     step = max(1, _VALUES_AT_ONCE // (len(grid) * spec.possible.size))
     pieces = []
     for start in range(0, len(draws.slopes), step):
         some = draws.apply(itemgetter(slice(start, start + step)))
         origin, direction = factor_line(spec, some, group, factor)
         abilities = origin[:, None] + grid[:, None] * direction[:, None]
-        if kind.endswith("information"):
+        if kind.endswith(("information", "error")):
             weights = logit_information(spec, some, abilities)
             scales, prior = scales_and_correlations(spec.population.moments(some)[1][:, group])
             gain = factor_information(weights, some.slopes * scales[:, None], prior, factor)

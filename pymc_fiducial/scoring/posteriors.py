@@ -23,7 +23,7 @@ from pymc_fiducial.progress import progress_bar
 
 _POINTS_PER_DRAW = 32
 _MOST_POINTS = 512
-_WIDEST_SPACING = 0.25  # short tests get a finer grid than their likelihood needs
+WIDEST_SPACING = 0.25  # short tests get a finer grid than their likelihood needs
 _PILOT_DRAWS = 6
 _NEGLIGIBLE = 1e-9
 _ROUGH = 1e-4  # an error in likelihoods that a mean over persons does not feel
@@ -46,15 +46,18 @@ def summaries(design: Design, draws: Parameters, levels: Floats) -> Iterator[tup
     for persons, patterns in in_batches(
         design, np.lexsort([low + high, np.log2(high - low).round()])
     ):
-        nodes = ability_grid(patterns, draws, widest=_WIDEST_SPACING)
+        nodes = ability_grid(patterns, draws, widest=WIDEST_SPACING)
         nodes = nodes[(nodes[:, 0] >= low[persons].min()) & (nodes[:, 0] <= high[persons].max())]
         blocks = [
-            np.hstack(
-                [*_moments(nodes.T[None], masses), grid_quantiles(nodes[:, 0], masses, levels)]
-            )
+            grid_summaries(nodes[:, 0], masses, levels)
             for _, masses in ability_posteriors(patterns, draws, nodes)
         ]
         yield persons, np.concatenate(blocks)[patterns.of_person, None]
+
+
+def grid_summaries(nodes: Floats, masses: Floats, levels: Floats) -> Floats:
+    """Return the (row, 2 + level) `summaries` of (row, node) masses on an even grid."""
+    return np.hstack([*_moments(nodes[None, None], masses), grid_quantiles(nodes, masses, levels)])
 
 
 def posterior_variances(
@@ -137,7 +140,7 @@ def _supports(design: Design, draws: Parameters) -> Floats:
     few = draws.apply(lambda values: values[chosen])
     limits = np.empty((2, design.n_persons))
     for persons, patterns in in_batches(design):
-        nodes = ability_grid(patterns, few, widest=_WIDEST_SPACING)
+        nodes = ability_grid(patterns, few, widest=WIDEST_SPACING)
         blocks = ability_posteriors(patterns, few, nodes)
         held = np.concatenate([masses > _NEGLIGIBLE for _, masses in blocks])[patterns.of_person]
         margin = 2 * (nodes[1, 0] - nodes[0, 0])
@@ -151,7 +154,7 @@ def _posteriors(
 ) -> Iterator[Weighted]:
     """Yield the posteriors under one draw: on one grid for all, or else at `n_points` each."""
     if draw.slopes.shape[-1] == 1:
-        nodes = ability_grid(patterns, draw, widest=_WIDEST_SPACING)
+        nodes = ability_grid(patterns, draw, widest=WIDEST_SPACING)
         for rows, masses in ability_posteriors(patterns, draw.apply(lambda x: x[None]), nodes):
             yield rows, nodes.T[None], masses
         return

@@ -21,7 +21,8 @@ from pymc_fiducial.scoring.new_persons import scored_persons
 from pymc_fiducial.scoring.pooling import pooled_draws
 from pymc_fiducial.scoring.posteriors import draw_abilities, summaries
 
-_DRAWS = 192
+COLUMNS = ("mean", "sd", "lower", "upper")
+DRAWS = 192
 
 
 def score(
@@ -31,7 +32,7 @@ def score(
     by: Any = None,
     covariates: Any = None,
     prob: float = 0.95,
-    draws: int = _DRAWS,
+    draws: int = DRAWS,
     model: pm.Model | None = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:
@@ -73,11 +74,11 @@ def score(
     mention_toss_up(fit)
     design, index = scored_persons(fit.design, responses, by, covariates)
     values = fit_scores(fit, design, prob, draws, progressbar)
-    return _table(values.mT, index, ["mean", "sd", "lower", "upper"], fit.design.spec)
+    return labelled(values.mT, index, COLUMNS, fit.design.spec)
 
 
 def fit_scores(
-    fit: Fit, persons: Design, prob: float, draws: int = _DRAWS, progressbar: bool = False
+    fit: Fit, persons: Design, prob: float, draws: int = DRAWS, progressbar: bool = False
 ) -> Floats:
     """Return the (person, factor, column) values of `score` for a fit that has been read."""
     values = np.empty((persons.n_persons, persons.n_factors, 4))
@@ -126,10 +127,12 @@ def plausible_values(
     mention_toss_up(fit)
     design, index = scored_persons(fit.design, responses, by, covariates)
     values = draw_abilities(design, pooled_draws(fit, n), n, rng, progressbar)
-    return _table(values, index, [f"pv{k + 1}" for k in range(n)], fit.design.spec)
+    return labelled(values, index, [f"pv{k + 1}" for k in range(n)], fit.design.spec)
 
 
-def _table(values: Floats, index: pd.Index, names: Sequence[str], spec: ModelSpec) -> pd.DataFrame:
+def labelled(
+    values: Floats, index: pd.Index, names: Sequence[str], spec: ModelSpec
+) -> pd.DataFrame:
     """Label (person, name, factor) values."""
     columns = pd.Index(names)
     if spec.n_factors > 1:

@@ -39,7 +39,7 @@ def test_binary_curves_follow_their_formulas():
     p = special.expit(intercepts + slopes * ABILITY)
     information = slopes**2 * p * (1 - p)
     expected = [p, np.stack([1 - p, p], 1), information, [p.sum(0)], [information.sum(0)]]
-    for kind, values in zip(KINDS, expected, strict=True):
+    for kind, values in zip(KINDS, [*expected, [information.sum(0) ** -0.5]], strict=True):
         np.testing.assert_allclose(exact_curves(truth, kind), values)
     part = exact_curves(truth, "expected-score", items=["item3", "item1"])
     np.testing.assert_allclose(part[0], p[0] + p[2])

@@ -1,0 +1,111 @@
+"""Forms: sets of items that are given together, and the sums of their points."""
+
+import warnings
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.data.dif import source_items
+from pymc_fiducial.fits.item_draws import named_items, positions
+from pymc_fiducial.messages import listing
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.identification import name_unbounded
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.probabilities import category_probabilities
+from pymc_fiducial.model.responses import Scale
+from pymc_fiducial.model.spec import ModelSpec
+
+type Items = Iterable[Hashable] | None
+
+
+class Form(NamedTuple):
+    """One group's items, and the scores that they add up to."""
+
+    items: tuple[int, ...]  #: positions among the estimable items
+    offset: int  #: a sum score, less the sum of those items' category positions
+    lowest: int
+    highest: int
+
+
+def read_form(design: Design, names: Items, group: int) -> Form:
+    """Find a group's form. An item that all answered alike adds its points to every score."""
+    whole = design.whole
+    spec, responses = whole.spec, whole.responses
+    named = np.arange(spec.n_items) if names is None else np.array(named_items(whole, names))
+    own, sources = named[spec.items_of(group)[named]], source_items(responses)
+    if lacking := {sources[j] for j in named} - {sources[j] for j in own}:
+        raise ValueError(
+            f"The group {spec.labels.groups[group]!r} has no parameters for "
+            f"{listing(sorted(lacking, key=str), noun='item')}. Choose another with group=, or "
+            "other items."
+        )
+    unknown = whole.unbounded & (whole.constant < 0)
+    if whole.unbounded[own].all() or (names is not None and unknown[own].any()):
+        named_text = name_unbounded(whole, own[whole.unbounded[own]].tolist())
+        raise ValueError(f"The data cannot bound {named_text}. Choose other items.")
+    if unknown[own].any():
+        named_text = name_unbounded(whole, own[unknown[own]].tolist())
+        warnings.warn(f"Sum scores leave out {named_text}.", stacklevel=4)
+        own = own[~unknown[own]]
+    scales = [responses.scale(spec.labels.items[j]) for j in own]
+    codes = [_lowest_code(scale) for scale in scales]
+    if (unordered := spec.items_with("nominal")[own] & [x is None for x in codes]).any():
+        named_text = listing([sources[j] for j in own[unordered]], noun="item")
+        raise ValueError(
+            f"The categories of the nominal {named_text} are not points that add up. Choose other "
+            "items, or use pf.score."
+        )
+    lowest = sum(code or 0 for code in codes)
+    offset = lowest - sum(min(scale.positions.values()) for scale in scales)
+    has = np.where(whole.unbounded[:, None] & spec.ordinal, responses.counts > 0, spec.possible)
+    tops = np.max((has | responses.unchosen) * np.arange(has.shape[1]), axis=1)
+    constant = whole.unbounded[own]
+    return Form(
+        tuple((np.cumsum(~whole.unbounded) - 1)[own[~constant]].tolist()),
+        offset + int(whole.constant[own[constant]].sum()),
+        lowest,
+        offset + int(tops[own].sum()),
+    )
+
+
+def group_position(spec: ModelSpec, group: Hashable) -> int:
+    """Find the group that ``group=`` names."""
+    if not spec.labels.groups:
+        raise ValueError("The model was built without by=, so leave out group=.")
+    return positions([group], spec.labels.groups, "group")[0]
+
+
+def given_to_all(design: Design) -> Design:
+    """Give every person a cell, with any response, for each of their group's items."""
+    spec, responses = design.spec, design.responses
+    tests = np.array([spec.items_of(group) for group in range(spec.population.n_groups)])
+    person, item = np.nonzero(tests[responses.groups])
+    category = spec.possible.argmax(axis=1)[item]
+    return Design(replace(responses, person=person, item=item, category=category), spec)
+
+
+def sum_probabilities(spec: ModelSpec, parameters: Parameters, abilities: Floats) -> Floats:
+    """Return the (sum, point) chances of the sums of category positions, from 0 to the highest.
+
+    This is the recursion of Lord and Wingersky, at (point, factor) abilities.
+    """
+    items = np.moveaxis(category_probabilities(spec, parameters, abilities), 0, -1)
+    sums = np.ones((1, len(abilities)))
+    for chances, possible in zip(items, spec.possible, strict=True):
+        categories = np.flatnonzero(possible)
+        before, sums = sums, np.zeros((len(sums) + categories[-1], len(abilities)))
+        for k in categories:
+            sums[k : k + len(before)] += before * chances[k]
+    return sums
+
+
+def _lowest_code(scale: Scale) -> int | None:
+    """Return the lowest of an item's codes, if they are consecutive whole numbers."""
+    try:
+        codes = np.sort(np.array(list(scale.positions), float))
+    except (TypeError, ValueError):
+        return None
+    return int(codes[0]) if codes[0].is_integer() and (np.diff(codes) == 1).all() else None
