@@ -9,24 +9,27 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.arguments import check_at_least, check_prob
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.checks import predictive
 from pymc_fiducial.checks.predictive import Replicates
 from pymc_fiducial.checks.report import FitCheck
 from pymc_fiducial.checks.statistics import FitStatistics
 from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.estimates import point_estimates
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.item_draws import item_draws, read_item_fit, refuse_populations
+from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
 from pymc_fiducial.marginal.imputation import Imputed, respondents
 from pymc_fiducial.ml.maximize import MAX_PARAMETERS, maximize
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import PartialCredit
 from pymc_fiducial.model.parameters import Bounds
 from pymc_fiducial.model.spec import specify
 
 #: The most pairs times replicates, which keeps their correlations within about a gigabyte.
 MOST_PAIR_VALUES = 50_000_000
-#: The share of the false alarms for each check but that of the correlations, which gets the rest.
-_SHARE = 0.16
+#: The share of the false alarms for the correlations. The other checks divide the rest equally.
+_CORRELATIONS_SHARE = 0.52
+_FEWEST_IN_GROUP = 10
 _MOST_DRAWS = 1000
 
 
@@ -43,8 +46,8 @@ def check_fit(
     """Compare the responses with replicates simulated from the fit.
 
     The checks cover the distribution of sum scores, the correlations as a whole, each item against
-    its rest score, and each pair of items. Which items a person was given may depend on their
-    earlier responses, as in an adaptive test.
+    its rest score, each pair of items, and each item in each group. Which items a person was given
+    may depend on their earlier responses, as in an adaptive test.
 
     Parameters
     ----------
@@ -72,20 +75,18 @@ def check_fit(
     # With fewer, no adjusted p-value could be small enough to raise a flag.
     check_at_least("replicates", replicates, round(5 / (1 - prob)))
     rng = np.random.default_rng(random_seed)
-    fit = read_item_fit(idata, model)
-    refuse_populations(fit.design.spec, "This function")
-    return run_checks(fit, replicates, prob, pairs, rng, progressbar)
+    return run_checks(read_item_fit(idata, model), replicates, prob, pairs, rng, progressbar)
 
 
 def run_checks(
     fit: Fit, replicates: int, prob: float, pairs: bool, rng: np.random.Generator, progressbar: bool
 ) -> FitCheck:
     """Return the result of `check_fit` for a fit that has been read."""
-    design, draws = respondents(fit.design), item_draws(fit, _MOST_DRAWS)
-    # Unlike their median, the mean of correlation matrices is always one itself.
-    estimates = draws.apply(lambda values: np.median(values, axis=0))
-    estimates = estimates._replace(correlation=draws.correlation.mean(axis=0))
-    observed = Imputed.draw(design, estimates, rng)
+    asked = fit.design.responses.counts.any(axis=1)  # a bank's item may have no responses
+    design = respondents(fit.design.select(asked))
+    observed = Imputed.draw(
+        design, point_estimates(item_draws(fit, _MOST_DRAWS).select(asked)), rng
+    )
     measures = FitStatistics(observed, pairs, rng)
     if len(measures.pair_sizes) * replicates > MOST_PAIR_VALUES:
         raise ValueError(
@@ -93,8 +94,11 @@ def run_checks(
             f"the {MOST_PAIR_VALUES:,} values allowed. Pass pairs=False or fewer replicates."
         )
     simulated = Replicates.simulate(observed, measures, replicates, rng, progressbar)
-    sums = predictive.compare_sum_scores(simulated, measures.score_counts)
-    items = predictive.compare_items(simulated, measures.group_sums, measures.group_sizes)
+    sums, items = predictive.compare_sum_scores(simulated), predictive.compare_items(simulated)
+    # In an item's only group, its mean is that of all its respondents.
+    enough = measures.group_sizes >= _FEWEST_IN_GROUP
+    cells = np.array(np.nonzero(enough & ((measures.group_sizes > 0).sum(axis=1) > 1)[:, None]))
+    groups = predictive.compare_groups(simulated, cells)
     if measures.pairs.size and (freed := _with_own_slopes(design, rng)):
         own = FitStatistics(freed, pairs, rng)
         simulated = Replicates.simulate(freed, own, replicates, rng, progressbar)
@@ -107,11 +111,14 @@ def run_checks(
     if measures.pairs.size:
         eigenvalues = predictive.largest_eigenvalues(z, measures.pairs)
         overall["correlations"] = (float(np.sqrt(np.mean(residuals[0] ** 2))), eigenvalues)
-    share = max(_SHARE, 1 / (replicates * (1 - prob))) if measures.pairs.size else 0.5
+    n_others = 2 + bool(measures.pairs.size) + bool(cells.size)
+    share = (1 - _CORRELATIONS_SHARE * bool(measures.pairs.size)) / n_others
+    share = max(share, 1 / (replicates * (1 - prob)))
 
     def verdicts(name: str, discrepancies: Floats) -> dict[str, Any]:
         alone, in_family = predictive.p_values(discrepancies)
-        adjusted = np.minimum(in_family / (1 - 3 * share if name == "correlations" else share), 1.0)
+        own = 1 - n_others * share if name == "correlations" else share
+        adjusted = np.minimum(in_family / own, 1.0)
         return {"p_value": alone, "p_adjusted": adjusted, "flagged": adjusted <= 1 - prob}
 
     def predicted(values: Floats, gaps: Floats) -> dict[str, Floats]:
@@ -127,15 +134,19 @@ def run_checks(
             lower=lower.mask(lower < 0.5, 0.0), upper=upper.mask(upper > most - 0.5, most)
         )
 
+    def means(at: Ints, sums: Floats, sizes: Floats, gaps: Floats, labels: Any) -> pd.DataFrame:
+        sums, sizes, tops = sums[*at], sizes[*at], measures.scores.values.max(axis=1)[at[0]]
+        table = counted(sums, gaps, tops * sizes).div(sizes, axis=0)
+        # Imputed persons are shared among bands; the rounded sizes still add up.
+        table.insert(0, "n", np.diff(np.rint(np.cumsum(sizes)), prepend=0).astype(int))
+        return table.set_index([names[at[0]], pd.Index(labels, name="group")[at[1]]])
+
     names = pd.Index(design.spec.labels.items, name="item")
-    item, group = np.nonzero(measures.group_sizes)
-    sizes, top = measures.group_sizes[item, group], len(design.spec.labels.categories) - 1
-    gaps = items.residuals[:, item, group]
-    rest_scores = counted(measures.group_sums[item, group], gaps, top * sizes).div(sizes, axis=0)
-    rest_scores.index = pd.MultiIndex.from_arrays([names[item], group + 1], names=["item", "group"])
-    # Imputed persons are shared among groups; the rounded sizes still add up.
-    rest_scores.insert(0, "n", np.diff(np.rint(np.cumsum(sizes)), prepend=0).astype(int))
-    sum_scores = counted(measures.score_counts, sums.residuals, design.n_persons)
+    bands = np.array(np.nonzero(measures.band_sizes))
+    gaps, numbers = items.residuals[:, *bands], 1 + np.arange(measures.band_sizes.shape[1])
+    squares = np.bincount(bands[0], gaps[0] ** 2 / measures.band_sizes[*bands])
+    by_group = measures.group_sums, measures.group_sizes, groups.residuals
+    sum_scores = counted(measures.score_counts.sum(axis=0), sums.residuals, design.n_persons)
     answers = design.responses.counts.sum(axis=1)
     return FitCheck(
         test=pd.concat(
@@ -143,7 +154,7 @@ def run_checks(
             for name, (size, discrepancies) in overall.items()
         ),
         items=pd.DataFrame(
-            {"n": answers, "misfit": np.sqrt(np.bincount(item, gaps[0] ** 2 / sizes) / answers)}
+            {"n": answers, "misfit": np.sqrt(squares / answers)}
             | verdicts("items", items.discrepancies),
             index=names,
         ),
@@ -156,8 +167,11 @@ def run_checks(
                 [names[j] for j in measures.pairs], names=["item", "other"]
             ),
         ),
+        groups=means(cells, *by_group, design.spec.labels.groups).assign(
+            z=groups.discrepancies[0].astype(float), **verdicts("groups", abs(groups.discrepancies))
+        ),
         sum_scores=sum_scores.rename_axis("score"),
-        rest_scores=rest_scores,
+        rest_scores=means(bands, measures.band_sums, measures.band_sizes, gaps, numbers),
         kind=fit.kind,
         replicates=replicates,
         prob=prob,
@@ -170,10 +184,14 @@ def _with_own_slopes(design: Design, rng: np.random.Generator) -> Imputed | None
     Unequal slopes are the items' fault, but they disturb a Rasch model's correlations too.
     """
     spec = design.spec
-    rows = specify(spec.labels, spec.possible, np.ones_like(spec.map.free)).map
     constrained = spec.n_factors == 1 and not spec.map.own_slopes.all()
-    if not constrained or spec.n_items < 3 or rows.size > MAX_PARAMETERS:
+    if not constrained or spec.n_items < 3 or (spec.given | spec.items_with("guessed")).any():
         return None
-    design = replace(design, spec=replace(spec, map=rows, bounds=Bounds()))
+    families = tuple(PartialCredit() if x.shares_steps else x for x in spec.families)
+    rows = specify(spec.labels, spec.possible, np.ones_like(spec.map.free), family=families).map
+    if rows.size > MAX_PARAMETERS:
+        return None
+    spec = replace(spec, families=families, map=rows, bounds=Bounds())
+    design = replace(design, spec=spec).with_chosen_categories()
     maximum = maximize(design)
     return Imputed.draw(design, maximum.coordinates.parameters(maximum.point), rng)

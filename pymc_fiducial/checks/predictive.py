@@ -6,9 +6,11 @@ while blocks vary in them. So each statistic is first freed of those features, b
 the blocks.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
 
@@ -19,7 +21,7 @@ from pymc_fiducial.progress import track
 
 N_BLOCKS = 512
 _MOST_BLOCKS_A_REPLICATE, _FEWEST_IN_BLOCK = 32, 12
-_PAIRS_AT_ONCE = 512
+_UNITS_AT_ONCE = 256
 _MOST_IN_DENSE_MATRIX = 150
 
 
@@ -27,6 +29,7 @@ class Replicates(NamedTuple):
     """The statistics of the observed persons, and then of each block of simulated ones."""
 
     observed: Imputed
+    measures: FitStatistics
     statistics: Statistics  #: (1 + block, ...)
     weights: Floats  #: (replicate, block): what each replicate takes of each block
 
@@ -53,7 +56,7 @@ class Replicates(NamedTuple):
         # Centring the blocks takes the share `taken / N_BLOCKS` from the variance of their sums.
         scale = np.sqrt(n_persons / (taken * length) / (1 - taken / N_BLOCKS))
         statistics = Statistics._make(map(np.concatenate, zip(*measured, strict=True)))
-        return cls(observed, statistics, scale * chosen)
+        return cls(observed, measures, statistics, scale * chosen)
 
     def adjust(self, values: Floats, features: Floats) -> Floats:
         """Free (1 + block, unit, k) values of (1 + block, unit, c) features.
@@ -81,47 +84,115 @@ class Comparison(NamedTuple):
     discrepancies: Floats  #: (data set, unit), comparable across units
 
 
-def compare_sum_scores(replicates: Replicates, counts: Floats) -> Comparison:
+def compare_sum_scores(replicates: Replicates) -> Comparison:
     """Compare the counts of sum scores, by an Anderson-Darling distance between distributions."""
-    excess, total = replicates.statistics.scores, float(counts.sum())
-    scores = np.arange(len(counts)) - np.average(np.arange(len(counts)), weights=counts)
-    rows = replicates.observed.design.spec.map
-    fitted = [rows.free_intercepts.any(), rows.free.any()]
-    features = excess @ np.column_stack([scores, scores**2]) * fitted
-    residuals = replicates.adjust(excess[:, None], features[:, None])[:, 0]
+    by_group, spec = replicates.statistics.scores, replicates.observed.design.spec
+    counts, excess = replicates.measures.score_counts, by_group.sum(axis=1)
+    total, scores = float(counts.sum()), np.arange(counts.shape[1], dtype=float)
+    scores -= counts.sum(axis=0) @ scores / total
+    fitted = np.array([spec.map.free_intercepts.any(), spec.map.free.any()])
+    moments = by_group @ np.column_stack([scores, scores**2])
+    moments *= fitted | spec.population.free_groups.any()
+    # A fit also reproduces how the groups' moments change from the low groups to the high ones.
+    levels = counts @ scores / np.maximum(counts.sum(axis=1), 1)
+    features = np.hstack([moments.sum(axis=1), levels @ moments])
+    residuals, counts = replicates.adjust(excess[:, None], features[:, None])[:, 0], counts.sum(0)
     below = _count_scores(np.cumsum(residuals, axis=1), np.cumsum(counts), total)
     return Comparison(residuals, (below**2 @ (counts - excess[0]) / total)[:, None])
 
 
-def compare_items(replicates: Replicates, sums: Floats, sizes: Floats) -> Comparison:
-    """Compare each item's sums in rest-score groups, by their sum of squared z-scores."""
-    spec, statistics = replicates.observed.design.spec, replicates.statistics
-    fitted = np.column_stack([spec.map.free_intercepts.any(axis=1), spec.map.own_slopes])
-    residuals = replicates.adjust(statistics.groups, statistics.trends * fitted)
-    z = _count_scores(residuals, sums, sizes * (len(spec.labels.categories) - 1))
+def compare_items(replicates: Replicates) -> Comparison:
+    """Compare each item's sums in rest-score bands, by their sum of squared z-scores."""
+    measures = replicates.measures
+    residuals = replicates.adjust(replicates.statistics.bands, _own_gradients(replicates))
+    most = measures.band_sizes * measures.scores.values.max(axis=1, keepdims=True)
+    z = _count_scores(residuals, measures.band_sums, most)
     # The cube root makes sums of different numbers of squares about equally normal.
     return Comparison(residuals, standardize(np.cbrt(np.sum(z**2, axis=-1))))
 
 
+def compare_groups(replicates: Replicates, cells: Ints) -> Comparison:
+    """Compare the sums of some (2, cell) items and groups, by their z-scores."""
+    statistics, measures = replicates.statistics, replicates.measures
+    gradients, everyone = _own_gradients(replicates), statistics.abilities.sum(axis=1)
+
+    def parts(some: slice) -> tuple[Floats, Floats]:
+        item, group = cells[:, some]
+        slopes = measures.scores.slopes[item]
+        own, pooled = statistics.abilities[:, group], everyone[:, None]
+        moments = [_along(x, slopes, slopes) for x in (own, pooled)]
+        return statistics.groups[:, item, group], np.concatenate([gradients[:, item], *moments], -1)
+
+    return _compare_singly(replicates, parts, cells.shape[1])
+
+
 def compare_pairs(replicates: Replicates, pairs: Ints) -> Comparison:
     """Compare the products of the residuals of (2, pair) items, by their z-scores."""
-    spec, slopes = replicates.observed.design.spec, replicates.observed.parameters.slopes
-    statistics, loads = replicates.statistics, np.insert(spec.map.loads, 0, True, axis=1)
-    order = np.argsort(~loads, axis=1, kind="stable")[:, : loads.sum(axis=1).max()]
-    by_item = np.take_along_axis(statistics.trends * loads, order[None], axis=-1)
+    spec, measures, statistics = replicates.observed.design.spec, *replicates[1:3]
+    # An item's own curve is the matter of its own check, so here even a fixed one counts as fitted.
+    entries, multiples = spec.logit_entries
+    used = (multiples != 0) & np.insert(spec.map.loads, 0, True, axis=1)[spec.logit_item]
+    entries, first = np.unique(entries[used], return_index=True)
+    owners = spec.logit_item[np.nonzero(used)[0][first]]
+    gradients = _by_item(_entry_gradients(replicates)[:, entries], owners, spec.n_items)
     # All items together also reproduce the abilities' means, variances and free correlations.
-    fitted = np.eye(spec.n_factors, dtype=bool) | spec.population.correlated
-    means = statistics.abilities[:, 0, 1:] @ slopes.T
-    covariances = slopes @ (statistics.abilities[:, 1:, 1:] * fitted)
-    by_item = np.concatenate([by_item, means[..., None]], axis=-1)
-    residuals = np.empty((1 + len(replicates.weights), pairs.shape[1]), np.float32)
-    for start in range(0, pairs.shape[1], _PAIRS_AT_ONCE):
-        some = slice(start, start + _PAIRS_AT_ONCE)
+    correlated = spec.population.correlated or spec.population.full_covariance
+    fitted = np.pad(np.eye(spec.n_factors, dtype=bool) | correlated, (1, 0), constant_values=True)
+    abilities = statistics.abilities * fitted
+    asked = measures.group_sizes / np.maximum(measures.group_sizes.max(axis=0), 1)
+
+    def parts(some: slice) -> tuple[Floats, Floats]:
         first, second = pairs[:, some]
-        between = np.sum(covariances[:, first] * slopes[second], axis=-1, keepdims=True)
-        features = np.concatenate([by_item[:, first], by_item[:, second], between], axis=-1)
-        residuals[:, some] = replicates.adjust(statistics.products[:, some, None], features)[..., 0]
+        shares = np.minimum(asked[first], asked[second])
+        moments = np.einsum("bgde,pg->bpde", abilities, shares, optimize=True)
+        shared = _along(moments, measures.scores.slopes[first], measures.scores.slopes[second])
+        features = [gradients[:, first], gradients[:, second], shared]
+        return statistics.products[:, some], np.concatenate(features, axis=-1)
+
+    return _compare_singly(replicates, parts, pairs.shape[1])
+
+
+def _compare_singly(
+    replicates: Replicates, parts: Callable[[slice], tuple[Floats, Floats]], count: int
+) -> Comparison:
+    """Adjust many units, a few at a time. `parts` gives their values and their features."""
+    residuals = np.empty((1 + len(replicates.weights), count), np.float32)
+    for start in range(0, count, _UNITS_AT_ONCE):
+        values, features = parts(some := slice(start, start + _UNITS_AT_ONCE))
+        residuals[:, some] = replicates.adjust(values[..., None], features)[..., 0]
     return Comparison(residuals, standardize(residuals))
+
+
+def _along(moments: Floats, first: Floats, second: Floats) -> Floats:
+    """Return (block, unit, 3): the abilities' means along two slopes, and their covariance."""
+    means = moments[..., 0, 1:]
+    between = np.vecdot(np.matvec(moments[..., 1:, 1:], first), second)
+    return np.stack([np.vecdot(means, first), np.vecdot(means, second), between], axis=-1)
+
+
+def _entry_gradients(replicates: Replicates) -> Floats:
+    """Return the (block, entry) gradients of the log likelihood."""
+    spec, gradients = replicates.observed.design.spec, replicates.statistics.gradients
+    entries, multiples = spec.logit_entries
+    result = np.zeros((spec.map.weights.shape[0], len(gradients)))
+    np.add.at(result, entries, np.moveaxis(gradients * multiples, 0, -1))
+    return result.T
+
+
+def _own_gradients(replicates: Replicates) -> Floats:
+    """Return (block, item, k) gradients by each item's own parameters, which a fit makes zero."""
+    spec = replicates.observed.design.spec
+    own = ~(spec.map.shared | spec.map.random)
+    gradients = _entry_gradients(replicates) @ spec.map.weights
+    return _by_item(gradients[:, own], spec.map.owners[own], spec.n_items)
+
+
+def _by_item(values: Floats, owners: Ints, n_items: int) -> Floats:
+    """Arrange (block, column) values as (block, item, k), padded with zeros."""
+    places = pd.Series(owners).groupby(owners).cumcount().to_numpy()
+    result = np.zeros((len(values), n_items, places.max(initial=0) + 1))
+    result[:, owners, places] = values
+    return result
 
 
 def largest_eigenvalues(z: Floats, pairs: Ints) -> Floats:

@@ -1,7 +1,8 @@
 """What the fit checks measure in responses, observed or replicated.
 
-A **residual** is a response less its mean at a plausible ability. Sum scores and rest scores come
-from the whole test, with missing responses simulated at that same ability.
+A **residual** is a response's score less its mean at a plausible ability. Sum and rest scores come
+from the whole test of the person's group, with missing responses simulated at that same ability.
+A **band** is a range of an item's rest scores.
 """
 
 import math
@@ -9,20 +10,20 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.factors.reference import standard_scores
-from pymc_fiducial.marginal.imputation import FEWEST_IN_PAIR, N_SETS, Imputed, population_nodes
+from pymc_fiducial.checks.item_scores import ItemScores, sum_score_shares
+from pymc_fiducial.data.dif import source_items
+from pymc_fiducial.marginal.imputation import FEWEST_IN_PAIR, N_SETS, Imputed
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import cell_logits
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.simulate import simulate_responses
-from pymc_fiducial.scoring.forms import sum_probabilities
 
-_FEWEST_IN_GROUP = 10
-_MOST_GROUPS = 10
+_FEWEST_IN_BAND = 10
+_MOST_BANDS = 10
 # Rest scores are rounded to this many levels a standard deviation, as far as three of them.
 _LEVELS_PER_SD = 16
 _REACH = 3 * _LEVELS_PER_SD
@@ -30,27 +31,28 @@ _N_LEVELS = 2 * _REACH + 1
 _SPARSE_BELOW = 0.05
 #: Scores take in the most answered items, at most this many times as many as anyone answered.
 _SCORED_AN_ANSWER = 4
-_NODES_AT_ONCE = 256
 
 
 class Statistics(NamedTuple):
     """Sums over persons, by block on a leading axis. Under the model each has a mean of zero."""
 
-    scores: Floats  #: (score,): persons with each sum score, beyond those expected
-    groups: Floats  #: (item, group): residuals within rest-score groups
-    trends: Floats  #: (item, 1 + factor): residuals, and residuals times abilities
+    scores: Floats  #: (group, score): persons with each sum score, beyond those expected
+    bands: Floats  #: (item, band): residuals
+    groups: Floats  #: (item, group): residuals
     products: Floats  #: (pair,): products of two items' residuals
-    abilities: Floats  #: (1 + factor, 1 + factor): products of 1 and abilities, beyond expected
+    gradients: Floats  #: (logit, 1 + factor): of the log likelihood, by intercept and slopes
+    abilities: Floats  #: (group, 1 + factor, 1 + factor): excess products of 1 and centred ones
 
 
 class FitStatistics:
-    """Measures any persons' responses, by the groups and pairs of the observed ones.
+    """Measures any persons' responses, by the bands and pairs of the observed ones.
 
     Attributes
     ----------
-    score_counts : (score,) observed persons with each sum score.
-    group_sizes, group_sums : (item, group) the number and sum of the observed responses in each
-        rest-score group, padded with zeros.
+    scores : the `ItemScores`.
+    score_counts : (group, score) observed persons with each sum score.
+    band_sizes, band_sums : (item, band) the number and sum of the observed scores, or zeros.
+    group_sizes, group_sums : (item, group) the same.
     pairs : (2, pair) the items of each pair that enough persons answered, if `pairs` is true.
     pair_sizes : (pair,) how many persons answered both.
     width : about how many values measuring takes for a person and a set.
@@ -58,11 +60,11 @@ class FitStatistics:
 
     def __init__(self, observed: Imputed, pairs: bool, rng: np.random.Generator) -> None:
         design, parameters = observed.design, observed.parameters
-        responses, self._rng = design.responses, rng
+        responses, population, self._rng = design.responses, design.spec.population, rng
         respondents, longest = responses.counts.sum(axis=1), responses.answered.max()
         self._sparse = len(responses) < _SPARSE_BELOW * design.n_persons * design.n_items
-        self._scored = np.argsort(-respondents, kind="stable")[: _SCORED_AN_ANSWER * longest]
-        self.width = max(len(self._scored), int(longest))
+        self._column, self._tests = _tests(design, _SCORED_AN_ANSWER * longest)
+        self.width = max(self._tests.shape[1], int(longest))
         self.pairs, self.pair_sizes = np.zeros((2, 0), np.intp), np.zeros(0, int)
         given = self._table(responses, np.ones((1, len(responses))))
         self._repeated = given.max() > 1
@@ -70,106 +72,126 @@ class FitStatistics:
             together = sparse.coo_array(given.T @ given)
             together.sum_duplicates()
             enough = (together.row < together.col) & (together.data >= FEWEST_IN_PAIR)
+            enough &= (design.constant[np.array(together.coords)] < 0).all(axis=0)
             self.pairs = np.array(together.coords, np.intp)[:, enough]
             self.pair_sizes = together.data[enough].astype(int)
 
         # An item counts toward another's rest score by the cosine between their loadings.
-        directions = parameters.slopes @ design.spec.population.root(parameters)
+        self.scores = ItemScores.of(design, parameters)
+        directions = self.scores.slopes @ population.root(parameters)
         lengths = np.linalg.norm(directions, axis=1, keepdims=True)
         self._directions = directions / np.maximum(lengths, 1e-12)
-        self._score_shares = score_distribution(design, parameters, self._scored)
+        self._shares = sum_score_shares(design, parameters, self.scores.values, self._tests)
         scored = [self._score(some) for some in observed.batches(self.width)]
         sums, rest = (np.hstack(parts) for parts in zip(*scored, strict=True))
-        self.score_counts = np.bincount(sums.ravel(), minlength=len(self._score_shares)) / len(sums)
+        self.score_counts = _tally((responses.groups, sums), 1.0, self._shares.shape)
 
         item, n_items = responses.item, design.n_items
         self._centre = np.bincount(item, rest.mean(axis=0)) / respondents
         squares = np.bincount(item, np.mean((rest - self._centre[item]) ** 2, axis=0))
         self._scale = _LEVELS_PER_SD / np.maximum(np.sqrt(squares / respondents), 1e-6)
         levels = self._levels(item, rest)
-        sizes = _tally(levels, 1.0, n_items * _N_LEVELS).reshape(n_items, -1)
-        groups = np.array([_group_levels(row) for row in sizes])
-        self._shape = (n_items, int(groups.max()) + 1)
-        self._group = (groups + self._shape[1] * np.arange(n_items)[:, None]).ravel()
-        self.group_sizes, self.group_sums = (
-            _tally(self._group[levels], values, math.prod(self._shape)).reshape(self._shape)
-            for values in (1.0, responses.category)
+        sizes = _tally((item, levels), 1.0, (n_items, _N_LEVELS))
+        self._band = np.array([_band_levels(row) for row in sizes])
+        bands = (item, self._band[item, levels]), (n_items, int(self._band.max()) + 1)
+        groups = (item, responses.groups[responses.person]), (n_items, population.n_groups)
+        self.band_sizes, self.band_sums, self.group_sizes, self.group_sums = (
+            _tally(places, values, shape)
+            for places, shape in (bands, groups)
+            for values in (1.0, self.scores.values.take(responses.codes))
         )
 
     def measure(self, imputed: Imputed, n_blocks: int = 1) -> Statistics:
         """Sum over each of some equally long runs of persons."""
         design, parameters, abilities = imputed
-        responses, length = design.responses, design.n_persons // n_blocks
-        residuals = np.tile(responses.category.astype(float), (N_SETS, 1))
-        for row, drawn in zip(residuals, abilities, strict=True):
-            for form, cells, own, logits in cell_logits(
-                design, parameters._replace(abilities=drawn)
-            ):
-                chances = form.family.probabilities(logits)
-                row[cells] -= np.einsum("kc,kc->c", form.categories.take(own, axis=1), chances)
-
+        responses, population = design.responses, design.spec.population
+        length, person, item = design.n_persons // n_blocks, responses.person, responses.item
+        block, group = np.arange(design.n_persons) // length, responses.groups
+        residuals, gradients = self._residuals(imputed, block)
         sums, rest = self._score(imputed)
-        block, n_scores = np.arange(design.n_persons) // length, len(self._score_shares)
-        counts = _tally(sums + n_scores * block, 1.0, n_blocks * n_scores).reshape(n_blocks, -1)
-        size = math.prod(self._shape)
-        codes = self._group[self._levels(responses.item, rest)] + size * block[responses.person]
-        groups = _tally(codes, residuals, n_blocks * size).reshape(-1, *self._shape)
-
-        table = self._table(responses, residuals)
-        by_block = np.moveaxis(abilities, 0, 1).reshape(n_blocks, length * N_SETS, -1)
-        terms = np.insert(by_block, 0, 1.0, axis=-1)
-        trends, products = [], []
-        for k, features in enumerate(terms):
-            rows = table[k * len(features) : (k + 1) * len(features)]
-            trends.append(rows.T @ features)
-            products.append((rows.T @ rows)[*self.pairs] if self.pairs.size else ())
-        moments = np.eye(terms.shape[-1])
-        moments[1:, 1:] = parameters.correlation
-        return Statistics(
-            counts - length * self._score_shares,
-            groups,
-            np.array(trends) / N_SETS,
-            np.array(products, np.float32) / N_SETS,
-            terms.mT @ terms / N_SETS - length * moments,
+        counts = _tally((block, group, sums), 1.0, (n_blocks, *self._shares.shape))
+        bands, groups = (
+            _tally((block[person], item, places), residuals, (n_blocks, *like.shape))
+            for places, like in [
+                (self._band[item, self._levels(item, rest)], self.band_sizes),
+                (group[person], self.group_sizes),
+            ]
         )
+        products = np.zeros((n_blocks, len(self.pair_sizes)), np.float32)
+        if products.size:
+            table = self._table(responses, residuals)
+            for k in range(n_blocks):
+                rows = table[k * length * N_SETS : (k + 1) * length * N_SETS]
+                products[k] = (rows.T @ rows)[*self.pairs] / N_SETS
+
+        centred = abilities - population.person_means(responses, parameters)
+        terms = np.moveaxis(np.insert(centred, 0, 1.0, axis=-1), 0, 1)
+        excess = terms.mT @ terms / N_SETS
+        excess[:, 0, 0] = 0.0
+        excess[:, 1:, 1:] -= population.moments(parameters)[1][group]
+        moments = np.zeros((n_blocks, population.n_groups, *excess.shape[1:]))
+        np.add.at(moments, (block, group), excess)
+        counts -= counts.sum(axis=-1, keepdims=True) * self._shares
+        return Statistics(counts, bands, groups, products, gradients, moments)
 
     def correlations(self, responses: Responses) -> tuple[Floats, Floats]:
         """Return the (pair,) correlations, and the (item,) standard deviations that scale them."""
-        scores = standard_scores(responses)
-        spread = np.bincount(responses.item, scores * responses.category) / responses.counts.sum(1)
-        table = self._table(responses, scores[None])
+        shares = responses.counts / responses.counts.sum(axis=1, keepdims=True)
+        centred = self.scores.values - np.vecdot(shares, self.scores.values)[:, None]
+        spread = np.maximum(np.sqrt(np.vecdot(shares, centred**2)), 1e-6)
+        table = self._table(responses, (centred / spread[:, None]).take(responses.codes)[None])
         sums = (table.T @ table)[*self.pairs] if self.pairs.size else np.zeros(0)
-        return sums / self.pair_sizes, np.maximum(spread, 1e-6)
+        return sums / self.pair_sizes, spread
+
+    def _residuals(self, imputed: Imputed, block: Ints) -> tuple[Floats, Floats]:
+        """Return the (set, cell) residuals, and the gradients of each (person,) block."""
+        design, parameters, abilities = imputed
+        responses, n_logits = design.responses, len(design.spec.logit_item)
+        residuals = np.tile(self.scores.values.take(responses.codes).astype(float), (N_SETS, 1))
+        ranks = (design.spec.possible.cumsum(axis=1) - 1).take(responses.codes)
+        gradients = np.zeros(((block[-1] + 1) * n_logits, 1 + design.n_factors))
+        for row, drawn in zip(residuals, abilities, strict=True):
+            at = parameters._replace(abilities=drawn)
+            for form, cells, own, logits in cell_logits(design, at):
+                scores = self.scores.values[form.items, form.categories].take(own, axis=1)
+                row[cells] -= np.einsum("kc,kc->c", scores, form.family.probabilities(logits))
+                rates = form.family.gradients(logits)[ranks[cells], :, np.arange(len(own))]
+                person = responses.person[cells, None]
+                places = np.broadcast_arrays(form.logits.T[own] + n_logits * block[person], person)
+                entries = rates.ravel(), [x.ravel() for x in places]
+                by_person = sparse.coo_array(entries, (len(gradients), design.n_persons))
+                gradients += by_person @ np.insert(drawn, 0, 1.0, axis=1)
+        return residuals, gradients.reshape(block[-1] + 1, n_logits, -1) / N_SETS
 
     def _score(self, imputed: Imputed) -> tuple[Ints, Floats]:
         """Return (set, person) sum scores and (set, cell) rest scores: one set if none differ."""
         design, parameters, abilities = imputed
         responses, n_persons = design.responses, design.n_persons
-        column = np.full(design.n_items, -1)
-        column[self._scored] = np.arange(len(self._scored))
-        columns = column[responses.item]
+        columns, tests = self._column[responses.item], self._tests[responses.groups]
         # A last column of zeros stands for the items that are not scored.
-        table = np.full((1, n_persons, len(self._scored) + 1), -1)
+        table = np.pad(-(tests >= 0).astype(int), ((0, 0), (0, 1)))[None]
         # Of the trials in a binomial count, one at random stands for the item.
         order = self._rng.permutation(len(columns)) if self._repeated else slice(None)
-        table[0, responses.person[order], columns[order]] = responses.category[order]
+        scores = self.scores.values.take(responses.codes)
+        table[0, responses.person[order], columns[order]] = scores[order]
         table[..., -1] = 0
         if (table < 0).any():
             table = table.repeat(N_SETS, axis=0)
             row, missing = np.nonzero(table.reshape(N_SETS * n_persons, -1) < 0)
-            cells = replace(responses, person=row, item=self._scored[missing], category=missing)
+            item = tests[row % n_persons, missing]
+            cells = Design(replace(responses, person=row, item=item, category=item), design.spec)
             truth = parameters._replace(abilities=abilities.reshape(N_SETS * n_persons, -1))
-            table[table < 0] = simulate_responses(Design(cells, design.spec), truth, self._rng)
-        totals = table[..., :-1] @ self._directions[self._scored]
+            table[table < 0] = self.scores.values[item, simulate_responses(cells, truth, self._rng)]
+        totals = (table[:, :, None, :-1] @ self._directions[tests])[:, :, 0]
         rest = np.einsum(
             "scf,cf->sc", totals.take(responses.person, axis=1), self._directions[responses.item]
         )
         return table.sum(axis=-1), rest - table[:, responses.person, columns]
 
     def _levels(self, item: Ints, rest: Floats) -> Ints:
-        """Return the flat (item, level) position of each rest score."""
+        """Return the level of each rest score."""
         levels = np.rint((rest - self._centre[item]) * self._scale[item]).clip(-_REACH, _REACH)
-        return levels.astype(np.intp) + (item.astype(np.intp) * _N_LEVELS + _REACH)
+        return levels.astype(np.intp) + _REACH
 
     def _table(self, responses: Responses, values: Floats) -> Any:
         """Spread (set, cell) values over (person and set, item), dense or sparse."""
@@ -180,42 +202,47 @@ class FitStatistics:
         return table.tocsr() if self._sparse else table.toarray()
 
 
-def score_distribution(design: Design, parameters: Parameters, items: Ints) -> Floats:
-    """Return the (score,) chances of the sums of some items."""
-    nodes, weights = population_nodes(design, parameters)
-    spec, own = design.spec.select(items), parameters.select(items)
-    top = len(spec.labels.categories) - 1
-    total = np.zeros(top * len(items) + 1)
-    for start in range(0, len(nodes), _NODES_AT_ONCE):
-        some = slice(start, start + _NODES_AT_ONCE)
-        shares = sum_probabilities(spec, own, nodes[some]) @ weights[some]
-        total[: len(shares)] += shares
-    return total
+def _tests(design: Design, most: int) -> tuple[Ints, Ints]:
+    """Return each item's column in the sum scores, and the (group, column) items; -1 is none.
+
+    The columns are the `most` answered items, and the parts of an item with DIF share one.
+    """
+    source = pd.factorize(pd.Series(source_items(design.responses)))[0]
+    answers = np.bincount(source, design.responses.counts.sum(axis=1))
+    column = np.argsort(np.argsort(-answers, kind="stable"))[source]
+    tests = np.full((design.spec.population.n_groups, min(most, len(answers))), -1)
+    for group, test in enumerate(tests):
+        (items,) = np.nonzero(design.spec.items_of(group) & (column < most))
+        test[column[items]] = items
+    return np.where(column < most, column, -1), tests
 
 
-def _tally(codes: Ints, values: Floats | Ints | float, size: int) -> Floats:
-    """Sum values by their (set, ...) codes, and average over the sets."""
+def _tally(
+    places: tuple[Ints, ...], values: Floats | Ints | float, shape: tuple[int, ...]
+) -> Floats:
+    """Sum values by their places in an array, and average over any leading axis of sets."""
+    codes = np.atleast_2d(np.ravel_multi_index(places, shape))
     if len(codes) == 1 and np.ndim(values) == 2:
         values = np.mean(values, axis=0)
     weights = np.broadcast_to(values, codes.shape).ravel()
-    return np.bincount(codes.ravel(), weights, size) / len(codes)
+    return np.bincount(codes.ravel(), weights, math.prod(shape)).reshape(shape) / len(codes)
 
 
-def _group_levels(sizes: Floats) -> Ints:
-    """Number the group of each level, given how many persons it has.
+def _band_levels(sizes: Floats) -> Ints:
+    """Number the band of each level, given how many persons it has.
 
-    The groups are about equally wide on a normal scale, so the outer ones stay well in the tails.
+    The bands are about equally wide on a normal scale, so the outer ones stay well in the tails.
     """
     total = sizes.sum()
-    wanted = int(np.clip(round(0.7 * np.cbrt(total)), 4, _MOST_GROUPS))
+    wanted = int(np.clip(round(0.7 * np.cbrt(total)), 4, _MOST_BANDS))
     shares = special.ndtr(np.linspace(-1.0, 1.0, wanted - 1) * (0.6 + 0.1 * wanted))
     below = np.cumsum(sizes)
     starts = np.zeros(len(sizes) + 1, int)
     placed = 0.0
     for share in shares:
         last = np.argmin(np.abs(below - share * total))
-        if min(below[last] - placed, total - below[last]) >= _FEWEST_IN_GROUP:
-            # Empty levels between two groups are shared out, for replicates that land there.
+        if min(below[last] - placed, total - below[last]) >= _FEWEST_IN_BAND:
+            # Empty levels between two bands are shared out, for replicates that land there.
             following = np.searchsorted(below, below[last], side="right")
             starts[(last + following + 1) // 2] = 1
             placed = below[last]

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from pymc_fiducial.checks import check_fit as module
 from pymc_fiducial.checks.check_fit import check_fit
+from pymc_fiducial.checks.item_scores import ItemScores, sum_score_shares
 from pymc_fiducial.checks.predictive import N_BLOCKS, Replicates, largest_eigenvalues, p_values
-from pymc_fiducial.checks.statistics import FitStatistics, score_distribution
+from pymc_fiducial.checks.statistics import FitStatistics
 from pymc_fiducial.marginal.imputation import Imputed
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.simulate import simulate_responses
@@ -57,7 +58,8 @@ def test_observed_columns_follow_their_definitions():
 @pytest.mark.parametrize("truth", [true_model(4, 1, 3), true_model(6, 3, 3, "correlated")])
 def test_the_distribution_of_sum_scores_is_that_of_simulated_persons(truth):
     design = truth.draw(100_000, np.random.default_rng(0))
-    shares = score_distribution(design, truth.parameters, np.arange(design.n_items))
+    scores = ItemScores.of(design, truth.parameters).values
+    (shares,) = sum_score_shares(design, truth.parameters, scores, np.arange(design.n_items)[None])
     counts = np.bincount(as_table(design).sum(axis=1).astype(int))
     assert np.abs((counts - 100_000 * shares) / np.sqrt(100_000 * shares)).max() < 4.5
 
@@ -97,7 +99,6 @@ def test_sparse_and_dense_tables_give_the_same_sums():
     measures._sparse = True
     sparse = measures.measure(observed, 3)
     np.testing.assert_allclose(sparse.products, dense.products, atol=1e-5)
-    np.testing.assert_allclose(sparse.trends, dense.trends, atol=1e-9)
 
 
 @given(st.integers(0, 1000))
@@ -105,7 +106,7 @@ def test_adjustment_removes_what_the_features_explain(seed):
     rng = np.random.default_rng(seed)
     features = rng.normal(size=(1 + N_BLOCKS, 4, 3))
     features[..., 2] = 0.0
-    replicates = Replicates(None, None, rng.random((5, N_BLOCKS)))
+    replicates = Replicates(None, None, None, rng.random((5, N_BLOCKS)))
     adjusted = replicates.adjust(features @ rng.normal(size=(3, 2)), features)
     np.testing.assert_allclose(adjusted, np.zeros((6, 4, 2)), atol=1e-9)
 

@@ -1,0 +1,82 @@
+"""What a response scores, and how the scores and their sums are distributed under a model."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import special
+
+from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.marginal.importance import proposal_points
+from pymc_fiducial.marginal.patterns import Patterns
+from pymc_fiducial.marginal.quadrature import ability_grid
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.population import symmetric_root
+from pymc_fiducial.model.probabilities import category_probabilities
+
+_MOST_NODES, _FEWEST_NODES = 2**14, 2**10
+_NODES_AT_ONCE = 256
+
+
+class ItemScores(NamedTuple):
+    """A category scores its position or, if the item is nominal, the rank of its slope."""
+
+    values: Ints  #: (item, category); zero where the item lacks the category
+    slopes: Floats  #: (item, factor): a direction in which the item's score rises
+
+    @classmethod
+    def of(cls, design: Design, parameters: Parameters) -> Self:
+        """Score the categories under one value of the parameters."""
+        spec, slopes = design.spec, parameters.slopes.copy()
+        values = spec.possible * np.arange(spec.possible.shape[1])
+        by_logit = spec.logit_rows(parameters)[1]
+        for j in np.flatnonzero(spec.items_with("nominal")):
+            own = np.insert(by_logit[spec.logit_item == j], 0, 0.0, axis=0)
+            counts = design.responses.counts[j, spec.possible[j]] + 0.5
+            own -= np.average(own, axis=0, weights=counts)
+            axis = np.linalg.eigh(own.T * counts @ own).eigenvectors[:, -1]
+            slopes[j] = axis * np.sign(axis.sum())
+            values[j, spec.possible[j]] = np.argsort(np.argsort(own @ slopes[j]))
+        return cls(values, slopes)
+
+
+def sum_score_shares(design: Design, parameters: Parameters, scores: Ints, tests: Ints) -> Floats:
+    """Return the (group, score) chances of each sum, by Lord and Wingersky's recursion.
+
+    `scores` is (item, category), and `tests` lists (group, column) items, with -1 for none.
+    """
+    tops = scores.max(axis=1)
+    total = np.zeros((len(tests), np.r_[tops, 0][tests].sum(axis=1).max() + 1))
+    for group, nodes, weights in _group_nodes(design, parameters):
+        items = tests[group][tests[group] >= 0]
+        spec, own = design.spec.select(items), parameters.select(items)
+        for start in range(0, len(nodes), _NODES_AT_ONCE):
+            some = slice(start, start + _NODES_AT_ONCE)
+            shares = weights[None, some]
+            chances = np.moveaxis(category_probabilities(spec, own, nodes[some]), 0, -1)
+            for j, by_category in zip(items, chances, strict=True):
+                before, shares = shares, np.zeros((len(shares) + tops[j], shares.shape[1]))
+                for score, chance in zip(scores[j], by_category, strict=True):
+                    shares[score : score + len(before)] += before * chance
+            total[group, : len(shares)] += shares.sum(axis=1)
+    return total
+
+
+def _group_nodes(design: Design, parameters: Parameters) -> list[tuple[int, Floats, Floats]]:
+    """Return each group with (node, factor) abilities and weights that mix its persons' laws."""
+    population, groups, found = design.spec.population, design.responses.groups, []
+    roots = symmetric_root(population.moments(parameters)[1])
+    means = population.person_means(design.responses, parameters)
+    grid = ability_grid(Patterns(design), parameters, 1e-10) if design.n_factors == 1 else None
+    for group in np.unique(groups):
+        own = means[groups == group]
+        count = max(_FEWEST_NODES, 2 ** int(np.log2(_MOST_NODES * len(own) / len(means))))
+        own = own[np.argsort(own.sum(axis=1))[(2 * np.arange(count) + 1) * len(own) // (2 * count)]]
+        if grid is None:
+            nodes = own + proposal_points(1, count, design.n_factors)[0] @ roots[group]
+            found.append((group, nodes, np.full(count, 1 / count)))
+        else:
+            centres, sizes = np.unique(own, return_counts=True)
+            logs = -0.5 * ((grid - centres) / roots[group]) ** 2
+            found.append((group, grid, special.softmax(logs, axis=0) @ sizes / count))
+    return found
