@@ -12,7 +12,7 @@ from pymc_fiducial.marginal.quadrature import ability_grid
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.population import symmetric_root
-from pymc_fiducial.model.probabilities import category_probabilities
+from pymc_fiducial.scoring.forms import sum_probabilities
 
 _MOST_NODES, _FEWEST_NODES = 2**14, 2**10
 _NODES_AT_ONCE = 256
@@ -41,24 +41,19 @@ class ItemScores(NamedTuple):
 
 
 def sum_score_shares(design: Design, parameters: Parameters, scores: Ints, tests: Ints) -> Floats:
-    """Return the (group, score) chances of each sum, by Lord and Wingersky's recursion.
+    """Return the (group, score) chances of each sum of scores.
 
     `scores` is (item, category), and `tests` lists (group, column) items, with -1 for none.
     """
-    tops = scores.max(axis=1)
-    total = np.zeros((len(tests), np.r_[tops, 0][tests].sum(axis=1).max() + 1))
+    tops = np.r_[scores.max(axis=1), 0]
+    total = np.zeros((len(tests), tops[tests].sum(axis=1).max() + 1))
     for group, nodes, weights in _group_nodes(design, parameters):
         items = tests[group][tests[group] >= 0]
         spec, own = design.spec.select(items), parameters.select(items)
         for start in range(0, len(nodes), _NODES_AT_ONCE):
             some = slice(start, start + _NODES_AT_ONCE)
-            shares = weights[None, some]
-            chances = np.moveaxis(category_probabilities(spec, own, nodes[some]), 0, -1)
-            for j, by_category in zip(items, chances, strict=True):
-                before, shares = shares, np.zeros((len(shares) + tops[j], shares.shape[1]))
-                for score, chance in zip(scores[j], by_category, strict=True):
-                    shares[score : score + len(before)] += before * chance
-            total[group, : len(shares)] += shares.sum(axis=1)
+            shares = sum_probabilities(spec, own, nodes[some], scores[items]) @ weights[some]
+            total[group, : len(shares)] += shares
     return total
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.fits.item_draws import named_items, positions
 from pymc_fiducial.messages import listing
@@ -87,18 +87,21 @@ def given_to_all(design: Design) -> Design:
     return Design(replace(responses, person=person, item=item, category=category), spec)
 
 
-def sum_probabilities(spec: ModelSpec, parameters: Parameters, abilities: Floats) -> Floats:
+def sum_probabilities(
+    spec: ModelSpec, parameters: Parameters, abilities: Floats, points: Ints | None = None
+) -> Floats:
     """Return the (sum, point) chances of the sums of category positions, from 0 to the highest.
 
-    This is the recursion of Lord and Wingersky, at (point, factor) abilities.
+    This is the recursion of Lord and Wingersky, at (point, factor) abilities. Any (item, category)
+    `points` take the place of the positions.
     """
+    points = np.indices(spec.possible.shape)[1] if points is None else points
     items = np.moveaxis(category_probabilities(spec, parameters, abilities), 0, -1)
     sums = np.ones((1, len(abilities)))
-    for chances, possible in zip(items, spec.possible, strict=True):
-        categories = np.flatnonzero(possible)
-        before, sums = sums, np.zeros((len(sums) + categories[-1], len(abilities)))
-        for k in categories:
-            sums[k : k + len(before)] += before * chances[k]
+    for chances, own, possible in zip(items, points, spec.possible, strict=True):
+        before, sums = sums, np.zeros((len(sums) + own[possible].max(), len(abilities)))
+        for k, chance in zip(own[possible], chances[possible], strict=True):
+            sums[k : k + len(before)] += before * chance
     return sums
 
 
