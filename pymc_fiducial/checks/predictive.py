@@ -22,6 +22,9 @@ from pymc_fiducial.progress import track
 N_BLOCKS = 512
 _MOST_BLOCKS_A_REPLICATE, _FEWEST_IN_BLOCK = 32, 12
 _UNITS_AT_ONCE = 256
+#: In persons. A response too rare to occur in any block leaves its sum with almost no spread, and
+#: then its mere absence from the data would stand out.
+_LEAST_SPREAD = 0.1
 _MOST_IN_DENSE_MATRIX = 150
 
 
@@ -213,10 +216,9 @@ def largest_eigenvalues(z: Floats, pairs: Ints) -> Floats:
     return largest
 
 
-def standardize(values: Floats) -> Floats:
-    """Return z-scores among the replicates, and zeros for values that vary by rounding only."""
-    spread = values[1:].std(axis=0)
-    return (values - values[1:].mean(axis=0)) / np.where(spread > 1e-6, spread, np.inf)
+def standardize(values: Floats, least: Floats | float = _LEAST_SPREAD) -> Floats:
+    """Return z-scores among the replicates, whose spread counts as at least `least`."""
+    return (values - values[1:].mean(axis=0)) / np.maximum(values[1:].std(axis=0), least)
 
 
 def p_values(discrepancies: Floats) -> tuple[Floats, Floats]:
@@ -229,4 +231,6 @@ def p_values(discrepancies: Floats) -> tuple[Floats, Floats]:
 def _count_scores(residuals: Floats, observed: Floats, most: Floats | float) -> Floats:
     """Return z-scores of counts, after Anscombe's transformation takes out most of their skew."""
     counts = np.clip(observed - residuals[0] + residuals, 0, most)
-    return standardize(np.arcsin(np.sqrt((counts + 3 / 8) / (most + 3 / 4))))
+    return standardize(
+        np.arcsin(np.sqrt((counts + 3 / 8) / (most + 3 / 4))), _LEAST_SPREAD / np.sqrt(most + 3 / 4)
+    )
