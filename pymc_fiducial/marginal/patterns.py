@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.marginal.terms import Terms
+from pymc_fiducial.marginal.terms import terms_of
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Responses
@@ -48,7 +48,7 @@ class Patterns:
     """
 
     def __init__(self, design: Design) -> None:
-        self.design, self.terms = design, Terms(design.spec)
+        self.design, self.terms = design, terms_of(design.spec, 0)
         first, inverse, sizes = distinct_persons(design.responses)
         chosen = _count_table(design.responses, first)
         linear, counts = chosen @ self.terms.linear, chosen @ self.terms.contains

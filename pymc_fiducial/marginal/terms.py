@@ -6,6 +6,7 @@ as in `ModelSpec.logit_rows`, and a **face** is a term with a logit that it depe
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class Terms:
     face_term, face_logit : (face,) in the order of the terms.
     """
 
-    def __init__(self, spec: ModelSpec, extra: int = 0) -> None:
+    def __init__(self, spec: ModelSpec, extra: int) -> None:
         kept = spec.possible.copy()
         log_odds = [form.family.log_odds(len(form.categories)) for form in spec.formats]
         for form, weights in zip(spec.formats, log_odds, strict=True):
@@ -64,11 +65,8 @@ class Terms:
 
     def allows(self, intercepts: Floats) -> bool:
         """Say whether (logit,) intercepts give every category a chance, as ordered ones do."""
-        with np.errstate(over="ignore"):
-            return all(
-                (family.probabilities(intercepts[own]) > 0).all()
-                for family, own, *_ in self._formats
-            )
+        ordered = (own for family, own, *_ in self._formats if family.descending)
+        return all((np.diff(intercepts[own], axis=0) < 0).all() for own in ordered)
 
     def values(self, logits: Floats) -> Floats:
         """Return the (term, node) values for (logit, node) logits."""
@@ -97,6 +95,12 @@ class Terms:
                 change = family.gradients(logits[own] + step) - family.gradients(logits[own] - step)
                 total = np.einsum("klin,kin->lin", change[: len(terms)], weights[terms])
                 yield own, moved, total / (2 * _STEP)
+
+
+@lru_cache(maxsize=4)
+def terms_of(spec: ModelSpec, extra: int) -> Terms:
+    """Return a model's `Terms`, which its groups and its batches of persons share."""
+    return Terms(spec, extra)
 
 
 def _sparse(entries: list[Any], shape: tuple[int, int]) -> sparse.csr_array:

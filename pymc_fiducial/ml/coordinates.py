@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from pymc_fiducial.array_types import Bools, Floats
-from pymc_fiducial.factors.reference import normal_thresholds
+from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.factors.symmetry import symmetric_groups
+from pymc_fiducial.ml.start import rough_estimates
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters, Rows
 from pymc_fiducial.model.population import scales_and_correlations
@@ -25,6 +25,7 @@ from pymc_fiducial.samplers.start import squeeze, whitening
 
 _ANYWHERE = np.array([-np.inf, np.inf])
 _TOUCHING = 1e-3
+_NO_GUESSING = np.log(1e-5)
 #: How far a group may be from the reference, or from the law that suits a bank: its scale by a
 #: factor, and its mean in standard deviations.
 _SCALE_RATIO, _FARTHEST = 20.0, 10.0
@@ -37,14 +38,17 @@ class Coordinates:
     ----------
     start : (coordinate,) a point near the maximum, strictly within the limits.
     lower, upper : (coordinate,) the limits.
-    angles : (coordinate,) which are angles.
+    angles, guesses : (coordinate,) which are angles, and which the logits of guesses.
     curved : (coordinate,) those in which the likelihood's coefficients are not linear.
+    items : (coordinate,) the item that each belongs to, or -1. Covariates follow the items.
     groups : (coordinate,) the group that each belongs to, or -1.
-    kinds : (coordinate,) numbers that only the groups' counterparts share.
+    kinds : (coordinate,) numbers that only counterparts in other items or groups share.
     """
 
     def __init__(self, design: Design, loadings: Floats, max_slope: float) -> None:
         self._spec = spec = design.spec
+        population, by_parameter = spec.population, spec.map.weights.tocsc()
+        self._entries = by_parameter.indices[by_parameter.indptr[:-1]]
         self._difficulties = spec.bounds.difficulties is not None
         self._basis = _predictor_basis(design)
         covariates = design.responses.covariates
@@ -54,48 +58,71 @@ class Coordinates:
         self._scales = self._pack(scales=1) > 0
         self._kept = self._pack(slopes=zeros) == 0
         self.angles = self._pack(angles=1, group_angles=1) > 0
+        self.guesses = self._pack(guesses=1) > 0
         self.curved = self.angles | (self._pack(slopes=self._difficulties, means=1, scales=1) > 0)
-        numbers = 1 + np.flatnonzero(spec.population.free_groups)[:, None]
-        self.groups = (
-            self._pack(means=numbers, scales=numbers, group_angles=numbers).astype(int) - 1
-        )
-        self.kinds = np.cumsum(self.groups < 0) - 1
-        for group in numbers - 1:
-            own = self.groups == group
-            self.kinds[own] = np.sum(self.groups < 0) + np.arange(own.sum())
+
+        free = np.flatnonzero(population.free_groups)[:, None]
+        owners = np.where(spec.map.shared, -1, spec.map.owners)
+        following = spec.n_items + np.arange(population.n_covariates)[:, None]
+        self.items = self._pack(-1, owners, regression=following).astype(int)
+        self.groups = self._pack(-1, means=free, scales=free, group_angles=free).astype(int)
+        common = (self.items < 0) & (self.groups < 0)
+        self.kinds = np.cumsum(common) - 1
+        for homes in self.items, self.groups:
+            first = self.kinds[common].max(initial=-1) + 1
+            self.kinds[homes >= 0] = first + _ranks(homes[homes >= 0])
+            common |= homes >= 0
 
         intercept_limits, slope_limits, coefficient_limits = self._limits(max_slope)
-        intercepts, slopes, means, scales = _start(design, loadings, slope_limits)
+        rows, means, scales = rough_estimates(design, loadings, slope_limits)
+        centre, unit = means.mean(axis=0), np.median(scales, axis=0)
+        if population.reference is not None:
+            centre, unit = 0 * centre, unit**0
         self.lower, self.upper = (
             self._pack(
                 _ANYWHERE[side],
                 intercepts=intercept_limits[..., side],
                 slopes=slope_limits[..., side],
+                category_slopes=sign * max_slope,
                 coefficients=coefficient_limits[..., side],
-                means=means + sign * _FARTHEST * scales,
-                scales=np.log(scales * _SCALE_RATIO**sign),
+                means=centre + sign * _FARTHEST * unit,
+                scales=np.log(unit * _SCALE_RATIO**sign),
             )
             for side, sign in enumerate((-1, 1))
         )
-        if self._difficulties:
-            intercepts = -intercepts / slopes
+        intercepts = -rows.intercepts / rows.slopes if self._difficulties else rows.intercepts
+        rows = rows._replace(intercepts=squeeze(intercepts, intercept_limits))
         self.start = self._pack(
-            intercepts=squeeze(intercepts, intercept_limits),
-            slopes=slopes,
+            0.0,
+            spec.map.parameters(rows),
             coefficients=squeeze(np.zeros(len(self._basis)), coefficient_limits),
-            means=means,
-            scales=np.log(scales),
-        )
+            means=means[population.free_groups],
+            scales=np.log(scales[population.free_groups]),
+        ).clip(self.lower + _TOUCHING, self.upper - _TOUCHING)
 
     def parameters(self, points: Floats) -> Parameters:
         """Return the parameters at (..., coordinate) points."""
-        return self.with_roots(points)[0]
+        return self._with_roots(points)[0]
 
-    def independent(self, points: Floats, group: int = 0) -> Parameters:
-        """Return the same model for one group, in that group's `standardized` abilities."""
-        return standardized(*self.with_roots(points), group)
+    def standardized(self, points: Floats) -> tuple[Floats, Floats]:
+        """Return what takes each group to independent standard factors, which covariates shift.
 
-    def with_roots(self, points: Floats) -> tuple[Parameters, Floats]:
+        The first result is (..., row, 1 + factor): each logit's intercept and slopes, then each
+        covariate's coefficients after a zero. The second holds the (..., group, 2, 1 + factor,
+        1 + factor) matrices by which a group multiplies the two kinds of row.
+        """
+        parameters, roots = self._with_roots(points)
+        means, _, regression = self._spec.population.moments(parameters)
+        intercepts, slopes = self._spec.logit_rows(parameters)
+        rows = np.insert(np.concatenate([slopes, regression], axis=-2), 0, 0.0, axis=-1)
+        rows[..., : intercepts.shape[-1], 0] = intercepts
+        frames = np.zeros((*roots.shape[:-2], 2, *rows.shape[-1:] * 2))
+        frames[..., 0, 0], frames[..., 0, 1:, 0], frames[..., 0, 1:, 1:] = 1.0, means, roots
+        if regression.size:
+            frames[..., 1, 1:, 1:] = np.linalg.inv(roots).mT
+        return rows, frames
+
+    def _with_roots(self, points: Floats) -> tuple[Parameters, Floats]:
         """Return the parameters, and (..., group, factor, factor) roots of the covariances."""
         spec, population = self._spec, self._spec.population
         vector = np.zeros((*points.shape[:-1], len(self._kept)))
@@ -118,15 +145,18 @@ class Coordinates:
     def on_limit(self, point: Floats) -> Bools:
         """(coordinate,): which touch a limit. An angle does if the correlations are singular."""
         room = np.minimum(point - self.lower, self.upper - point)
-        return np.where(self.angles, np.cos(point) ** 2, room) < _TOUCHING
+        touching = np.where(self.angles, np.cos(point) ** 2, room) < _TOUCHING
+        return touching | self.guesses & (point < _NO_GUESSING)
 
-    def _pack(self, rest: float = 0.0, **values: Any) -> Floats:
-        """List values in the order of `ModelSpec.pack`. Those not named are `rest`."""
+    def _pack(self, rest: float = 0.0, items: Any = None, **values: Any) -> Floats:
+        """List values in the order of `ModelSpec.pack`. Those not named are `rest`.
+
+        A parameter of the map takes the value of its first entry, unless `items` lists them all.
+        """
         spec, population = self._spec, self._spec.population
         n_free = population.free_groups.sum()
         shapes: dict[str, Any] = {
-            "intercepts": spec.thresholds.shape,
-            "slopes": spec.map.free.shape,
+            **{name: kind.shape for name, kind in spec.map.fixed._asdict().items()},
             "coefficients": len(self._basis),
             "angles": len(population.pairs[0]),
             "means": (n_free, spec.n_factors),
@@ -134,18 +164,18 @@ class Coordinates:
             "group_angles": (n_free, len(population.group_pairs[0])),
             "regression": (population.n_covariates, spec.n_factors),
         }
-        intercepts, slopes, *others = (
-            np.broadcast_to(values.get(name, rest), shape) for name, shape in shapes.items()
-        )
-        parts = [spec.map.parameters(Rows.of(intercepts, slopes)), *others]
-        return np.concatenate(parts, axis=None, dtype=float)[self._kept]
+        parts = [np.broadcast_to(values.get(name, rest), shape) for name, shape in shapes.items()]
+        rows, others = Rows._make(parts[: len(Rows._fields)]), parts[len(Rows._fields) :]
+        items = rows.join()[self._entries] if items is None else items
+        return np.concatenate([items, *others], axis=None, dtype=float)[self._kept]
 
     def _limits(self, max_slope: float) -> tuple[Floats, Floats, Floats]:
         """Return the limits of intercepts, slopes and coefficients, each on a last axis."""
         bounds = self._spec.bounds
         intercepts = bounds.difficulties if self._difficulties else bounds.intercepts
         slopes = _ANYWHERE if bounds.slopes is None else bounds.slopes
-        slopes = np.clip(slopes, -max_slope, max_slope)
+        steepest = max_slope * self._spec.link_scales[..., None] / LOGISTIC_SCALE
+        slopes = np.clip(slopes, -steepest, steepest)
         if (self._spec.map.free & (slopes[..., 0] >= slopes[..., 1])).any():
             raise ValueError(f"The model allows no slope within max_slope={max_slope:g}. Raise it.")
         coefficients = _ANYWHERE
@@ -154,16 +184,10 @@ class Coordinates:
         return _ANYWHERE if intercepts is None else intercepts, slopes, coefficients
 
 
-def standardized(parameters: Parameters, roots: Floats, group: int) -> Parameters:
-    """Return a group's model on independent standard factors, which only covariates shift."""
-    root, intercepts, regression = roots[..., group, :, :], parameters.intercepts, None
-    if parameters.group_means is not None:
-        intercepts = intercepts + parameters.slopes @ parameters.group_means[..., group, :, None]
-    if parameters.regression is not None and parameters.regression.size:
-        regression = np.linalg.solve(root, parameters.regression.mT).mT
-    identity = np.broadcast_to(np.eye(root.shape[-1]), root.shape)
-    slopes = parameters.slopes @ root
-    return Parameters(intercepts, slopes, identity, parameters.coefficients, regression=regression)
+def _ranks(homes: Ints) -> Ints:
+    """Count, for each value, the equal ones before it."""
+    order = np.argsort(homes, kind="stable")
+    return (np.arange(len(homes)) - np.searchsorted(homes[order], homes[order]))[np.argsort(order)]
 
 
 def _root(angles: Floats) -> Floats:
@@ -172,24 +196,6 @@ def _root(angles: Floats) -> Floats:
     root = np.sin(angles) + np.eye(angles.shape[-1])
     root[..., 1:] *= np.cumprod(np.cos(angles), axis=-1)[..., :-1]
     return root
-
-
-def _start(design: Design, loadings: Floats, slope_limits: Floats) -> tuple[Floats, ...]:
-    """Return rough intercepts and slopes, and (factor,) means and scales that suit any bank."""
-    spec, fixed, scales = design.spec, design.spec.map.fixed_slopes, np.ones(design.n_factors)
-    slopes = LOGISTIC_SCALE * loadings / np.sqrt(1 - np.sum(loadings**2, axis=1, keepdims=True))
-    if spec.population.reference is None:
-        np.divide(np.sum(fixed != 0, axis=0), np.abs(fixed).sum(axis=0), scales, where=fixed.any(0))
-        slopes *= np.where(np.sum(fixed * loadings, axis=0) < 0, -1, 1) / scales
-    slopes = np.where(spec.map.free, squeeze(slopes, slope_limits), fixed)
-    intercepts = normal_thresholds(design.responses) * np.hypot(
-        LOGISTIC_SCALE, np.linalg.norm(slopes * scales, axis=1, keepdims=True)
-    )
-    known = spec.thresholds & ~spec.map.free_intercepts
-    known &= design.responses.counts.any(axis=1, keepdims=True)
-    gaps = (intercepts - spec.map.fixed_intercepts)[known]
-    means = np.linalg.lstsq(slopes[np.nonzero(known)[0]], gaps)[0]
-    return intercepts - (slopes @ means)[:, None], slopes, means, scales
 
 
 def _predictor_basis(design: Design) -> Floats:

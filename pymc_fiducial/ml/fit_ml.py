@@ -34,9 +34,10 @@ class MLFit:
 
     @property
     def converged(self) -> bool:
-        """Whether the search reached a maximum that lies on no bound."""
-        maximum = self.maximum
-        return bool(maximum.converged and not maximum.coordinates.on_limit(maximum.point).any())
+        """Whether the search reached a maximum that lies on no bound, but for guessing of 0."""
+        coordinates, point = self.maximum.coordinates, self.maximum.point
+        bounded = coordinates.on_limit(point) & ~coordinates.guesses
+        return bool(self.maximum.converged and not bounded.any())
 
     @property
     def n_parameters(self) -> int:

@@ -4,20 +4,18 @@ Each group has its own margins, which are independent of the other groups'.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, special
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.factors.reference import cross_products, standard_scores
-from pymc_fiducial.marginal.imputation import FEWEST_IN_PAIR, Imputed, respondents
-from pymc_fiducial.ml.margins import coefficients, contributions, expected_margins
+from pymc_fiducial.marginal.imputation import FEWEST_IN_PAIR, Imputed, population_nodes, respondents
+from pymc_fiducial.ml.margins import Margins
 from pymc_fiducial.ml.maximize import Maximum
 from pymc_fiducial.ml.surface import by_group, central_differences
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.spec import Feature, ModelSpec
 
 #: These serve 100 binary items; their covariance then takes 200 MB.
 MOST_MARGINS = 5050
@@ -26,57 +24,57 @@ _NEARLY_COMPLETE = 0.1
 _SINGULAR, _RIDGE = 1e-7, 1e-12
 
 
-class _Margins:
+class _Group(Margins):
     """One group's margins, which `fit` sets beside the model's."""
 
-    def __init__(self, group: int, items: Bools, design: Design) -> None:
-        self._group, self._items, self.design = group, items, design
-        responses = design.responses
-        together = cross_products(responses, np.ones(len(responses)))
-        self.rates = together / design.n_persons
-        self.complete = (self.rates == 1).all()
-        self.pairs = np.argwhere(np.triu(together, 1) >= (1 if self.complete else FEWEST_IN_PAIR)).T
-        self.together = together[*self.pairs]
-        self.size = int(design.spec.thresholds.sum()) + len(self.together)
-        np.fill_diagonal(self.rates, responses.counts.sum(axis=1) / design.n_persons)
+    def __init__(self, group: int, answered: Bools, design: Design) -> None:
+        super().__init__(design)
+        self._group, self._answered, self.design = group, answered, design
 
-    def fit(self, maximum: Maximum) -> None:
-        """Find the model's margins, and their (margin, coordinate) derivatives."""
+    def fit(self, maximum: Maximum, logit_item: Ints) -> None:
+        """Find the model's margins, and their (margin, coordinate) derivatives.
 
-        def parameters(points: Floats) -> Parameters:
-            return maximum.coordinates.independent(points, self._group).select(self._items)
+        Covariates' coefficients have none of their own: they move the margins almost only as a
+        group's mean and scale do.
+        """
+        coordinates, point = maximum.coordinates, maximum.point
+        logits = np.flatnonzero(self._answered[logit_item])
 
-        self._parameters = parameters(maximum.point)
-        model = expected_margins(self.design, self._parameters, self.pairs, self.rates)
-        moves = central_differences(lambda x: coefficients(parameters(x)), maximum.point).T
-        self.mean, self.jacobian = model.mean, model.jacobian @ moves
+        def coefficients(points: Floats) -> Floats:
+            rows, frames = coordinates.standardized(points)
+            return (rows[:, logits] @ frames[:, self._group, 0]).reshape(len(points), -1)
+
+        self._parameters = coordinates.parameters(point).select(self._answered)
+        nodes, weights = population_nodes(self.design, self._parameters)
+        frame = coordinates.standardized(point)[1][self._group, 0]
+        standard = (nodes - frame[1:, 0]) @ np.linalg.pinv(frame[1:, 1:], _SINGULAR).T
+        model = self.expected(self._parameters, nodes, weights, np.insert(standard, 0, 1.0, axis=1))
+        # A guess counts by its odds, which still move the margins when they are zero.
+        moves = central_differences(coefficients, point).T * np.exp(-point * coordinates.guesses)
+        self.mean, self.jacobian = model.mean, model.jacobian.reshape(self.size, -1) @ moves
         self._root = linalg.cholesky(model.covariance + _RIDGE * np.eye(self.size), lower=True)
 
-    def standardize(self, changes: Floats) -> Floats:
+    def standardize(self, changes: Floats, trans: int = 0) -> Floats:
         """Scale (margin, ...) changes of the observed margins by their sampling error."""
-        return linalg.solve_triangular(self._root, changes, lower=True) * self.design.n_persons**0.5
+        solved = linalg.solve_triangular(self._root, changes, trans, lower=True, check_finite=False)
+        return solved * self.design.n_persons**0.5
 
     def by_person(self, rng: np.random.Generator) -> Iterator[Floats]:
         """Yield batches of (person, margin) values, whose mean stands for the observed margins."""
         for some in Imputed.draw(self.design, self._parameters, rng).batches(self.design.n_items):
-            yield contributions(some, self.pairs, self.rates)
+            yield self.contributions(some)
 
-    def observed(self) -> Floats:
-        """Return the margins of complete responses."""
-        responses = self.design.responses
-        products = cross_products(responses, responses.category.astype(float))[*self.pairs]
-        shares = responses.counts[:, 1:][self.design.spec.thresholds]
-        return np.r_[shares, products] / self.design.n_persons
-
-    def baseline(self) -> float:
-        """Return M2 less its df for independent items, whose products are uncorrelated."""
-        products = cross_products(self.design.responses, standard_scores(self.design.responses))
-        return float(np.sum(products[*self.pairs] ** 2 / self.together - 1))
-
-    def residuals(self, observed: Floats) -> Floats:
-        """Return the (pair,) residual correlations."""
-        spec, pairs = self.design.spec, self.pairs
-        return _correlations(spec, pairs, observed) - _correlations(spec, pairs, self.mean)
+    def totals(self) -> Floats:
+        """Return the sums over persons of the margins, of the responses that were given."""
+        shares, products = 0.0, np.zeros((len(self.items),) * 2)
+        for persons in np.array_split(
+            np.arange(self.design.n_persons), 1 + self.design.n_persons // 4096
+        ):
+            chosen, scores = self.observed(
+                replace(self.design, responses=self.design.responses.select(persons))
+            )
+            shares, products = shares + chosen.sum(axis=0), products + scores.T @ scores
+        return np.r_[shares, products[*self.pairs]]
 
 
 def goodness_of_fit(design: Design, maximum: Maximum) -> pd.Series:
@@ -86,12 +84,7 @@ def goodness_of_fit(design: Design, maximum: Maximum) -> pd.Series:
             "This is a logistic regression, and M2 compares the margins of items. For its checks, "
             "sample the model and use pm.sample_posterior_predictive."
         )
-    design.spec.require(
-        design.spec.features - {Feature.COVARIATES},
-        "M2",
-        "They give each person other margins. Test the model without them, or with by= instead.",
-    )
-    groups = [_Margins(*part) for part in by_group(respondents(design))]
+    groups = [_Group(*part) for part in by_group(respondents(design))]
     size, complete = sum(group.size for group in groups), all(group.complete for group in groups)
     together = np.concatenate([group.together for group in groups])
     if size > MOST_MARGINS:
@@ -102,7 +95,7 @@ def goodness_of_fit(design: Design, maximum: Maximum) -> pd.Series:
             "Use pf.check_fit on a sampled fit, or fewer items."
         )
     for group in groups:
-        group.fit(maximum)
+        group.fit(maximum, design.spec.logit_item)
     _, strengths, directions = np.linalg.svd(np.vstack([g.jacobian for g in groups]), False)
     moves = directions[strengths > _SINGULAR].T
     df = size - moves.shape[1]
@@ -116,7 +109,7 @@ def goodness_of_fit(design: Design, maximum: Maximum) -> pd.Series:
     fitted = np.linalg.qr(np.vstack([g.standardize(g.jacobian @ moves) for g in groups]))[0]
     sizes = np.concatenate([np.full(len(g.together), g.design.n_persons) for g in groups])
     if complete:
-        observed, adjusted = [group.observed() for group in groups], 0.0
+        observed, adjusted = [group.totals() / group.design.n_persons for group in groups], 0.0
     else:
         observed, adjusted = _adjusted_statistic(groups, fitted, df)
     both = list(zip(groups, observed, strict=True))
@@ -127,8 +120,13 @@ def goodness_of_fit(design: Design, maximum: Maximum) -> pd.Series:
 
     excess, n = max(statistic - df, 0.0), together.mean()
     lower, upper = (np.sqrt(_noncentrality(statistic, df, p) / (df * n)) for p in (0.95, 0.05))
-    baseline = sum(group.baseline() for group in groups)
-    residuals = np.concatenate([group.residuals(margins) for group, margins in both])
+    baseline = sum(
+        np.sum(g.totals()[g.size - len(g.together) :] ** 2 / g.together - 1) for g in groups
+    )
+    residuals = np.concatenate(
+        [g.correlations(margins) - g.correlations(g.mean) for g, margins in both]
+    )
+    ordered = (design.spec.thresholds[~design.spec.items_with("nominal")].sum(axis=1) > 1).any()
     values = {
         "statistic": statistic,
         "df": df,
@@ -139,7 +137,7 @@ def goodness_of_fit(design: Design, maximum: Maximum) -> pd.Series:
         "cfi": 1 - excess / max(baseline, excess) if excess else 1.0,
         "srmsr": np.sqrt(np.average(residuals**2, weights=sizes)),
     }
-    return pd.Series(values, name="C2" if design.spec.ordinal else "M2", dtype=float)
+    return pd.Series(values, name="C2" if ordered else "M2", dtype=float)
 
 
 def _misfit(gaps: Floats, fitted: Floats) -> Floats:
@@ -148,7 +146,7 @@ def _misfit(gaps: Floats, fitted: Floats) -> Floats:
 
 
 def _adjusted_statistic(
-    groups: list[_Margins], fitted: Floats, df: int
+    groups: list[_Group], fitted: Floats, df: int
 ) -> tuple[list[Floats], float]:
     """Return each group's margins, and a statistic with a chi-square's two moments.
 
@@ -175,14 +173,3 @@ def _adjusted_statistic(
 def _noncentrality(statistic: float, df: int, level: float) -> float:
     """Return the noncentrality at which the statistic is this quantile, or zero if none is."""
     return special.chndtrinc(statistic, df, level) if special.chdtr(df, statistic) > level else 0.0
-
-
-def _correlations(spec: ModelSpec, pairs: Ints, margins: Floats) -> Floats:
-    """Return the (pair,) correlations that some margins imply."""
-    shares, products = np.zeros(spec.possible.shape), margins[spec.thresholds.sum() :]
-    shares[:, 1:][spec.thresholds] = margins[: spec.thresholds.sum()]
-    shares[np.arange(spec.n_items), spec.possible.argmax(axis=1)] = 1 - shares.sum(axis=1)
-    scale = np.arange(shares.shape[1])
-    means = shares @ scale
-    variances = np.maximum(shares @ scale**2 - means**2, _RIDGE)
-    return (products - means[pairs].prod(axis=0)) / np.sqrt(variances[pairs].prod(axis=0))

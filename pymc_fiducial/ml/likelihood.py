@@ -11,7 +11,7 @@ from scipy import special
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.marginal import quadrature
 from pymc_fiducial.marginal.patterns import Block, Patterns, Table
-from pymc_fiducial.marginal.terms import Terms
+from pymc_fiducial.marginal.terms import terms_of
 from pymc_fiducial.ml.clusters import find_clusters
 from pymc_fiducial.ml.moments import (
     Tabulated,
@@ -22,7 +22,6 @@ from pymc_fiducial.ml.moments import (
     weighted_square,
 )
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.population import lattice_log_weights
 
 _BLOCK_SIZE = 2**20
@@ -52,10 +51,6 @@ class RegressionLikelihood:
         self._offset = 0.0 if responses.offset is None else responses.offset
         self._successes = np.bincount(responses.person, responses.category, design.n_persons)
         self._failures = np.bincount(responses.person, minlength=design.n_persons) - self._successes
-
-    def coefficients(self, parameters: Parameters) -> Floats:
-        """Return the (..., coefficient) argument of `derivatives`."""
-        return parameters.coefficients
 
     def derivatives(self, coefficients: Floats, tolerance: float) -> Derivatives:
         """Evaluate the log likelihood, which needs no quadrature and so no tolerance."""
@@ -87,6 +82,12 @@ class MarginalLikelihood:
     Its coefficients are each logit's intercept and slopes on *independent* factors of variance 1.
     A mean ``m`` adds ``m @ z - m @ m / 2`` to a person's log density. So in each cluster a
     covariate is one more logit, without terms: its regression is the slopes, its value the weight.
+
+    Attributes
+    ----------
+    dimensions : those of its largest grid.
+    row, feature : (coefficient,) each one's logit or covariate, and 0 or 1 + its factor.
+    shares : (coefficient,) the part of that number which it is.
     """
 
     def __init__(self, design: Design) -> None:
@@ -96,7 +97,10 @@ class MarginalLikelihood:
         values, examples = design.responses.covariates, self._patterns.examples
         self._covariates = np.zeros((len(examples), 0)) if values is None else values[examples]
         extra = self._covariates.shape[1]
-        self._terms = [Terms(design.spec.select(own), extra) for own in clusters.items]
+        self._terms = [
+            terms_of(design.spec.select(own) if len(clusters.items) > 1 else design.spec, extra)
+            for own in clusters.items
+        ]
         self._own = [np.flatnonzero(np.isin(terms.logit_item, own)) for own in clusters.items]
         self._columns = [np.flatnonzero(np.isin(terms.term_item, own)) for own in clusters.items]
         cells = [
@@ -106,23 +110,13 @@ class MarginalLikelihood:
             )
             for own, factors in zip(self._own, clusters.factors, strict=True)
         ]
-        self._logit, self._feature = np.hstack([np.reshape(pair, (2, -1)) for pair in cells])
+        self.row, self.feature = np.hstack([np.reshape(pair, (2, -1)) for pair in cells])
         self._ends = np.cumsum([0] + [pair[0].size for pair in cells])
         # The clusters take equal shares of the regression on a factor that they share.
-        self._regressors = np.flatnonzero((self._logit >= terms.n_logits) & (self._feature > 0))
-        self._shares = np.ones(len(self._logit))
-        shared = np.isin(self._feature[self._regressors], 1 + clusters.shared)
-        self._shares[self._regressors[shared]] /= len(cells)
-
-    def coefficients(self, parameters: Parameters) -> Floats:
-        """Return the (..., coefficient) argument of `derivatives`, for independent factors."""
-        intercepts = parameters.intercepts[..., self._spec.thresholds, None]
-        slopes = parameters.slopes[..., self._patterns.terms.logit_item, :]
-        rows = np.concatenate([intercepts, slopes], axis=-1)
-        if parameters.regression is not None:
-            regression = np.insert(parameters.regression, 0, 0.0, axis=-1)
-            rows = np.concatenate([rows, regression], axis=-2)
-        return rows[..., self._logit, self._feature] * self._shares
+        self._regressors = np.flatnonzero((self.row >= terms.n_logits) & (self.feature > 0))
+        self.shares = np.ones(len(self.row))
+        shared = np.isin(self.feature[self._regressors], 1 + clusters.shared)
+        self.shares[self._regressors[shared]] /= len(cells)
 
     def derivatives(self, coefficients: Floats, tolerance: float) -> Derivatives:
         """Evaluate the log likelihood, which is minus infinity if intercepts are out of order."""
@@ -130,7 +124,7 @@ class MarginalLikelihood:
         value, gradient = 0.0, np.zeros(len(coefficients))
         moments, cross_product = np.zeros((2, len(gradient), len(gradient)))
         rows = np.zeros((n_logits + self._covariates.shape[1], 1 + self._spec.n_factors))
-        rows[self._logit, self._feature] = coefficients / self._shares
+        rows[self.row, self.feature] = coefficients / self.shares
         if not patterns.terms.allows(rows[:, 0]):
             return Derivatives(-np.inf, gradient, moments, cross_product)
         means = self._covariates @ rows[n_logits:, 1:]
@@ -139,7 +133,7 @@ class MarginalLikelihood:
         )
         # The derivatives of m @ m / 2, which does not vary over the posterior.
         own = self._regressors
-        columns, factor = self._covariates[:, self._logit[own] - n_logits], self._feature[own] - 1
+        columns, factor = self._covariates[:, self.row[own] - n_logits], self.feature[own] - 1
         pulls, mixed = columns * means[:, factor], np.zeros((len(gradient), len(own)))
         expected: list[Floats] = [np.zeros(part.curves.values.shape) for part in parts]
         n_nodes = sum(len(part.curves.nodes) for part in parts)

@@ -1,6 +1,6 @@
 """Maximum likelihood by SciPy's trust-region Newton method, with exact derivatives."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize
@@ -14,7 +14,7 @@ from pymc_fiducial.ml.surface import Surface
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.spec import Feature, ModelSpec
 
-#: With these go any item family, and ties that only make parameters equal.
+#: With these go any item family, and ties unless they enter a bounded number.
 SUPPORTS = frozenset(
     {
         Feature.PREDICTORS,
@@ -36,6 +36,7 @@ _TOLERANCES = ((0.0,), (1e-8,), (3e-3, 1e-5), (1e-2, 1e-5))
 _COARSE_GAIN, _FINAL_GAIN = 0.05, 1e-9
 #: Within this gain, no estimate is a hundredth of its standard error from the maximum.
 _CONVERGED_GAIN = 5e-5
+_LEAST_ODDS = 1e-9  # of a guess
 
 
 class Maximum(NamedTuple):
@@ -51,13 +52,19 @@ class Maximum(NamedTuple):
 def check_feasible(spec: ModelSpec) -> None:
     """Refuse a design that is not covered, or whose integral or information would be too large."""
     supported = SUPPORTS | {family.name for family in spec.families}
-    if spec.map.is_plain:
+    # A bound on a number is a limit of a coordinate only if that coordinate is the number.
+    rows, bounds = spec.map, spec.bounds
+    terms, offsets = np.diff(rows.weights.indptr), rows.fixed.join() != 0
+    mixed = rows.fixed.split((terms > 0) & ((terms > 1) | (rows.weights.sum(1) != 1) | offsets))
+    limits = [x for x in (bounds.intercepts, bounds.difficulties) if x is not None]
+    if not mixed.slopes.any() and not any(np.isfinite(x[mixed.intercepts]).any() for x in limits):
         supported |= {Feature.TIES}
     spec.require(supported, "Maximum likelihood", "Fiducial and Bayesian sampling do.")
     find_clusters(spec)
     # A bank's items count too: the information on the groups passes through theirs.
     slopes = spec.map.free | spec.map.loads & spec.given[:, None]
-    size = spec.thresholds.sum() + slopes.sum() + spec.size - spec.map.size
+    per_slope = np.where(spec.items_with("nominal"), spec.thresholds.sum(axis=1), 1)
+    size = spec.has_logit.sum() + per_slope @ slopes.sum(axis=1) + spec.size - spec.map.size
     if size > MAX_PARAMETERS:
         raise ValueError(
             f"Maximum likelihood serves up to {MAX_PARAMETERS:,} intercepts and slopes, and this "
@@ -117,13 +124,23 @@ def _climb(
     # The surface has tiny steps where the grid changes, so some failures in a row end the climb.
     patience = 2 if gain == _COARSE_GAIN else 8
 
+    # A guess moves as the root of its odds, in which a maximum at zero is like any other.
+    guesses = surface.coordinates.guesses[moving]
+    first = start[moving]
+    first[guesses] = np.sqrt(np.maximum(np.exp(first[guesses]) - _LEAST_ODDS, 0.0))
+
     def whole(values: Floats) -> Floats:
         point = start.copy()
-        point[moving] = values
+        point[moving] = np.where(guesses, np.log(values**2 + _LEAST_ODDS), values)
         return point
 
     def at(values: Floats) -> Derivatives:
-        return surface.at(whole(values), tolerance)
+        found, odds = surface.at(whole(values), tolerance), values**2 + _LEAST_ODDS
+        rates = np.where(guesses, 2 * values / odds, 1.0)
+        gradient, hessian = found.gradient[moving], found.hessian[np.ix_(moving, moving)]
+        hessian *= np.outer(rates, rates)
+        hessian[guesses, guesses] += (gradient * (2 / odds - rates**2))[guesses]
+        return found._replace(gradient=gradient * rates, hessian=hessian)
 
     def check(values: Floats) -> None:
         point, here = whole(values), at(values)
@@ -131,14 +148,14 @@ def _climb(
         path.append(point)
         outside = (point < surface.coordinates.lower) | (point > surface.coordinates.upper)
         # The last term is the rounding error of the log likelihood itself.
-        if stuck or outside.any() or _newton_gain(here, moving) < gain + 1e-13 * abs(here.value):
+        if stuck or outside.any() or _newton_gain(here) < gain + 1e-13 * abs(here.value):
             raise StopIteration
 
     optimize.minimize(
         lambda values: -at(values).value,
-        start[moving],
-        jac=lambda values: -at(values).gradient[moving],
-        hess=lambda values: -at(values).hessian[np.ix_(moving, moving)],
+        first,
+        jac=lambda values: -at(values).gradient,
+        hess=lambda values: -at(values).hessian,
         method="trust-exact",
         callback=check,
         options={
@@ -150,7 +167,7 @@ def _climb(
     return path
 
 
-def _newton_gain(derivatives: Derivatives, moving: Bools, ridge: float = 1e-7) -> float:
+def _newton_gain(derivatives: Derivatives, moving: Any = slice(None), ridge: float = 1e-7) -> float:
     """Return what a Newton step would gain; infinity if the point is near no maximum.
 
     The ridge lets a model that is not identified, and so has flat directions, converge.

@@ -1,21 +1,26 @@
 """A model's log likelihood as a function of coordinates: a sum over groups, by the chain rule.
 
-Each group has the same items in its own standardized abilities. It sees the shared coordinates and
-its own, so one numerical derivative serves the same coordinate of every group.
+Each group has the same items in its own standardized abilities. A coefficient of its likelihood
+depends on at most one coordinate of each kind, so one numerical derivative serves a whole kind.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.ml.coordinates import Coordinates, standardized
+from pymc_fiducial.marginal.patterns import Table
+from pymc_fiducial.ml.coordinates import Coordinates
 from pymc_fiducial.ml.likelihood import Derivatives, MarginalLikelihood, RegressionLikelihood
 from pymc_fiducial.model.design import Design
 
 _STEP = 1e-4
+_DENSE_UP_TO = 100  # coefficients, for which a sparse matrix costs more than it saves
 
 
 def central_differences(function: Callable[[Floats], Floats], point: Floats) -> Floats:
@@ -44,13 +49,26 @@ class Surface:
     """
 
     def __init__(self, design: Design, coordinates: Coordinates) -> None:
-        kind = MarginalLikelihood if design.n_factors else RegressionLikelihood
-        self._parts = [(group, items, kind(own)) for group, items, own in by_group(design)]
-        self.coordinates = coordinates
-        self.dimensions = max(likelihood.dimensions for *_, likelihood in self._parts)
-        groups = [group for group, *_ in self._parts]
-        self._sees = (coordinates.groups[:, None] == groups) | (coordinates.groups[:, None] < 0)
-        self._ends = np.cumsum([len(own) for own in self._coefficients(coordinates.start)])
+        spec, self.coordinates = design.spec, coordinates
+        self._parts: list[MarginalLikelihood | RegressionLikelihood] = []
+        if design.n_factors:
+            covariates, places = np.arange(spec.population.n_covariates), []
+            homes = np.r_[spec.logit_item, spec.n_items + covariates]
+            for group, items, own in by_group(design):
+                self._parts.append(part := MarginalLikelihood(own))
+                rows = np.flatnonzero(np.r_[items, covariates >= 0][homes])[part.row]
+                places.append((np.full(len(rows), group), rows, part.feature, part.shares))
+            groups, rows, features, shares = map(np.concatenate, zip(*places, strict=True))
+            self._ends = np.cumsum([0] + [len(place[0]) for place in places])
+            frames = groups, 1 * (homes[rows] >= spec.n_items), features
+            self._coefficients = partial(_standardized, coordinates, rows, frames, shares)
+            self._movers = _movers(coordinates, homes[rows], groups)
+        else:
+            self._parts.append(RegressionLikelihood(design))
+            self._ends = np.array([0, len(coordinates.start)])
+            self._coefficients = partial(_regression, coordinates)
+            self._movers = _movers(coordinates, *np.zeros((2, self._ends[1]), int))
+        self.dimensions = max(part.dimensions for part in self._parts)
         self._constant = None if coordinates.curved.any() else self._jacobians(coordinates.start)
         self._latest: dict[tuple[bytes, float], Derivatives] = {}
 
@@ -64,54 +82,77 @@ class Surface:
     def _evaluate(self, point: Floats, tolerance: float) -> Derivatives:
         value, accuracy, gradient, pulls = 0.0, 0.0, np.zeros(len(point)), []
         hessian, cross_product = np.zeros((2, len(point), len(point)))
-        for (*_, likelihood), coefficients, (rows, jacobian) in zip(
+        for part, coefficients, (rows, jacobian) in zip(
             self._parts,
-            self._coefficients(point),
+            np.split(self._coefficients(point), self._ends[1:-1]),
             self._constant or self._jacobians(point),
             strict=True,
         ):
-            inner, square = likelihood.derivatives(coefficients, tolerance), np.ix_(rows, rows)
+            inner, square = part.derivatives(coefficients, tolerance), np.ix_(rows, rows)
             value, accuracy = value + inner.value, max(accuracy, inner.accuracy)
             gradient[rows] += jacobian @ inner.gradient
             hessian[square] += jacobian @ (jacobian @ inner.hessian).T
             cross_product[square] += jacobian @ (jacobian @ inner.cross_product).T
             pulls.append(inner.gradient)
-        if self._constant is None:
-            hessian += self._bend(point, np.concatenate(pulls))
+        self._add_bends(hessian, point, np.concatenate(pulls))
         return Derivatives(value, gradient, hessian, cross_product, accuracy)
 
-    def _bend(self, point: Floats, pulls: Floats) -> Floats:
-        """Return the second derivatives of the coefficients' sum, weighted by `pulls`."""
-        bend, kinds = np.zeros((len(point), len(point))), self.coordinates.kinds
-        for kind in np.unique(kinds[self.coordinates.curved]):
-            moved = kinds == kind
-            change = self._slopes(point + _STEP * moved) - self._slopes(point - _STEP * moved)
-            sums = np.add.reduceat(change * pulls, np.r_[0, self._ends[:-1]], axis=1)
-            bend[moved] = self._sees[moved] @ (self._sees * sums[kinds]).T / (2 * _STEP)
-            bend[:, moved] = bend[moved].T
-        return bend
+    def _add_bends(self, hessian: Floats, point: Floats, pulls: Floats) -> None:
+        """Add the second derivatives of the coefficients' sum, weighted by `pulls`."""
+        kinds, movers = self.coordinates.kinds, self._movers
+        curved = np.isin(np.arange(len(movers)), kinds[self.coordinates.curved])
+        for kind in np.flatnonzero(curved):
+            step = _STEP * (kinds == kind)
+            bends = (self._slopes(point + step) - self._slopes(point - step)) * pulls / (2 * _STEP)
+            other, own = np.nonzero((movers >= 0) & (movers[kind] >= 0))
+            pairs, values = (movers[kind, own], movers[other, own]), bends[other, own]
+            np.add.at(hessian, pairs, values)
+            np.add.at(hessian, pairs[::-1], values * ~curved[other])
 
-    def _jacobians(self, point: Floats) -> list[tuple[Ints, sparse.csr_array]]:
+    def _jacobians(self, point: Floats) -> list[tuple[Ints, Table]]:
         """Return the coordinates that move each group's coefficients, and their derivatives."""
-        kinds = self.coordinates.kinds
-        jacobians: list[tuple[Ints, sparse.csr_array]] = []
-        parts = np.split(self._slopes(point), self._ends[:-1], axis=1)
-        for part, sees in zip(parts, self._sees.T, strict=True):
-            rows = np.flatnonzero(sees & part.any(axis=1)[kinds])
-            jacobians.append((rows, sparse.csr_array(part[kinds[rows]])))
+        slopes, jacobians = self._slopes(point), []
+        for start, end in pairwise(self._ends):
+            kind, column = np.nonzero(slopes[:, start:end])
+            rows, row = np.unique(self._movers[kind, start + column], return_inverse=True)
+            values, shape = slopes[kind, start + column], (len(rows), end - start)
+            if end - start > _DENSE_UP_TO:
+                jacobian = sparse.csr_array((values, (row, column)), shape)
+            else:
+                jacobian = np.zeros(shape)
+                jacobian[row, column] = values
+            jacobians.append((rows, jacobian))
         return jacobians
 
     def _slopes(self, point: Floats) -> Floats:
         """Return (kind, coefficient) derivatives, with all coordinates of a kind moved at once."""
         kinds = self.coordinates.kinds
         return central_differences(
-            lambda moves: np.concatenate(self._coefficients(point + moves[:, kinds]), axis=1),
-            np.zeros(kinds.max() + 1),
+            lambda moves: self._coefficients(point + moves[:, kinds]), np.zeros(len(self._movers))
         )
 
-    def _coefficients(self, points: Floats) -> list[Floats]:
-        parameters, roots = self.coordinates.with_roots(points)
-        return [
-            likelihood.coefficients(standardized(parameters.select(items), roots, group))
-            for group, items, likelihood in self._parts
-        ]
+
+def _standardized(
+    coordinates: Coordinates, rows: Ints, frames: Any, shares: Floats, points: Floats
+) -> Floats:
+    """Return the (..., coefficient) products of the chosen rows with columns of the frames."""
+    table, matrices = coordinates.standardized(points)
+    columns = matrices.mT[..., *frames, :]
+    return np.einsum("...cf,...cf->...c", table[..., rows, :], columns) * shares
+
+
+def _regression(coordinates: Coordinates, points: Floats) -> Floats:
+    return coordinates.parameters(points).coefficients
+
+
+def _movers(coordinates: Coordinates, items: Ints, groups: Ints) -> Ints:
+    """Return the (kind, coefficient) coordinate that can move a coefficient, or -1."""
+    kinds, numbers = coordinates.kinds, np.arange(len(coordinates.kinds))
+    movers = np.full((kinds.max() + 1, len(items)), -1)
+    common = (coordinates.items < 0) & (coordinates.groups < 0)
+    movers[kinds[common]] = numbers[common, None]
+    for homes, wanted in (coordinates.items, items), (coordinates.groups, groups):
+        table = np.full((len(movers), max(homes.max(), wanted.max()) + 1), -1)
+        table[kinds[homes >= 0], homes[homes >= 0]] = numbers[homes >= 0]
+        movers = np.maximum(movers, table[:, wanted])
+    return movers

@@ -58,9 +58,9 @@ def wald(
         jacobian = central_differences(values, point)
     information = -derivatives.hessian if se == "hessian" else derivatives.cross_product
     on_limit = coordinates.on_limit(point)
-    # An angle has no information where the correlations are singular, so it is held there. So is
-    # anything else on a limit, unless the information is regular without holding it.
-    for held in (on_limit & coordinates.angles, on_limit):
+    # An angle or a guess has no information on its limit, so it is held there. So is anything
+    # else on a limit, unless the information is regular without holding it.
+    for held in (on_limit & (coordinates.angles | coordinates.guesses), on_limit):
         errors, singular = _delta_method(information[np.ix_(~held, ~held)], jacobian[~held])
         if not singular.any() or not (on_limit & ~held).any():
             break
@@ -68,7 +68,8 @@ def wald(
     everywhere, bounded = np.ones(len(labels), bool), np.zeros(len(labels), bool)
     if on_limit.any():
         bounded = _rows_moved(design, maximum, metric, on_limit)
-        errors[_rows_moved(design, maximum, metric, held)] = np.nan
+        lost = _rows_moved(design, maximum, metric, held & ~coordinates.guesses)
+        errors[lost | _differ(values(point + (held & coordinates.guesses)), estimate)] = np.nan
     notes = [
         ("did not converge", everywhere & (not maximum.converged)),
         ("ran to a bound", bounded),
@@ -92,14 +93,19 @@ def _rows_moved(design: Design, maximum: Maximum, metric: str, marked: Bools) ->
     """(row,): the rows of the items, or of other parameters, that have marked coordinates."""
     here = maximum.coordinates.parameters(maximum.point)
     there = maximum.coordinates.parameters(maximum.point + 0.1 * marked)
-    items = (here.slopes != there.slopes).any(axis=1)
-    items |= (design.spec.thresholds & (here.intercepts != there.intercepts)).any(axis=1)
+    items = np.zeros(design.n_items, bool)
+    for old, new in zip(here.rows, there.rows, strict=True):
+        items |= _differ(old, new).reshape(design.n_items, -1).any(axis=1)
     before, after = (metric_rows(design.spec, values, metric) for values in (here, there))
     return np.concatenate(
         [
-            ~np.isclose(rows.values, moved.values, rtol=1e-9)
+            _differ(rows.values, moved.values)
             if rows.groups is not None or rows.name in ("correlation", "coefficient")
             else rows.items[:, items].any(axis=1)
             for rows, moved in zip(before, after, strict=True)
         ]
     )
+
+
+def _differ(first: Floats, second: Floats) -> Bools:
+    return ~np.isclose(first, second, rtol=1e-9, atol=1e-12, equal_nan=True)

@@ -81,3 +81,8 @@ def assert_derivatives(found, along, design, moved, step):
     assert along @ found.cross_product @ along == pytest.approx(scores @ scores, rel=1e-3)
     curvature = np.sum(after - 2 * here + before) / step**2
     assert along @ found.hessian @ along == pytest.approx(curvature, abs=5e-3, rel=1e-3)
+
+
+def coefficients(likelihood, spec, parameters):
+    """Return the argument of a `MarginalLikelihood`, for independent factors."""
+    return np.column_stack(spec.logit_rows(parameters))[likelihood.row, likelihood.feature]

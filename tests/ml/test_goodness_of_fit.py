@@ -5,6 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from helpers.constructed_fits import as_table, true_model
+from helpers.integrals import random_case
 from helpers.routing import two_stage
 from scipy import stats
 
@@ -12,9 +13,10 @@ import pymc_fiducial as pf
 from pymc_fiducial.marginal.imputation import population_nodes
 from pymc_fiducial.ml import goodness_of_fit as module
 from pymc_fiducial.ml.goodness_of_fit import goodness_of_fit
-from pymc_fiducial.ml.margins import coefficients, expected_margins
+from pymc_fiducial.ml.margins import Margins
 from pymc_fiducial.ml.maximize import maximize
 from pymc_fiducial.model.design import design_from_table
+from pymc_fiducial.model.families import Guessing, Nominal, PartialCredit
 from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.studies.truth import TrueModel
 
@@ -62,29 +64,26 @@ def test_one_missing_response_changes_little():
 
 @pytest.mark.parametrize("n_factors", [1, 2])
 def test_the_moments_of_the_margins_are_sums_over_all_patterns(n_factors):
-    truth = true_model(4, n_factors, 3)
-    design, pairs = truth.draw(50, np.random.default_rng(0)), np.array(np.triu_indices(4, 1))
-    patterns = np.array(list(itertools.product(range(3), repeat=4)))
-    shares = (patterns[:, :, None] == [1, 2]).reshape(81, -1)
-    margins = np.hstack([shares, patterns[:, pairs].prod(axis=1)])
-    nodes, weights = population_nodes(design, truth.parameters)
+    family = [Nominal(), Guessing(), PartialCredit(), Nominal()]
+    design, truth = random_case(0, np.ones((4, n_factors)), 3, 0.0, 60, family=family)
+    spec, margins, (nodes, weights) = design.spec, Margins(design), population_nodes(design, truth)
+    patterns = np.array(list(itertools.product(*map(np.flatnonzero, spec.possible))))
+    shares, scores = margins.observed(design_from_table(patterns, family=family))
+    values = np.hstack([shares, scores[:, margins.pairs].prod(axis=1)])
+    assert margins.size == 7 + 13
 
     def chances(parameters):
-        given = category_probabilities(design.spec, parameters, nodes)
+        given = category_probabilities(spec, parameters, nodes)
         return weights @ given[:, range(4), patterns].prod(axis=-1)
 
-    found, exact = (
-        expected_margins(design, truth.parameters, pairs, np.ones((4, 4))),
-        chances(truth.parameters),
-    )
-    np.testing.assert_allclose(found.mean, exact @ margins)
-    np.testing.assert_allclose(found.covariance, np.cov(margins.T, aweights=exact, ddof=0))
-    rng = np.random.default_rng(1)
-    moved = truth.parameters.apply(lambda x: x + 1e-6 * rng.normal(size=x.shape))
-    step = coefficients(moved) - coefficients(truth.parameters)
-    np.testing.assert_allclose(
-        found.jacobian @ step, (chances(moved) - exact) @ margins, atol=1e-10
-    )
+    exact = chances(truth)
+    found = margins.expected(truth, nodes, weights, np.insert(nodes, 0, 1, axis=1))
+    np.testing.assert_allclose(found.mean, exact @ values)
+    np.testing.assert_allclose(found.covariance, np.cov(values.T, aweights=exact, ddof=0))
+    moved = spec.unpack(spec.pack(truth) + 1e-6 * np.random.default_rng(1).normal(size=spec.size))
+    step = np.column_stack(spec.logit_rows(moved)) - np.column_stack(spec.logit_rows(truth))
+    change = (chances(moved) - exact) @ values
+    np.testing.assert_allclose(np.tensordot(found.jacobian, step), change, atol=1e-10)
 
 
 def booklets(table, rng):

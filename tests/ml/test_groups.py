@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from helpers.integrals import FREE, assert_derivatives, random_case
+from helpers.integrals import FREE, MIXED, assert_derivatives, random_case
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -73,6 +73,18 @@ def test_derivatives_match_brute_force(pattern, seed, n_categories, missing, law
         design = random_case(seed, more.pop("free"), n_categories, missing, 9, *laws, **more)[0]
     chosen = (design.responses.counts > 0) | design.spec.given[:, None]
     design = replace(design, spec=design.spec.select(possible=chosen))
+    check_derivatives(design, truth, seed)
+
+
+@pytest.mark.parametrize("pattern", FREE)
+@settings(max_examples=4)
+@given(seed=st.integers(0, 10**6), laws=st.sampled_from([(0, 0), (2, 1)]), missing=st.booleans())
+def test_derivatives_of_every_family_match_brute_force(pattern, seed, laws, missing):
+    case = random_case(seed, FREE[pattern], 3, 0.2 * missing, 24, *laws, family=MIXED)
+    check_derivatives(*case, seed)
+
+
+def check_derivatives(design, truth, seed):
     rng, step = np.random.default_rng(seed), 1e-3
     surface, point = surface_and_point(design, truth, rng)
     along, found = rng.normal(size=len(point)), surface.at(point, 1e-9)
@@ -143,7 +155,7 @@ def test_a_group_with_every_answer_right_has_no_finite_mean(study):
     assert MLFit(design, maximize(design)).summary().note["group_mean[1]"] == "ran to a bound"
 
 
-def test_linear_ties_and_random_items_are_refused():
+def test_linear_ties_of_slopes_and_random_items_are_refused():
     design = random_case(0, FREE["one"], 2, 0.0)[0]
     rows = design.spec.map
     for changed, reason in [
@@ -166,13 +178,11 @@ def test_m2_of_groups_has_the_mean_of_its_chi_square(options, lost, df):
     assert found.statistic.mean() == pytest.approx(df, abs=4 * np.sqrt(2 * df / len(found)))
 
 
-def test_m2_finds_dif_and_refuses_covariates(study):
-    responses, by, covariates = study
+def test_m2_finds_dif(study):
+    responses, by, _ = study
     unfair = responses.assign(a=responses.a.mask((by == "y") & (responses.index % 3 == 0), 0))
     assert fit_ml(builders.two_pl(unfair, by=by)).goodness_of_fit().p_value < 1e-4
     assert fit_ml(builders.two_pl(unfair, by=by, dif=["a"])).goodness_of_fit().p_value > 1e-4
-    with pytest.raises(ValueError, match="M2 does not cover covariates"):
-        fit_ml(builders.two_pl(responses, covariates=covariates)).goodness_of_fit()
 
 
 def test_compare_takes_only_fits_of_the_same_population(study):

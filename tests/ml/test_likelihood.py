@@ -3,7 +3,13 @@
 import numpy as np
 import pytest
 from helpers.designs import changed
-from helpers.integrals import FREE, assert_derivatives, person_log_likelihoods, random_case
+from helpers.integrals import (
+    FREE,
+    assert_derivatives,
+    coefficients,
+    person_log_likelihoods,
+    random_case,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, sparse, stats
@@ -20,7 +26,7 @@ from pymc_fiducial.model.probabilities import category_probabilities
 
 def evaluate(design, parameters, tolerance=1e-9):
     likelihood = MarginalLikelihood(design)
-    return likelihood.derivatives(likelihood.coefficients(parameters), tolerance)
+    return likelihood.derivatives(coefficients(likelihood, design.spec, parameters), tolerance)
 
 
 @given(
@@ -32,7 +38,7 @@ def test_derivatives_match_brute_force_along_any_direction(seed, pattern, n_cate
     vector = design.spec.pack(parameters)
     direction = np.random.default_rng(seed).normal(size=len(vector))
     moved = [design.spec.unpack(vector + k * step * direction) for k in (-1, 0, 1)]
-    along = (likelihood.coefficients(moved[2]) - likelihood.coefficients(parameters)) / step
+    along = np.subtract(*(coefficients(likelihood, design.spec, moved[k]) for k in (2, 1))) / step
     assert_derivatives(evaluate(design, parameters), along, design, moved, step)
 
 
