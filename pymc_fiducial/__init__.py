@@ -2,7 +2,19 @@
 
 from importlib.metadata import version
 
-from pymc_fiducial.builders.named import bifactor, confirmatory, exploratory, graded, rasch, two_pl
+from pymc_fiducial.builders.named import (
+    bifactor,
+    confirmatory,
+    exploratory,
+    graded,
+    item_model,
+    nominal,
+    partial_credit,
+    rasch,
+    rating_scale,
+    three_pl,
+    two_pl,
+)
 from pymc_fiducial.checks.check_fit import check_fit
 from pymc_fiducial.checks.report import FitCheck
 from pymc_fiducial.data.forms import find_forms
@@ -52,7 +64,10 @@ __all__ = [
     "fit_ml",
     "from_long",
     "graded",
+    "item_model",
     "loading_table",
+    "nominal",
+    "partial_credit",
     "plausible_values",
     "plot_compare",
     "plot_curves",
@@ -61,6 +76,7 @@ __all__ = [
     "plot_loadings",
     "plot_set_inverse",
     "rasch",
+    "rating_scale",
     "read_responses",
     "reliability",
     "rotate",
@@ -70,6 +86,7 @@ __all__ = [
     "set_inverse",
     "simulate",
     "summary",
+    "three_pl",
     "two_pl",
     "without_item_priors",
 ]

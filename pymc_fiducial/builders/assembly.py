@@ -3,143 +3,126 @@
 Sizes and indices are data, never constants, so that PyTensor's disk cache serves every data set.
 """
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.dist_math import normal_lcdf
 from pytensor.tensor import TensorVariable
 
-from pymc_fiducial.array_types import Bools, Ints
+from pymc_fiducial.builders import item_variables
 from pymc_fiducial.builders.abilities import add_abilities
-from pymc_fiducial.builders.descending import descending
-from pymc_fiducial.builders.priors import Priors, item_prior, lkj_eta, prior_limits
+from pymc_fiducial.builders.priors import Priors, lkj_eta
 from pymc_fiducial.data import saved
-from pymc_fiducial.data.labels import as_text, distinct
-from pymc_fiducial.graph.items import cutpoint_index
+from pymc_fiducial.data.saved_families import FAMILIES
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import CumulativeProbit, ItemFamily, MultinomialLogit
 from pymc_fiducial.model.spec import ModelSpec
 
 
 def assemble(design: Design, ordinal: bool, priors: Priors) -> pm.Model:
     """Return the model of a checked design, with all that a saved fit needs among its data."""
-    spec = design.spec
+    spec, complete = design.spec, saved.is_complete(design)
+    ordinal |= any(isinstance(family, MultinomialLogit) for family in spec.families)
     with pm.Model(coords=saved.coordinates(design), model=None) as model:
-        _register(saved.constants(design))
+        item_variables.register(saved.constants(design))
         if ordinal:
             model.add_coord("threshold", spec.labels.categories[1:])
-        intercept = (_ordered_intercepts if ordinal else _intercepts)(spec, priors)
-        slope, ability = _slopes(spec, priors), add_abilities(design, lkj_eta(priors))
+            intercept = item_variables.ordinal_intercepts(spec, priors)
+        else:
+            intercept = item_variables.binary_intercepts(spec, priors)
+        slope = item_variables.slopes(spec, priors)
+        by_category = item_variables.category_slopes(spec, priors)
+        guessing = item_variables.guessing(spec, priors)
+        ability = add_abilities(design, lkj_eta(priors))
 
-        observed = design.responses.category.astype(np.int16)
-        if saved.is_complete(design):
-            dims: tuple[str, ...] = ("person", "item")
-            observed = observed.reshape(design.n_persons, design.n_items)
-            effect = ability[:, None] * slope if design.n_factors == 1 else ability @ slope.T
+        def by_cell(values: TensorVariable) -> TensorVariable:
+            return values if complete or not values.ndim else values[model["response_item"]]
+
+        ability = ability[:, None] if complete else ability[model["response_person"]]
+        if by_category is not None:
+            slope = _known(by_category) + (0.0 if slope is None else _known(slope)[:, None])
+            ability = ability[..., None, :] if design.n_factors > 1 else ability[..., None]
+        assert slope is not None
+        if complete and design.n_factors > 1 and by_category is None:
+            effect = ability[:, 0] @ slope.T
         else:
-            dims = ("cell",)
-            person, item = model["response_person"], model["response_item"]
-            intercept = intercept[item]
-            effect = ability[person] * (slope if spec.map.common_slope else slope[item])
+            effect = ability * by_cell(slope)
             effect = effect if design.n_factors == 1 else effect.sum(axis=-1)
+
+        dims = ("person", "item") if complete else ("cell",)
+        observed = design.responses.category.reshape((design.n_persons, -1) if complete else -1)
         data = pm.Data("observed_response", observed, dims=dims)
-        if ordinal:
-            pm.OrderedLogistic(
-                "response", effect, -intercept, compute_p=False, observed=data, dims=dims
-            )
+        # In the data's own type, or else a fit would hold them a second time as constant data.
+        shared = {"observed": data, "dims": dims, "dtype": data.dtype}
+        intercept, codes = (
+            by_cell(intercept),
+            by_cell(model.named_vars.get("item_family", pt.zeros(1))),
+        )
+        chance = pt.zeros(codes.shape) + (0.0 if guessing is None else by_cell(guessing))
+        by_family = partial(_by_family, spec, codes, len(dims) - 1)
+        if ordinal and "item_family" not in model:
+            pm.OrderedLogistic("response", effect, -intercept, compute_p=False, **shared)
+        elif ordinal:
+            closed = np.where(spec.possible, 0.0, -np.inf)
+            offset = by_cell(pm.Data("category_offset", closed, dims=("item", "category")))
+            logits = intercept + (effect[..., None] if by_category is None else effect)
+            p = by_family(lambda x, k: _probabilities(x, logits[..., k, :], chance[k], offset[k]))
+            pm.Categorical("response", p=p, **shared)
         else:
-            pm.Bernoulli("response", logit_p=intercept + effect, observed=data, dims=dims)
+            logits = intercept + effect
+            logit_p = by_family(lambda x, k: _logistic(x, logits[..., k], chance[k]))
+            pm.Bernoulli("response", logit_p=logit_p, **shared)
     return model
 
 
-def _item_variable(
-    priors: Priors, role: str, dims: tuple[str, ...], free: Bools, name: str | None = None
+def _by_family(
+    spec: ModelSpec,
+    codes: TensorVariable,
+    axis: int,
+    function: Callable[[ItemFamily, Any], TensorVariable],
 ) -> TensorVariable:
-    """Add the variable for the `free` intercepts or slopes, and save any limits of its prior."""
-    model = pm.modelcontext(None)
-    prior = item_prior(priors, role, dims)
-    limits = prior_limits(prior)
-    if limits is not None:
-        shape = [len(model.coords[dim]) for dim in dims]
-        bounds = np.tile([-np.inf, np.inf], (*free.shape, 1))
-        bounds[free] = np.broadcast_to(limits, (*shape, 2)).reshape(-1, 2)
-        _register(saved.bounds(role, bounds))
-    return model.register_rv(prior, name or role, dims=dims or None)
+    """Join a function's values for each family and its items or cells, whose `codes` tell it."""
+    families = sorted(set(spec.families), key=FAMILIES.index)
+    if len(families) == 1:
+        return function(families[0], slice(None))
+    members = [pt.eq(codes, FAMILIES.index(family)).nonzero()[0] for family in families]
+    joined = pt.concatenate(list(map(function, families, members)), axis)
+    return pt.take(joined, pt.argsort(pt.concatenate(members)), axis=axis)
 
 
-def _register(arrays: saved.Arrays) -> None:
-    for name, (value, dims) in arrays.items():
-        pm.Data(name, value, dims=dims or None)
+def _known(values: TensorVariable) -> TensorVariable:
+    return pt.where(pt.isnan(values), 0.0, values)
 
 
-def _intercepts(spec: ModelSpec, priors: Priors) -> TensorVariable:
-    return _partly_free(priors, "intercept", ("item",), spec.map.free_intercepts)
-
-
-def _slopes(spec: ModelSpec, priors: Priors) -> TensorVariable:
-    if spec.map.common_slope:
-        return _item_variable(priors, "slope", (), spec.map.free)
-    dims = ("item", "factor") if spec.n_factors > 1 else ("item",)
-    return _partly_free(priors, "slope", dims, spec.map.free)
-
-
-def _partly_free(priors: Priors, role: str, dims: tuple[str, ...], free: Bools) -> TensorVariable:
-    """Add a variable whose entries are `free`, or else the bank's or zero."""
-    if free.all():
-        return _item_variable(priors, role, dims, free)
-    mask, own = free.reshape(free.shape[: len(dims)]), []
-    if free.any():
-        entries = _entries(mask, dims, "item_factor" if len(dims) > 1 else "free_item")
-        own = [_item_variable(priors, role, entries, free, f"free_{role}")]
-    parts, places = _with_bank(role, own, mask)
-    index = pm.Data(f"{role}_index", places, dims=dims)
-    return pm.Deterministic(role, pt.concatenate([*parts, [0.0]])[index], dims=dims)
-
-
-def _ordered_intercepts(spec: ModelSpec, priors: Priors) -> TensorVariable:
-    """Return (item, threshold) intercepts that give unchosen categories no probability."""
-    dims, free, own = ("item", "threshold"), spec.map.free_intercepts, []
-    ranks = np.cumsum(free, axis=1) - 1
-    if free.all():
-        return _descending_variable(priors, "intercept", dims, ranks)
-    if free.any():
-        entries = _entries(free, dims, "item_threshold")
-        own = [_descending_variable(priors, "free_intercept", entries, ranks[free])]
-    parts, places = _with_bank("intercept", own, free)
-    index = pm.Data("intercept_index", np.where(spec.thresholds, places, -1), dims=dims)
-    pm.Deterministic("intercept", pt.concatenate([*parts, [np.nan]])[index], dims=dims)
-    filled = np.r_[places[spec.thresholds], -2, -1][cutpoint_index(spec)]
-    return pt.concatenate([*parts, [np.inf, -np.inf]])[pm.Data("cutpoint_index", filled, dims=dims)]
-
-
-def _with_bank(
-    role: str, own: list[TensorVariable], free: Bools
-) -> tuple[list[TensorVariable], Ints]:
-    """List the vectors of free and of a bank's values, and each entry's place in them, or -1."""
-    places = free.cumsum().reshape(free.shape) - 1
-    if (fixed := pm.modelcontext(None).named_vars.get(f"fixed_{role}")) is None:
-        return own, np.where(free, places, -1)
-    fixed = fixed[:, 1:] if role == "intercept" else fixed
-    others = free.sum() + np.arange(free.size).reshape(free.shape)
-    return [*own, fixed.ravel()], np.where(free, places, others)
-
-
-def _descending_variable(
-    priors: Priors, name: str, dims: tuple[str, ...], ranks: Ints
+def _logistic(
+    family: ItemFamily, logits: TensorVariable, guessing: TensorVariable
 ) -> TensorVariable:
-    prior = item_prior(priors, "intercept", dims)
-    if prior_limits(prior) is not None:
-        raise ValueError(
-            "The intercepts of graded items need a prior on the whole real line, such as "
-            "pm.Normal.dist(0, 3) or pm.StudentT.dist(4, sigma=3)."
-        )
-    variable = descending(prior, pm.Data("intercept_rank", ranks, dims=dims))
-    return pm.modelcontext(None).register_rv(variable, name, dims=dims)
+    """Return the log odds of passing each threshold of a binary or cumulative family."""
+    if family.guessed:
+        return pt.logaddexp(pt.log(guessing), logits) - pt.log1p(-guessing)
+    if isinstance(family, CumulativeProbit):
+        return normal_lcdf(0.0, 1.0, logits) - normal_lcdf(0.0, 1.0, -logits)
+    return logits
 
 
-def _entries(mask: Bools, dims: tuple[str, ...], name: str) -> tuple[str]:
-    """Add a dimension that lists the marked entries of an array, and return it."""
-    model = pm.modelcontext(None)
-    axes = (
-        [model.coords[dim][k] for k in at] for dim, at in zip(dims, mask.nonzero(), strict=True)
+def _probabilities(
+    family: ItemFamily, logits: TensorVariable, guessing: TensorVariable, offset: TensorVariable
+) -> TensorVariable:
+    """Return (..., category) probabilities. `offset` is minus infinity where an item lacks one."""
+    zero = pt.zeros_like(logits[..., :1])
+    if isinstance(family, MultinomialLogit):
+        odds = logits if family.nominal else pt.cumsum(logits, axis=-1)
+        return pt.special.softmax(pt.concatenate([zero, odds], axis=-1) + offset, axis=-1)
+    absent, chance = pt.isinf(logits), guessing[:, None]
+    logits = pt.where(absent, logits, _logistic(family, pt.where(absent, 0.0, logits), chance))
+    upper, lower = (
+        pt.concatenate([zero + np.inf, logits], -1),
+        pt.concatenate([logits, zero - np.inf], -1),
     )
-    model.add_coord(name, distinct(list(map(as_text, zip(*axes, strict=True)))))
-    return (name,)
+    # Each difference is taken in the nearer tail.
+    side = pt.where(upper > -lower, -1.0, 1.0)
+    return side * (pt.sigmoid(side * upper) - pt.sigmoid(side * lower))

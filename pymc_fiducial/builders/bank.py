@@ -1,22 +1,28 @@
 """Reading ``fixed=``: a table of items whose parameters are known."""
 
 import re
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.builders.item_kinds import Kind
 from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.data.labels import as_text
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import CumulativeLogit, ItemFamily
 from pymc_fiducial.model.responses import Responses
 
-_COLUMN = re.compile(r"(intercept|difficulty|slope)(?:\[(.+)\])?")
+_COLUMN = re.compile(r"(intercept|difficulty|slope|guessing)(?:\[(.+)\])?")
 #: So few unused items are likelier misnamed than the rest of a larger bank.
 _MOST_STRAYS = 2
+#: A rating scale's medians are not quite a location plus steps, but they come nearer than this.
+_STEP_TOLERANCE = 0.25
 _DROP = "To estimate such an item, drop its row from fixed=."
 
 
@@ -37,7 +43,7 @@ class Bank:
             if not names.is_unique:
                 repeated = listing(names[names.duplicated()].unique(), noun=noun)
                 raise ValueError(f"fixed= repeats the {repeated}. Keep one of each.")
-        found: dict[str, dict[str, Floats]] = {"intercept": {}, "difficulty": {}, "slope": {}}
+        found: dict[str, dict[str, Floats]] = defaultdict(dict)
         for name, column in fixed.items():
             if match := _COLUMN.fullmatch(str(name)):
                 numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
@@ -51,29 +57,88 @@ class Bank:
                 f"threshold, such as 'intercept[2]'. It has {listing(fixed.columns) or 'none'}."
             )
         self.cuts, self.slopes = (pd.DataFrame(found[x], self.items) for x in (self.role, "slope"))
+        self.chances = pd.Series(found["guessing"].get("", np.nan), self.items)
 
     @property
-    def codes(self) -> dict[str, range]:
-        """The integer codes that each graded item's thresholds span."""
-        numbered = self.cuts.filter(regex=r"^-?\d+$").notna()
-        spans = numbered.where(numbered).astype(float) * numbered.columns.astype(int)
-        ends = pd.concat([spans.min(axis=1), spans.max(axis=1)], axis=1).dropna().astype(int)
-        return {item: range(low - 1, high + 1) for item, low, high in ends.itertuples()}
+    def codes(self) -> dict[str, Sequence[Any]]:
+        """The integer codes that each item's thresholds span, or else their labels."""
+        keys, known = self.cuts.columns.to_numpy(), self.cuts.notna().to_numpy()
+        codes: dict[str, Sequence[Any]] = {}
+        for item, own in zip(self.items, known & (keys != ""), strict=True):
+            numbers = [int(key) for key in keys[own] if re.fullmatch(r"-?\d+", key)]
+            codes[item] = range(min(numbers) - 1, max(numbers) + 1) if numbers else list(keys[own])
+        return codes
 
     def structure(
-        self, responses: Responses, free: Bools, factors: tuple[Hashable, ...], common_slope: bool
+        self,
+        responses: Responses,
+        free: Bools,
+        factors: tuple[Hashable, ...],
+        families: Sequence[ItemFamily],
+        tied: Bools,
     ) -> dict[str, Any]:
         """Return the arguments of `Design.of` that fix the bank's items in a loading pattern."""
-        items = pd.Index(list(map(as_text, responses.items)), dtype=object)
+        items, upper = (
+            pd.Index(list(map(as_text, responses.items)), dtype=object),
+            responses.categories[1:],
+        )
         self._check_names(items, responses)
         used = items.isin(self.items)
-        slopes = self._slopes(items[used], free[used], factors, common_slope)
-        intercepts = np.full((len(items), len(responses.categories) - 1), np.nan)
-        intercepts[used] = self._intercepts(items[used], responses.categories, slopes)
-        fixed = np.full(free.shape, slopes[0, 0] if common_slope else 0.0)
-        fixed[used] = slopes
-        free = free & ~used[:, None] & (not common_slope)
-        return {"free": free, "fixed": fixed, "fixed_intercepts": intercepts}
+        nominal, rated = (
+            used & [getattr(x, trait) for x in families] for trait in ("nominal", "shares_steps")
+        )
+        slopes, ordered = np.zeros(free.shape), used & ~nominal
+        slopes[ordered] = self._slopes(items[ordered], free[ordered], factors, tied[ordered])
+        intercepts = np.full((len(items), len(upper)), np.nan)
+        own = [families[j] for j in np.flatnonzero(used)]
+        intercepts[used] = self._intercepts(items[used], upper, slopes[used], own)
+        if rated.any():
+            steps = intercepts[rated] - np.nanmean(intercepts[rated], axis=1, keepdims=True)
+            near = np.isclose(steps, steps[0], 0, _STEP_TOLERANCE, equal_nan=True)
+            _refuse(
+                items[rated],
+                ~near,
+                "other steps for {} than for its first item. Use pf.partial_credit.",
+            )
+        by_category = np.zeros((*intercepts.shape, len(factors)))
+        needed = ~np.isnan(intercepts[nominal, :, None]) & free[nominal, None]
+        by_category[nominal] = self._category_slopes(items[nominal], upper, factors, needed)
+        # One fixed item fixes the slope that it shares.
+        known = tied[:, None] & free & used[:, None]
+        common = tied[:, None] & free & known.any(axis=0)
+        slopes = np.where(common, slopes[known.argmax(axis=0), np.arange(len(factors))], slopes)
+        return {
+            "free": free & ~used[:, None] & ~common,
+            "fixed": slopes,
+            "fixed_intercepts": intercepts,
+            "fixed_category_slopes": by_category if nominal.any() else np.nan,
+        }
+
+    def guessing(
+        self,
+        responses: Responses,
+        kinds: Sequence[Kind],
+        families: Sequence[ItemFamily],
+        chances: Floats,
+    ) -> Floats:
+        """Put the bank's chances to guess in place of those that ``guessing=`` has fixed."""
+        items = pd.Index(list(map(as_text, responses.items)), dtype=object)
+        own, guessed = self.chances.reindex(items).to_numpy(), [x.guessed for x in families]
+        _refuse(items, (own < 0) | (own >= 1), "no guessing from 0 to below 1 for {}.")
+        pairs = zip(kinds, families, strict=True)
+        logistic = [kind.level == "binary" and x == CumulativeLogit() for kind, x in pairs]
+        _refuse(
+            items,
+            (own > 0) & ~(np.array(logistic) | guessed),
+            "guessing for {}, which only binary logistic items can have.",
+        )
+        chances = np.where(np.isnan(own), chances, own)
+        _refuse(
+            items,
+            items.isin(self.items) & guessed & np.isnan(chances),
+            f"no guessing (NaN, or no such column) for {{}}. Give 0 for a 2PL item. {_DROP}",
+        )
+        return chances
 
     def _check_names(self, items: pd.Index, responses: Responses) -> None:
         """Refuse unknown items that may be misnamed ones, which would be estimated unnoticed."""
@@ -99,10 +164,10 @@ class Bank:
         raise ValueError(f"fixed= has the unknown {listing(unused, noun='item')}. {advice}")
 
     def _slopes(
-        self, items: pd.Index, free: Bools, factors: tuple[Hashable, ...], common_slope: bool
+        self, items: pd.Index, free: Bools, factors: tuple[Hashable, ...], tied: Bools
     ) -> Floats:
-        if common_slope and self.slopes.empty:
-            return np.ones(free.shape)
+        if tied.all() and self.slopes.empty:
+            return 1.0 * free
         alone = free & (free.sum(axis=1, keepdims=True) == 1)
         slopes = _arranged(self.slopes.loc[items], "slope", factors, alone, "factors")
         _refuse(
@@ -110,16 +175,42 @@ class Bank:
         )
         slopes = np.nan_to_num(slopes)
         _refuse(items, ~free & (slopes != 0), "a slope for {} on a factor that does not list it.")
-        if common_slope:
-            other = ~np.isclose(slopes, slopes[0], 1e-6, 0)
-            _refuse(items, other, "other slopes for {} than for its first item. Use pf.two_pl.")
+        if (common := free & tied[:, None]).any():
+            first = slopes[common.argmax(axis=0), np.arange(len(factors))]
+            other = common & ~np.isclose(slopes, first, 1e-6, 0)
+            _refuse(
+                items,
+                other,
+                "other slopes for {} than for its first item. Use pf.two_pl or pf.partial_credit.",
+            )
         return slopes
 
-    def _intercepts(
-        self, items: pd.Index, categories: tuple[Hashable, ...], slopes: Floats
+    def _category_slopes(
+        self,
+        items: pd.Index,
+        upper: tuple[Hashable, ...],
+        factors: tuple[Hashable, ...],
+        needed: Bools,
     ) -> Floats:
-        first = np.arange(len(categories) - 1) == 0
-        cuts = _arranged(self.cuts.loc[items], self.role, categories[1:], first, "upper categories")
+        keys = upper if len(factors) == 1 else tuple(product(upper, factors))
+        slopes = _arranged(self.slopes.loc[items], "slope", keys, np.False_, "upper categories")
+        slopes = slopes.reshape(needed.shape)
+        _refuse(
+            items,
+            np.isnan(slopes) & needed,
+            f"no slope for some category of {{}}, such as 'slope[{as_text(keys[0])}]'. {_DROP}",
+        )
+        return np.where(needed, slopes, 0.0)
+
+    def _intercepts(
+        self,
+        items: pd.Index,
+        upper: tuple[Hashable, ...],
+        slopes: Floats,
+        families: Sequence[ItemFamily],
+    ) -> Floats:
+        first = np.arange(len(upper)) == 0
+        cuts = _arranged(self.cuts.loc[items], self.role, upper, first, "upper categories")
         absent = np.isnan(cuts).all(axis=1, keepdims=True)
         _refuse(items, absent, f"no {self.role} (NaN) for {{}}. {_DROP}")
         if self.role == "difficulty":
@@ -128,9 +219,13 @@ class Bank:
                 items, unclear, "a difficulty, but not just one slope, for {}. Give intercepts."
             )
             cuts = -cuts * slopes.sum(axis=1, keepdims=True)
+            for row, family in zip(cuts, families, strict=True):
+                (at,) = np.nonzero(~np.isnan(row))
+                row[at] *= family.slope_multiples(np.r_[at[0], at + 1])[: len(at)]
         _refuse(
             items,
-            cuts[:, 1:] >= np.fmin.accumulate(cuts, axis=1)[:, :-1],
+            (cuts[:, 1:] >= np.fmin.accumulate(cuts, axis=1)[:, :-1]).any(axis=1)
+            & [family.descending for family in families],
             "thresholds out of order for {}. Intercepts must decrease from the lowest category to "
             "the highest, and the difficulties of a positive slope increase.",
         )
@@ -152,7 +247,7 @@ def check_categories(design: Design) -> None:
 
 
 def _arranged(
-    table: pd.DataFrame, role: str, labels: tuple[Hashable, ...], bare: Bools, plural: str
+    table: pd.DataFrame, role: str, labels: tuple[Hashable, ...], bare: Any, plural: str
 ) -> Floats:
     """Return a column for each label. One without brackets fills the entries that `bare` marks."""
     table, texts = table.dropna(axis=1, how="all"), list(map(as_text, labels))
@@ -169,7 +264,7 @@ def _arranged(
 
 def _refuse(items: pd.Index, faults: Bools, problem: str) -> None:
     if faults.any():
-        named = listing(items, where=faults.any(axis=1), noun="item")
+        named = listing(items, where=faults.reshape(len(items), -1).any(axis=1), noun="item")
         raise ValueError(f"fixed= has {problem.format(named)}")
 
 

@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 import pandas as pd
 import pymc as pm
@@ -12,6 +12,13 @@ import pymc as pm
 from pymc_fiducial.array_types import Bools
 from pymc_fiducial.builders.assembly import assemble
 from pymc_fiducial.builders.bank import Bank, check_categories
+from pymc_fiducial.builders.item_kinds import (
+    given_guessing,
+    item_kinds,
+    linked,
+    tied_slopes,
+    with_guessing,
+)
 from pymc_fiducial.builders.loading_patterns import Pattern
 from pymc_fiducial.builders.priors import Priors, check_priors, lkj_eta
 from pymc_fiducial.data.background import reference_position
@@ -52,6 +59,7 @@ class Options(TypedDict, total=False):
     dif: Iterable[Hashable] | None
     covariates: Any
     fixed: pd.DataFrame | None
+    link: Literal["logit", "probit"]
     check_forms: bool
     priors: Priors | None
 
@@ -59,9 +67,10 @@ class Options(TypedDict, total=False):
 def build(
     responses: Any,
     pattern: Callable[[tuple[Hashable, ...]], Pattern],
+    family: Any,
     options: Options,
     *,
-    ordinal: bool = False,
+    guessing: Any = None,
     common_slope: bool = False,
     correlated: bool = False,
     named: bool = False,
@@ -72,19 +81,32 @@ def build(
         raise TypeError(f"The builder got an unexpected keyword argument {name!r}. {hint}")
     bank = None if options.get("fixed") is None else Bank(options["fixed"])
     shared = {x: options.get(x) for x in ("categories", "reverse", "counts", "by", "covariates")}
-    expected = bank.codes if bank and ordinal else {}
-    checked = check_responses(responses, ordinal=ordinal, expected=expected, **shared)  # type: ignore[arg-type]
-    free, factors = pattern(checked.items)
+    checked = check_responses(
+        responses,
+        levels=lambda items: [kind.level for kind in item_kinds(family, items)],
+        expected=bank.codes if bank else {},
+        **shared,  # type: ignore[arg-type]
+    )
+    kinds, (free, factors) = item_kinds(family, checked.items), pattern(checked.items)
     if len(factors) == 1:
         factors, correlated = (ONLY_FACTOR,), False
-    priors = check_priors(options.get("priors"), correlated)
+    priors = check_priors(options.get("priors"), correlated, any(x.family.guessed for x in kinds))
+    chances = given_guessing(guessing, checked.items, kinds)
     checked = replace(checked, categories=tuple(distinct(checked.categories)))
     checked, sources = split_items(checked, options.get("dif"))
-    free, groups, reference = free[sources], checked.coding.groups, options.get("reference")
+    free, chances, kinds = free[sources], chances[sources], [kinds[j] for j in sources]
+    families, tied = linked(kinds, options.get("link", "logit")), tied_slopes(kinds, common_slope)
+    if (crossed := tied & (free.sum(axis=1) > 1)).any():
+        raise ValueError(
+            "Items with a common slope, one for each factor, can be on one factor only; but "
+            f"factors= puts {listing(checked.items, where=crossed, noun='item')} on several."
+        )
+    groups, reference = checked.coding.groups, options.get("reference")
     if bank is None:
         structure = {"free": free, "reference": reference_position(groups, reference)}
     elif reference is None:
-        structure = bank.structure(checked, free, factors, common_slope)
+        structure = bank.structure(checked, free, factors, families, tied)
+        chances = bank.guessing(checked, kinds, families, chances)
         correlated |= len(factors) > 1 and bool(free.all())
     else:
         raise ValueError("The items in fixed= set the scale in place of a group. Drop reference=.")
@@ -93,9 +115,10 @@ def build(
         factors=factors,
         groups=groups,
         covariates=checked.coding.covariates,
-        common_slope=common_slope,
+        common_slope=tied,
+        common_guess=isinstance(guessing, str),
         lkj_eta=lkj_eta(priors) if correlated else None,
-        **structure,  # type: ignore[arg-type]
+        **structure | with_guessing(families, chances),  # type: ignore[arg-type]
     )
     check_categories(design)
     check_design(design)
@@ -103,7 +126,7 @@ def build(
         check_named_factors(design)
     if options.get("check_forms", True):
         check_forms(design, _SPLIT_GROUPS if groups else _GIVE_GROUPS)
-    model = assemble(design, ordinal, priors)
+    model = assemble(design, any(kind.level != "binary" for kind in kinds), priors)
     for caution in _cautions(design.estimable, declared=options.get("categories") is not None):
         warnings.warn(caution, stacklevel=3)
     return model
@@ -137,7 +160,7 @@ def _cautions(design: Design, declared: bool) -> Iterable[str]:
     if never.any() and spec.ordinal and not declared:
         unused = listing(spec.labels.categories, where=never)
         _log.warning(f"Nobody chose {unused} on any item. Check that the bank has the same scale.")
-    unchosen = responses.unchosen & ~spec.given[:, None]
+    unchosen = responses.unchosen & ~spec.possible & ~spec.given[:, None]
     if (unchosen & (declared | responses.spanned)).any():
         yield _unchosen(spec, unchosen)
     elif unchosen.any():

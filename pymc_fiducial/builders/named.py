@@ -1,4 +1,4 @@
-"""The six model builders."""
+"""The model builders."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
@@ -53,9 +53,11 @@ def two_pl(responses: Any, **options: Unpack[Options]) -> pm.Model:
         indicator for each level but the first. The reference's residual variance is 1.
     fixed : DataFrame, optional
         An item bank, indexed by item, with the columns ``slope`` and ``intercept`` or
-        ``difficulty``. Brackets name a graded item's upper category or a factor, as in
+        ``difficulty``, and any ``guessing``. Brackets name a category or a factor, as in
         ``intercept[2]`` and ``slope[verbal]``. Other columns are ignored. The bank sets the
         scale, so every group's mean and standard deviation are free.
+    link : {"logit", "probit"}
+        The curve of Rasch, 2PL and graded items: logistic, or the normal ogive.
     check_forms : bool
         Whether to stop, as by default, if persons who got different forms differ in ability and
         their answers to the common items do not explain who got which.
@@ -72,7 +74,31 @@ def two_pl(responses: Any, **options: Unpack[Options]) -> pm.Model:
     >>> with pf.two_pl(responses):
     ...     fiducial = pm.sample(step=pf.FiducialStep())
     """
-    return build(responses, _one_factor, options)
+    return build(responses, _one_factor, "two_pl", options)
+
+
+def three_pl(responses: Any, guessing: Any = None, **options: Unpack[Options]) -> pm.Model:
+    """Build the three-parameter logistic model.
+
+    A person knows the answer with the probability of `two_pl`, and otherwise guesses it with the
+    probability ``guessing[item]``.
+
+    Parameters
+    ----------
+    responses : DataFrame, array_like or Series
+        As in `two_pl`, with 1 for a right answer.
+    guessing : float, "common" or mapping, optional
+        By default each item's is free. A number fixes it, and 0 gives the 2PL. ``"common"`` makes
+        it one parameter for all items. A mapping or Series fixes it for the items that it names.
+    **options
+        As in `two_pl`. ``priors["guessing"]`` is by default Beta(5, 17), which fiducial sampling
+        ignores.
+
+    Returns
+    -------
+    pymc.Model
+    """
+    return build(responses, _one_factor, "three_pl", options, guessing=guessing)
 
 
 def graded(responses: Any, **options: Unpack[Options]) -> pm.Model:
@@ -94,7 +120,71 @@ def graded(responses: Any, **options: Unpack[Options]) -> pm.Model:
     -------
     pymc.Model
     """
-    return build(responses, _one_factor, options, ordinal=True)
+    return build(responses, _one_factor, "graded", options)
+
+
+def partial_credit(
+    responses: Any, common_slope: bool = False, **options: Unpack[Options]
+) -> pm.Model:
+    """Build the generalized partial credit model.
+
+    The log odds of category ``k`` against the one below are
+    ``intercept[item, k] + slope[item] * ability[person]``. Intercepts may come in any order.
+
+    Parameters
+    ----------
+    responses : DataFrame, array_like or Series
+        As in `graded`.
+    common_slope : bool, default False
+        Whether all items have one slope, which gives Masters' model.
+    **options
+        As in `two_pl` and `graded`.
+
+    Returns
+    -------
+    pymc.Model
+    """
+    return build(responses, _one_factor, "partial_credit", options, common_slope=common_slope)
+
+
+def rating_scale(responses: Any, **options: Unpack[Options]) -> pm.Model:
+    """Build Andrich's rating scale model: partial credit with one slope and shared steps.
+
+    ``intercept[item, k]`` is ``location[item] + step[k]``, and the steps add up to zero.
+
+    Parameters
+    ----------
+    responses : DataFrame, array_like or Series
+        As in `graded`, with one scale for all items.
+    **options
+        As in `two_pl` and `graded`. A bank in ``fixed`` also fixes the slope and the steps.
+
+    Returns
+    -------
+    pymc.Model
+    """
+    return build(responses, _one_factor, "rating_scale", options)
+
+
+def nominal(responses: Any, **options: Unpack[Options]) -> pm.Model:
+    """Build Bock's nominal response model.
+
+    The log odds of category ``k`` against the first that anyone chose on the item are
+    ``intercept[item, k] + category_slope[item, k] * ability[person]``.
+
+    Parameters
+    ----------
+    responses : DataFrame, array_like or Series
+        Persons in rows and items in columns: numbers or text, such as the options a to e. NaN is a
+        missing response, and every other value is a category.
+    **options
+        As in `two_pl`. ``categories`` lists the labels, which are otherwise sorted.
+
+    Returns
+    -------
+    pymc.Model
+    """
+    return build(responses, _one_factor, "nominal", options)
 
 
 def rasch(responses: Any, **options: Unpack[Options]) -> pm.Model:
@@ -114,7 +204,7 @@ def rasch(responses: Any, **options: Unpack[Options]) -> pm.Model:
     -------
     pymc.Model
     """
-    return build(responses, _one_factor, options, common_slope=True)
+    return build(responses, _one_factor, "rasch", options)
 
 
 def bifactor(
@@ -137,9 +227,8 @@ def bifactor(
     -------
     pymc.Model
     """
-    return build(
-        responses, partial(bifactor_pattern, groups=groups), options, ordinal=ordinal, named=True
-    )
+    pattern = partial(bifactor_pattern, groups=groups)
+    return build(responses, pattern, "graded" if ordinal else "two_pl", options, named=True)
 
 
 def confirmatory(
@@ -171,7 +260,8 @@ def confirmatory(
     pymc.Model
     """
     pattern = partial(confirmatory_pattern, factors=factors)
-    return build(responses, pattern, options, ordinal=ordinal, correlated=correlated, named=True)
+    family = "graded" if ordinal else "two_pl"
+    return build(responses, pattern, family, options, correlated=correlated, named=True)
 
 
 def exploratory(
@@ -195,4 +285,57 @@ def exploratory(
     pymc.Model
     """
     pattern = partial(exploratory_pattern, n_factors=n_factors)
-    return build(responses, pattern, options, ordinal=ordinal)
+    return build(responses, pattern, "graded" if ordinal else "two_pl", options)
+
+
+def item_model(
+    responses: Any,
+    family: str | ItemLists,
+    factors: int | ItemLists | None = None,
+    *,
+    correlated: bool = True,
+    guessing: Any = None,
+    common_slope: bool = False,
+    **options: Unpack[Options],
+) -> pm.Model:
+    """Build a model with any families of items, on any factors.
+
+    Parameters
+    ----------
+    responses : DataFrame, array_like or Series
+        Each item coded as its family's builder takes it.
+    family : str or mapping
+        One of ``"rasch"``, ``"two_pl"``, ``"three_pl"``, ``"graded"``, ``"partial_credit"``,
+        ``"rating_scale"`` and ``"nominal"``, or each such name's items. Rasch and rating scale
+        items share one slope on each factor.
+    factors : int or mapping, optional
+        A number as in `exploratory`, or each factor's items as in `confirmatory`. By default, one.
+    correlated : bool, default True
+        Whether named factors correlate. A bifactor model's do not.
+    guessing : float, "common" or mapping, optional
+        As in `three_pl`.
+    common_slope : bool, default False
+        Whether all items share one slope on each factor.
+    **options
+        As in `two_pl` and `graded`.
+
+    Returns
+    -------
+    pymc.Model
+
+    Examples
+    --------
+    >>> pf.item_model(responses, {"three_pl": ["q1", "q2", "q3"], "partial_credit": ["essay"]})
+    """
+    named = isinstance(factors, Mapping)
+    pattern = partial(exploratory_pattern, n_factors=1 if factors is None else factors)
+    return build(
+        responses,
+        partial(confirmatory_pattern, factors=factors) if named else pattern,
+        family,
+        options,
+        guessing=guessing,
+        common_slope=common_slope,
+        correlated=correlated and named,
+        named=named,
+    )

@@ -21,9 +21,9 @@ type Priors = Mapping[str, Any]
 _DEFAULT_SCALES = {"intercept": 3.0, "slope": 2.5}
 
 
-def check_priors(priors: Priors | None, correlated: bool) -> Priors:
+def check_priors(priors: Priors | None, correlated: bool, guessed: bool) -> Priors:
     """Refuse priors for variables that the model does not have."""
-    names = [*_DEFAULT_SCALES, *["correlation"] * correlated]
+    names = [*_DEFAULT_SCALES, *["correlation"] * correlated, *["guessing"] * guessed]
     if priors is None:
         return {}
     if not isinstance(priors, Mapping):
@@ -50,6 +50,8 @@ def item_prior(priors: Priors, role: str, dims: tuple[str, ...]) -> TensorVariab
     """Return the distribution of a `role`'s parameters, along dimensions of the current model."""
     model = pm.modelcontext(None)
     size = [model.dim_lengths[dim] for dim in dims] or None
+    if role == "guessing" and role not in priors:
+        return pm.Beta.dist(5.0, 17.0, size=size)
     if role not in priors:
         return pm.Normal.dist(0.0, _DEFAULT_SCALES[role], size=size)
     prior = priors[role]

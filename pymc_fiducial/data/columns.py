@@ -96,9 +96,12 @@ def refuse_many_values(column: Column) -> None:
 
 
 def refuse_strays(
-    columns: Sequence[Column], scales: Sequence[Scale], n_persons: int, ordinal: bool
+    columns: Sequence[Column], scales: Sequence[Scale], n_persons: int, longer: Any
 ) -> None:
-    """Refuse responses that are not on their item's scale, with the likeliest remedy."""
+    """Refuse responses that are not on their item's scale, with the likeliest remedy.
+
+    `longer` marks the items that may have more than two categories.
+    """
     strays = [
         (column, scale, odd)
         for column, scale in zip(columns, scales, strict=True)
@@ -109,6 +112,7 @@ def refuse_strays(
     suspects = {column.name for column, _, _ in strays}
     refuse_identifiers({c.name: c.values for c in columns if c.name in suspects}, n_persons)
     column, scale, odd = strays[0]
+    ordinal = next(long for x, long in zip(columns, longer, strict=True) if x is column)
     alike = [f"item {c.name!r} has {listing(x)}" for c, own, x in strays if own == scale][:3]
     rest = len(strays) - len(alike)
     more = f", and {rest:,} more items have such values" if rest else ""

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.responses import Responses
 
@@ -36,9 +36,9 @@ class _End(NamedTuple):
     reversal: float  #: z for their being less extreme than those in the next category
 
 
-def refuse_missing_codes(responses: Responses) -> None:
-    """Refuse an extreme code of an undeclared scale that behaves like a missing response."""
-    undeclared = [not responses.scale(item).declared for item in responses.items]
+def refuse_missing_codes(responses: Responses, ordinal: Bools) -> None:
+    """Refuse an undeclared extreme code of an `ordinal` item that acts like a missing response."""
+    undeclared = ordinal & [not responses.scale(item).declared for item in responses.items]
     if len(responses.categories) < 3 or not any(undeclared):
         return
     ends = pd.DataFrame([x for x in _ends(responses) if undeclared[x.item]], columns=_End._fields)

@@ -14,6 +14,7 @@ import xarray as xr
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.data.coding import coding_arrays, coding_coordinates, saved_scales
 from pymc_fiducial.data.order import WHOLE_FIT, data_group, in_order, row_order
+from pymc_fiducial.data.saved_families import family_arrays, saved_families
 from pymc_fiducial.data.saved_population import (
     population_arrays,
     population_coordinates,
@@ -26,6 +27,8 @@ from pymc_fiducial.model.responses import Responses, Scale
 FORMAT_VERSION = 2
 #: The label of the only factor, in models that have no factor dimension.
 ONLY_FACTOR = "F1"
+#: The variables that hold each of the `Rows`. Guessing is a probability there.
+ITEM_VARIABLES = ("intercept", "slope", "guessing", "category_slope")
 #: Dimensions whose lengths are saved, since no other array would show a selection from them.
 _COUNTED = ("factor", "group", "covariate", "covariate_column")
 _LABELLED = ("person", "item", "category", *_COUNTED)
@@ -55,15 +58,16 @@ def coordinates(design: Design) -> dict[str, Any]:
 def constants(design: Design) -> Arrays:
     """Return the arrays that belong in ``constant_data``."""
     spec, responses = design.spec, design.responses
-    population, usual = population_arrays(design), Scale.of(responses.categories).positions
+    newer = population_arrays(design) | family_arrays(spec)
+    usual = Scale.of(responses.categories).positions
     recoded = any(scale.positions != usual for scale in responses.scales.values())
     # Dimensions reach a fit only through a variable, hence the counts.
     arrays: dict[str, tuple[Any, tuple[str, ...]]] = {
-        "fiducial_format": (FORMAT_VERSION if population or recoded else 1, ()),
+        "fiducial_format": (FORMAT_VERSION if newer or recoded else 1, ()),
         "category_count": (responses.counts, ("item", "category")),
         "response_count": (responses.answered, ("person",)),
         **coding_arrays(responses),
-        **population,
+        **newer,
     }
     for dim, labels in coordinates(design).items():
         if dim in _LABELLED:
@@ -112,7 +116,7 @@ def saved_design(idata: xr.DataTree) -> Design:
         )
     if "observed_data" not in idata.children:
         raise ValueError("This fit has lost its observed_data group, which holds the responses.")
-    data = _as_saved(data)
+    data = in_saved_order(idata)
     labels = {dim: data.indexes[dim] for dim in ("person", "item")} | {"cell": None}
     response = in_order(data_group(idata, "observed_data"), labels)["response"]
     if "response_person" in data:
@@ -146,7 +150,7 @@ def saved_design(idata: xr.DataTree) -> Design:
         "lkj_eta": float(data["lkj_eta"].item()) if "lkj_eta" in data else None,
         "bounds": Bounds(_saved_bounds(data, "intercept"), _saved_bounds(data, "slope")),
     }
-    return Design.of(**structure | saved_population(data, responses))
+    return Design.of(**structure | saved_families(data) | saved_population(data, responses))
 
 
 def _check_counts(responses: Responses, data: xr.Dataset) -> None:
@@ -169,8 +173,9 @@ def _altered() -> ValueError:
     )
 
 
-def _as_saved(data: xr.Dataset) -> xr.Dataset:
-    """Undo any sorting or transposing of the constant data."""
+def in_saved_order(idata: xr.DataTree) -> xr.Dataset:
+    """Return the constant data, with any sorting or transposing undone."""
+    data = data_group(idata, "constant_data")
     if not {"person", "item", "category"} <= data.indexes.keys():
         raise ValueError(f"This fit has lost labels of persons, items or categories. {WHOLE_FIT}")
     for dim in _LABELLED:

@@ -1,6 +1,6 @@
 """Checking a table of responses and listing its observed cells."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -18,7 +18,7 @@ from pymc_fiducial.data.extreme_codes import refuse_missing_codes
 from pymc_fiducial.data.labels import distinct, storable
 from pymc_fiducial.data.orientation import refuse_long, refuse_transposed
 from pymc_fiducial.data.pairs import is_long, long_columns
-from pymc_fiducial.data.scale import Categories, find_scales
+from pymc_fiducial.data.scale import Categories, Level, find_scales
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.responses import Responses, Scale
 
@@ -34,12 +34,14 @@ def check_responses(
     counts: Any = None,
     by: Any = None,
     covariates: Any = None,
-    expected: Mapping[str, range] | None = None,
+    levels: Callable[[list[Hashable]], Sequence[Level]] | None = None,
+    expected: Mapping[str, Sequence[Any]] | None = None,
 ) -> Responses:
     """Check the codes in a table of responses, and list its observed cells.
 
     The arguments are the builders', and `expected` holds codes that an item of an undeclared scale
-    has even if nobody chose them. Whether the responses suffice is for `check_design` to say.
+    has even if nobody chose them. `levels` tells the items' kinds of code from their names, in
+    place of `ordinal`. Whether the responses suffice is for `check_design` to say.
     """
     given = {"counts": counts, "by": by, "covariates": covariates}
     if is_long(responses):
@@ -53,16 +55,16 @@ def check_responses(
         if counts is None:
             refuse_long(columns, len(frame))
     counts, by, covariates = _matched(given, persons)
-    shared, scales = find_scales(
-        columns, len(persons), ordinal, categories, reverse, expected or {}
-    )
-    refuse_strays(columns, scales, len(persons), ordinal)
+    usual: Level = "ordinal" if ordinal else "binary"
+    own = levels([x.name for x in columns]) if levels else [usual] * len(columns)
+    shared, scales = find_scales(columns, len(persons), own, categories, reverse, expected or {})
+    refuse_strays(columns, scales, len(persons), np.not_equal(own, "binary"))
     checked = _cells(persons, columns, shared, scales)
     if counts is not None:
         rows = np.repeat(np.arange(len(persons)), _frequencies(counts.iloc[:, 0], checked.answered))
         checked = replace(checked.select(rows), persons=distinct(checked.persons[rows]))
         by, covariates = (None if x is None else x.iloc[rows] for x in (by, covariates))
-    refuse_missing_codes(checked)
+    refuse_missing_codes(checked, np.equal(own, "ordinal"))
     return with_background(checked, by, covariates)
 
 
@@ -77,7 +79,7 @@ def coded_like(
     columns = _columns(frame)
     by_source = dict(zip(source_items(fitted), map(fitted.scale, fitted.items), strict=True))
     scales = [scale._replace(declared=True) for scale in by_source.values()]
-    refuse_strays(columns, scales, len(frame), ordinal=len(fitted.categories) > 2)
+    refuse_strays(columns, scales, len(frame), [len(x.positions) > 2 for x in scales])
     new = replace(_cells(frame.index, columns, fitted.categories, scales), coding=fitted.coding)
     background = _matched({"by": by, "covariates": covariates}, frame.index)
     return split_like(fitted, coded_background(new, *background))

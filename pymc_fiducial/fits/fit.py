@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
 import xarray as xr
+from scipy import special
 
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.data.order import DRAW_DIMS, WHOLE_FIT, in_order, with_dims
-from pymc_fiducial.data.saved import is_saved, saved_design
+from pymc_fiducial.data.saved import ITEM_VARIABLES, in_saved_order, is_saved, saved_design
+from pymc_fiducial.data.saved_families import saved_families
 from pymc_fiducial.data.saved_population import (
     population_coordinates,
     population_dims,
@@ -97,16 +100,16 @@ def read_fit(
         factors = tuple(np.atleast_1d(posterior["factor"]).tolist())
         if len(factors) != design.n_factors:
             raise ValueError(f"Some factor labels were selected from this fit. {WHOLE_FIT}")
-        free = np.ones_like(design.spec.map.free)
-        labels, population = design.spec.labels, design.spec.population
+        spec = design.spec
         design = Design.of(
             design.responses,
-            free,
+            np.ones_like(spec.map.free),
             factors,
-            groups=labels.groups,
-            covariates=labels.covariates,
-            reference=population.reference,
-            lkj_eta=population.lkj_eta,
+            groups=spec.labels.groups,
+            covariates=spec.labels.covariates,
+            reference=spec.population.reference,
+            lkj_eta=spec.population.lkj_eta,
+            **(saved_families(in_saved_order(idata)) if reading is None else {}),
         ).estimable
     if rotation or reading is None:
         posterior = in_order(posterior, _labels(design))
@@ -130,7 +133,9 @@ def read_fit(
 def named_draws(spec: ModelSpec, posterior: xr.Dataset) -> Parameters:
     """Read the variables that the builders and `rotate` name."""
     correlated = ["correlation"] * spec.population.correlated
-    for name in ["intercept", "slope", *correlated, *population_dims(spec.population)]:
+    nominal, fixed = spec.items_with("nominal"), spec.map.fixed
+    needed = [True, not nominal.all(), fixed.guesses.size, nominal.any()]
+    for name in [*compress(ITEM_VARIABLES, needed), *correlated, *population_dims(spec.population)]:
         if name not in posterior:
             raise ValueError(f"The fit does not store {name!r}. Keep it in var_names.")
     lead = (posterior.sizes["chain"], posterior.sizes["draw"])
@@ -144,12 +149,24 @@ def named_draws(spec: ModelSpec, posterior: xr.Dataset) -> Parameters:
         correlation = values("correlation", "factor", "factor_bis")
     else:
         correlation = np.tile(np.eye(spec.n_factors), (*lead, 1, 1))
-    intercepts, slopes = values("intercept", "item", "threshold"), values("slope", "item", "factor")
+    intercepts = values("intercept", "item", "threshold")
+    slopes = (
+        values("slope", "item", "factor") if needed[1] else np.zeros((*lead, 1, spec.n_factors))
+    )
     if intercepts.shape[2:] != spec.thresholds.shape or slopes.shape[3] != spec.n_factors:
         raise ValueError(f"The draws lack items, thresholds or factors. {WHOLE_FIT}")
+    slopes, guesses, by_category = slopes * np.ones(fixed.slopes.shape), None, None
+    if fixed.guesses.size:
+        guesses = special.logit(values("guessing", "item")) + 0 * fixed.guesses[:, 0]
+    if nominal.any():
+        by_category = values("category_slope", "item", "threshold", "factor")
+        last = spec.thresholds.cumsum(axis=1).argmax(axis=1)
+        slopes[:, :, nominal] = by_category[:, :, nominal, last[nominal]]
     draws = Parameters(
         intercepts=intercepts,
-        slopes=slopes * np.ones(spec.map.free.shape),
+        slopes=slopes,
+        guesses=guesses,
+        category_slopes=by_category,
         correlation=correlation,
         coefficients=np.empty((*lead, 0)),
         abilities=values("ability", "person", "factor") if "ability" in posterior else None,

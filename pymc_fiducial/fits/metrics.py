@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.data.saved_population import group_labels, population_draws
@@ -82,24 +83,53 @@ def general_factor(spec: ModelSpec) -> int | None:
 
 
 def _slope_intercept(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
-    return [
-        _threshold_rows(spec, "intercept", parameters.intercepts),
-        _slope_rows(spec, "slope", parameters.slopes, spec.map.free),
-    ]
+    return [_threshold_rows(spec, "intercept", parameters.intercepts), *_shapes(spec, parameters)]
+
+
+def _shapes(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
+    """Return the slopes of items and of nominal categories, and the chances to guess."""
+    shown = spec.map.free & ~spec.items_with("nominal")[:, None]
+    blocks = [_slope_rows(spec, "slope", parameters.slopes, shown)]
+    if parameters.category_slopes is not None:
+        item, k, factor = np.nonzero(spec.map.leading.category_slopes >= 0)
+        items, factors, categories = spec.labels[:3]
+        labels = [
+            _label("slope", items[j], categories[c + 1], *[factors[d]][: spec.n_factors - 1])
+            for j, c, d in zip(item, k, factor, strict=True)
+        ]
+        values, about = parameters.category_slopes[..., item, k, factor], np.eye(len(factors)) > 0
+        blocks.append(_item_rows(spec, "slope", labels, values, item, about[factor]))
+    return blocks + _guessing(spec, parameters)
+
+
+def _guessing(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
+    if parameters.guesses is None:
+        return []
+    item = np.nonzero(spec.map.leading.guesses >= 0)[0]
+    chances = special.expit(parameters.guesses[..., item])
+    if spec.map.ties.guesses.any():
+        return [_test_rows(spec, "guessing", ["guessing"], chances[..., :1])]
+    labels = [_label("guessing", spec.labels.items[j]) for j in item]
+    return [_item_rows(spec, "guessing", labels, chances, item)]
 
 
 def _difficulty(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
     # An item on several factors has its difficulty along the direction of its slopes.
     single = spec.map.loads.sum(axis=1) == 1
-    steepness = np.where(
-        single, parameters.slopes.sum(axis=-1), np.sqrt(common_variance(parameters))
-    )
+    slopes = _threshold_slopes(spec, parameters)
+    variance = np.vecdot(slopes @ parameters.correlation[..., None, :, :], slopes)
+    steepness = np.where(single[:, None], slopes.sum(axis=-1), np.sqrt(variance))
     with np.errstate(divide="ignore", invalid="ignore"):
-        difficulties = -parameters.intercepts / steepness[..., None]
+        difficulties = -parameters.intercepts / steepness
     return [
         _threshold_rows(spec, "difficulty", difficulties, spec.map.loads & single[:, None]),
-        _slope_rows(spec, "slope", parameters.slopes, spec.map.free),
+        *_shapes(spec, parameters),
     ]
+
+
+def _threshold_slopes(spec: ModelSpec, parameters: Parameters) -> Floats:
+    """Return the (..., item, threshold, factor) slopes of each threshold's logit."""
+    return spec.logit_rows(parameters)[1][..., spec.logit_numbers[:, : spec.thresholds.shape[1]], :]
 
 
 def _loadings(spec: ModelSpec, parameters: Parameters) -> list[Rows]:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
+from scipy import special
 
-from pymc_fiducial.data.saved import saved_design
+from pymc_fiducial.data.saved import ITEM_VARIABLES, saved_design
 from pymc_fiducial.data.saved_population import population_draws
 from pymc_fiducial.graph.abilities import Abilities
 from pymc_fiducial.graph.correlation import Correlation, held_correlations
@@ -19,11 +20,14 @@ from pymc_fiducial.graph.outcomes import response_variables
 from pymc_fiducial.graph.polynomial import Sum, unknowns_in
 from pymc_fiducial.graph.population import PopulationVariables
 from pymc_fiducial.graph.recognition import Recognised, trace_transforms
-from pymc_fiducial.graph.tracing import Tracer
+from pymc_fiducial.graph.tracing import Function, Tracer
 from pymc_fiducial.graph.variables import Point, free_variables
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters, Rows
 from pymc_fiducial.model.probabilities import response_probabilities
+from pymc_fiducial.model.spec import ModelSpec
+
+_LOGIT = Function("logit", special.logit, special.expit)
 
 
 def read_declared(model: pm.Model, name: str, rng: np.random.Generator) -> Recognised:
@@ -35,16 +39,9 @@ def read_declared(model: pm.Model, name: str, rng: np.random.Generator) -> Recog
     if ability is None or not is_standard(ability):
         raise _changed("its abilities are not standard normal")
     tracer = Tracer(variables.values(), held_correlations(variables.values()), rng)
-    intercepts, slopes = (
-        np.array(x.sums()).reshape(spec.n_items if x.shape else 1, -1)
-        for x in tracer.trace([model["intercept"], model["slope"]])
-    )
-    thresholds = np.vectorize(lambda total: np.isfinite([*total.values()]).all())(intercepts)
-    parameters = spec.map.parameters(
-        Rows.of(intercepts, np.broadcast_to(slopes, spec.map.free.shape))
-    )
+    parameters = _parameters(model, spec, tracer)
     trace_transforms(tracer.owners(unknowns_in(*parameters)), tracer)
-    items = ItemModel(design, list(parameters), [], thresholds, responses.person, responses.item)
+    items = ItemModel(design, parameters, [], spec.thresholds, responses.person, responses.item)
     correlation = None
     if spec.population.correlated:
         correlation = Correlation(variables[model["correlation_ratio"]])
@@ -57,6 +54,28 @@ def read_declared(model: pm.Model, name: str, rng: np.random.Generator) -> Recog
             raise _changed("a parameter of its groups or covariates is no longer free")
     abilities = Abilities({ability: 0}, zeros, ones, correlation, eta, True, population)
     return Recognised(items, abilities, Equations(items.parameters, tracer), tracer, variables, [])
+
+
+def _parameters(model: pm.Model, spec: ModelSpec, tracer: Tracer) -> list[Sum]:
+    """Express the map's parameters in the unknowns of the model's variables."""
+
+    def traced(name: str) -> np.ndarray:
+        return np.array(tracer.trace([model[name]])[0].sums() if name in model else [{}])
+
+    rows = spec.map
+    intercepts, slopes, guesses, by_category = (
+        np.resize(traced(name), like.shape)
+        for name, like in zip(ITEM_VARIABLES, rows.fixed, strict=True)
+    )
+    for item in np.flatnonzero(spec.items_with("nominal")):
+        slopes[item] = by_category[item, spec.thresholds[item]][-1]
+    for item in np.flatnonzero((rows.leading.guesses >= 0).any(axis=1)):
+        guesses[item, 0] = {(tracer.define(_LOGIT, guesses[item, 0]),): 1.0}
+    parameters = Rows(intercepts, slopes, guesses, by_category).join()[rows.first_entries]
+    rated = spec.located[rows.owners] & (rows.first_entries < intercepts.size)
+    parameters[rated & ~rows.shared] = traced("location")
+    parameters[rated & rows.shared] = traced("free_step")
+    return list(parameters)
 
 
 def check_declared(model: pm.Model, design: Design, parameters: Parameters, point: Point) -> None:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Ints
+from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.spec import Labels, ModelSpec, specify
 
@@ -48,10 +49,17 @@ class Design:
             )
             marks[np.arange(len(marks)), nearness.argmax(axis=1)] = marks.any(axis=1)
             possible = marks | ~marks.any(axis=1, keepdims=True)
-        families = np.broadcast_to(np.array(structure.get("family")), len(possible))
-        rated = np.array([getattr(x, "shares_steps", False) for x in families], bool)
-        rated &= possible.all(axis=1)
-        possible[rated] = responses.counts[rated].any(axis=0)
+        families = np.broadcast_to(np.array(structure.get("family", CumulativeLogit())), len(free))
+        rated = np.array([family.shares_steps for family in families], bool)
+        new = np.ones(len(free), bool) if known is None else np.isnan(known).all(axis=1)
+        if set(families) != {CumulativeLogit()}:
+            possible[new] = responses.on_scale[new]
+        if (rated & ~new).any():
+            possible[rated & new] = possible[rated & ~new].any(axis=0)
+        elif (chosen := responses.counts[rated].any(axis=0)).sum() > 1:
+            possible[rated] = chosen
+        else:
+            possible[rated] = possible[rated].any(axis=0)
         design = cls(responses, specify(labels, possible, free, **structure))
         return design if predictors else design.with_chosen_categories()
 
@@ -88,13 +96,20 @@ class Design:
         needed = (
             thresholds + rows.own_slopes.sum(axis=1) * thresholds.clip(1) ** nominal + own_guess
         )
+        constant = thresholds < 1
+        if (located := self.spec.located).any():
+            # The shared steps bound a location on both sides unless all responses are at one end.
+            ranks = self.spec.possible.cumsum(axis=1)
+            inner = (responses.counts > 0) & (ranks > 1) & (ranks < ranks[:, -1:])
+            constant &= ~(located & inner.any(axis=1))
+            needed = np.where(located, 1, needed)
         # One person's repeated trials bound no slope. Few items have so few responses as to ask.
         asked = answers < needed * responses.answered.max(initial=0)
         cells = asked[responses.item]
         pairs = np.unique(responses.person[cells] * np.int64(self.n_items) + responses.item[cells])
         respondents = np.bincount(pairs % self.n_items, minlength=self.n_items)
         few = (answers <= needed) | (asked & (respondents < needed))
-        return ((thresholds < 1) | few) & ~self.spec.given
+        return (constant | few) & ~self.spec.given
 
     @cached_property
     def estimable(self) -> "Design":

@@ -26,11 +26,12 @@ class ParameterMap:
 
     @classmethod
     def from_patterns(cls, fixed: Rows, free: Rows, tied: Rows) -> Self:
-        """Free the marked entries, with one parameter of each kind for all that are `tied`."""
+        """Free the marked entries, with one parameter in each column for all that are `tied`."""
         is_free, is_tied = free.join(), tied.join()
         places = fixed.split(np.arange(len(is_free)))
         for numbers, marks in zip(places, tied, strict=True):
-            numbers[marks] = numbers[marks][:1]
+            firsts = np.where(marks, numbers, len(is_free)).min(axis=0, initial=len(is_free))
+            np.copyto(numbers, firsts, where=marks)
         entries = np.flatnonzero(is_free)
         ones = np.ones(len(entries)), (entries, places.join()[entries])
         weights = sparse.csr_array(ones, (len(is_free),) * 2)
@@ -38,13 +39,19 @@ class ParameterMap:
         return cls(weights, fixed, is_tied, np.zeros_like(is_tied)).select(slice(None))
 
     def with_shared_steps(self, items: Bools) -> Self:
-        """Make these items' free intercepts a location each, plus steps that add up to zero."""
-        own = self.entries.intercepts[self.free_intercepts & items[:, None]]
-        n_items = np.count_nonzero(self.free_intercepts[items].any(axis=1))
-        if n_items < 2:
+        """Make these items' free intercepts a location each, plus steps that add up to zero.
+
+        If some of the items are fixed, the steps are the mean of theirs.
+        """
+        free = self.free_intercepts & items[:, None]
+        own, n_items = self.entries.intercepts[free], np.count_nonzero(free.any(axis=1))
+        if not n_items or items.sum() < 2:
             return self
-        n_steps = len(own) // n_items
+        n_steps, fixed = len(own) // n_items, self.fixed_intercepts.copy()
         steps = np.vstack([np.eye(n_steps - 1), -np.ones((1, n_steps - 1))])
+        if (given := items & ~free.any(axis=1)).any():
+            known = fixed[given][:, free.any(axis=0)].mean(axis=0)
+            fixed[free], steps = np.tile(known - known.mean(), n_items), steps[:, :0]
         locations = sparse.kron(sparse.eye_array(n_items), np.ones((n_steps, 1)))
         ties = sparse.hstack([locations, sparse.csr_array(np.tile(steps, (n_items, 1)))])
         marks = sparse.eye_array(self.weights.shape[0], format="csc")[:, own]
@@ -54,7 +61,7 @@ class ParameterMap:
         weights = sparse.hstack([rest, marks @ ties], format="csr")
         weights.eliminate_zeros()
         tied = replace(self, weights=weights.sorted_indices(), shared=shared, random=random)
-        return tied.select(slice(None))
+        return replace(tied, fixed=self.fixed._replace(intercepts=fixed)).select(slice(None))
 
     def select(self, items: Ints | slice, thresholds: Bools | bool = True) -> Self:
         """Keep some items and, of their thresholds, those marked."""
@@ -132,9 +139,14 @@ class ParameterMap:
         return self.slopes >= 0
 
     @cached_property
+    def ties(self) -> Rows:
+        """Which entries have a parameter that several items share."""
+        return self.fixed.split(abs(self.weights) @ self.shared > 0)
+
+    @property
     def tied(self) -> Bools:
         """(item, factor): which slopes are estimated for several items together."""
-        return self.fixed.split(abs(self.weights) @ self.shared > 0).slopes
+        return self.ties.slopes
 
     @property
     def own_slopes(self) -> Bools:
@@ -144,7 +156,7 @@ class ParameterMap:
     @cached_property
     def owners(self) -> Ints:
         """(parameter,): the first item that each enters."""
-        return Rows._make(np.indices(x.shape)[0] for x in self.fixed).join()[self._first]
+        return Rows._make(np.indices(x.shape)[0] for x in self.fixed).join()[self.first_entries]
 
     @property
     def n_own(self) -> Ints:
@@ -175,7 +187,7 @@ class ParameterMap:
     def parameters(self, rows: Rows, effects: Floats | None = None) -> Floats:
         """Invert `rows`, given the values of any random parameters."""
         if self.is_plain:
-            return rows.join()[..., self._first]
+            return rows.join()[..., self.first_entries]
         parameters = np.zeros((*rows.slopes.shape[:-2], self.size))
         parameters[..., self.random] = 0.0 if effects is None else effects
         rest = np.nan_to_num(rows.join() - self.rows(parameters).join())
@@ -187,6 +199,7 @@ class ParameterMap:
         return np.linalg.pinv(self.weights[:, ~self.random].toarray())
 
     @cached_property
-    def _first(self) -> Ints:
+    def first_entries(self) -> Ints:
+        """(parameter,): the first entry that each enters."""
         by_parameter = self.weights.tocsc()
         return by_parameter.indices[by_parameter.indptr[:-1]]

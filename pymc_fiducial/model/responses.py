@@ -99,6 +99,15 @@ class Responses:
         return self.scales.get(item) or Scale.of(self.categories)
 
     @property
+    def on_scale(self) -> Bools:
+        """(item, category): those for which the item has a code."""
+        marks = np.ones(self.counts.shape, bool)
+        for row, item in zip(marks, self.items, strict=True):
+            if item in self.scales:
+                row[:] = np.isin(np.arange(len(row)), list(self.scales[item].positions.values()))
+        return marks
+
+    @property
     def spanned(self) -> Bools:
         """(item, category): those from the lowest to the highest that anyone chose."""
         below = self.counts.cumsum(axis=1)
@@ -114,10 +123,8 @@ class Responses:
         own, chosen = self.spanned, self.counts > 0
         if len(self.categories) > 3:
             own |= ((~own).sum(axis=1, keepdims=True) == 1) & (chosen.mean(axis=0) > 0.5)
-        for row, scale in zip(own, map(self.scale, self.items), strict=True):
-            if scale.declared:
-                row[:] = np.isin(np.arange(len(row)), list(scale.positions.values()))
-        return own & ~chosen
+        declared = [item in self.scales and self.scales[item].declared for item in self.items]
+        return (own | np.array(declared, bool)[:, None]) & self.on_scale & ~chosen
 
     def select(self, persons: Ints) -> Self:
         """Return the responses of some persons, who may repeat and are numbered anew."""

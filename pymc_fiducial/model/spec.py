@@ -103,6 +103,12 @@ class ModelSpec:
         return (self.map.n_own == 0) & self.thresholds.any(axis=1)
 
     @property
+    def located(self) -> Bools:
+        """(item,): those whose intercepts are a free location plus the steps of other items."""
+        rated = self.items_with("shares_steps")
+        return rated & self.map.free_intercepts.any(axis=1) & (rated.sum() > 1)
+
+    @property
     def first_group(self) -> int:
         """The reference, or with a bank the first group."""
         return self.population.reference or 0

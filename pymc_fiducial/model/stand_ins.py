@@ -7,13 +7,15 @@ logits reproduce a constant item's responses.
 
 import numpy as np
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 
 #: Sizes at which no ability outweighs an intercept, whose exponential is still a double.
 _INTERCEPTS, _SLOPES = (300.0, 700.0), 50.0
+#: Sizes of the negative logits of guessing.
+_GUESSES = (20.0, 30.0)
 
 
 def with_stand_ins(design: Design, draws: Parameters, rng: np.random.Generator) -> Parameters:
@@ -22,16 +24,29 @@ def with_stand_ins(design: Design, draws: Parameters, rng: np.random.Generator) 
     if not left_out.any():
         return draws
     spec, lead = design.spec.select(left_out), draws.slopes.shape[:-2]
-    intercepts = np.empty((*lead, *rows.intercepts.shape))
-    slopes = np.empty((*lead, *rows.slopes.shape))
-    intercepts[..., ~left_out, :], slopes[..., ~left_out, :] = draws.intercepts, draws.slopes
+    whole = rows.fixed.split(np.tile(rows.fixed.join(), (*lead, 1)))
+    for part, values in zip(whole, draws.rows, strict=True):
+        if values.size:
+            part[(slice(None),) * len(lead) + (~left_out,)] = values
+    intercepts, slopes, guesses, by_category = whole
 
     ends = np.array([-np.inf, np.inf]) if spec.bounds.slopes is None else spec.bounds.slopes
     lower, upper = np.moveaxis(ends.clip(-_SLOPES, _SLOPES), -1, 0)
     own = rng.uniform(lower, upper, (*lead, *spec.map.free.shape))
     own = np.where(spec.map.free, own, spec.map.fixed_slopes)
-    if rows.common_slope:
-        own[:] = draws.slopes[..., :1, :]
+    own = np.where(spec.map.tied, _shared(slopes, rows.tied, left_out, own), own)
+    if by_category.size:
+        free = spec.map.leading.category_slopes >= 0
+        noise = rng.uniform(-_SLOPES, _SLOPES, (*lead, *free.shape))
+        by_category[..., left_out, :, :] += noise * free
+        last = spec.thresholds & (spec.thresholds[:, ::-1].cumsum(axis=1)[:, ::-1] == 1)
+        nominal = spec.items_with("nominal")[:, None]
+        own = np.where(nominal, np.sum(noise * free * last[..., None], axis=-2), own)
+    rare = -rng.uniform(*_GUESSES, (*lead, *spec.map.fixed.guesses.shape))
+    rare = np.where(
+        spec.map.ties.guesses, _shared(guesses, rows.ties.guesses, left_out, rare), rare
+    )
+    guesses[..., left_out, :] += rare * (spec.map.leading.guesses >= 0)
     slopes[..., left_out, :] = own
 
     # A constant item keeps to its category, and any other takes a new one in each draw.
@@ -39,10 +54,25 @@ def with_stand_ins(design: Design, draws: Parameters, rng: np.random.Generator) 
     category = np.where(
         constant < 0, rng.integers(spec.possible.shape[1], size=own.shape[:-1]), constant
     )
-    signs = np.where(np.arange(rows.intercepts.shape[1]) < category[..., None], 1.0, -1.0)
-    far = np.sort(signs * rng.uniform(*_INTERCEPTS, signs.shape))[..., ::-1]
+    above = np.arange(1, spec.possible.shape[1]) - category[..., None]
+    signs = np.where(spec.items_with("nominal")[:, None], above == 0, above <= 0) * 2.0 - 1
+    far = signs * rng.uniform(*_INTERCEPTS, signs.shape)
+    far = np.where(spec.items_with("nominal")[:, None], far, np.sort(far)[..., ::-1])
+    if (located := design.spec.located)[left_out].any():
+        source = np.argmax(design.spec.items_with("shares_steps") & ~left_out)
+        steps = intercepts[..., [source], :]
+        location = far[..., [design.spec.thresholds[source].argmax()]]
+        rated = location + steps - np.nanmean(steps, axis=-1, keepdims=True)
+        far = np.where(located[left_out, None], rated, far)
     intercepts[..., left_out, :] = np.where(spec.thresholds, _inside(spec, far, own), np.nan)
-    return draws._replace(intercepts=intercepts, slopes=slopes)
+    return draws.with_rows(whole)
+
+
+def _shared(values: Floats, tied: Bools, left_out: Bools, otherwise: Floats) -> Floats:
+    """Return, for each column of (..., item, column) values, that of the `tied` items."""
+    kept = tied & ~left_out[:, None]
+    found = values[..., None, kept.argmax(axis=0), np.arange(kept.shape[1])]
+    return np.where(kept.any(axis=0), found, otherwise[..., :1, :])
 
 
 def _inside(spec: ModelSpec, intercepts: Floats, slopes: Floats) -> Floats:
