@@ -12,16 +12,18 @@ import time
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import designs
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from pymc_fiducial.checks.check_fit import run_checks
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.ml.goodness_of_fit import goodness_of_fit
 from pymc_fiducial.ml.maximize import maximize
+from pymc_fiducial.model import families
 from pymc_fiducial.model.design import Design, design_from_table
 from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.studies.truth import TrueModel
@@ -77,12 +79,18 @@ class Scenario(NamedTuple):
     truth: TrueModel
     n_persons: int
     rule: Rule = at_random(0.0)
-    fitted: str = "truth"  #: or "2PL" or "Rasch"
+    fitted: str = "truth"  #: or "2PL" or "Rasch"; "itself" keeps groups, and "anchors" drops DIF
     guessing: float = 0.0  #: of the first item
 
     def draw(self, rng: np.random.Generator) -> Design:
         """Simulate one data set."""
         complete, spec = self.truth.draw(self.n_persons, rng), self.truth.design.spec
+        if self.fitted == "itself":
+            return complete
+        if self.fitted == "anchors":
+            cells = complete.responses
+            table = cells.category.reshape(self.n_persons, -1)
+            return design_from_table(table, group=cells.groups)
         table = complete.responses.category.reshape(self.n_persons, -1).astype(float)
         table[rng.random(self.n_persons) < self.guessing, 0] = 1
         table[~self.rule(table, rng)] = np.nan
@@ -100,6 +108,49 @@ def variant(shared: float = 0.0, first: tuple[float, float] | None = None) -> Tr
     return TrueModel(intercepts, np.c_[slopes, shared * (np.arange(20) < 2)] if shared else slopes)
 
 
+def grouped(truth: TrueModel, sizes: list[int], gap: float = 0.0, **options: Any) -> Scenario:
+    """Spread groups over one SD. The first item is easier by `gap` in all but the first."""
+    intercepts, slopes = truth.parameters.intercepts, truth.parameters.slopes
+    names, count = list(truth.design.spec.labels.items), len(sizes)
+    if gap:
+        rows = np.r_[np.zeros(count - 1, int), range(len(names))]
+        intercepts, slopes = intercepts[rows], slopes[rows]
+        intercepts[1:count] += gap
+        names, options["dif"] = [f"item1, {g}" for g in range(count)] + names[1:], ["item1"]
+    model = TrueModel(
+        pd.DataFrame(intercepts, names),
+        options.pop("slope", slopes),
+        by=np.repeat(range(count), sizes),
+        group_mean={g: g / (count - 1) for g in range(1, count)},
+        group_sd={g: 1.3 if g % 2 else 0.8 for g in range(1, count)},
+        **options,
+    )
+    return Scenario(model, sum(sizes), fitted="itself")
+
+
+def of_families(n_persons: int, *formats: tuple[families.ItemFamily, int, int]) -> Scenario:
+    """Make ordinary items of some formats: a family, its categories and the number of items."""
+    family, sizes = zip(*(x[:2] for x in formats for _ in range(x[2])), strict=True)
+    design = design_from_table(np.arange(60)[:, None] % sizes, family=family)
+    spec, rng = design.spec, np.random.default_rng(0)
+    rows = spec.map.fixed
+    steps = np.where(spec.thresholds, np.arange(max(sizes) - 1), np.nan)
+    spread = np.where(spec.items_with("nominal")[:, None], 0.0, 1.0)
+    places = rng.normal(0, 0.7, (len(sizes), 1)) + spread * (np.nanmean(steps, 1)[:, None] - steps)
+    rows = rows._replace(
+        intercepts=places * spec.link_scales / 1.702,
+        slopes=rng.uniform(0.7, 2, rows.slopes.shape) * spec.link_scales / 1.702,
+        guesses=rows.guesses + special.logit(rng.uniform(0.1, 0.3, rows.guesses.shape)),
+        category_slopes=rows.category_slopes + rng.uniform(-1.5, 1.5, rows.category_slopes.shape),
+    )
+    if (nominal := spec.items_with("nominal")).any():
+        rows.slopes[nominal] = rows.category_slopes[nominal, np.array(sizes)[nominal] - 2]
+    truth = TrueModel.from_estimates(design, spec.unpack(spec.map.parameters(rows)))
+    return Scenario(truth, n_persons, fitted="itself")
+
+
+TEN = designs.ordinary(10)
+COVARIATES = pd.DataFrame({"x": np.random.default_rng(0).normal(size=300)})
 TWO_FACTORS = designs.correlated(20, 2, correlation=0.7)
 CLOSE_FACTORS = designs.correlated(10, 2, correlation=0.75)
 STEEP_FIRST = variant(first=(-2.5, 2.5))
@@ -118,6 +169,30 @@ SCENARIOS = {
     "true: two-stage, 500 x 20": Scenario(ORDINARY, 500, two_stage),
     "true: adaptive, 500 x 20": Scenario(ORDINARY, 500, adaptive),
     "true: discontinued, 500 x 20": Scenario(ORDINARY, 500, discontinued),
+    "true: groups, 200 + 100 x 10": grouped(TEN, [200, 100]),
+    "true: groups, 10 of 30 x 10": grouped(TEN, [30] * 10),
+    "true: groups, Rasch with DIF, 300 x 10": grouped(TEN, [100] * 3, 1.0, slope=1.2),
+    "true: groups and a covariate, graded, 300 x 8": grouped(
+        designs.ordinary(8, 4), [150, 150], covariates=COVARIATES, coefficient={"x": 0.6}
+    ),
+    "true: groups on a bank, 300 x 10": grouped(TEN, [150, 150], fixed=["item1", "item2", "item3"]),
+    "true: groups, 2 factors, 300 x 10": grouped(
+        CLOSE_FACTORS, [150, 150], correlation=[[1, 0.5], [0.5, 1]]
+    ),
+    "true: family probit, 300 x 10": of_families(300, (families.CumulativeProbit(), 2, 10)),
+    "true: family 3PL, 500 x 10": of_families(500, (families.Guessing(), 2, 10)),
+    "true: family partial credit, 300 x 8": of_families(300, (families.PartialCredit(), 4, 8)),
+    "true: family rating scale, 300 x 8": of_families(300, (families.RatingScale(), 4, 8)),
+    "true: family nominal, 300 x 8": of_families(300, (families.Nominal(), 4, 8)),
+    "true: family mixed, 300 x 10": of_families(
+        300,
+        (families.Guessing(), 2, 4),
+        (families.PartialCredit(), 3, 3),
+        (families.Nominal(), 3, 3),
+    ),
+    "wrong: an anchor with DIF, 500 + 500 x 10": grouped(TEN, [500, 500], 0.8)._replace(
+        fitted="anchors"
+    ),
     "wrong: close factors, 300 x 10": Scenario(CLOSE_FACTORS, 300, fitted="2PL"),
     "wrong: close factors, 1,000 x 10, 30% missing": Scenario(
         CLOSE_FACTORS, 1000, at_random(0.3), "2PL"
@@ -148,10 +223,12 @@ def check(design: Design, rng: np.random.Generator, stored: Path | None) -> dict
         **found.test["flagged"],
         "an item": found.items["flagged"].any(),
         "a pair": found.pairs["flagged"].any(),
+        "a group": found.groups["flagged"].any(),
         "item 1": found.items["flagged"].iloc[0],
         "pair 1-2": found.pairs["flagged"].iloc[0],
         "items p<.05": np.mean(found.items["p_value"] < 0.05),
         "pairs p<.05": np.mean(found.pairs["p_value"] < 0.05),
+        "groups p<.05": np.mean(found.groups["p_value"] < 0.05),
     } | {
         f"{name} held": table["observed"].between(table["lower"], table["upper"]).mean()
         for name, table in tables.items()
