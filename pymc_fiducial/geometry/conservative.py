@@ -1,24 +1,18 @@
 """Intervals that hold whichever vertex of each polytope is chosen."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.metrics import metric_rows
-from pymc_fiducial.geometry.half_spaces import (
-    ENDLESS,
-    check_set_inverse,
-    draw_inequalities,
-    with_abilities,
-)
+from pymc_fiducial.geometry.half_spaces import covered, draw_inequalities, with_abilities
+from pymc_fiducial.geometry.inequalities import ENDLESS
 from pymc_fiducial.geometry.item_planes import ItemPlanes, item_planes
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.population import Population
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import progress_bar
 
@@ -35,11 +29,11 @@ def conservative_limits(
 
     The lower limit is a quantile of each draw's smallest value over its polytope, and the upper
     one of the largest. A limit is infinite if too many polytopes are unbounded on its side.
-    Correlations are not in the set inverse, and keep their ordinary limits. Indices of the whole
-    test, which no single polytope bounds, get NaN.
+    Correlations are not in the set inverse, and keep their ordinary limits. Rows that no item's
+    polytope bounds get NaN: the whole test's, the population's, and those of items that have none.
     """
-    design, layouts = fit.design, item_planes(fit.design)
-    check_set_inverse(fit, layouts)
+    layouts = item_planes(fit.design)
+    kept = covered(fit, layouts, layouts)
     rng = np.random.default_rng(random_seed)
     n_draws = fit.draws.slopes.shape[0] * fit.draws.slopes.shape[1]
     draws = fit.draws.apply(lambda values: values.reshape(n_draws, *values.shape[2:]))
@@ -47,24 +41,23 @@ def conservative_limits(
     row = {label: k for k, label in enumerate(label for rows in blocks for label in rows.labels)}
     smallest = np.concatenate([rows.values for rows in blocks], axis=-1)
     largest = smallest.copy()
-    covered = np.concatenate([[rows.name == "correlation"] * len(rows.labels) for rows in blocks])
-    alone = [item_alone(design.spec, item) for item in range(design.n_items)]
+    known = np.concatenate([[rows.name == "correlation"] * len(rows.labels) for rows in blocks])
 
     with progress_bar("Drawing polytopes", n_draws, show=progressbar) as advance:
-        for some, batch in _batches(fit, draws, layouts, rng):
-            sets = draw_inequalities(fit, batch, layouts, range(design.n_items), rng)
-            for layout, planes in zip(layouts, sets, strict=True):
+        for some, batch in _batches(fit, draws, kept, rng):
+            sets = draw_inequalities(fit, batch, layouts, [layout.item for layout in kept], rng)
+            for layout, planes in zip(kept, sets, strict=True):
                 vertices = layout.points(batch)[:, None] + planes.corners()
-                spec = alone[layout.item]
+                spec = layout.spec
                 at_vertices = spec.unpack(vertices)._replace(correlation=batch.correlation[:, None])
                 for label, low, high in ranges(spec, at_vertices, metric):
                     place = some, row[label]
                     smallest[place] = np.minimum(smallest[place], low)
                     largest[place] = np.maximum(largest[place], high)
-                    covered[row[label]] = True
+                    known[row[label]] = True
             advance(len(batch.slopes))
 
-    lower, upper = np.where(covered, outer_limits(smallest, largest, prob), np.nan)
+    lower, upper = np.where(known, outer_limits(smallest, largest, prob), np.nan)
     return lower, upper
 
 
@@ -85,7 +78,7 @@ def _batches(
     size = min(
         _CACHED // max(planes),
         _CACHED // 2 ** max(layout.dimension for layout in layouts),
-        _MODEST // sum(planes) if design.spec.map.common_slope else _MODEST,
+        _MODEST // (1 + sum(len(x.cell) * x.dimension for x in layouts if len(x.ties))),
     )
     held = max(1, _MODEST // (design.n_persons * max(design.n_factors, 1)))
     for first in range(0, len(draws.slopes), held):
@@ -99,24 +92,19 @@ def _part(draws: Parameters, start: int, size: int) -> Parameters:
     return draws.apply(lambda values: values[start : start + size])
 
 
-def item_alone(spec: ModelSpec, item: int, possible: Bools | bool = True) -> ModelSpec:
-    """Return the model of one item, whose table has that item's rows under the same labels."""
-    return replace(spec.select([item], possible), population=Population(spec.n_factors))
-
-
 def ranges(
     item: ModelSpec, vertices: Parameters, metric: str
 ) -> Iterator[tuple[str, Floats, Floats]]:
     """Yield each row's label with its (draw,) smallest and largest value over the polytope."""
-    slopes = vertices.slopes[:, :, 0, item.map.loads[0]]
-    flat = np.zeros(len(slopes), bool)
+    slopes = item.logit_rows(vertices)[1][:, :, : item.thresholds.sum(), item.map.loads[0]]
+    flat = np.zeros((len(slopes), slopes.shape[2]), bool)
     if slopes.shape[-1] == 1:
-        flat = (slopes.min(axis=(1, 2)) <= 0) & (slopes.max(axis=(1, 2)) >= 0)
+        flat = (slopes.min(axis=(1, 3)) <= 0) & (slopes.max(axis=(1, 3)) >= 0)
     for rows in metric_rows(item, vertices, metric):
         lows, highs = rows.values.min(axis=1), rows.values.max(axis=1)
         # Where the slope passes through zero between vertices, these two have their extremes there.
         if rows.name == "difficulty":
             lows[flat], highs[flat] = -ENDLESS, ENDLESS
         elif rows.name == "communality":
-            lows[flat] = 0.0
+            lows[flat.all(axis=1)] = 0.0
         yield from zip(rows.labels, lows.T, highs.T, strict=True)

@@ -1,20 +1,27 @@
 """Limits for unbounded items, whose set inverses have no end.
 
-A constant item's set is never empty, so its logistic variates keep their own law and the abilities
+A constant item's set is never empty, so its noise keeps its own law and the abilities
 keep the law that the other items give them. Its limits are the conservative ones: quantiles of the
 least and greatest value over the set. Any other unbounded item may take all values in its support.
+
+The set's shadow on one logit is that of a binary item, between the two categories of that logit.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws
-from pymc_fiducial.geometry.conservative import item_alone, outer_limits, ranges
-from pymc_fiducial.geometry.half_spaces import ENDLESS, Inequalities, with_abilities
-from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.geometry.conservative import outer_limits, ranges
+from pymc_fiducial.geometry.faces import Faces, faces_of
+from pymc_fiducial.geometry.half_spaces import with_abilities
+from pymc_fiducial.geometry.inequalities import ENDLESS, Inequalities
+from pymc_fiducial.geometry.item_planes import item_alone
+from pymc_fiducial.model.families import ItemFamily
+from pymc_fiducial.model.parameters import Parameters, Rows
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.samplers.polytope.cutting import MAX_DIMENSION
 
@@ -31,15 +38,19 @@ def open_limits(fit: Fit, metric: str, prob: float) -> dict[str, Floats]:
     if (constant >= 0).any():
         draws = with_abilities(fit, draws, rng, _SWEEPS)
     cells = np.flatnonzero(constant[responses.item] >= 0)
-    limits, categories = {}, np.arange(len(responses.categories))
+    limits, positions = {}, np.arange(len(responses.categories))
+    # A tied slope is known from the other items.
+    tied = fit.design.spec.map.tied
+    shared = draws.slopes[:, tied.argmax(axis=0), np.arange(design.n_factors)]
     for item in np.flatnonzero(design.unbounded).tolist():
         persons = responses.person[cells[responses.item[cells] == item]]
-        # Each threshold of a graded item has the limits of a binary item of its own.
-        for k in np.flatnonzero(design.spec.thresholds[item]).tolist():
-            spec = item_alone(design.spec, item, np.isin(categories, [0, k + 1]))
-            sign = 0 if constant[item] < 0 else 1 if constant[item] > k else -1
+        categories, family = positions[design.spec.possible[item]], design.spec.families[item]
+        for below, above in pairwise(categories.tolist()):
+            pair = (categories[0] if family.nominal else below), above
+            spec = item_alone(design.spec, item, np.isin(positions, pair))
+            sign = _side(family, constant[item], *pair) * (spec.map.tied <= tied.any(axis=0)).all()
             found: dict[str, list[Floats]] = {}
-            for points in _points(spec, draws, persons, sign, rng):
+            for points in _points(spec, draws, shared, persons, sign, rng):
                 for label, *ends in ranges(spec, points, metric):
                     found.setdefault(label, []).append(np.array(ends))
             for label, parts in found.items():
@@ -48,8 +59,22 @@ def open_limits(fit: Fit, metric: str, prob: float) -> dict[str, Floats]:
     return limits
 
 
+def _side(family: ItemFamily, constant: int, low: int, high: int) -> int:
+    """Return 1 if a constant response bounds the logit between two categories below, -1 above."""
+    if constant < 0 or (family.guessed and constant == high):  # all may have guessed
+        return 0
+    if family.descending:
+        return 1 if constant >= high else -1
+    return int(constant == high) - int(constant == low)
+
+
 def _points(
-    spec: ModelSpec, draws: Parameters, persons: Ints, sign: int, rng: np.random.Generator
+    spec: ModelSpec,
+    draws: Parameters,
+    shared: Floats,
+    persons: Ints,
+    sign: int,
+    rng: np.random.Generator,
 ) -> Iterator[Parameters]:
     """Yield batches of (set, point) parameters, among which every row has its extremes.
 
@@ -63,21 +88,27 @@ def _points(
     least = np.clip(1 / ENDLESS, *limits)
     sign *= len(least) < MAX_DIMENSION
     far = _far_points(least, limits, sign)
+    noise = (faces_of(spec.families[0]) or Faces).quantile
 
     n_sets, size = _SETS if sign else 1, max(1, _MOST_VALUES // (len(persons) + len(far) ** 2))
     for start in range(0, n_sets, size):
         some = np.arange(start, min(start + size, n_sets)) % len(draws.slopes)
-        known = draws.slopes[some, 0] if spec.map.common_slope else spec.map.fixed_slopes
-        slopes = np.array(np.broadcast_to(known, (len(some), len(own))))
+        slopes = np.where(spec.map.tied, shared[some], spec.map.fixed_slopes)
         slopes[:, own] = least
         points = np.tile(far, (len(some), 1, 1))
         if sign and draws.abilities is not None:
-            abilities = draws.abilities[:, persons][some]
-            points = np.hstack([points, _corners(abilities, slopes, own, limits, sign, rng)])
+            abilities = draws.abilities[:, persons][some] * spec.logit_entries[1][0, 1:]
+            needs = noise(rng.random(abilities.shape[:2]) + 2.0**-55)
+            points = np.hstack([points, _corners(abilities, needs, slopes, own, limits, sign)])
         slopes = np.repeat(slopes[:, None], points.shape[1], axis=1)
         slopes[..., own] = np.clip(points[..., 1:], *limits)
-        intercepts = np.where(spec.thresholds, points[..., :1, None], np.nan)
-        yield Parameters(intercepts, slopes[:, :, None], draws.correlation[some, None], np.empty(0))
+        # Nobody guessed right if all were wrong, which bounds the guess as it would a proportion.
+        luck = noise(rng.beta(1, len(persons), len(some))) if sign else np.full(len(some), ENDLESS)
+        guesses = np.where(np.arange(points.shape[1]), luck[:, None], -ENDLESS)
+        values = points[..., :1, None], slopes[:, :, None], guesses[..., None, None]
+        fields = zip((*values, slopes[:, :, None, None]), spec.map.fixed, strict=True)
+        rows = Rows._make(np.where(np.isnan(fixed), np.nan, x) for x, fixed in fields)
+        yield Parameters(*rows[:2], draws.correlation[some, None], np.empty(0)).with_rows(rows)
 
 
 def _far_points(least: Floats, limits: Floats, sign: int) -> Floats:
@@ -90,15 +121,14 @@ def _far_points(least: Floats, limits: Floats, sign: int) -> Floats:
 
 def _corners(
     abilities: Floats,
+    needs: Floats,
     slopes: Floats,
     own: Bools,
     limits: Floats,
     sign: int,
-    rng: np.random.Generator,
 ) -> Floats:
-    """Draw a set for each row of `slopes`; return its (set, point, axis) edge there and corners."""
-    needs = rng.logistic(size=abilities.shape[:2])
-    needs -= sign * np.einsum("spf,sf->sp", abilities, slopes)
+    """Return the (set, point, axis) edge at `slopes`, and the corners, given the noise `needs`."""
+    needs = needs - sign * np.einsum("spf,sf->sp", abilities, slopes)
     most = needs.max(axis=1, keepdims=True)
     edge = np.hstack([sign * most, slopes[:, own]])
     lower, upper = np.insert(limits, 0, [-np.inf, np.inf], axis=1)

@@ -12,22 +12,17 @@ import xarray as xr
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.item_draws import item_positions, positions
-from pymc_fiducial.fits.metrics import row_layout
-from pymc_fiducial.geometry.half_spaces import (
-    Inequalities,
-    box_sides,
-    check_set_inverse,
-    draw_inequalities,
-    with_abilities,
-)
+from pymc_fiducial.fits.metrics import metric_values
+from pymc_fiducial.geometry.half_spaces import box_sides, covered, draw_inequalities, with_abilities
+from pymc_fiducial.geometry.inequalities import Inequalities
 from pymc_fiducial.geometry.item_planes import ItemPlanes, item_planes
 from pymc_fiducial.geometry.polyhedra import diameter, go_round, intersect
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import name_unbounded
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.stand_ins import with_stand_ins
 
 _ABILITY_SWEEPS = 100
+_SURE = 100.0  # a margin at which no response truncates its noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +46,14 @@ class SetInverse:
     rays : (ray, axis) array
         Unit directions in which the set has no end. The box leaves none.
     normals, offsets : (plane, axis) and (plane,) arrays
-        Each response's half-space, ``normals @ x >= offsets``. A middle category has two.
+        Each response's half-space, ``normals @ x >= offsets``. A graded item's middle category has
+        two, and a partial credit or nominal response has one for each other category.
     persons : (plane,) array
         Whose response each is.
+    rivals : (plane,) array
+        The category that the response is set against.
     above : (plane,) bool array
-        Whether the response is above the plane's threshold; for a binary item, a 1.
+        Whether the response is above that category; for a binary item, a 1.
     facets : (plane,) bool array
         Which planes touch the set. The others could be left out.
     """
@@ -70,6 +68,7 @@ class SetInverse:
     normals: Floats = field(repr=False)
     offsets: Floats = field(repr=False)
     persons: np.ndarray = field(repr=False)
+    rivals: np.ndarray = field(repr=False)
     above: Bools = field(repr=False)
     facets: Bools = field(repr=False)
 
@@ -85,7 +84,7 @@ def set_inverse(
 ) -> SetInverse:
     """Draw an item's polytope given one fiducial draw, which is one of its vertices.
 
-    A fit does not store the logistic variates, so they are drawn from their law given the draw,
+    A fit does not store the responses' noise, so that is drawn from its law given the draw,
     and so are the abilities if the fit has none. Each seed thus gives another polytope.
 
     Parameters
@@ -103,9 +102,10 @@ def set_inverse(
     Returns
     -------
     SetInverse
-        Over the item's intercepts and free slopes, 8 at most. If items share a slope they also
-        share a polytope, and this is its projection. A constant item has no draws: its set
-        is unbounded, and ``point`` is any of the vertices.
+        Over the item's intercepts and free slopes, 8 at most. Items that share a slope or steps
+        also share a polytope, and this is its projection, with ``point`` among its vertices even
+        if it lies on a side. Groups and covariates are held at the draw. A constant item has no
+        draws: its set is unbounded, and ``point`` is any of the vertices. A 3PL item is refused.
     """
     return draw_set_inverse(read_fit(idata, model), item, chain, draw, random_seed)
 
@@ -118,7 +118,7 @@ def draw_set_inverse(
     position = 0 if item is None else positions([item], design.spec.labels.items, "item")[0]
     constant = item is not None and design.unbounded[position] and design.constant[position] >= 0
     layout = item_planes(design)[position] if constant else layouts[item_position(fit.design, item)]
-    check_set_inverse(fit, layouts if design.spec.map.common_slope else [layout])
+    covered(fit, [layout], layouts)
     _check_position("chain", chain, fit.draws.slopes.shape[0])
     _check_position("draw", draw, fit.draws.slopes.shape[1])
     rng = np.random.default_rng(random_seed)
@@ -132,49 +132,74 @@ def draw_set_inverse(
         points, sides = layout.points(given), box_sides(fit, layout)
 
     boxed = planes.within(-sides - points, sides - points)
-    shape = intersect(boxed.normals[0], boxed.offsets[0])
-    on_box = bool(shape.facets[-1] >= planes.offsets.shape[1])
-    whole = intersect(planes.normals[0], planes.offsets[0]) if on_box else shape
-    steps = shape.vertices
-    steps[np.linalg.norm(steps, axis=1).argmin()] = 0.0
+    names, (point,), matrix = reported_axes(layout, points)
+    normals = boxed.normals[0] @ np.linalg.inv(matrix).T
+    shape, unboxed = intersect(normals, boxed.offsets[0]), planes.offsets.shape[1]
+    on_box = bool(shape.facets[-1] >= unboxed)
+    whole = intersect(normals[:unboxed], planes.offsets[0]) if on_box else shape
+    lengths = np.linalg.norm(shape.vertices, axis=1)
+    others = shape.vertices[lengths > 1e-7 * np.median(lengths) + 1e-13]
+    steps = np.vstack([np.zeros(layout.dimension), others])
     if layout.dimension == 2:
         steps = go_round(steps)
-    responses = np.arange(len(layout.cell))
-    normals = planes.normals[0, responses]
+    responses, data = np.arange(len(layout.cell)), design.responses
     return SetInverse(
-        parameters=_axis_names(layout),
-        point=points[0],
-        vertices=points + steps,
+        parameters=names,
+        point=point,
+        vertices=point + steps,
         bounded=not len(whole.rays),
         diameter=np.inf if len(whole.rays) else diameter(steps),
         on_box=on_box,
         rays=shape.rays,
-        normals=normals,
-        offsets=planes.offsets[0, responses] + normals @ points[0],
-        persons=np.fromiter(design.responses.persons, object, design.n_persons)[layout.person],
-        above=layout.side == 0,
+        normals=normals[responses],
+        offsets=planes.offsets[0, responses] + normals[responses] @ point,
+        persons=np.fromiter(data.persons, object, design.n_persons)[layout.person],
+        rivals=np.fromiter(data.categories, object)[layout.rival],
+        above=layout.design.responses.category[layout.cells[layout.cell]] > layout.rival,
         facets=np.isin(responses, shape.facets),
     )
+
+
+def reported_axes(layout: ItemPlanes, points: Floats) -> tuple[tuple[str, ...], Floats, Floats]:
+    """Return the table's rows that span an item's axes, their values, and (axis, row) weights."""
+    q = layout.dimension
+    vectors = np.vstack([np.eye(1 + q, q, -1), points])
+    labels, values = metric_values(layout.spec, layout.spec.unpack(vectors), "slope-intercept")
+    matrix = values[1 : 1 + q] - values[0]
+    ranks = [np.linalg.matrix_rank(matrix[:, : k + 1]) for k in range(len(labels))]
+    rows = np.flatnonzero(np.diff(ranks, prepend=0))
+    if len(rows) < q:
+        raise ValueError(
+            f"Item {layout.spec.labels.items[0]!r} rests on more parameters than it has intercepts "
+            "and slopes, so it has no axes. pf.summary(conservative=True) covers it."
+        )
+    return tuple(labels[k] for k in rows), values[1 + q :, rows], matrix[:, rows]
 
 
 def _constant_item(
     fit: Fit, layout: ItemPlanes, given: Parameters, rng: np.random.Generator
 ) -> tuple[Floats, Inequalities]:
     """Draw a constant item's set, and return one of its vertices with the steps from there."""
-    # So far out, no response truncates its logistic variate.
-    far = with_stand_ins(layout.design, given, rng)
-    odds, origin = layout.odds(far), layout.points(far)
-    offsets = layout.draw_offsets(odds, np.zeros(odds.margins.shape, bool), rng)
-    lower, upper = layout.support().T[:, None] - origin
-    if fit.design.spec.map.common_slope:
-        (other,) = draw_inequalities(fit, given, item_planes(fit.design), [0], rng)
-        steps = other.corners()[..., -1]
-        lower[:, -1], upper[:, -1] = steps.min(), steps.max()
-    normals, offsets = Inequalities(odds.normals, offsets).within(lower, upper)
+    name, (lower, upper) = name_unbounded(layout.design, [layout.item]), layout.support()[:, None]
+    if len(layout.ties):
+        tied = np.flatnonzero(fit.design.spec.map.tied.any(axis=1))
+        if not (len(tied) and len(layout.ties) == 1 and layout.spec.map.common_slope):
+            raise ValueError(
+                f"The set inverse does not cover {name}, which shares more than a slope. "
+                "pf.summary gives its limits."
+            )
+        (other,) = draw_inequalities(fit, given, item_planes(fit.design), tied[:1], rng)
+        slopes = given.slopes[0, tied[0], 0] + other.corners()[..., -1]
+        lower[:, -1], upper[:, -1] = slopes.min(), slopes.max()
+    origin = np.clip(0.0, lower, upper)
+    normals, margins = layout.at(origin, given.abilities)
+    faces = layout.faces(np.full_like(margins, _SURE), layout.cell)
+    noise = _SURE - faces.slacks(np.zeros(margins.shape, bool), rng)
+    normals, offsets = Inequalities(normals, noise - margins).within(lower - origin, upper - origin)
     if np.linalg.matrix_rank(normals[0]) < layout.dimension:
         raise ValueError(
-            f"The set inverse of {name_unbounded(layout.design, [layout.item])} has no vertex, "
-            "since it holds a whole line. pf.summary gives its limits."
+            f"The set inverse of {name} has no vertex, since it holds a whole line. "
+            "pf.summary gives its limits."
         )
     vertex = rng.choice(intersect(normals[0], offsets[0]).vertices)
     return origin + vertex, Inequalities(normals, offsets - normals @ vertex)
@@ -190,12 +215,3 @@ def item_position(design: Design, item: Hashable) -> int:
 def _check_position(name: str, value: int, size: int) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or not -size <= value < size:
         raise ValueError(f"`{name}` must be a whole number from 0 to {size - 1}; got {value!r}.")
-
-
-def _axis_names(layout: ItemPlanes) -> tuple[str, ...]:
-    return tuple(
-        label
-        for rows in row_layout(layout.design.spec, "slope-intercept")
-        for label, about_item in zip(rows.labels, rows.items[:, layout.item], strict=True)
-        if about_item and rows.name != "correlation"
-    )

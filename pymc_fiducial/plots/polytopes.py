@@ -9,9 +9,15 @@ import xarray as xr
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.fit import read_fit
+from pymc_fiducial.geometry.half_spaces import covered
 from pymc_fiducial.geometry.item_planes import item_planes
 from pymc_fiducial.geometry.polyhedra import go_round
-from pymc_fiducial.geometry.set_inverse import SetInverse, draw_set_inverse, item_position
+from pymc_fiducial.geometry.set_inverse import (
+    SetInverse,
+    draw_set_inverse,
+    item_position,
+    reported_axes,
+)
 from pymc_fiducial.plots.panels import LEGEND, category_colours, label_figure, wrap_panels
 from pymc_fiducial.plots.text import literal
 
@@ -52,7 +58,8 @@ def plot_set_inverse(
     from matplotlib.patches import Rectangle
 
     fit = read_fit(idata, model)
-    layout = item_planes(fit.design)[item_position(fit.design, item)]
+    layouts = item_planes(fit.design)
+    (layout,) = covered(fit, [layouts[item_position(fit.design, item)]], layouts)
     if layout.dimension != 2:
         raise ValueError(
             f"Only a set inverse in two dimensions, such as a 2PL item's, can be drawn; this one "
@@ -65,7 +72,7 @@ def plot_set_inverse(
     ).expand_dims(panel=["all draws", "close-up"])
     collection, (wide, close) = wrap_panels(data, "panel", pc_kwargs, figsize=(8.4, 4.2))
 
-    draws = layout.points(fit.draws).reshape(-1, 2)
+    draws = reported_axes(layout, layout.points(fit.draws).reshape(-1, 2))[1]
     spread = np.quantile(draws, [0.02, 0.98], axis=0)
     window = _around(found.vertices, 0.7, least=np.ptp(spread, axis=0) * 0.2 * len(found.rays))
     view = _around(np.vstack([spread, window]), 0.1)

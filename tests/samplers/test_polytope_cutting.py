@@ -15,7 +15,7 @@ seeds = st.integers(0, 2**32 - 1)
 
 
 def compiled_vertices(normals, offsets):
-    vertices, counts = find_vertices(normals[None], offsets[None], BOX)
+    vertices, counts, _ = find_vertices(normals[None], offsets[None], BOX)
     return vertices[0, : counts[0]]
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.samplers.polytope.cutting import HalfSpaces, Polytopes, allocate, build_all
 
@@ -29,7 +29,7 @@ def run_with_room(
         polytopes = allocate(n_polytopes, dimension, 2 * capacity)
 
 
-def find_vertices(normals: Floats, offsets: Floats, box: float) -> tuple[Floats, Ints]:
+def find_vertices(normals: Floats, offsets: Floats, box: float) -> tuple[Floats, Ints, Bools]:
     """Return the vertices of ``{x: normals @ x >= offsets}`` in a box, for many such sets.
 
     This is quickest if the sets lie near the origin. Each must have an interior.
@@ -46,6 +46,7 @@ def find_vertices(normals: Floats, offsets: Floats, box: float) -> tuple[Floats,
     vertices : (polytope, vertex, axis) array
         A polytope with fewer than the most vertices repeats its first.
     counts : (polytope,) array
+    facets : (polytope, plane) bool array
     """
     n_polytopes, n_planes, q = normals.shape
     nearest = min(q * q, n_planes - 1)
@@ -61,4 +62,5 @@ def find_vertices(normals: Floats, offsets: Floats, box: float) -> tuple[Floats,
     found = run_with_room(build_all, planes, room, state=(planes.suspect,))
     points = found.points[:, : found.size.max()]
     used = np.arange(points.shape[1]) < found.size[:, None]
-    return np.where(used[..., None], points, points[:, :1]), found.size
+    points = np.where(used[..., None], points, points[:, :1])
+    return points, found.size, planes.suspect.reshape(offsets.shape)
