@@ -15,7 +15,6 @@ from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import name_unbounded
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.spec import Feature, ModelSpec
 
 
 def read_item_fit(idata: xr.DataTree, model: pm.Model | None) -> Fit:
@@ -27,12 +26,6 @@ def read_item_fit(idata: xr.DataTree, model: pm.Model | None) -> Fit:
             "For its predictions and checks, use pm.sample_posterior_predictive."
         )
     return fit
-
-
-def refuse_populations(spec: ModelSpec, subject: str) -> None:
-    """Refuse groups, covariates and banks, for a function that assumes one standard population."""
-    others = spec.features - {Feature.GROUPS, Feature.COVARIATES, Feature.FIXED_INTERCEPTS}
-    spec.require(others, subject, "pf.summary reports a model with by=, covariates= or fixed=.")
 
 
 def item_draws(fit: Fit, most: int) -> Parameters:

@@ -11,12 +11,13 @@ import xarray as xr
 
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.fits.fit import Fit, read_fit
-from pymc_fiducial.fits.item_draws import item_positions, positions
+from pymc_fiducial.fits.item_draws import item_positions, named_items
 from pymc_fiducial.fits.metrics import metric_values
 from pymc_fiducial.geometry.half_spaces import box_sides, covered, draw_inequalities, with_abilities
 from pymc_fiducial.geometry.inequalities import Inequalities
 from pymc_fiducial.geometry.item_planes import ItemPlanes, item_planes
 from pymc_fiducial.geometry.polyhedra import diameter, go_round, intersect
+from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import name_unbounded
 from pymc_fiducial.model.parameters import Parameters
@@ -115,8 +116,13 @@ def draw_set_inverse(
 ) -> SetInverse:
     """Return the result of `set_inverse` for a fit that has been read."""
     design, layouts = fit.design.whole, item_planes(fit.design)
-    position = 0 if item is None else positions([item], design.spec.labels.items, "item")[0]
-    constant = item is not None and design.unbounded[position] and design.constant[position] >= 0
+    position, *others = [0] if item is None else named_items(design, [item])
+    constant = (
+        item is not None
+        and not others
+        and design.unbounded[position]
+        and design.constant[position] >= 0
+    )
     layout = item_planes(design)[position] if constant else layouts[item_position(fit.design, item)]
     covered(fit, [layout], layouts)
     _check_position("chain", chain, fit.draws.slopes.shape[0])
@@ -209,7 +215,11 @@ def item_position(design: Design, item: Hashable) -> int:
     """Find one item by its name."""
     if item is None and design.responses.predictors is not None:
         return 0
-    return item_positions(design, [] if item is None else [item])[0]
+    found = item_positions(design, [] if item is None else [item])
+    if len(found) > 1:
+        names = listing([design.spec.labels.items[j] for j in found])
+        raise ValueError(f"Item {item!r} differs by group. Choose among {names}.")
+    return found[0]
 
 
 def _check_position(name: str, value: int, size: int) -> None:

@@ -22,6 +22,7 @@ _SHARE_OF_TAIL = 0.2
 _LARGEST_R_HAT = 1.05
 _LEAST_ESS_PER_CHAIN = 100
 _UNIDENTIFIED = "not identified"
+_NO_POLYTOPE = "no conservative limits for the whole test, a population or an item with guessing"
 _UNSUPPORTED = "not supported by the data"
 
 type Note = tuple[str, Bools]  #: its text, and the rows or factors that get it
@@ -41,7 +42,7 @@ def limit_notes(notes: Iterable[str], lower: Floats, upper: Floats) -> list[str]
     """Add to each row's note why a conservative limit is infinite or missing."""
     reasons = np.select(
         [np.isnan(lower), np.isinf(lower) | np.isinf(upper)],
-        ["no conservative limits for an index of the whole test", "often unbounded on a polytope"],
+        [_NO_POLYTOPE, "often unbounded on a polytope"],
         "",
     )
     return ["; ".join(filter(None, pair)) for pair in zip(notes, reasons, strict=True)]

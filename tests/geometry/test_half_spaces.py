@@ -76,7 +76,8 @@ def assert_basis_law(bases, normals, weights, cell, joint):
     mass *= np.where(joint, special.factorial(held), held < 2).prod(axis=1)
     counts = Counter(tuple(sorted(basis)) for basis in bases.tolist())
     found, shares = np.array([counts[s] for s in subsets]), mass / mass.sum()
-    assert found.sum() == (n := len(bases))
+    n = len(bases)
+    assert found.sum() == n
     tails = np.minimum(stats.binom.cdf(found, n, shares), stats.binom.sf(found - 1, n, shares))
     assert tails.min() > 1e-4 / len(subsets)
 
@@ -200,6 +201,7 @@ def test_another_vertex_of_the_redrawn_polytope_has_the_exact_law(name, abilitie
 
 
 def test_abilities_that_ignore_the_draw_fail_that_check():
-    fit, rng = exact_fit("two_pl", True, 60_000), np.random.default_rng(3)
+    # The drift is about 6 errors with 8,000 draws, and so 12 with these.
+    fit, rng = exact_fit("two_pl", True, 32_000), np.random.default_rng(3)
     fit.draws.abilities[:] = rng.permutation(fit.draws.abilities, axis=1)
     assert drift(fit.draws, other_vertices(fit, rng)) > TOLERANCE

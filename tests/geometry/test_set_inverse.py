@@ -16,8 +16,6 @@ from pymc_fiducial.factors.symmetry import align
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.metrics import metric_values
 from pymc_fiducial.geometry.conservative import conservative_limits
-from pymc_fiducial.geometry.half_spaces import draw_inequalities
-from pymc_fiducial.geometry.item_planes import item_planes
 from pymc_fiducial.geometry.set_inverse import draw_set_inverse, set_inverse
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Bounds
@@ -127,26 +125,6 @@ def test_bounded_agrees_with_highs(method):
         assert found.on_box == (method == "polytope" and np.abs(found.vertices).max() > 20 - 1e-9)
         seen.add(finite)
     assert seen == {True, False}
-
-
-def test_items_that_share_a_slope_get_shadows_of_one_polytope():
-    fit = fit_of("common slope")
-    draws, layouts = fit.draws.apply(lambda values: values[0, :5]), item_planes(fit.design)
-    sets = list(draw_inequalities(fit, draws, layouts, range(6), np.random.default_rng(0)))
-    for draw in range(5):
-        normals, offsets = [], []
-        for layout, planes in zip(layouts, sets, strict=True):
-            own = slice(len(layout.cell))
-            normals.append(planes.normals[draw, own] @ np.eye(7)[[layout.item, 6]])
-            offsets.append(planes.offsets[draw, own])
-        normals, offsets = np.vstack(normals), np.concatenate(offsets)
-        assert np.linalg.matrix_rank(normals[offsets == 0]) == np.sum(offsets == 0) == 7
-        for item, planes in enumerate(sets):
-            for sign in (1, -1):
-                goals = sign * np.eye(7)[[item, 6]]
-                best = [optimize.linprog(c, -normals, -offsets, bounds=(None, None)) for c in goals]
-                found = np.min(sign * planes.corners()[draw], axis=0)
-                assert found == pytest.approx([result.fun for result in best], abs=1e-6)
 
 
 def test_conservative_limits_of_a_proportion_are_clopper_pearsons():

@@ -130,7 +130,14 @@ def test_the_bound_is_noted_on_each_groups_scale():
     assert noted.index[noted].tolist() == expected
 
 
-def test_what_assumes_one_population_refuses(fit):
-    for call in lambda: pf.summary(fit, conservative=True), lambda: pf.set_inverse(fit, "q1"):
-        with pytest.raises(ValueError, match="does not cover covariates of the abilities"):
-            call()
+def test_polytopes_hold_the_population_at_its_draw(fit):
+    short = fit.isel(draw=slice(20))
+    plain, wide = (pf.summary(short, conservative=c, random_seed=0) for c in (False, True))
+    population = plain.index.str.startswith(("group", "coefficient"))
+    assert wide["lower"].isna().tolist() == population.tolist()
+    assert wide["note"][population].str.contains("no conservative limits").all()
+    assert (wide["upper"] >= plain["upper"])[~population].all()
+    found = pf.set_inverse(fit, "q3, Japan", random_seed=0)
+    assert set(PERSONS["country"][found.persons]) == {"Japan"}
+    with pytest.raises(ValueError, match="'q3, Chile' and 'q3, Japan'"):
+        pf.set_inverse(fit, "q3")
