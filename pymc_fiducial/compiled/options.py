@@ -43,6 +43,11 @@ def inline[F: Callable[..., Any]](function: F) -> F:
     return _compile(function, forceinline=True, pipeline_class=_KernelCompiler)
 
 
+def optional[F: Callable[..., Any]](function: F) -> F:
+    """Compile a `compact` kernel without the branches that an argument of None rules out."""
+    return _compile(function, forceinline=False, pipeline_class=_CompactCompiler, no_rewrites=False)
+
+
 def entry(function: Any) -> Any:
     """Let `compile_kernel` run a kernel, which then gets its named tuples `by_reference`."""
 
@@ -107,7 +112,7 @@ _KernelCompiler, _CompactCompiler = _compiler(_KernelLower), _compiler(_CompactL
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     if numba.config.DISABLE_JIT:
         return function
-    dispatcher = numba.njit(**options, **_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS | options)(function)
     # Left alone, Numba compiles a function again for each constant that a caller passes it.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template([*map(types.unliteral, args)], kws)

@@ -167,7 +167,7 @@ class ModelSpec:
     def logit_entries(self) -> tuple[Ints, Floats]:
         """(logit, 1 + factor): the map's entry in its intercept and slopes, and their multiples."""
         entries, item = self.map.entries, self.logit_item
-        slopes, multiples = entries.slopes[item], np.ones((len(item), 1 + self.n_factors))
+        slopes, multiples = entries.slopes[item], np.ones((len(item), 1 + entries.slopes.shape[1]))
         if (nominal := self.items_with("nominal"))[item].any():
             slopes[nominal[item]] = entries.category_slopes[self.thresholds & nominal[:, None]]
         for family, _, categories, logits in self.formats:

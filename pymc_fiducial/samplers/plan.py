@@ -13,7 +13,8 @@ from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import check_design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.samplers.explicit.joint_sampler import JointSampler, can_move_jointly, joint_wait
-from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
+from pymc_fiducial.samplers.explicit.layout import lay_out
+from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.sampler import SUPPORTS, ExplicitSampler, explicit_wait
 from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles
 from pymc_fiducial.samplers.integrated.sampler import (

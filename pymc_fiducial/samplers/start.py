@@ -9,6 +9,8 @@ from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.spec import ModelSpec
 
+_GUESS = -1.7  # the logit of a usual chance to guess right
+
 
 def dispersed_start(
     design: Design, reference: Floats, max_slope: float, rng: np.random.Generator
@@ -16,26 +18,84 @@ def dispersed_start(
     """Scatter a start, with abilities, around the `reference` loadings."""
     spec, responses = design.spec, design.responses
     slopes = _slopes(spec, reference, max_slope, rng)
-    spread = np.sqrt(LOGISTIC_SCALE**2 + np.sum(slopes**2, axis=1, keepdims=True))
+    spread = np.sqrt(spec.link_scales**2 + np.sum(slopes**2, axis=1, keepdims=True))
     intercepts: Floats = normal_thresholds(responses) * spread + rng.normal(
         0, 0.5, (design.n_items, 1)
     )
+    for family, items, categories, _ in spec.formats:
+        if not family.descending and (weights := family.log_odds(len(categories))) is not None:
+            logs = np.log(responses.counts[items, categories] + 0.5)
+            logits = np.linalg.solve(weights[1:], logs[1:] - logs[0])
+            intercepts[items, categories[1:] - 1] = logits + rng.normal(0, 0.3, logits.shape)
     if spec.bounds.difficulties is not None:
         intercepts = -slopes * squeeze(-intercepts / slopes, spec.bounds.difficulties)
     intercepts = squeeze(intercepts, spec.bounds.intercepts)
-    intercepts = np.where(spec.map.free_intercepts, intercepts, spec.map.fixed_intercepts)
 
     coefficients: Floats = np.empty(0)
     if responses.predictors is not None:
         logits = rng.normal(0, 0.5, responses.predictors.shape[1])
         coefficients = squeeze(whitening(responses) @ logits, spec.bounds.coefficients)
     abilities = _abilities(design, slopes, rng)
+    rows = spec.map.fixed
+    rows = rows._replace(guesses=rng.normal(_GUESS, 0.4, rows.guesses.shape) + 0 * rows.guesses)
+    if rows.category_slopes.size:
+        category_slopes = _category_slopes(design, abilities, max_slope) + 0 * rows.category_slopes
+        rows = rows._replace(category_slopes=category_slopes)
     start = Parameters(intercepts, slopes, np.eye(design.n_factors), coefficients, abilities)
+    start = start.with_rows(rows._replace(intercepts=intercepts, slopes=slopes))
+    if spec.items_with("nominal").any():
+        last = start.slopes.copy()
+        for family, items, categories, _ in spec.formats:
+            if family.nominal:
+                last[items] = rows.category_slopes[items, categories[-1] - 1]
+        start = start._replace(slopes=last)
+    if spec.population.reference is None:
+        start = _on_the_banks_scale(spec, start)
     if spec.map.random.any():
         start = start._replace(
             effects=rng.normal(0, 0.5, spec.map.random.sum()), effect_sd=np.ones(1)
         )
     return start
+
+
+def _on_the_banks_scale(spec: ModelSpec, start: Parameters) -> Parameters:
+    """Stretch and shift a start until the fixed items suit it, as on a scale of 500 and 100."""
+    assert start.abilities is not None
+    fixed = np.abs(spec.map.fixed_slopes)
+    known = (fixed > 0).sum(axis=0)
+    scales = np.where(known, known / np.maximum(fixed.sum(axis=0), 1e-300), 1.0)
+    item, k = np.nonzero(spec.thresholds & ~spec.map.free_intercepts)
+    gaps = start.intercepts[item, k] - spec.map.fixed_intercepts[item, k]
+    mean = np.linalg.lstsq(spec.map.fixed_slopes[item], gaps)[0]
+    n_groups, slopes = spec.population.n_groups, start.slopes
+    start = start.transform(np.diag(scales), np.diag(1 / scales))
+    slopes = np.where(spec.map.free, start.slopes, slopes)
+    intercepts = start.intercepts.copy()
+    intercepts[spec.thresholds] -= (spec.logit_rows(start._replace(slopes=slopes))[1] @ mean)[
+        spec.logit_numbers[:, : intercepts.shape[1]][spec.thresholds]
+    ]
+    return start._replace(
+        intercepts=intercepts,
+        slopes=slopes,
+        correlation=np.eye(spec.n_factors),
+        abilities=start.abilities + mean,
+        group_means=np.tile(mean, (n_groups, 1)),
+        group_covariances=np.tile(np.diag(scales**2), (n_groups, 1, 1)),
+        regression=np.zeros((spec.population.n_covariates, spec.n_factors)),
+    )
+
+
+def _category_slopes(design: Design, abilities: Floats, max_slope: float) -> Floats:
+    """Return each category's mean abilities less the first one's, for nominal items."""
+    responses, spec = design.responses, design.spec
+    sums = [
+        np.bincount(responses.codes, z[responses.person], spec.possible.size) for z in abilities.T
+    ]
+    means = np.reshape(np.transpose(sums), (*spec.possible.shape, -1)) / (
+        responses.counts[..., None] + 5
+    )
+    first = means[np.arange(len(means)), spec.possible.argmax(axis=1), None]
+    return (means[:, 1:] - first) * min(1, max_slope / 10)
 
 
 def whitening(responses: Responses) -> Floats:
@@ -52,6 +112,7 @@ def _slopes(
     shape = (1, 1) if spec.map.common_slope else slopes.shape
     slopes = slopes * rng.lognormal(0, 0.3, shape) + rng.normal(0, 0.05, shape)
     slopes /= np.maximum(1, np.linalg.norm(slopes, axis=1, keepdims=True) / (0.5 * max_slope))
+    slopes *= 1 if spec.map.common_slope else spec.link_scales / LOGISTIC_SCALE
 
     # Fixed slopes and one-sided supports decide which way a factor points.
     direction = np.sign(spec.map.fixed_slopes)

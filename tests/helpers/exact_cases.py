@@ -9,8 +9,10 @@ from dataclasses import replace
 
 import arviz as az
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
+from helpers.family_cases import FAMILY_CASES
+from pymc_fiducial.model import families
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameter_map import ParameterMap
 from pymc_fiducial.model.parameters import Rows
@@ -217,6 +219,14 @@ BORDER_CASES = {
             "shift": [-1.034, -0.085, 0.351, 1.168, 3.74],
         },
     },
+    "rasch_groups_regression": {
+        "responses": [[1, 1], [0, 1], [0, 0], [1, 0], [1, 1], [0, None]],
+        "group": [0, 0, 0, 1, 1, 1],
+        "covariate": [1.0, 0.5, -0.5, -2.0, 2.0, -1.0],
+        "pattern": "common slope",
+        "effective_draws": 1,
+        "quantiles": {"intercept[0]": [], "slope_length[0]": [], "shift": [], "sd": []},
+    },
     "tie": {
         "responses": [[1, 1, 1], [1, 0, None], [0, 1, 0], [None, 0, 1]],
         "items": lambda b, c, a, d: [[b, a], [2 * b, d], [c, d / 2]],
@@ -296,7 +306,15 @@ BORDER_CASES = {
         },
     },
 }
-ALL_CASES = CASES | BORDER_CASES
+ALL_CASES = CASES | BORDER_CASES | FAMILY_CASES
+FAMILIES = {
+    "cumulative logit": families.CumulativeLogit(),
+    "probit": families.CumulativeProbit(),
+    "guessing": families.Guessing(),
+    "partial credit": families.PartialCredit(),
+    "rating scale": families.RatingScale(),
+    "nominal": families.Nominal(),
+}
 
 
 def linear_map(case):
@@ -312,6 +330,7 @@ def exact_design(name):
     if "items" in case:
         return mapped_design(table, linear_map(case), case.get("effects", 0), "bank" in case)
     persons = {"group": case.get("group"), "covariates": case.get("covariate")}
+    persons["family"] = FAMILIES[case.get("family", "cumulative logit")]
     if case["pattern"] == "common slope":
         return design_from_table(table, common_slope=True, **persons)
     return design_from_table(table, case["pattern"], lkj_eta=case.get("lkj_eta"), **persons)
@@ -352,6 +371,10 @@ def quantity(draws, name):
         return draws.slopes[:, :, 0, 0] * means[:, :, -1, 0]
     if kind == "sd":
         return np.sqrt(draws.group_covariances[:, :, -1, 0, 0])
+    if kind == "guessing":
+        return special.expit(draws.guesses[:, :, index[0]])
+    if kind == "category_product":
+        return np.prod(draws.category_slopes[:, :, index[0], :, 0], axis=-1)
     if kind == "effect_sd":
         return draws.effect_sd[:, :, 0]
     first, second = (draws.slopes[:, :, i] for i in index)

@@ -5,12 +5,13 @@
 Given abilities and noise, each response confines the parameters by some faces. The Lemma 1 law
 counts every vertex of the resulting polytopes once; the uniform-vertex law counts every polytope
 once, inside a box. No density enters, and no code of the samplers. A family adds a function like
-`cumulative_logit` to `FAMILIES`, and a case names it under "family". Any model will do whose logits
+`cumulative` to `FAMILIES`, and a case names it under "family". Any model will do whose logits
 are linear in some parameters, given the noise.
 """
 
 import itertools
 import sys
+from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -31,16 +32,36 @@ class Faces(NamedTuple):
     labels: np.ndarray  #: (face,): faces with one label are never in a basis together
 
 
-def cumulative_logit(responses, abilities, rng):
-    """A response is above category k if logistic noise is below ``intercept[k] + slopes @ z``."""
-    top, noise = max(responses.max(), 1), rng.logistic(size=(*abilities.shape[:2], TRIES))
+def cumulative(responses, abilities, rng, noise="logistic"):
+    """A response is above category k if the noise is below ``intercept[k] + slopes @ z``."""
+    top, noise = max(responses.max(), 1), getattr(rng, noise)(size=(*abilities.shape[:2], TRIES))
     person, k = np.nonzero(np.abs(responses[:, None] - np.arange(top) - 0.5) < 1)
     sign = np.where(responses[person] > k, 1, -1)[:, None]
     rows = np.dstack([np.tile(np.eye(top)[k], (len(abilities), 1, 1)), abilities[:, person]])
-    return Faces(sign * rows, sign * noise[:, person], person)
+    return Faces(sign * rows, sign * noise[:, person], person), person
 
 
-FAMILIES = {"cumulative logit": cumulative_logit}
+def largest_utility(responses, abilities, rng, nominal=False):
+    """A response is the category whose utility, with Gumbel noise added, beats every rival's."""
+    size = max(responses.max(), 1) + 1
+    noise = rng.gumbel(size=(*abilities.shape[:2], size, TRIES))
+    constants = np.eye(size, size - 1, -1) if nominal else np.tri(size, size - 1, -1)
+    credits = constants if nominal else np.c_[:size]
+    person, rival = np.nonzero(responses[:, None] != np.arange(size))
+    own = responses[person]
+    slopes = (credits[own] - credits[rival]) * abilities[:, person]
+    rows = np.dstack([np.tile(constants[own] - constants[rival], (len(abilities), 1, 1)), slopes])
+    offsets = noise[:, person, rival] - noise[:, person, own]
+    return Faces(rows, offsets, np.arange(len(person))), person
+
+
+FAMILIES = {
+    "cumulative logit": cumulative,
+    "probit": partial(cumulative, noise="normal"),
+    "partial credit": largest_utility,
+    "rating scale": largest_utility,
+    "nominal": partial(largest_utility, nominal=True),
+}
 
 
 def vertices(faces):
@@ -75,8 +96,8 @@ def draw_block(faces, bounded, law, rng):
 
 def item_map(case):
     """Return (item, intercept or slope, 1 + parameter): a constant, and each parameter's weight."""
-    if "items" in case:
-        return np.nan_to_num(linear_map(case))
+    if "items" in case or "rows" in case:
+        return np.nan_to_num(linear_map({"items": case.get("rows")} | case))
     top = np.nanmax(np.array(case["responses"], float), axis=0)
     common = case["pattern"] == "common slope"
     free = np.ones((len(top), 1), bool) if common else np.array(case["pattern"], bool)
@@ -103,6 +124,8 @@ def draw_batch(case, size, rng):
     """Return weights and the fields of `Parameters`, for fresh abilities."""
     table, takes = np.array(case["responses"], float), item_map(case)
     (n_persons, n_items), n_intercepts = table.shape, int(np.nanmax(table))
+    if nominal := case.get("family") == "nominal":  # the middle category's slope comes first
+        n_intercepts += 1
     n_factors, n_effects = takes.shape[1] - n_intercepts, case.get("effects", 0)
     correlation = np.tile(np.eye(n_factors), (size, 1, 1))
     if "lkj_eta" in case:
@@ -114,6 +137,14 @@ def draw_batch(case, size, rng):
     group = np.array(case.get("group", [int("bank" in case)] * n_persons))
     takes = with_free_group(takes) if group.any() else takes[None]
     bounded = takes[:, :, n_intercepts:, 1:].reshape(-1, n_factors, takes.shape[-1] - 1)
+    if nominal:
+        middle = takes[0, :, -2:-1, 1:]
+        bounded = np.vstack([bounded, middle, bounded - middle])
+    if case.get("family") == "probit":
+        bounded = 1.702 * bounded
+    if "covariate" in case:  # each person gets a map, with the slope times the coefficient first
+        takes, bounded = np.insert(takes[group], 1, 0, axis=-1), np.insert(bounded, 0, 0, axis=-1)
+        takes[:, :, :-1, 1], group = np.reshape(case["covariate"], (-1, 1, 1)), np.arange(n_persons)
     takes = np.broadcast_to(takes, (size, *takes.shape))  # draw, group, item, entry, 1 + parameter
     if n_effects:  # they are noise times one spread, which takes their place as the last parameter
         spread = takes[..., -n_effects:] @ rng.normal(size=(size, 1, 1, n_effects, 1))
@@ -128,17 +159,24 @@ def draw_batch(case, size, rng):
         own, parts = enters[block].any(axis=0), []
         for j in block:
             seen, family = ~np.isnan(table[:, j]), FAMILIES[case.get("family", "cumulative logit")]
-            rows, offsets, person = family(table[seen, j].astype(int), abilities[:, seen], rng)
+            (rows, offsets, labels), person = family(
+                table[seen, j].astype(int), abilities[:, seen], rng
+            )
             entries = np.r_[: rows.shape[-1] - n_factors, -n_factors:0]
             rows = np.einsum("dfe,dfep->dfp", rows, takes[:, group[seen][person], j][:, :, entries])
             parts.append(
-                Faces(rows[..., 1:][..., own], offsets - rows[..., :1], person * n_items + j)
+                Faces(rows[..., 1:][..., own], offsets - rows[..., :1], labels * n_items + j)
             )
         faces = Faces(*map(np.hstack, zip(*parts, strict=True)))
         values[:, 1:][:, own], weight = draw_block(faces, bounded[..., own], case.get("law"), rng)
         weights *= weight
     intercepts, slopes = np.split(np.einsum("dp,djep->dje", values, takes[:, 0]), [n_intercepts], 2)
     fields = {"intercepts": intercepts, "slopes": slopes, "correlation": correlation}
+    if nominal:
+        fields["category_slopes"] = np.stack([intercepts[..., -1:], slopes], axis=2)
+    if "covariate" in case:
+        fields["intercepts"] = intercepts - case["covariate"][0] * values[:, 1, None, None]
+        fields["regression"] = values[:, 1, None, None] / slopes[:, :1]
     if group.any():
         mean, sd = (values[:, -2:] / slopes[:, 0]).T[..., None, None]
         fields |= {"group_means": mean, "group_covariances": sd[..., None] ** 2}

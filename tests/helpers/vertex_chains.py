@@ -3,20 +3,33 @@
 import numpy as np
 
 from pymc_fiducial.factors.reference import reference_loadings
+from pymc_fiducial.model import families
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.samplers.explicit.joint_sampler import JointSampler, can_move_jointly
-from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
+from pymc_fiducial.samplers.explicit.layout import lay_out
+from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.packs import list_cells, pack_cells
 from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
 from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler, can_integrate
 from pymc_fiducial.samplers.start import dispersed_start
 
+FORMATS = [
+    (families.CumulativeLogit(), 2),
+    (families.CumulativeLogit(), 4),
+    (families.CumulativeProbit(), 2),
+    (families.CumulativeProbit(), 4),
+    (families.Guessing(), 2),
+    (families.PartialCredit(), 4),
+    (families.RatingScale(), 3),
+    (families.Nominal(), 3),
+]
+
 
 def random_design(
     seed, n_persons, n_items, n_categories, n_factors=1, missing=0.2, varied=False, **structure
 ):
-    """`varied` gives the persons three groups and two covariates."""
+    """`varied` gives the persons three "group"s, two "covariates", or both if it is True."""
     rng = np.random.default_rng(seed)
     latent = 2 * rng.normal(size=(n_persons, 1)) + rng.logistic(size=(n_persons, n_items))
     table = np.digitize(latent, np.linspace(-1, 1, n_categories - 1)).astype(float)
@@ -25,10 +38,8 @@ def random_design(
     free = rng.random((n_items, n_factors)) < 0.7
     free[:, 0] = free[:2] = True
     if varied:
-        structure |= {
-            "group": np.arange(n_persons) % 3,
-            "covariates": rng.normal(size=(n_persons, 2)),
-        }
+        both = {"group": np.arange(n_persons) % 3, "covariates": rng.normal(size=(n_persons, 2))}
+        structure |= both if varied is True else {varied: both[varied]}
     return design_from_table(table, free, **structure)
 
 

@@ -122,7 +122,14 @@ def test_information_and_curves_follow_the_probabilities(mixed):
     np.testing.assert_allclose(curves["median"].T, at[:, 2:4] @ np.arange(4))
 
 
+class Unlisted(PartialCredit):
+    name = "unlisted items"
+
+
 @pytest.mark.parametrize("method", ["vertex", "polytope"])
-def test_no_sampler_takes_a_family_that_it_does_not_list(mixed, method):
-    with pytest.raises(ValueError, match=r"does not cover .*partial credit items, .*probit items"):
-        Plan(mixed[0], method, 20.0, None)
+def test_no_sampler_takes_a_family_that_it_does_not_list(method):
+    design = design_from_table(
+        np.random.default_rng(0).integers(2, size=(30, 4)), family=Unlisted()
+    )
+    with pytest.raises(ValueError, match="does not cover unlisted items"):
+        Plan(design, method, 20.0, None)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from helpers.designs import changed
 from helpers.exact_cases import PROBABILITIES, TOLERANCE, exact_design, share_error
-from helpers.vertex_chains import random_design, raw_draws, tuned_sampler
+from helpers.vertex_chains import FORMATS, random_design, raw_draws, tuned_sampler
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,15 +16,21 @@ from pymc_fiducial.samplers.explicit.state import face_rows
 
 
 @given(
-    st.integers(0, 1000), st.integers(2, 4), st.integers(1, 2), st.sampled_from(["dense", "sparse"])
+    st.integers(0, 1000),
+    st.sampled_from(FORMATS),
+    st.integers(1, 2),
+    st.sampled_from(["dense", "sparse"]),
 )
-def test_the_inverse_kept_through_a_sweep_is_that_of_the_basis(seed, n_categories, n_factors, kind):
-    sampler = tuned_sampler(random_design(seed, 90, 6, n_categories, n_factors, varied=True), kind)
-    sampler.tuning.moves[0] &= ~arrays.FRAME
+def test_the_inverse_kept_through_a_sweep_is_that_of_the_basis(seed, form, n_factors, kind):
+    design = random_design(seed, 90, 6, form[1], n_factors, varied=True, family=form[0])
+    sampler = tuned_sampler(design, kind)
+    sampler.tuning.moves[0] &= ~(arrays.FRAME | arrays.POPULATION)
     sampler.draw(1, 1, False)
     state, n_own = sampler.state, sampler.layout.value_start[arrays.SHARED]
-    faces = np.array([state.slot_column, state.slot_person])
-    rows = face_rows(sampler.layout, state.values, state.features.astype(float), faces).toarray()
+    faces = np.array([state.slot_column, state.slot_person, state.slot_sign])
+    rows = face_rows(
+        sampler.layout, state.values, state.features.astype(float), state.regression[3:], faces
+    ).toarray()
     inverse = np.linalg.inv(rows)[n_own:, n_own:]
     np.testing.assert_allclose(state.inverse, inverse, atol=1e-4 * np.abs(inverse).max())
 

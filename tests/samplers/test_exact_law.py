@@ -14,6 +14,7 @@ from helpers.exact_cases import (
     share_error,
     worst_error,
 )
+from helpers.family_cases import FAMILY_CASES
 from helpers.vertex_chains import raw_draws, take_over, tuned_sampler
 from scipy import special, stats
 
@@ -26,8 +27,8 @@ LEMMA_1 = [*ONE_FACTOR, "two_factor", "correlated"]
 KINDS = ["dense", "sparse", "integrated", "carried"]
 POPULATIONS = ["rasch_groups", "two_pl_groups", "two_pl_regression"]
 PATHS = {
-    "dense": [*LEMMA_1, *BORDER_CASES],
-    "sparse": [*LEMMA_1, *POPULATIONS, "tie", "crossed"],
+    "dense": [*LEMMA_1, *BORDER_CASES, *FAMILY_CASES],
+    "sparse": [*LEMMA_1, *POPULATIONS, "tie", "crossed", *FAMILY_CASES],
     **dict.fromkeys(["integrated", "carried"], ONE_FACTOR),
     "joint": ["two_pl", "two_factor"],
 }

@@ -102,6 +102,7 @@ def test_without_a_compiler_the_package_imports_and_sampling_says_why_it_cannot(
 
 
 sizes = (st.integers(0, 999), st.integers(25, 2000), st.integers(3, 9), st.integers(2, 4))
+populations = st.sampled_from([False, "group", "covariates"])
 
 
 class Sums(NamedTuple):
@@ -189,9 +190,9 @@ def test_the_grid_gives_the_marginal_likelihood_of_items_however_steep(seed, n, 
     assert gridded == pytest.approx(np.log(plain[free]).sum(), abs=1e-4 * n)
 
 
-@given(*sizes, st.booleans(), st.sampled_from(["integrated", "carried"]), st.booleans())
+@given(*sizes, st.booleans(), st.sampled_from(["integrated", "carried"]), populations)
 def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, k, common, kind, varied):
-    design = random_design(seed, n + 30 * varied, m, k, common_slope=common, varied=varied)
+    design = random_design(seed, n + 30 * bool(varied), m, k, common_slope=common, varied=varied)
     sampler = tuned_sampler(design, kind)
     rng, thresholds = np.random.default_rng(seed), design.spec.thresholds
     intercepts = np.linspace(1, -1, k - 1) + rng.normal(size=(m, 1))
@@ -207,9 +208,11 @@ def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, k, common, k
     assert density[2] - density[0] == pytest.approx(simpson, abs=5e-6 * n * m**0.5 + 1e-3)
 
 
-@given(*sizes, st.booleans())
+@given(*sizes, populations)
 def test_sums_kept_through_exchanges_are_those_of_a_fresh_start(seed, n, m, k, varied):
-    sampler = tuned_sampler(random_design(seed, n + 30 * varied, m, k, varied=varied), "carried")
+    sampler = tuned_sampler(
+        random_design(seed, n + 30 * bool(varied), m, k, varied=varied), "carried"
+    )
     sampler.hmc.steps[0], sampler.basis.rounds[0] = 0, 1
     sampler.draw(1, 20, False)
     sampler.probe(sampler.position[None])

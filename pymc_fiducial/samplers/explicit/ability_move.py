@@ -27,9 +27,10 @@ from pymc_fiducial.samplers.explicit.arrays import (
     Work,
     tally,
 )
-from pymc_fiducial.samplers.explicit.bases import cell_weight
+from pymc_fiducial.samplers.explicit.bases import face_weight
 from pymc_fiducial.samplers.explicit.cells import add_cells, add_curvature
-from pymc_fiducial.samplers.explicit.determinants import determinant_ratio, replace_row
+from pymc_fiducial.samplers.explicit.coupled import add_coupled
+from pymc_fiducial.samplers.explicit.determinants import determinant_ratio, face_at, replace_row
 from pymc_fiducial.samplers.explicit.newton import newton_move
 from pymc_fiducial.samplers.explicit.population_move import place_persons
 
@@ -122,7 +123,7 @@ def _propose(layout: Layout, state: State, tuning: Tuning, work: Work, tile: int
         step[d] = normal_lanes(noise[2 * d + 1], noise[2 * d + 2])
 
     learning = tuning.learning_rate[0] > 0
-    current = _log_density(layout, work, features, tile, learning)
+    current = _log_density(layout, state, work, features, tile, learning)
     if learning:
         _learn_curvature(tuning, work, tile)
     if learning or len(work.shifts):
@@ -133,7 +134,7 @@ def _propose(layout: Layout, state: State, tuning: Tuning, work: Work, tile: int
         for d in range(n_factors):
             ability += work.axes[d, e] * step[d]
         proposals[e + 1, tile] = ability
-    gain = _log_density(layout, work, proposals, tile, False) - current
+    gain = _log_density(layout, state, work, proposals, tile, False) - current
     back = newton_move(gradient, root, step, n_factors, 0.0, True)
     margin = gain + back - forward - log(noise[0])
     return max(gain, margin) if tuning.moves[0] & GREEDY else margin
@@ -187,7 +188,9 @@ def _turn(work: Work, turned: Lanes) -> None:
 
 
 @compact
-def _log_density(layout: Layout, work: Work, features: Lanes, tile: int, curvature: bool) -> Lanes:
+def _log_density(
+    layout: Layout, state: State, work: Work, features: Lanes, tile: int, curvature: bool
+) -> Lanes:
     """Return a tile's log density, leaving its gradient on the axes in ``work.turned``."""
     gradient, means = as_lanes(work.lane_gradient), as_lanes(work.means)
     precisions, n_factors, result = as_lanes(work.precisions), len(work.axes), broadcast(0.0)
@@ -203,19 +206,39 @@ def _log_density(layout: Layout, work: Work, features: Lanes, tile: int, curvatu
 
     signs = as_lanes(layout.tile_signs)[layout.tile_start[tile] : layout.tile_start[tile + 1]]
     multipliers, coefficients = as_lanes(work.multipliers), as_lanes(work.coefficients)
-    for run in range(len(layout.run_start) - 1):
-        first, end = layout.run_start[run], layout.run_start[run + 1]
-        n_free = layout.run_factors[run, 0]
-        for t in range(n_free):
-            factor = layout.run_factors[run, t + 1]
-            work.rows[t], work.targets[t] = factor + 1, factor
-            multipliers[t] = features[factor + 1, tile]
-        work.rows[n_free], multipliers[n_free] = 0, broadcast(1.0)
-        cells = signs[first:end]
-        opposite = as_lanes(work.opposite)[: len(cells)]
-        result += add_cells(work, cells, coefficients, first, n_free + 1, n_free, opposite)
-        if curvature:
-            add_curvature(work, opposite, coefficients, first, n_free)
+    starts, weights = (
+        layout.run_start[min(tile, len(layout.run_start) - 1)],
+        as_lanes(work.opposite),
+    )
+    for run, column in enumerate(layout.run_column):
+        first, n, kind = starts[run], starts[run + 1] - starts[run], layout.kind[column]
+        width = layout.unit[column, 1] - layout.unit[column, 0]
+        n_free = width * layout.run_factors[run, 0]
+        for k in range(width):
+            for d in range(layout.run_factors[run, 0]):
+                factor, t = layout.run_factors[run, d + 1], d * width + k
+                work.rows[t], work.targets[t], work.places[t] = factor + 1, factor, k
+                multipliers[t] = features[factor + 1, tile]
+            work.rows[n_free + k], work.places[n_free + k] = 0, k
+            multipliers[n_free + k] = broadcast(1.0)
+        cells = signs[first : first + n]
+        if kind:
+            shape, counts = (kind, width, n // width), (n_free + width, n_free, curvature)
+            result += add_coupled(
+                state.table,
+                work,
+                shape,
+                cells,
+                coefficients,
+                first,
+                (1, width, 1),
+                counts,
+                cells[:0],
+            )
+        else:
+            result += add_cells(work, cells, coefficients, first, n_free + 1, n_free, weights)
+            if curvature:
+                add_curvature(work, weights[:n], coefficients, first, n_free)
 
     for d in range(n_factors):
         turned = broadcast(0.0)
@@ -233,26 +256,27 @@ def _settle_basis_persons(layout: Layout, state: State, work: Work) -> None:
         person = state.slot_person[slot]
         work.next_slot[slot], work.first_slot[person] = work.first_slot[person], slot
 
+    linked = len(state.row) > 0 or state.table is not None
     for head in range(n_slots):
         person = state.slot_person[head]
         if work.first_slot[person] != head:
             continue
         work.first_slot[person] = -1
-        # The border links a person's slots, so their rows change one by one, and back on refusal.
+        # Where a person's slots are linked, their rows change one by one, and back on refusal.
         ratio, slot, stop = 1.0, head, head
         while slot >= 0:
-            column, sign = state.slot_column[slot], state.slot_sign[slot]
-            change = determinant_ratio(layout, state, slot, column, new, person)
-            if len(state.row) and change > _SINGULAR:
-                replace_row(layout, state, slot, column, new, person)
+            face = face_at(state, slot)
+            change = determinant_ratio(layout, state, slot, face, new)
+            if linked and change > _SINGULAR:
+                replace_row(layout, state, slot, face, new)
                 stop = work.next_slot[slot]
-            ratio *= change * cell_weight(layout, state, column, sign, new, person)
-            ratio /= cell_weight(layout, state, column, sign, old, person)
+            ratio *= change * face_weight(layout, state, face, new)
+            ratio /= face_weight(layout, state, face, old)
             ratio, slot = (ratio, work.next_slot[slot]) if change > _SINGULAR else (0.0, -1)
         work.margins[person] += math.log(ratio)
         accepted = work.margins[person] > 0
         slot, end = (stop, -1) if accepted else (head, stop)
         while slot != end:
             kept = new if accepted else old
-            replace_row(layout, state, slot, state.slot_column[slot], kept, person)
+            replace_row(layout, state, slot, face_at(state, slot), kept)
             slot = work.next_slot[slot]

@@ -1,9 +1,12 @@
 """The arrays of the explicit sampler.
 
-Every model is a set of binary **columns**, one for each threshold of each item. A graded
-response is a 1 in the column below its category and a 0 in the column above, since
+Every model is a set of **columns**, one for each logit of each item. A graded logistic response
+is a 1 in the column below its category and a 0 in the column above, since
 
     F(a) - F(b) = F(a) F(-b) (1 - exp(b - a)).
+
+Other families' likelihoods do not split like this, so their columns are **coupled**. A response
+has a cell in each, signed by how far its category lies above (+) or below (-) the threshold.
 
 A column's logit is a sum of **terms**, each a weight times a **value** times a **feature**.
 Feature 0 is the constant; the abilities and the persons' covariates, or a regression's predictors
@@ -12,7 +15,7 @@ ones, and each random effect. Fixed values come last. A basis has a **slot** for
 numbered as those are, and then one for each column of the border.
 
 Cells lie in **packs** of sixteen, twice over: column by column for the item moves, and by
-**tiles** of sixteen persons for the ability move. A sign of +1 or -1 is a response and 0 is
+**tiles** of sixteen persons for the ability move. A sign of 0 is
 padding. A dense layout gives every person a place in every column; a sparse one lists the cells.
 """
 
@@ -28,11 +31,15 @@ class Layout(NamedTuple):
 
     term_start: ndarray  # (column + 1,)
     slope_start: ndarray  # (column,): its first term after those of its intercept
+    term_column: ndarray  # (term,)
     term_feature: ndarray  # (term,), rising within a column
     term_value: ndarray  # (term,)
     term_weight: ndarray  # (term,)
     value_start: ndarray  # (3,): the first value that is SHARED, RANDOM and FIXED
     column_item: ndarray  # (column,)
+    kind: ndarray  # (column,): of its family, as listed below
+    unit: ndarray  # (column, 2): the range of the columns that are coupled with it
+    ordered: ndarray  # (column,): whether its intercept must exceed the next one's
     column_block: ndarray  # (column, 2): the range of its item's own values
     moving: ndarray  # (1,): whether the border's entries depend on the values
     between: ndarray  # (column,): responses in the category between it and the next column
@@ -46,11 +53,14 @@ class Layout(NamedTuple):
     tile_start: ndarray  # (tile + 1,), in packs
     tile_signs: ndarray  # lanes (pack,)
     tile_columns: ndarray  # like tile_signs; empty if dense
-    run_start: ndarray  # (run + 1,): neighbouring columns that share their features
+    run_start: ndarray  # (tile or 1, run + 1): in a tile, the packs of columns that are alike
+    run_column: ndarray  # (run,): one of those
     run_factors: ndarray  # (run, factor + 1): how many factors they load on, and which
     positions: ndarray  # (person,): where each of the user's persons is kept
 
     max_slope: ndarray  # (1,)
+    slope_unit: ndarray  # (column,): its bound, over `max_slope`
+    bounded_end: ndarray  # (column,): sums of its slopes and those up to here have that bound
     limit_start: ndarray  # (column + 1,): limits on a weighted sum of values, over a divisor
     limit_values: ndarray  # (limit, summand)
     limit_weights: ndarray  # (limit, summand)
@@ -74,6 +84,10 @@ class Layout(NamedTuple):
 
 
 SHARED, RANDOM, FIXED = range(3)
+LOGISTIC, PROBIT, GUESSING, ADJACENT = range(4)
+
+#: A cell as a row of the basis matrix: its column, sign and person.
+type Face = tuple[int, int, int]
 
 
 class State(NamedTuple):
@@ -97,6 +111,7 @@ class State(NamedTuple):
     direction: ndarray  # (border,)
     overlaps: ndarray  # (border,)
     block_gram: ndarray  # (1 + block size, block size)
+    table: ndarray | None  # lanes (field, column, pack): scratch space, if columns are coupled
     random: ndarray  # (1,)
     tallies: ndarray  # (rate, 3): proposals accepted and made, and the latest rate
 
@@ -128,7 +143,8 @@ GREEDY = 128
 class Work(NamedTuple):
     """Scratch space, in which no move leaves anything for another."""
 
-    rows: ndarray  # (feature,); this and the next five are for `add_cells`
+    rows: ndarray  # (feature,); this and the next seven are for `add_cells` and `add_coupled`
+    places: ndarray  # (feature,)
     targets: ndarray  # (feature,)
     terms: ndarray  # (feature,)
     multipliers: ndarray  # lanes (feature,)

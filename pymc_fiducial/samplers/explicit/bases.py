@@ -1,26 +1,33 @@
 """Basis cells: their weights, and the move that exchanges them.
 
 A basis multiplies the density by ``|det X| * prod(w)``, where ``X`` holds its cells' features and
-``w`` is the logistic density at a cell's logit over the probability of its response.
+``w`` is the density of the noise on a cell's face over the probability of its response.
 """
 
 import math
 
 from numpy import ndarray
 
-from pymc_fiducial.compiled.lanes import WIDTH, Lanes, as_lanes, broadcast, total, where_positive
+from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total, where_positive
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import integer, uniform
 from pymc_fiducial.samplers.explicit.arrays import (
+    ADJACENT,
     BASIS_RATE,
+    GUESSING,
     RANDOM,
     SHARED,
+    Face,
     Layout,
     State,
+    Work,
     tally,
 )
+from pymc_fiducial.samplers.explicit.coupled import coupled_weight, weight_slope
 from pymc_fiducial.samplers.explicit.determinants import (
     determinant_ratio,
+    face_at,
+    logit_at,
     replace_row,
     slot_at,
     slots_of,
@@ -59,52 +66,66 @@ def category_column(column: int, sign: int) -> int:
     return column if sign > 0 else column - 1
 
 
-@compact
-def opposite_probability(
-    layout: Layout, state: State, column: int, sign: int, features: ndarray, person: int
-) -> float:
-    """Return ``F(-sign * logit)`` for a cell."""
-    logit = 0.0
-    for t in range(layout.term_start[column], layout.term_start[column + 1]):
-        coefficient = layout.term_weight[t] * state.values[layout.term_value[t]]
-        logit += coefficient * features[layout.term_feature[t], person]
-    return 1.0 / (1.0 + math.exp(min(sign * logit, 700.0)))
-
-
 @inline
-def cell_weight(
-    layout: Layout, state: State, column: int, sign: int, features: ndarray, person: int
-) -> float:
-    """Return ``w``, which for a binary item is the probability of the opposite response."""
-    opposite = opposite_probability(layout, state, column, sign, features, person)
-    return opposite + narrowness(layout, state, category_column(column, sign))
+def _opposite_probability(layout: Layout, state: State, face: Face, features: ndarray) -> float:
+    column, sign, person = face
+    return 1.0 / (
+        1.0 + math.exp(min(sign * logit_at(layout, state, column, features, person), 700.0))
+    )
+
+
+@compact
+def face_weight(layout: Layout, state: State, face: Face, features: ndarray) -> float:
+    """Return ``w``, which for a binary logistic item is the chance of the opposite response."""
+    if layout.kind[face[0]]:
+        return coupled_weight(state.table, layout, state, face, features)
+    opposite = _opposite_probability(layout, state, face, features)
+    return opposite + narrowness(layout, state, category_column(face[0], face[1]))
 
 
 @inline
 def slot_weight(layout: Layout, state: State, slot: int) -> float:
-    """Return the `cell_weight` of the cell in a slot."""
-    column, sign, person = state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot]
-    return cell_weight(layout, state, column, sign, state.features, person)
+    """Return the weight of the face in a slot."""
+    return face_weight(layout, state, face_at(state, slot), state.features)
 
 
 @compact
-def offer_slot(
-    layout: Layout, state: State, slot: int, column: int, sign: int, person: int, odds: float
-) -> bool:
-    """Give a cell the slot with probability `odds` times the ratio of determinants."""
-    ratio = odds * determinant_ratio(layout, state, slot, column, state.features, person)
+def offer_slot(layout: Layout, state: State, slot: int, face: Face, odds: float) -> bool:
+    """Give a face the slot with probability `odds` times the ratio of the bases' other factors."""
+    ratio = odds * determinant_ratio(layout, state, slot, face, state.features)
     tally(state, BASIS_RATE, 0, 1)
-    if not uniform(state.random) < ratio:
+    level = uniform(state.random)
+    if level < ratio or layout.kind[face[0]]:
+        ratio *= _multiplicity(layout, state, slot, face)
+        ratio /= _multiplicity(layout, state, slot, face_at(state, slot))
+    if not level < ratio:
         return False
-    for count in slots_of(layout, state, column, column + 1):
-        other = slot_at(layout, column + 1, count)
-        same_item = layout.column_item[state.slot_column[other]] == layout.column_item[column]
-        if other != slot and same_item and state.slot_person[other] == person:
-            return False
-    replace_row(layout, state, slot, column, state.features, person)
-    state.slot_sign[slot] = sign
+    replace_row(layout, state, slot, face, state.features)
     tally(state, BASIS_RATE, 1, 0)
     return True
+
+
+@compact
+def _multiplicity(layout: Layout, state: State, slot: int, face: Face) -> float:
+    """Return the factor that a face brings beside those of its response in the other slots.
+
+    Ties with ``t`` rival categories count ``t!``, and a wrong answer is both unknown and unguessed.
+    No other response lies on two faces.
+    """
+    (column, sign, person), result = face, 1.0
+    kind, item = layout.kind[column], layout.column_item[column]
+    for count in slots_of(layout, state, column, column + 1):
+        other = slot_at(layout, column + 1, count)
+        held = state.slot_column[other]
+        if (
+            state.slot_person[other] == person
+            and other != slot
+            and layout.column_item[held] == item
+        ):
+            if held == column or not (kind == ADJACENT or (kind == GUESSING and sign < 0)):
+                return 0.0
+            result += kind == ADJACENT
+    return result
 
 
 @inline
@@ -117,13 +138,12 @@ def is_on_offer(layout: Layout, state: State, slot: int, first: int, end: int) -
 
 
 @compact
-def update_basis(
-    layout: Layout, state: State, first: int, end: int, opposite: Lanes, cumulative: ndarray
-) -> None:
+def update_basis(layout: Layout, state: State, work: Work, first: int, end: int) -> None:
     """Offer each slot in columns `first` to `end` to a cell of theirs drawn by weight.
 
-    `opposite` holds those cells' opposite probabilities, and `cumulative` is scratch space.
+    ``work.opposite`` holds those cells' weights, less any `narrowness`.
     """
+    opposite, cumulative = as_lanes(work.opposite), work.cumulative
     signs, running, base = as_lanes(layout.column_signs), broadcast(0.0), layout.column_start[first]
     for column in range(first, end):
         above, below = narrowness(layout, state, column), narrowness(layout, state, column - 1)
@@ -146,28 +166,26 @@ def update_basis(
                 person = layout.column_persons[cell]
             else:
                 person = cell - layout.column_start[column] * WIDTH
-            sign = int(layout.column_signs[cell])
-            if sign != 0:
-                offer_slot(layout, state, slot, column, sign, person, 1.0)
+            if work.opposite[cell - base * WIDTH] > 0:
+                face = column, int(layout.column_signs[cell]), int(person)
+                offer_slot(layout, state, slot, face, 1.0)
 
 
 @compact
 def wander_border(layout: Layout, state: State) -> None:
     """Offer each border slot to a `random_cell`."""
     for slot in range(layout.value_start[SHARED], len(state.slot_person)):
-        column, sign, person, odds = random_cell(layout, state, slot)
+        face, odds = random_cell(layout, state, slot)
         if odds > 0:
-            odds *= cell_weight(layout, state, column, sign, state.features, person)
-            offer_slot(
-                layout, state, slot, column, sign, person, odds / slot_weight(layout, state, slot)
-            )
+            odds *= face_weight(layout, state, face, state.features)
+            offer_slot(layout, state, slot, face, odds / slot_weight(layout, state, slot))
 
 
 @compact
-def random_cell(layout: Layout, state: State, slot: int) -> tuple[int, int, int, float]:
+def random_cell(layout: Layout, state: State, slot: int) -> tuple[Face, float]:
     """Pick a person, mostly of a slot's group, and a cell of theirs that could take it.
 
-    Returns its column, sign and person, and the odds of the way back, or 0 for no cell. An own
+    Returns its face and the odds of the way back, or 0 for no cell. An own
     slot keeps its column, which needs a dense layout.
     """
     leaver, low, high = state.slot_person[slot], 0, len(layout.positions)
@@ -177,12 +195,12 @@ def random_cell(layout: Layout, state: State, slot: int) -> tuple[int, int, int,
     person = int(layout.group_persons[low + integer(state.random, high - low)])
     n_rows, own = _n_rows(layout, person), slot < layout.value_start[SHARED]
     if n_rows == 0:
-        return 0, 0, person, 0.0
+        return (0, 0, person), 0.0
     row = state.slot_column[slot] if own else integer(state.random, n_rows)
     cell = (layout.tile_start[person // WIDTH] + row) * WIDTH + person % WIDTH
     column = int(layout.tile_columns[cell]) if len(layout.tile_columns) else row
-    sign = 1 if layout.tile_signs[cell] > 0 else -1
-    return column, sign, person, (layout.tile_signs[cell] != 0) * n_rows / _n_rows(layout, leaver)
+    sign = int(layout.tile_signs[cell])
+    return (column, sign, person), (sign != 0) * n_rows / _n_rows(layout, leaver)
 
 
 @inline
@@ -232,11 +250,22 @@ def add_basis_terms(
 
     for count in slots_of(layout, state, first, end):
         slot = slot_at(layout, end, count)
-        column, sign = state.slot_column[slot], state.slot_sign[slot]
+        column, sign, person = face = face_at(state, slot)
         if not first <= column < end:
             continue
-        person, below = state.slot_person[slot], category_column(column, sign)
-        opposite = opposite_probability(layout, state, column, sign, features, person)
+        if layout.kind[column]:
+            result += math.log(face_weight(layout, state, face, features))
+            start, stop = layout.unit[column, 0], layout.unit[column, 1]
+            for t in range(layout.term_start[start], layout.term_start[stop] * derivatives):
+                if low <= layout.term_value[t] < high:
+                    x = layout.term_weight[t] * features[layout.term_feature[t], person]
+                    slope = weight_slope(state.table, column - start, layout.term_column[t] - start)
+                    gradient[layout.term_value[t] - low] += slope * x
+            continue
+        below, opposite = (
+            category_column(column, sign),
+            _opposite_probability(layout, state, face, features),
+        )
         narrow = narrowness(layout, state, below)
         weight = opposite + narrow
         result += math.log(weight)

@@ -8,7 +8,8 @@ determinant is that of the blocks times that of their Schur complement, and both
 An item with border slots could call several sets of its cells its own. Each such labelling gets the
 share ``det(own)**2 / det(Gram matrix of all)``, and these add up to 1 (Cauchy and Binet).
 
-A **face** is passed as its column, its person, and the place of its features in some table.
+A face's row holds the derivatives of its column's logit. One between categories that are further
+apart adds up the logits between them. Its features are passed as a table and a place in that.
 """
 
 import math
@@ -17,7 +18,31 @@ from numpy import ndarray
 
 from pymc_fiducial.compiled.matrices import add_multiple, cholesky, inner
 from pymc_fiducial.compiled.options import compact, inline
-from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, SHARED, Layout, State
+from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, SHARED, Face, Layout, State
+
+
+@inline
+def face_at(state: State, slot: int) -> Face:
+    """Return the face in a slot."""
+    return state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot]
+
+
+@inline
+def _terms(layout: Layout, face: Face) -> range:
+    column, sign, _ = face
+    return range(
+        layout.term_start[column + min(sign + 1, 0)], layout.term_start[column + max(sign, 1)]
+    )
+
+
+@compact
+def logit_at(layout: Layout, state: State, column: int, features: ndarray, person: int) -> float:
+    """Return a person's logit in a column."""
+    logit = 0.0
+    for t in range(layout.term_start[column], layout.term_start[column + 1]):
+        coefficient = layout.term_weight[t] * state.values[layout.term_value[t]]
+        logit += coefficient * features[layout.term_feature[t], person]
+    return logit
 
 
 @inline
@@ -35,29 +60,27 @@ def slot_at(layout: Layout, end: int, count: int) -> int:
 
 @inline
 def determinant_ratio(
-    layout: Layout, state: State, slot: int, column: int, features: ndarray, person: int
+    layout: Layout, state: State, slot: int, face: Face, features: ndarray
 ) -> float:
     """Return the factor by which a face would change the density's determinants in this slot."""
     if state.extras[layout.column_item[state.slot_column[slot]]]:
-        return _bordered_ratio(layout, state, slot, column, features, person)
-    return abs(_share(layout, state, slot, column, features, person))
+        return _bordered_ratio(layout, state, slot, face, features)
+    return abs(_share(layout, state, slot, face, features, face[2]))
 
 
 @compact
-def replace_row(
-    layout: Layout, state: State, slot: int, column: int, features: ndarray, person: int
-) -> None:
-    """Give a face the slot, apart from its sign, and update the inverses."""
-    leaving = layout.column_item[state.slot_column[slot]]
+def replace_row(layout: Layout, state: State, slot: int, face: Face, features: ndarray) -> None:
+    """Give a face the slot, and update the inverses."""
+    (column, _, person), leaving = face, layout.column_item[state.slot_column[slot]]
     if state.extras[leaving]:
-        pivot = _pivot(layout, state, slot, column, features, person, person)
+        pivot = _pivot(layout, state, slot, face, features, person)
         _update_border(layout, state, slot, pivot)
     if slot < layout.value_start[SHARED]:
-        _update_block(layout, state, slot, column, features, person)
+        _update_block(layout, state, slot, face, features, person)
     else:
         state.extras[leaving] -= 1
         state.extras[layout.column_item[column]] += 1
-    state.slot_column[slot], state.slot_person[slot] = column, person
+    state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot] = face
     _hold(state, slot, features, person)
 
 
@@ -69,17 +92,16 @@ def follow_values(layout: Layout, state: State, first: int, end: int) -> float:
     a constant, which exchanges of faces change.
     """
     for slot in range(layout.value_start[SHARED], len(state.slot_person) * layout.moving[0]):
-        column, person = state.slot_column[slot], state.slot_person[slot]
-        if first <= column < end:
-            pivot = _pivot(layout, state, slot, column, state.held, slot, person)
+        if first <= state.slot_column[slot] < end:
+            pivot = _pivot(layout, state, slot, face_at(state, slot), state.held, slot)
             _update_border(layout, state, slot, pivot)
             state.log_determinant[0] += math.log(abs(pivot))
     return float(state.log_determinant[0])
 
 
 @compact
-def invert_bases(layout: Layout, state: State) -> None:
-    """Set the inverses afresh, by elimination with pivoting."""
+def invert_bases(layout: Layout, state: State) -> float:
+    """Set the inverses afresh, with pivoting, and return the border's log determinant."""
     for column in range(len(layout.column_item)):
         state.extras[layout.column_item[column]] = 0
         if column == 0 or layout.column_item[column - 1] != layout.column_item[column]:
@@ -91,11 +113,11 @@ def invert_bases(layout: Layout, state: State) -> None:
     for a in range(size):
         for b in range(size):
             inverse[a, b] = a == b
+    result = 0.0
     for place in range(size):
         slot = layout.value_start[SHARED] + place
-        column, person = state.slot_column[slot], state.slot_person[slot]
-        state.extras[layout.column_item[column]] += 1
-        _reduce(layout, state, column, state.held, slot, person)
+        state.extras[layout.column_item[state.slot_column[slot]]] += 1
+        _reduce(layout, state, face_at(state, slot), state.held, slot)
         _overlap(state)
         best = place
         for other in range(place, size):
@@ -103,7 +125,9 @@ def invert_bases(layout: Layout, state: State) -> None:
         for b in range(size):
             inverse[b, place], inverse[b, best] = inverse[b, best], inverse[b, place]
             state.direction[b] = inverse[b, place]
+        result += math.log(abs(state.overlaps[best]))
         _update_border(layout, state, slot, state.overlaps[best])
+    return result
 
 
 @compact
@@ -115,27 +139,27 @@ def invert_basis(layout: Layout, state: State, column: int) -> float:
         for a in range(end - first):
             duals[slot, a] = a == slot - first
     for slot in range(first, end):
-        column, person = state.slot_column[slot], state.slot_person[slot]
+        face, person = face_at(state, slot), state.slot_person[slot]
         pivot, best = slot, 0.0
         for other in range(slot, end):
-            size = abs(_share(layout, state, other, column, features, person))
+            size = abs(_share(layout, state, other, face, features, person))
             if size > best:
                 pivot, best = other, size
         for a in range(end - first):
             duals[slot, a], duals[pivot, a] = duals[pivot, a], duals[slot, a]
-        _update_block(layout, state, slot, column, features, person)
+        _update_block(layout, state, slot, face, features, person)
         determinant *= best
     return determinant
 
 
 @inline
 def _share(
-    layout: Layout, state: State, slot: int, column: int, features: ndarray, place: int
+    layout: Layout, state: State, slot: int, face: Face, features: ndarray, place: int
 ) -> float:
     """Return the weight of an own slot's row, when the block's rows make up a face's."""
-    first, end = layout.column_block[column, 0], layout.column_block[column, 1]
+    first, end = layout.column_block[face[0], 0], layout.column_block[face[0], 1]
     share = 0.0
-    for t in range(layout.term_start[column], layout.term_start[column + 1]):
+    for t in _terms(layout, face):
         value = layout.term_value[t]
         if value < end:
             entry = layout.term_weight[t] * features[layout.term_feature[t], place]
@@ -145,14 +169,14 @@ def _share(
 
 @compact
 def _update_block(
-    layout: Layout, state: State, slot: int, column: int, features: ndarray, place: int
+    layout: Layout, state: State, slot: int, face: Face, features: ndarray, place: int
 ) -> None:
-    first, end = layout.column_block[column, 0], layout.column_block[column, 1]
-    dual, scale = state.duals[slot], 1.0 / _share(layout, state, slot, column, features, place)
+    first, end = layout.column_block[face[0], 0], layout.column_block[face[0], 1]
+    dual, scale = state.duals[slot], 1.0 / _share(layout, state, slot, face, features, place)
     for a in range(end - first):
         dual[a] *= scale
     for other in range(first, end):
-        overlap = _share(layout, state, other, column, features, place)
+        overlap = _share(layout, state, other, face, features, place)
         if other != slot and overlap != 0.0:
             for a in range(end - first):
                 state.duals[other, a] -= overlap * dual[a]
@@ -167,20 +191,21 @@ def _hold(state: State, slot: int, features: ndarray, place: int) -> None:
 
 @compact
 def _bordered_ratio(
-    layout: Layout, state: State, slot: int, column: int, features: ndarray, person: int
+    layout: Layout, state: State, slot: int, face: Face, features: ndarray
 ) -> float:
     """Return `determinant_ratio` for a slot whose item has border slots."""
-    ratio = abs(_pivot(layout, state, slot, column, features, person, person))
+    column, sign, person = face
+    ratio = abs(_pivot(layout, state, slot, face, features, person))
     if slot < layout.value_start[SHARED]:
-        ratio *= _share(layout, state, slot, column, features, person) ** 2
-    leaving, spare = state.slot_column[slot], len(state.slot_person)
+        ratio *= _share(layout, state, slot, face, features, person) ** 2
+    (leaving, old_sign, _), spare = face_at(state, slot), len(state.slot_person)
     before = _log_grams(layout, state, leaving, column)
     _hold(state, spare, state.held, slot)
     _hold(state, slot, features, person)
-    state.slot_column[slot] = column
+    state.slot_column[slot], state.slot_sign[slot] = column, sign
     after = _log_grams(layout, state, leaving, column)
     _hold(state, slot, state.held, spare)
-    state.slot_column[slot] = leaving
+    state.slot_column[slot], state.slot_sign[slot] = leaving, old_sign
     return ratio * math.exp(before - after)
 
 
@@ -195,11 +220,10 @@ def _log_grams(layout: Layout, state: State, column: int, other: int) -> float:
                 gram[a, b] = 0.0
         for count in slots_of(layout, state, column, column + 1) if end > first else range(0):
             slot = slot_at(layout, column + 1, count)
-            own = state.slot_column[slot]
-            if layout.column_item[own] == layout.column_item[column]:
+            if layout.column_item[state.slot_column[slot]] == layout.column_item[column]:
                 for a in range(end - first):
                     entries[a] = 0.0
-                for t in range(layout.term_start[own], layout.term_start[own + 1]):
+                for t in _terms(layout, face_at(state, slot)):
                     if layout.term_value[t] < end:
                         entry = layout.term_weight[t] * state.held[layout.term_feature[t], slot]
                         entries[layout.term_value[t] - first] += entry
@@ -213,27 +237,25 @@ def _log_grams(layout: Layout, state: State, column: int, other: int) -> float:
 
 @compact
 def _pivot(
-    layout: Layout, state: State, slot: int, column: int, features: ndarray,
-    place: int, person: int,
-) -> float:  # fmt: skip
+    layout: Layout, state: State, slot: int, face: Face, features: ndarray, place: int
+) -> float:
     """Return the ratio of the whole determinant for a face, and prepare `_update_border`.
 
     Whichever slot it takes, the Schur complement changes by a multiple of the face's reduced row
     in each of that item's border slots.
     """
-    _reduce(layout, state, column, features, place, person)
+    _reduce(layout, state, face, features, place)
     first, inverse, direction = layout.value_start[SHARED], state.inverse, state.direction
     for b in range(len(direction)):
         direction[b] = inverse[b, slot - first] if slot >= first else 0.0
     if slot >= first:
         return inner(state.row, direction)
     for extra in range(first, len(state.slot_person)):
-        own = state.slot_column[extra]
-        if layout.column_item[own] == layout.column_item[column]:
-            share = _share(layout, state, slot, own, state.held, extra)
+        if layout.column_item[state.slot_column[extra]] == layout.column_item[face[0]]:
+            share = _share(layout, state, slot, face_at(state, extra), state.held, extra)
             for b in range(len(direction)):
                 direction[b] += share * inverse[b, extra - first]
-    return inner(state.row, direction) - _share(layout, state, slot, column, features, place)
+    return inner(state.row, direction) - _share(layout, state, slot, face, features, place)
 
 
 @compact
@@ -257,38 +279,35 @@ def _overlap(state: State) -> None:
 
 
 @compact
-def _reduce(
-    layout: Layout,
-    state: State,
-    column: int,
-    features: ndarray,
-    place: int,
-    person: int,
-) -> None:
+def _reduce(layout: Layout, state: State, face: Face, features: ndarray, place: int) -> None:
     """Set ``state.row`` to a face's border entries, less those of the own rows that make it up."""
     for b in range(len(state.row)):
         state.row[b] = 0.0
-    _add_entries(layout, state, 1.0, column, features, place, person)
-    for own in range(layout.column_block[column, 0], layout.column_block[column, 1]):
-        share, holder = _share(layout, state, own, column, features, place), state.slot_person[own]
-        _add_entries(layout, state, -share, state.slot_column[own], state.held, own, holder)
+    _add_entries(layout, state, 1.0, face, features, place)
+    for own in range(layout.column_block[face[0], 0], layout.column_block[face[0], 1]):
+        share = _share(layout, state, own, face, features, place)
+        _add_entries(layout, state, -share, face_at(state, own), state.held, own)
 
 
 @compact
 def _add_entries(
-    layout: Layout, state: State, multiple: float, column: int, features: ndarray,
-    place: int, person: int,
-) -> None:  # fmt: skip
+    layout: Layout, state: State, multiple: float, face: Face, features: ndarray, place: int
+) -> None:
     """Add a multiple of the derivatives of a face's logit in the border's parameters."""
-    start, population = layout.value_start, layout.population_columns[layout.person_group[person]]
-    for t in range(layout.term_start[column], layout.term_start[column + 1]):
+    start, population = layout.value_start, layout.population_columns[layout.person_group[face[2]]]
+    n_factors, coefficients = len(population), state.regression[len(state.covariance) :]
+    for t in _terms(layout, face):
         value, feature = layout.term_value[t], layout.term_feature[t]
         weight = multiple * layout.term_weight[t]
         if start[SHARED] <= value < start[RANDOM]:
             state.row[value - start[SHARED]] += weight * features[feature, place]
         elif start[RANDOM] <= value < start[FIXED]:
             state.row[-1] += weight * state.values[value] * features[feature, place]
-        if 1 <= feature <= len(population):
+        if 1 <= feature <= n_factors:
             for attribute, b in enumerate(population[feature - 1]):
                 if b >= 0:
-                    state.row[b] += weight * state.values[value] * features[attribute, place]
+                    entry = float(features[attribute, place])
+                    # A group's scale stretches only what the covariates leave of an ability.
+                    for k in range(len(coefficients) * (1 <= attribute <= n_factors)):
+                        entry -= coefficients[k, attribute - 1] * features[n_factors + 1 + k, place]
+                    state.row[b] += weight * state.values[value] * entry

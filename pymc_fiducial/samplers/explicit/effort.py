@@ -5,7 +5,7 @@ import numpy as np
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.lanes import WIDTH
 from pymc_fiducial.model.responses import Responses
-from pymc_fiducial.samplers.explicit.arrays import Layout
+from pymc_fiducial.samplers.explicit.arrays import GUESSING, Layout
 from pymc_fiducial.samplers.explicit.state import border_size
 from pymc_fiducial.samplers.protocol import OVERHEAD
 
@@ -14,6 +14,7 @@ from pymc_fiducial.samplers.protocol import OVERHEAD
 _RARE_FOR_BASES, _RARE_FOR_SLICES = 40, 8
 _EXCHANGES, _SLICES = (0.15, 1), (0.01, 2)  # the least and the most in a sweep
 _PASSES = 4  # over all cells: for abilities and for items, at both ends of a proposal
+_COUPLED = 2.5  # operations that a term of a coupled column is worth
 _MOVING_UPDATES = 4  # of the border's inverse for each slot, as its item moves there and back
 
 
@@ -29,14 +30,18 @@ def slice_rates(responses: Responses, layout: Layout, rejected: Floats) -> Float
 
 def _rarest(responses: Responses, layout: Layout) -> Floats:
     rarest = np.where(responses.counts > 0, responses.counts, np.inf).min(axis=1)
-    return rarest[layout.column_item[layout.block_columns[:, 0]]]
+    first = layout.block_columns[:, 0]
+    # Few responses may bear on a guess, however many there are.
+    most = np.where(layout.kind[first] == GUESSING, 2 * _RARE_FOR_BASES, np.inf)
+    return np.minimum(rarest[layout.column_item[first]], most)
 
 
 def sweep_cost(layout: Layout) -> float:
     """Count the operations of the basic moves. Listed cells count twice, as they are gathered."""
     packs = np.diff(layout.column_start) * (2 if len(layout.tile_columns) else 1)
-    loops = (len(layout.tile_start) - 1) * (len(layout.parents) + len(layout.run_start))
-    cells = _PASSES * np.diff(layout.term_start) @ (packs + OVERHEAD)
+    loops = (len(layout.tile_start) - 1) * (len(layout.parents) + len(layout.run_column))
+    terms = np.diff(layout.term_start) * np.where(layout.kind, _COUPLED, 1)
+    cells = _PASSES * terms @ (packs + OVERHEAD)
     return float(cells + loops * OVERHEAD / 2 + border_cost(layout))
 
 

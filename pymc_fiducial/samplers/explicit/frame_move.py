@@ -179,7 +179,7 @@ def _compensate(
             value, share = layout.term_value[t], mix[layout.term_feature[t]]
             leads = t == layout.term_start[column] or layout.term_feature[t] > 0
             if share != 0.0 and leads:
-                state.values[value] = before[value] - slope * share
+                state.values[value] = before[value] - slope * share / layout.term_weight[t]
 
 
 @compact

@@ -20,6 +20,7 @@ from pymc_fiducial.samplers.explicit.arrays import (
 )
 from pymc_fiducial.samplers.explicit.bases import add_basis_terms, update_basis
 from pymc_fiducial.samplers.explicit.cells import add_cells, add_curvature
+from pymc_fiducial.samplers.explicit.coupled import add_coupled
 from pymc_fiducial.samplers.explicit.determinants import follow_values
 from pymc_fiducial.samplers.explicit.newton import newton_move
 from pymc_fiducial.samplers.explicit.support import in_support
@@ -44,7 +45,7 @@ def update_block(layout: Layout, state: State, tuning: Tuning, work: Work, block
     newton = moves & ITEMS > 0
     density = log_likelihood(layout, state, work, block, newton)
     if moves & BASES and uniform(state.random) < tuning.exchanges[block]:
-        update_basis(layout, state, first, end, as_lanes(work.opposite), work.cumulative)
+        update_basis(layout, state, work, first, end)
     density += add_basis_terms(layout, state, block, work.gradient[: size * newton], work.hessian)
     density += state.log_determinant[0]
 
@@ -93,8 +94,11 @@ def log_likelihood(
     gradient, hessian = as_lanes(work.lane_gradient), as_lanes(work.lane_hessian)
     result = 0.0
     for column in range(first, end):
+        if layout.unit[column, 0] < column:
+            continue
         # The terms in the block's values go first, in the order of their features.
-        n_terms, n_free = layout.term_start[column + 1] - layout.term_start[column], 0
+        kind, after, n_free = layout.kind[column], layout.unit[column, 1], 0
+        n_terms = layout.term_start[after] - layout.term_start[column]
         for t in range(n_terms):
             term = layout.term_start[column] + t
             value = layout.term_value[term]
@@ -102,7 +106,7 @@ def log_likelihood(
             place = n_free if free else n_terms - 1 - (t - n_free)
             n_free += free
             work.rows[place], work.targets[place] = layout.term_feature[term], place
-            work.terms[place] = term
+            work.terms[place], work.places[place] = term, layout.term_column[term] - column
             multipliers[place] = broadcast(layout.term_weight[term] * state.values[value])
         for t in range(n_free):
             gradient[t] = broadcast(0.0)
@@ -110,12 +114,22 @@ def log_likelihood(
                 hessian[t, u] = broadcast(0.0)
         start, stop = layout.column_start[column], layout.column_start[column + 1]
         for pack in range(start, stop, PACKS_PER_SUM):
-            signs = as_lanes(layout.column_signs)[pack : min(pack + PACKS_PER_SUM, stop)]
-            in_block = pack - layout.column_start[first]
-            opposite = as_lanes(work.opposite)[in_block : in_block + len(signs)]
+            n, in_block = min(PACKS_PER_SUM, stop - pack), pack - layout.column_start[first]
+            signs, weights = (
+                as_lanes(layout.column_signs)[pack:],
+                as_lanes(work.opposite)[in_block:],
+            )
             offset = in_block if sparse else pack - start
-            result += total(add_cells(work, signs, features, offset, n_terms, n_free, opposite))
-            add_curvature(work, opposite, features, offset, n_free)
+            if kind:
+                shape, strides = (kind, after - column, n), (stop - start, 1, 0)
+                counts = n_terms, n_free, True
+                part = add_coupled(
+                    state.table, work, shape, signs, features, offset, strides, counts, weights
+                )
+            else:
+                part = add_cells(work, signs[:n], features, offset, n_terms, n_free, weights)
+                add_curvature(work, weights[:n], features, offset, n_free)
+            result += total(part)
         for t in range(n_free):
             a, x = layout.term_value[work.terms[t]] - low, layout.term_weight[work.terms[t]]
             work.gradient[a] += x * total(gradient[t])
@@ -144,7 +158,7 @@ def _newton(
 ) -> tuple[float, bool]:
     """Take a Metropolis-Hastings step from the derivatives in `work`; return the new density."""
     values = state.values[layout.block_values[block, 0] : layout.block_values[block, 1]]
-    size, graded = len(values), layout.between[layout.block_columns[block, 0]] > 0
+    size, graded = len(values), layout.ordered[layout.block_columns[block, 0]]
     short = graded and uniform(state.random) < _SHORT_STEPS
     persistence = _SHORT_PERSISTENCE if short else tuning.persistence[block]
     for a in range(size):

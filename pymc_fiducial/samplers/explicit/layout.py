@@ -1,91 +1,26 @@
-"""Translating a design into the explicit sampler's columns, terms and values, and back."""
+"""Describing a design to the explicit sampler: its columns, terms, blocks and support."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import bounding_thresholds
-from pymc_fiducial.model.parameters import Parameters, Rows
-from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, SHARED, Draws, Layout
-from pymc_fiducial.samplers.explicit.packs import Packs, pack_cells
-from pymc_fiducial.samplers.explicit.population_setup import covariate_scales, population_fields
-from pymc_fiducial.samplers.start import whitening
-
-
-class Numbering:
-    """Where each of a design's parameters is among the sampler's values.
-
-    A regression is one item whose shared "slopes" are on its predictors. These are made
-    orthogonal, which leaves its law as it was and makes the sampler indifferent to their scales.
-    """
-
-    def __init__(self, design: Design) -> None:
-        self.design, responses, rows = design, design.responses, design.spec.map
-        self.whitening = None if responses.predictors is None else whitening(responses)
-        if self.whitening is not None:
-            free = np.arange(len(self.whitening) + 1)[None] < len(self.whitening)
-            offset = ~free * float(responses.offset is not None)
-            marks = Rows.of(rows.free_intercepts, free)
-            untied = marks._replace(slopes=free & False)
-            rows = rows.from_patterns(Rows.of(rows.fixed_intercepts, offset), marks, untied)
-            rows = replace(rows, shared=~rows.shared)
-        entries = np.arange(rows.weights.shape[0])
-        by_threshold = entries[: rows.intercepts.size].reshape(rows.intercepts.shape)
-        by_factor = entries[rows.intercepts.size :].reshape(rows.slopes.shape)
-
-        #: Items with the same effect or pattern become neighbours, so that moves can join them.
-        effects = rows.random * np.arange(1, rows.size + 1)
-        effect = (abs(rows.weights) @ effects)[by_threshold].max(axis=1)
-        self.order = np.lexsort([*rows.loads.T, effect])
-        kinds = np.where(rows.random, 2, rows.shared)
-        #: (value,): the parameter of each value that is not fixed.
-        self.parameters = np.lexsort([np.argsort(self.order)[rows.owners] * (kinds == 0), kinds])
-        self.value_start = np.searchsorted(kinds[self.parameters], [1, 2, 3])
-        self.sizes, self.n_free = rows.n_own[self.order], rows.size
-
-        fixed = np.nan_to_num(np.r_[rows.fixed_intercepts.ravel(), rows.fixed_slopes.ravel()])
-        given = design.spec.thresholds & ~rows.free_intercepts & (design.n_factors > 0)
-        marked = (fixed != 0) | np.isin(entries, by_threshold[given])
-        self.fixed = fixed[marked]
-        ones = sparse.eye_array(len(fixed), format="csr")[:, marked]
-        #: (entry, value): every intercept and slope as a sum of values.
-        self.weights = sparse.hstack(
-            [rows.weights[:, self.parameters], ones], "csr"
-        ).sorted_indices()
-        place, threshold = np.nonzero(design.spec.thresholds[self.order])
-        self.column_item = self.order[place]
-        #: (item, threshold): each one's column, or -1.
-        self.columns = np.full(by_threshold.shape, -1)
-        self.columns[self.column_item, threshold] = np.arange(len(place))
-        #: (column, feature): the entry of its intercept and of each slope.
-        self.entries = np.c_[by_threshold[self.column_item, threshold], by_factor[self.column_item]]
-
-    def values(self, parameters: Parameters) -> Floats:
-        """Return the sampler's values for one set of parameters."""
-        free = self.design.spec.pack(parameters)[: self.n_free]
-        free = free if self.whitening is None else np.linalg.solve(self.whitening, free)
-        return np.r_[free[self.parameters], self.fixed]
-
-    def vectors(self, draws: Draws) -> Floats:
-        """Turn what a kernel recorded into the vectors of `ModelSpec.pack`."""
-        if self.whitening is not None:
-            return np.einsum("dv,pv->dp", draws.values, self.whitening)
-        population, none = self.design.spec.population, np.empty(0)
-        means, regression = np.split(draws.regression, [population.n_groups], axis=1)
-        correlation = draws.covariance[:, population.reference or 0]
-        regression = regression / covariate_scales(self.design)
-        moments = Parameters(
-            none, none, correlation, none, None, means, draws.covariance, regression
-        )
-        spread = draws.effect_sd[:, None][:, : int(self.design.spec.map.random.any())]
-        values = draws.values[:, np.argsort(self.parameters)]
-        return np.hstack([values, population.pack(moments), spread])
+from pymc_fiducial.model.parameters import LOGISTIC_SCALE
+from pymc_fiducial.samplers.explicit.arrays import (
+    FIXED,
+    GUESSING,
+    LOGISTIC,
+    PROBIT,
+    RANDOM,
+    SHARED,
+    Layout,
+)
+from pymc_fiducial.samplers.explicit.numbering import Numbering
+from pymc_fiducial.samplers.explicit.packs import Columns, Packs, pack_cells
+from pymc_fiducial.samplers.explicit.population_setup import population_fields
 
 
 def lay_out(
@@ -94,7 +29,11 @@ def lay_out(
     """Describe a design to the explicit sampler."""
     design, column_item, start = numbering.design, numbering.column_item, numbering.value_start
     spec, (n_columns, n_features) = design.spec, numbering.entries.shape
-    terms = numbering.weights[numbering.entries.ravel()]
+    terms, kind, formats = (
+        numbering.terms,
+        numbering.kinds[column_item],
+        numbering.formats[column_item],
+    )
     present = np.diff(terms.indptr).reshape(n_columns, n_features) > 0
     term_column, term_feature = np.divmod(terms.tocoo().row.astype(np.intp), n_features)
 
@@ -108,38 +47,49 @@ def lay_out(
             block_columns.append((whole[0], whole[-1] + 1))
             block_values.append((low, high))
 
-    below, above = bounding_thresholds(numbering.columns)
-    inner = (below >= 0) & (above >= 0)
-    between = np.zeros(n_columns, np.intp)
+    below, above = bounding_thresholds(numbering.columns[:, : spec.thresholds.shape[1]])
+    inner = (below >= 0) & (above >= 0) & spec.items_with("descending")[:, None]
+    ordered, between = np.isin(np.arange(n_columns), below[inner]), np.zeros(n_columns, np.intp)
     between[below[inner]] = design.responses.counts[inner]
+    whole, alone = np.repeat(_ranges(per_item), per_item, axis=0), _ranges(np.ones_like(kind))
+    steps = numbering.multiples[:, 1:].max(axis=1, initial=1)
 
-    packs = pack(design, numbering.columns)
-    loads = present[:, 1 : design.n_factors + 1]
-    runs = [0, *np.flatnonzero(np.diff(loads, axis=0).any(axis=1)) + 1, n_columns]
-    loads = loads[runs[:-1]]
-    if len(packs.tile_columns):  # a sparse tile mixes columns, so it is one run over all factors
-        runs, loads = [0, len(packs.tile_signs)], np.ones((1, design.n_factors), bool)
+    packs = pack(design.responses, Columns(numbering.columns, _signs(numbering), formats))
+    if len(packs.tile_columns):  # a sparse tile's runs mix columns, so they have all factors
+        runs = np.unique(formats, return_index=True)[1]
+        loads = np.ones((len(runs), design.n_factors), bool)
+    else:
+        alike = np.c_[spec.map.loads[column_item], formats]
+        runs = np.r_[0, np.flatnonzero(np.diff(alike, axis=0).any(axis=1)) + 1]
+        loads = spec.map.loads[column_item[runs]]
+        packs = packs._replace(run_start=np.r_[runs, n_columns][None])
     return Layout(
         term_start=terms.indptr[::n_features].astype(np.intp),
         slope_start=terms.indptr[1::n_features].astype(np.intp),
+        term_column=term_column,
         term_feature=term_feature,
         term_value=terms.indices.astype(np.intp),
         term_weight=terms.data,
         value_start=start,
         column_item=column_item,
+        kind=kind,
+        unit=np.where(kind[:, None], whole, alone),
+        ordered=ordered,
         column_block=np.repeat(blocks, per_item, axis=0),
         moving=np.array([not spec.population.is_standard or spec.map.random.any()]),
-        between=between,
+        between=between * (kind == LOGISTIC),
         block_columns=np.array(block_columns, np.intp).reshape(-1, 2),
         block_values=np.array(block_values, np.intp).reshape(-1, 2),
         block_features=np.array([present[a:b].any(axis=0) for a, b in block_columns], bool).reshape(
             -1, n_features
         ),
-        run_start=np.array(runs),
+        run_column=runs,
         run_factors=np.ascontiguousarray(
             np.c_[loads.sum(axis=1), np.argsort(~loads, axis=1, kind="stable")]
         ),
         max_slope=np.array([max_slope], float),
+        slope_unit=steps * spec.link_scales[column_item, 0] / LOGISTIC_SCALE,
+        bounded_end=np.where(spec.items_with("nominal")[column_item], whole[:, 1], alone[:, 1]),
         lkj_eta=np.array([spec.population.lkj_eta or 0.0], float),
         **packs._asdict(),
         **_symmetries(numbering),
@@ -152,10 +102,25 @@ def _ranges(sizes: Ints) -> Ints:
     return np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)])
 
 
+def _signs(numbering: Numbering) -> Ints:
+    """Return the (item * category, logit) signs of each response's cells."""
+    spec, kinds = numbering.design.spec, numbering.kinds[:, None, None]
+    if (kinds > PROBIT).any() and numbering.design.responses.table()[
+        :, kinds.ravel() > PROBIT
+    ].max() > 1:
+        raise ValueError("Only logistic and probit items can have several responses of one person.")
+    rank, place = (x.cumsum(axis=1) - 1 for x in (spec.possible, spec.has_logit))
+    signs = rank[..., None] - place[:, None] * (kinds != GUESSING)
+    signs -= signs <= 0
+    exists = spec.has_logit[:, None] & ((kinds != LOGISTIC) | (np.abs(signs) == 1))
+    return (signs * exists).reshape(-1, place.shape[1]).astype(np.int16)
+
+
 def _symmetries(numbering: Numbering) -> dict[str, Any]:
     """Find the changes of the abilities, and of the effects, for which the values can make up."""
-    spec, start, weights = numbering.design.spec, numbering.value_start, numbering.weights
-    rows, population, entries = spec.map, spec.population, numbering.entries
+    spec, start, weights = numbering.design.spec, numbering.value_start, numbering.terms
+    rows, population = spec.map, spec.population
+    entries = np.arange(weights.shape[0]).reshape(numbering.entries.shape)
     intercepts = weights[entries[:, 0]]
     leading = np.r_[intercepts.indices, 0][intercepts.indptr[:-1]]
     probe = np.r_[np.random.default_rng(0).uniform(1, 2, numbering.n_free), numbering.fixed]
@@ -211,6 +176,8 @@ def _limits(numbering: Numbering) -> dict[str, Any]:
         for p, limits in bounded(bounds.coefficients, True):
             rows.append((0, np.arange(numbering.n_free), numbering.whitening[p], -1, limits))
 
+    if any(spec.families[numbering.column_item[row[0]]].nominal for row in rows):
+        raise ValueError("The parameters of nominal items need priors on the whole real line.")
     rows.sort(key=lambda row: row[0])
     column, summed, multiples, divisor, ranges = zip(*rows, strict=True) if rows else [()] * 5
     return {

@@ -1,17 +1,22 @@
 """Moves of the population, given the abilities: Fisher's fiducial law for a normal regression.
 
-The border's columns for these parameters do not depend on them, so each is an exact draw, refused
-only where a slope would pass its bound on a group's scale.
+Each is an exact draw, refused where a slope would pass its bound on a group's scale. The border's
+determinant has a say only where there are both groups and covariates, in the coefficients.
 """
 
 import math
 
+from numpy import ndarray
+
 from pymc_fiducial.compiled.lanes import as_lanes, broadcast, total
 from pymc_fiducial.compiled.matrices import cholesky, copy, inner, invert, solve_lower, solve_upper
 from pymc_fiducial.compiled.options import compact, inline
-from pymc_fiducial.compiled.random import chi_square, normal
+from pymc_fiducial.compiled.random import chi_square, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, Layout, State, Work
+from pymc_fiducial.samplers.explicit.determinants import invert_bases
 from pymc_fiducial.samplers.explicit.support import within_bound
+
+_LEAST_VARIANCE = 1e-6  # left by the other factors, over its own or 1: single precision fails there
 
 
 @compact
@@ -88,10 +93,20 @@ def _redraw_regression(layout: Layout, state: State, work: Work) -> None:
     for a in range(size):
         shifts[a] += normal(state.random)
     solve_upper(information, shifts, size)
+    both = n_groups > 1 and n_covariates > 0
+    level = invert_bases(layout, state) + math.log(uniform(state.random)) if both else 0.0
+    _shift_regression(layout, state, shifts, 1.0)
+    if both and not invert_bases(layout, state) > level:
+        _shift_regression(layout, state, shifts, -1.0)
+
+
+@compact
+def _shift_regression(layout: Layout, state: State, shifts: ndarray, multiple: float) -> None:
+    n_groups, r, unknown = len(state.covariance), len(state.correlation), layout.regressors
     for row in range(len(state.regression)):
         index = unknown[row, 0] if row < n_groups else unknown[0, row - n_groups + 1]
         for d in range(r if index >= 0 else 0):
-            state.regression[row, d] += shifts[index * r + d]
+            state.regression[row, d] += multiple * shifts[index * r + d]
 
 
 @inline
@@ -113,7 +128,12 @@ def _redraw_covariance(layout: Layout, state: State, work: Work, group: int) -> 
         solve_lower(noise, scatter[d], r)
         for e in range(d + 1):
             covariance[d, e] = covariance[e, d] = inner(scatter[d], scatter[e])
-    if not within_bound(layout, state, 0, len(layout.column_item), group):
+    invert(covariance, noise, scatter)
+    allowed = within_bound(layout, state, 0, len(layout.column_item), group)
+    for d in range(r):
+        own = max(covariance[d, d], 1.0 * (layout.reference[0] >= 0))
+        allowed = allowed and _LEAST_VARIANCE * own * scatter[d, d] < 1.0
+    if not allowed:
         for d in range(r):
             copy(work.matrices[1, d], covariance[d])
 

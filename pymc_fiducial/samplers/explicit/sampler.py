@@ -6,14 +6,14 @@ from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.lanes import lane_zeros
 from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.explicit import arrays
 from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, Tuning
 from pymc_fiducial.samplers.explicit.effort import exchange_rates, slice_rates, sweep_cost
 from pymc_fiducial.samplers.explicit.joint_move import blank_joint
-from pymc_fiducial.samplers.explicit.layout import Numbering, lay_out
+from pymc_fiducial.samplers.explicit.layout import lay_out
+from pymc_fiducial.samplers.explicit.numbering import KINDS, Numbering
 from pymc_fiducial.samplers.explicit.population_setup import covariate_scales
 from pymc_fiducial.samplers.explicit.state import border_size, first_state, scratch
 from pymc_fiducial.samplers.explicit.sweep import run_sweeps
@@ -23,7 +23,7 @@ from pymc_fiducial.samplers.protocol import Batch, Sampler
 #: Every model that the builders make or the reader recognises.
 SUPPORTS = frozenset(
     {
-        CumulativeLogit.name,
+        *KINDS,
         Feature.PREDICTORS,
         Feature.GRADED,
         Feature.FACTORS,
@@ -182,7 +182,9 @@ def redraw_abilities(
     numbering = Numbering(design)
     first = parameters.apply(lambda values: values[0])
     first = first._replace(abilities=rng.normal(size=(design.n_persons, design.n_factors)))
-    sampler = ExplicitSampler(numbering, lay_out(numbering, np.inf), first.loadings(), first, rng)
+    sampler = ExplicitSampler(
+        numbering, lay_out(numbering, np.inf), first.loadings(design.spec.link_scales), first, rng
+    )
     sampler.tuning.moves[0] = arrays.ABILITIES | arrays.BASES
     abilities = np.empty((len(parameters.slopes), design.n_persons, design.n_factors))
     for draw, out in enumerate(abilities):

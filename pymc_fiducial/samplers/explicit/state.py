@@ -1,5 +1,9 @@
 """A chain's first state, and its scratch space."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, pairwise
+
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import spsolve
@@ -8,8 +12,17 @@ from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
 from pymc_fiducial.compiled.random import seed_state
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, SHARED, Layout, State, Work
-from pymc_fiducial.samplers.explicit.layout import Numbering
+from pymc_fiducial.samplers.explicit.arrays import (
+    ADJACENT,
+    FIXED,
+    RANDOM,
+    SHARED,
+    Layout,
+    State,
+    Work,
+)
+from pymc_fiducial.samplers.explicit.families import FIELDS, PACKS_PER_TABLE
+from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.population_setup import covariate_scales, scaled_covariates
 
 _TRIES = 20  # random cells for each border slot, at first
@@ -31,17 +44,17 @@ def first_state(
     features[0, layout.positions], features[1:, layout.positions] = 1, inputs.T
     means, covariance, regression = design.spec.population.moments(start)
     covariance, values = covariance.copy(), numbering.values(start)
+    regression = regression * covariate_scales(design)
     own = np.array(_own_faces(layout), np.intp).reshape(-1, 3).T
-    columns, persons, signs = np.hstack(
-        [own, _border_faces(layout, values, features, own, rng)]
-    ).copy()
+    rows = partial(face_rows, layout, values, features, regression)
+    columns, persons, signs = np.hstack([own, _border_faces(layout, rows, own, rng)]).copy()
     border, block = border_size(layout), np.diff(layout.column_block).max()
     return State(
         values=values,
         features=features,
         covariance=covariance,
         correlation=covariance[layout.reference[0]],
-        regression=np.vstack([means, regression * covariate_scales(design)]),
+        regression=np.vstack([means, regression]),
         effect_sd=np.ones(1) if start.effect_sd is None else start.effect_sd.copy(),
         slot_column=columns,
         slot_person=persons,
@@ -55,6 +68,9 @@ def first_state(
         direction=np.zeros(border),
         overlaps=np.zeros(border),
         block_gram=np.zeros((block + 1, block)),
+        table=lane_zeros(len(FIELDS), np.diff(layout.unit).max(), PACKS_PER_TABLE)
+        if layout.kind.any()
+        else None,
         random=seed_state(rng),
         tallies=np.zeros((3, 3)),
     )
@@ -66,14 +82,15 @@ def border_size(layout: Layout) -> int:
     return int(max(shared, layout.population_columns.max(initial=-1) + 1) + (random > 0))
 
 
-def face_rows(layout: Layout, values: Floats, features: Floats, faces: Ints) -> sparse.csr_array:
-    """Return the rows of the basis matrix for (column or person, face) faces."""
-    (column, person), start = faces[:2], layout.value_start
-    n_terms = np.diff(layout.term_start)[column]
+def face_rows(
+    layout: Layout, values: Floats, features: Floats, regression: Floats, faces: Ints
+) -> sparse.csr_array:
+    """Return the rows of the basis matrix for (column, person or sign; face) faces."""
+    (column, person, sign), start = faces, layout.value_start
+    first = layout.term_start[column + np.minimum(sign + 1, 0)]
+    n_terms = layout.term_start[column + np.maximum(sign, 1)] - first
     face = np.repeat(np.arange(len(column)), n_terms)
-    term = (
-        layout.term_start[column[face]] + np.arange(len(face)) - (n_terms.cumsum() - n_terms)[face]
-    )
+    term = np.arange(len(face)) + (first - n_terms.cumsum() + n_terms)[face]
     value, feature, person = layout.term_value[term], layout.term_feature[term], person[face]
     size = start[SHARED] + border_size(layout)
     slopes = layout.term_weight[term] * values[value]
@@ -87,19 +104,21 @@ def face_rows(layout: Layout, values: Floats, features: Floats, faces: Ints) -> 
     border = layout.population_columns[layout.person_group[person[loading]], feature[loading] - 1]
     which, attribute = np.nonzero(border >= 0)
     loading = loading[which]
-    data = np.r_[entries[own], slopes[loading] * features[attribute, person[loading]]]
+    residuals, n_factors = features[:, faces[1]], len(layout.parents)
+    residuals[1 : n_factors + 1] -= regression.T @ residuals[n_factors + 1 :][: len(regression)]
+    data = np.r_[entries[own], slopes[loading] * residuals[attribute, face[loading]]]
     index = face[np.r_[own, loading]], np.r_[places[own], start[SHARED] + border[which, attribute]]
     return sparse.csr_array((data, index), shape=(len(column), size))
 
 
 def _border_faces(
-    layout: Layout, values: Floats, features: Floats, own: Ints, rng: np.random.Generator
+    layout: Layout, rows_of: Callable[[Ints], sparse.csr_array], own: Ints, rng: np.random.Generator
 ) -> Ints:
     """Complete a basis by pivoted QR, among ever more random cells of each group alike."""
     size, n_own, n_persons = border_size(layout), own.shape[1], len(layout.positions)
     if size == 0:
         return own[:, :0]
-    rows = face_rows(layout, values, features, own).tocsc()
+    rows = rows_of(own).tocsc()
     explained = spsolve(rows[:, :n_own], rows[:, n_own:].toarray()) if n_own else np.empty(0)
     tries = _TRIES * size
     while True:
@@ -115,11 +134,11 @@ def _border_faces(
         cell = ((first + row) * WIDTH + person % WIDTH)[n_rows > 0]
         column = layout.tile_columns[cell] if len(layout.tile_columns) else row[n_rows > 0]
         faces = np.array([column, person[n_rows > 0], layout.tile_signs[cell]], np.intp)
-        faces = np.hstack([own, faces[:, faces[2] != 0]])
+        faces = np.hstack([own, faces[:, np.abs(faces[2]) == 1]])
         # No person enters one item twice.
         once = np.unique(layout.column_item[faces[0]] * n_persons + faces[1], return_index=True)[1]
         faces = faces[:, once[once >= n_own]]
-        rows = face_rows(layout, values, features, faces)
+        rows = rows_of(faces)
         reduced = rows[:, n_own:].toarray() - rows[:, :n_own] @ explained.reshape(n_own, size)
         reduced /= np.maximum(abs(rows[:, n_own:]).sum(axis=0) / max(len(reduced), 1), 1e-300)
         triangle, pivots = linalg.qr(reduced.T, mode="r", pivoting=True)
@@ -133,38 +152,36 @@ def _border_faces(
         tries *= 8
 
 
-def _cells(layout: Layout, column: int) -> tuple[Ints, Ints]:
-    """Return the persons and signs of a column's cells."""
+def _cells(layout: Layout, column: int) -> Iterator[tuple[int, int, int]]:
+    """Yield the faces of a column: first those of the category above it, then of the one below."""
     places = slice(*layout.column_start[column : column + 2] * WIDTH)
-    present = np.flatnonzero(layout.column_signs[places] != 0)
-    persons = layout.column_persons[places][present] if len(layout.column_persons) else present
-    return persons, layout.column_signs[places][present]
+    signs = layout.column_signs[places]
+    for marks in [signs != 0] if layout.kind[column] == ADJACENT else [signs == 1, signs == -1]:
+        for cell in np.flatnonzero(marks):
+            person = layout.column_persons[places][cell] if len(layout.column_persons) else cell
+            yield column, person, int(signs[cell])
 
 
 def _own_faces(layout: Layout) -> list[tuple[int, int, int]]:
-    """Take a 1 from each column of an item, then other persons until its slots are full.
+    """Give each own value a new face in a column that it enters.
 
-    Abilities are continuous, so any such block has a determinant.
+    Abilities are continuous, so such a block has a determinant. Only rival categories may repeat
+    a person.
     """
     basis: list[tuple[int, int, int]] = []
-    for (first, end), (_, high) in zip(layout.block_columns, layout.block_values, strict=True):
-        if high > layout.value_start[SHARED]:
-            break
-        cells = {column: _cells(layout, column) for column in range(first, end)}
-        ones = [
-            (c, persons[signs.argmax()], int(signs.max())) for c, (persons, signs) in cells.items()
-        ]
-        taken = {person for _, person, _ in ones}
-        basis += ones[: high - len(basis)]
-        others = (
-            (column, person, sign)
-            for column, (persons, signs) in cells.items()
-            for person, sign in zip(persons, signs, strict=True)
-            if person not in taken
-        )
-        while len(basis) < high:
-            basis.append(next(others))
-            taken.add(basis[-1][1])
+    taken = set()
+    by_value = np.argsort(layout.term_value, kind="stable")
+    starts = np.searchsorted(layout.term_value[by_value], np.arange(layout.value_start[SHARED] + 1))
+    for low, high in pairwise(starts):
+        for face in chain.from_iterable(
+            map(partial(_cells, layout), layout.term_column[by_value[low:high]])
+        ):
+            column, person, _ = face
+            key = layout.column_item[column], person, column * (layout.kind[column] == ADJACENT)
+            if key not in taken:
+                taken.add(key)
+                basis.append(face)
+                break
     return basis
 
 
@@ -175,13 +192,16 @@ def scratch(layout: Layout, state: State) -> Work:
     block_packs = np.diff(layout.column_start[layout.block_columns]).max(initial=0)
     tile_packs = np.diff(layout.tile_start).max()
     n_packs = max(block_packs, tile_packs, n_slots // WIDTH + 1)
-    width = max(np.diff(layout.term_start).max(), n_factors + 1)
-    size = np.diff(layout.block_values).max(initial=width)
+    width = max(
+        np.diff(layout.term_start[layout.unit]).max(), np.diff(layout.unit).max() * (n_factors + 1)
+    )
+    size = np.diff(layout.block_values).max(initial=width + 1)
     proposals = lane_zeros(n_features, n_tiles)
     proposals[:] = state.features
     n_groups, n_shifts = len(state.covariance), n_factors * (layout.regressors.max() + 1)
     return Work(
         rows=np.zeros(width + 1, np.intp),
+        places=np.zeros(width, np.intp),
         targets=np.zeros(width, np.intp),
         terms=np.zeros(width, np.intp),
         multipliers=lane_zeros(width),

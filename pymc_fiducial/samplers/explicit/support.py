@@ -18,22 +18,25 @@ def in_support(layout: Layout, state: State, first: int, end: int) -> bool:
 def within_bound(layout: Layout, state: State, first: int, end: int, group: int) -> bool:
     """Say whether the slopes are short enough on a group's scale.
 
-    Where correlations have an LKJ law, only the variances count, in every group.
+    Where correlations have an LKJ law, only the variances count, in every group. A nominal item
+    has a bound on the slopes between any two categories, so that their order has no say.
     """
     covariance, crossed = state.covariance[group], layout.lkj_eta[0] == 0
     for column in range(first, end if len(covariance) else first):
-        squared_length, stop = 0.0, layout.term_start[column + 1]
-        for t in range(layout.slope_start[column], stop):
-            slope, d = (
-                layout.term_weight[t] * state.values[layout.term_value[t]],
-                layout.term_feature[t],
-            )
-            for u in range(layout.slope_start[column], stop):
-                if crossed or layout.term_feature[u] == d:
-                    other = layout.term_weight[u] * state.values[layout.term_value[u]]
-                    squared_length += slope * other * covariance[d - 1, layout.term_feature[u] - 1]
-        if not squared_length <= layout.max_slope[0] ** 2:
-            return False
+        for after in range(column + 1, layout.bounded_end[column] + 1):
+            squared_length, terms = 0.0, range(layout.slope_start[column], layout.term_start[after])
+            for t in terms:
+                d, slope = (
+                    layout.term_feature[t],
+                    layout.term_weight[t] * state.values[layout.term_value[t]],
+                )
+                for u in terms:
+                    e = layout.term_feature[u]
+                    if d and e and (crossed or e == d):
+                        other = layout.term_weight[u] * state.values[layout.term_value[u]]
+                        squared_length += slope * other * covariance[d - 1, e - 1]
+            if not squared_length <= (layout.max_slope[0] * layout.slope_unit[column]) ** 2:
+                return False
     return True
 
 
@@ -41,7 +44,7 @@ def within_bound(layout: Layout, state: State, first: int, end: int, group: int)
 def within_limits(layout: Layout, state: State, first: int, end: int) -> bool:
     """Say whether the thresholds are in order, and the values within the model's own limits."""
     for column in range(first, end):
-        if layout.between[column] and not gap(layout, state, column) > 0:
+        if layout.ordered[column] and not gap(layout, state, column) > 0:
             return False
         for limit in range(layout.limit_start[column], layout.limit_start[column + 1]):
             level = 0.0

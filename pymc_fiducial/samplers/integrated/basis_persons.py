@@ -13,10 +13,10 @@ from numpy import ndarray
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import integer, uniform
-from pymc_fiducial.samplers.explicit.arrays import RANDOM, Layout, State, Work
+from pymc_fiducial.samplers.explicit.arrays import RANDOM, Face, Layout, State, Work
 from pymc_fiducial.samplers.explicit.bases import (
     add_basis_terms,
-    cell_weight,
+    face_weight,
     is_on_offer,
     offer_slot,
     random_cell,
@@ -69,29 +69,28 @@ def exchange_persons(layout: Layout, state: State, grid: Grid, basis: BasisPerso
                 size = start[side + 1] - start[side]
                 person = int(basis.side_persons[start[side] + integer(state.random, size)])
                 odds = size / (start[left + 1] - start[left])
-                _offer(
-                    layout, state, grid, basis, slot, (side // 2, 1 - 2 * (side % 2), person, odds)
-                )
+                face = side // 2, 1 - 2 * (side % 2), person
+                _offer(layout, state, grid, basis, slot, face, odds)
     for slot in range(len(state.slot_person) * layout.moving[0]):
-        cell = random_cell(layout, state, slot)
-        if cell[-1] > 0:
-            _offer(layout, state, grid, basis, slot, cell)
+        face, odds = random_cell(layout, state, slot)
+        if odds > 0:
+            _offer(layout, state, grid, basis, slot, face, odds)
 
 
 @compact
 def _offer(
     layout: Layout, state: State, grid: Grid, basis: BasisPersons, slot: int,
-    cell: tuple[int, int, int, float],
+    face: Face, odds: float,
 ) -> None:  # fmt: skip
-    """Offer a slot to a cell, given as `random_cell` gives it."""
-    (column, sign, person, odds), features = cell, state.features
+    """Offer a slot to a face, given the odds of the way back."""
+    person, features = face[2], state.features
     odds /= slot_weight(layout, state, slot)
     _count(grid, basis, state.slot_person[slot], -1)
     ability = features[1, person]
     if basis.held[person] == 0:
         features[1, person] = draw_ability(grid, person, state.random)
-    odds *= cell_weight(layout, state, column, sign, features, person)
-    if not offer_slot(layout, state, slot, column, sign, person, odds):
+    odds *= face_weight(layout, state, face, features)
+    if not offer_slot(layout, state, slot, face, odds):
         features[1, person] = ability
     _count(grid, basis, state.slot_person[slot], 1)
 

@@ -15,7 +15,7 @@ from pymc_fiducial.samplers.explicit.arrays import ABILITY_RATE, ITEM_RATE, SHAR
 from pymc_fiducial.samplers.explicit.effort import exchange_rates
 from pymc_fiducial.samplers.explicit.joint_move import BEND
 from pymc_fiducial.samplers.explicit.joint_sampler import near_threshold
-from pymc_fiducial.samplers.explicit.layout import Numbering
+from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.sampler import blank_draws, finished_batch
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
 from pymc_fiducial.samplers.integrated.grid import EXPECTED
@@ -51,6 +51,11 @@ _SPILT, _NORMAL_TAILS = 1e-3, 2e-7  # persons at the grid's ends, and the share 
 def can_integrate(spec: ModelSpec, layout: Layout) -> bool:
     """Say whether a design has one factor on all items, dense cells and a grid of modest size."""
     if not spec.features <= SUPPORTS or not spec.map.loads.all() or len(layout.column_persons):
+        return False
+    if {
+        Feature.GROUPS,
+        Feature.COVARIATES,
+    } <= spec.features:  # the determinant has the coefficients
         return False
     small = len(layout.column_item) <= _MOST_COLUMNS and spec.size <= _MOST_SLOTS
     return small and layout.reference[0] >= 0 and most_packs(layout) <= _MOST_PACKS
