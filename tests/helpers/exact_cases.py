@@ -224,8 +224,13 @@ BORDER_CASES = {
         "group": [0, 0, 0, 1, 1, 1],
         "covariate": [1.0, 0.5, -0.5, -2.0, 2.0, -1.0],
         "pattern": "common slope",
-        "effective_draws": 1,
-        "quantiles": {"intercept[0]": [], "slope_length[0]": [], "shift": [], "sd": []},
+        "effective_draws": 15094,
+        "quantiles": {
+            "intercept[0]": [-5.191, -1.859, -0.465, 0.83, 3.661],
+            "slope_length[0]": [0.116, 0.635, 1.521, 3.339, 9.884],
+            "shift": [-1.015, 0.233, 1.078, 2.429, 5.701],
+            "sd": [0.075, 0.536, 1.725, 5.192, 29.974],
+        },
     },
     "tie": {
         "responses": [[1, 1, 1], [1, 0, None], [0, 1, 0], [None, 0, 1]],
