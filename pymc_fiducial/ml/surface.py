@@ -24,9 +24,11 @@ _DENSE_UP_TO = 100  # coefficients, for which a sparse matrix costs more than it
 
 
 def central_differences(function: Callable[[Floats], Floats], point: Floats) -> Floats:
-    """Return the (coordinate, value) derivatives of a function that keeps leading axes."""
-    batches = np.array_split(_STEP * np.eye(len(point)), 1 + len(point) // 200)
-    changes = [function(point + steps) - function(point - steps) for steps in batches]
+    """Return the (coordinate, ...) derivatives of a function that keeps a leading axis."""
+    changes = []
+    for steps in np.array_split(_STEP * np.eye(len(point)), 1 + len(point) // 100):
+        above, below = np.split(function(point + np.vstack([steps, -steps])), 2)
+        changes.append(above - below)
     return np.concatenate(changes) / (2 * _STEP)
 
 
@@ -102,8 +104,8 @@ class Surface:
         kinds, movers = self.coordinates.kinds, self._movers
         curved = np.isin(np.arange(len(movers)), kinds[self.coordinates.curved])
         for kind in np.flatnonzero(curved):
-            step = _STEP * (kinds == kind)
-            bends = (self._slopes(point + step) - self._slopes(point - step)) * pulls / (2 * _STEP)
+            slopes = self._slopes(point + np.outer([_STEP, -_STEP], kinds == kind))
+            bends = (slopes[:, 0] - slopes[:, 1]) * pulls / (2 * _STEP)
             other, own = np.nonzero((movers >= 0) & (movers[kind] >= 0))
             pairs, values = (movers[kind, own], movers[other, own]), bends[other, own]
             np.add.at(hessian, pairs, values)
@@ -124,11 +126,12 @@ class Surface:
             jacobians.append((rows, jacobian))
         return jacobians
 
-    def _slopes(self, point: Floats) -> Floats:
-        """Return (kind, coefficient) derivatives, with all coordinates of a kind moved at once."""
-        kinds = self.coordinates.kinds
+    def _slopes(self, points: Floats) -> Floats:
+        """Return (kind, ..., coefficient) derivatives, moving all coordinates of a kind at once."""
+        kinds, axes = self.coordinates.kinds, tuple(range(1, points.ndim))
         return central_differences(
-            lambda moves: self._coefficients(point + moves[:, kinds]), np.zeros(len(self._movers))
+            lambda moves: self._coefficients(points + np.expand_dims(moves[:, kinds], axes)),
+            np.zeros(len(self._movers)),
         )
 
 
