@@ -22,7 +22,9 @@ from pymc_fiducial.data.long import from_long
 from pymc_fiducial.data.read_responses import read_responses
 from pymc_fiducial.geometry.set_inverse import SetInverse, set_inverse
 from pymc_fiducial.graph.flat_priors import without_item_priors
+from pymc_fiducial.ml.compare_models import compare_models
 from pymc_fiducial.ml.fit_ml import MLFit, fit_ml
+from pymc_fiducial.ml.log_likelihood import log_likelihood
 from pymc_fiducial.plots.comparison import plot_compare
 from pymc_fiducial.plots.curve_plots import plot_curves
 from pymc_fiducial.plots.fit_checks import plot_fit
@@ -55,6 +57,7 @@ __all__ = [
     "bifactor",
     "check_fit",
     "compare",
+    "compare_models",
     "confirmatory",
     "coverage_study",
     "curves",
@@ -66,6 +69,7 @@ __all__ = [
     "graded",
     "item_model",
     "loading_table",
+    "log_likelihood",
     "nominal",
     "partial_credit",
     "plausible_values",

@@ -60,7 +60,9 @@ def sample_over_draws(patterns: Patterns, draws: Parameters, n_points: int) -> I
     draws, population = draws.apply(lambda values: values[filled]), patterns.design.spec.population
     normals = proposal_points(len(filled), n_points, n_factors)
     if not _all_logistic(patterns):
-        for rows, abilities, logs in weighted_points(patterns, draws, normals):
+        for rows, abilities, logs in weighted_points(
+            patterns, draws, normals, np.arange(len(filled))
+        ):
             abilities = abilities.swapaxes(1, 2).reshape(len(logs), n_factors, -1)
             yield rows, abilities, special.softmax(logs, 2).reshape(len(logs), -1) / len(filled)
         return
@@ -101,7 +103,8 @@ def sample_under_draw(
     n_factors = draw.slopes.shape[-1]
     if not _all_logistic(patterns):
         draws, normals = draw.apply(lambda x: x[None]), point_sets(n_points, n_factors)
-        for rows, abilities, logs in weighted_points(patterns, draws, normals, rng.integers(_POOL)):
+        first = rng.integers(len(normals), size=1)
+        for rows, abilities, logs in weighted_points(patterns, draws, normals, first):
             yield rows, abilities[:, 0], special.softmax(logs[:, 0], axis=1)
         return
     terms, roots = _terms(patterns, draw), _roots(patterns, draw).astype(np.float32)

@@ -155,6 +155,25 @@ def normal_statistics(nodes: Floats) -> Floats:
     return np.vstack([nodes.T, -0.5 * (nodes.T * nodes.T[:, None]).reshape(-1, len(nodes))])
 
 
+def log_joints(
+    patterns: Patterns, draws: Parameters, nodes: Floats
+) -> Iterator[tuple[Block, Iterator[Floats]]]:
+    """Yield blocks of patterns, each with its `log_joint` under one draw after another."""
+    spec, terms, statistics = patterns.design.spec, patterns.terms, normal_statistics(nodes)
+    tables = [
+        Curves(slopes, nodes, terms.values(intercepts[:, None] + slopes @ nodes.T))
+        for intercepts, slopes in zip(*spec.logit_rows(draws), strict=True)
+    ]
+
+    def each_draw(block: Block) -> Iterator[Floats]:
+        laws, law = np.unique(patterns.law[block.rows], return_inverse=True)
+        priors = log_prior(patterns.laws.select(laws), spec.population, draws)
+        for curves, prior in zip(tables, priors, strict=True):
+            yield log_joint(block, curves, prior.take(law, axis=0), statistics)
+
+    return ((block, each_draw(block)) for block in patterns.blocks(len(nodes)))
+
+
 def ability_posteriors(
     patterns: Patterns, draws: Parameters, nodes: Floats
 ) -> Iterator[tuple[slice, Floats]]:
@@ -162,16 +181,8 @@ def ability_posteriors(
 
     `draws` has one leading axis, and the posteriors are averaged over it.
     """
-    spec, terms, tables = patterns.design.spec, patterns.terms, []
-    for draw in draws.each():
-        intercepts, slopes = spec.logit_rows(draw)
-        values = terms.values(intercepts[:, None] + slopes @ nodes.T)
-        tables.append(Curves(slopes, nodes, values))
-    statistics = normal_statistics(nodes)
-    for block in patterns.blocks(len(nodes)):
-        laws, law = np.unique(patterns.law[block.rows], return_inverse=True)
-        priors = log_prior(patterns.laws.select(laws), spec.population, draws)
+    for block, joints in log_joints(patterns, draws, nodes):
         total = np.zeros((len(block.weights), len(nodes)))
-        for curves, prior in zip(tables, priors, strict=True):
-            total += normalize(log_joint(block, curves, prior.take(law, axis=0), statistics))[0]
-        yield block.rows, total / len(tables)
+        for joint in joints:
+            total += normalize(joint)[0]
+        yield block.rows, total / len(draws.slopes)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.marginal.patterns import Patterns
 from pymc_fiducial.marginal.quadrature import range_of_means
@@ -26,12 +26,13 @@ _RIDGE = 1e-7  # lets factors correlate perfectly
 
 
 def weighted_points(
-    patterns: Patterns, draws: Parameters, normals: Floats, first_set: int = 0
+    patterns: Patterns, draws: Parameters, normals: Floats, sets: Ints
 ) -> Iterator[tuple[slice, Floats, Floats]]:
     """Yield patterns' rows, (pattern, draw, factor, point) abilities, and their log weights.
 
-    `draws` has one leading axis, and `normals` is (set, point, factor). The weights' mean over
-    points is the pattern's marginal likelihood under a draw.
+    `draws` has one leading axis, and `normals` is (set, point, factor). The first pattern takes
+    the (draw,) `sets`, and the others those that follow. The weights' mean over points is the
+    pattern's marginal likelihood under a draw.
     """
     spec, (n_draws, _, n_factors) = patterns.design.spec, draws.slopes.shape
     items, n_points = _tabulate(patterns, draws), normals.shape[1]
@@ -46,7 +47,8 @@ def weighted_points(
         starts = np.cumulative_sum(responses.answered, include_initial=True)
         means = np.ascontiguousarray(spec.population.person_means(responses, draws))
         persons = Persons(starts, responses.codes, responses.groups.astype(int), means, precisions)
-        proposal = Proposal(points, log_densities, first_set + block.rows.start + np.arange(size))
+        own = (block.rows.start + np.arange(size)[:, None] + sets) % len(points)
+        proposal = Proposal(points, log_densities, own)
         sample = Sample(
             np.empty((size, n_draws, n_factors, n_points)),
             np.empty((size, n_draws, n_points)),

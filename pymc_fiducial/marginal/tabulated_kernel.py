@@ -43,11 +43,11 @@ class Items(NamedTuple):
 
 
 class Proposal(NamedTuple):
-    """Standardized points. Each draw of each pattern takes the set after the one before."""
+    """Sets of standardized points."""
 
     points: np.ndarray  #: (set, point, factor)
     log_densities: np.ndarray  #: (set, point)
-    first_sets: np.ndarray  #: (pattern,)
+    sets: np.ndarray  #: (pattern, draw)
 
 
 class Sample(NamedTuple):
@@ -80,7 +80,7 @@ def sample_tabulated(persons: Persons, items: Items, proposal: Proposal, sample:
                 log_determinant = cholesky(sample.matrices[1], n_factors)
                 if _advance(sample) < _NEAR_ENOUGH and step >= (0 if draw else 3):
                     break
-            own = (proposal.first_sets[pattern] + draw) % len(proposal.points)
+            own = proposal.sets[pattern, draw]
             abilities, logs = sample.abilities[pattern, draw], sample.log_weights[pattern, draw]
             for k in range(len(logs)):
                 copy(proposal.points[own, k], point)

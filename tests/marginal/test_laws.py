@@ -6,11 +6,11 @@ from helpers.integrals import FREE, MIXED, joint_masses, person_log_likelihoods,
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pymc_fiducial.marginal.importance import point_sets, sample_over_draws, sample_under_draw
+from pymc_fiducial.marginal import likelihoods
+from pymc_fiducial.marginal.importance import sample_over_draws, sample_under_draw
 from pymc_fiducial.marginal.imputation import population_nodes
 from pymc_fiducial.marginal.patterns import Patterns, distinct_persons
 from pymc_fiducial.marginal.quadrature import ability_grid, ability_posteriors
-from pymc_fiducial.marginal.tabulated import weighted_points
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.families import CumulativeProbit, PartialCredit
 
@@ -82,10 +82,26 @@ def test_importance_samples_match_brute_force(pattern, more, seed, groups, covar
     samples = sample_under_draw(patterns, first, 4096, np.random.default_rng(seed))
     exact = exact_moments(design, first.apply(lambda values: values[None]))
     np.testing.assert_allclose(found_moments(patterns, samples), exact, atol=0.03, rtol=0.02)
-    blocks = weighted_points(patterns, first.apply(lambda x: x[None]), point_sets(4096, 2))
-    logs = np.concatenate([np.log(np.exp(logs[:, 0]).mean(axis=1)) for *_, logs in blocks])
-    exact = person_log_likelihoods(design, first)
-    np.testing.assert_allclose(logs[patterns.of_person], exact, atol=0.01)
+
+
+@pytest.mark.parametrize("pattern", FREE)
+@settings(max_examples=4)
+@given(seed=st.integers(0, 10**6), more=FAMILIES, **LAWS)
+def test_log_likelihoods_match_brute_force(pattern, seed, more, groups, covariates):
+    design, first = random_case(seed, FREE[pattern], 3, 0.2, 14, groups, covariates, **more)
+    patterns, draws = Patterns(design), two_draws(design, first)
+    exact = [person_log_likelihoods(design, draw) for draw in draws.each()]
+    found = likelihoods.log_likelihoods(patterns, draws)[:, patterns.of_person]
+    np.testing.assert_allclose(found, exact, atol=1e-4 if pattern == "one" else 0.01)
+
+
+def test_few_points_are_corrected_by_a_pilot(monkeypatch):
+    design, first = random_case(0, np.repeat(np.eye(4), 4, axis=0), 2, 0.1, 100, lkj_eta=1.0)
+    noise = 0.03 * np.random.default_rng(0).normal(size=(20, design.spec.size))
+    patterns, draws = Patterns(design), design.spec.unpack(design.spec.pack(first) + noise)
+    accurate = likelihoods.log_likelihoods(patterns, draws)
+    monkeypatch.setattr(likelihoods, "_EVALUATIONS", 1)
+    assert np.std(likelihoods.log_likelihoods(patterns, draws) - accurate) < 0.02
 
 
 @pytest.mark.parametrize("family", [CumulativeProbit(), PartialCredit()])
