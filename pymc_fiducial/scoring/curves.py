@@ -170,7 +170,8 @@ def fit_curves(
         if kind == "item-information":
             # It is a square, whose draws keep clear of zero even if the slope's do not.
             slopes = np.vecdot(draws.slopes[:, chosen], factor_line(spec, draws, homes, along)[1])
-            values[bands(slopes, prob)[1:3].prod(axis=0) <= 0, :, 1::2] = 0.0
+            doubtful = bands(slopes, prob)[1:3].prod(axis=0) <= 0
+            values[doubtful & ~spec.items_with("nominal")[chosen], :, 1::2] = 0.0
         coords["item"] = [labels.items[j] for j in chosen]
     coords["factor"] = (dims[-3], [labels.factors[d] for d in along])
     if kind == "category":
@@ -240,9 +241,9 @@ def curve_draws(
         origin, direction = factor_line(spec, some, group, factor)
         abilities = origin[:, None] + grid[:, None] * direction[:, None]
         if kind.endswith(("information", "error")):
-            weights = logit_information(spec, some, abilities)
+            weights, slopes = _information_parts(spec, some, abilities)
             scales, prior = scales_and_correlations(spec.population.moments(some)[1][:, group])
-            gain = factor_information(weights, some.slopes * scales[:, None], prior, factor)
+            gain = factor_information(weights, slopes * scales[:, None], prior, factor)
             pieces.append(gain[None] / scales[:, [factor]] ** 2)
             continue
         probabilities = category_probabilities(spec, some, abilities)
@@ -252,3 +253,22 @@ def curve_draws(
             scores = np.arange(probabilities.shape[-1], dtype=float)
             pieces.append(np.einsum("dpic,c->dp", probabilities, scores)[None])
     return np.concatenate(pieces, axis=1)
+
+
+def _information_parts(
+    spec: ModelSpec, draws: Parameters, abilities: Floats
+) -> tuple[Floats, Floats]:
+    """Return the (draw, point, part) weights and (draw, part, factor) slopes of the information.
+
+    Each item is one part, but a nominal item is one for each pair of its categories.
+    """
+    weights, nominal = logit_information(spec, draws, abilities), spec.items_with("nominal")
+    if draws.category_slopes is None or not nominal.any():
+        return weights, draws.slopes
+    has = spec.possible & nominal[:, None]
+    item, first, second = np.nonzero(np.triu(has[:, :, None] & has[:, None], 1))
+    chances = category_probabilities(spec, draws, abilities)
+    each = np.insert(np.nan_to_num(draws.category_slopes), 0, 0.0, axis=2)
+    pairs = chances[..., item, first] * chances[..., item, second]
+    gaps = each[:, item, first] - each[:, item, second]
+    return np.dstack([weights[..., ~nominal], pairs]), np.hstack([draws.slopes[:, ~nominal], gaps])

@@ -9,13 +9,13 @@ import numpy as np
 
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.data.dif import source_items
-from pymc_fiducial.fits.item_draws import named_items, positions
+from pymc_fiducial.fits.item_draws import item_positions, named_items, positions
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import name_unbounded
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities
-from pymc_fiducial.model.responses import Scale
+from pymc_fiducial.model.responses import Responses, Scale
 from pymc_fiducial.model.spec import ModelSpec
 
 type Items = Iterable[Hashable] | None
@@ -78,13 +78,23 @@ def group_position(spec: ModelSpec, group: Hashable) -> int:
     return positions([group], spec.labels.groups, "group")[0]
 
 
-def given_to_all(design: Design) -> Design:
-    """Give every person a cell, with any response, for each of their group's items."""
-    spec, responses = design.spec, design.responses
+def short_form(design: Design, items: Items) -> Design:
+    """Keep the named items of an estimable design."""
+    return design.select(np.isin(np.arange(design.n_items), item_positions(design, items)))
+
+
+def form_draws(whole: Design, form: Design, draws: Parameters) -> Parameters:
+    """Keep the draws of a `short_form`'s items."""
+    return draws.select(positions(form.spec.labels.items, whole.spec.labels.items, "item"))
+
+
+def given_to_all(spec: ModelSpec, persons: Responses) -> Design:
+    """Give the persons a cell, with any response, for each of their group's items and no other."""
     tests = np.array([spec.items_of(group) for group in range(spec.population.n_groups)])
-    person, item = np.nonzero(tests[responses.groups])
+    person, item = np.nonzero(tests[persons.groups])
     category = spec.possible.argmax(axis=1)[item]
-    return Design(replace(responses, person=person, item=item, category=category), spec)
+    cells = replace(persons, person=person, item=item, category=category, items=spec.labels.items)
+    return Design(cells, spec)
 
 
 def sum_probabilities(

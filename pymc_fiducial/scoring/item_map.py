@@ -23,6 +23,7 @@ from pymc_fiducial.scoring.posteriors import draw_abilities
 
 _PLAUSIBLE_VALUES = 20_000
 _MOST_SETS = 40
+_UNORDERED = "nominal: no difficulty"
 
 
 def item_person_map(
@@ -30,8 +31,9 @@ def item_person_map(
 ) -> xr.Dataset:
     """Return the items' difficulties in rising order, and the persons' plausible values.
 
-    A difficulty is the ability at which the curve of a response above a threshold crosses a half.
-    A miskeyed or unbounded item has none to show: it comes last, with a note in its place.
+    A difficulty is the ability at which a logit is zero: a response above the threshold, a step
+    of partial credit or knowing the answer then has even odds. A miskeyed, nominal or unbounded
+    item has none to show: it comes last, with a note in its place.
     """
     design, labels = fit.design, fit.design.spec.labels
     spec = design.spec
@@ -47,10 +49,11 @@ def item_person_map(
     limits = np.quantile(difficulties, [0.5, *interval_levels(prob)], axis=0)
     # A difficulty is a ratio, whose interval means little when its denominator may be zero.
     least, most = np.quantile(slopes, interval_levels(prob), axis=0)
-    miskeyed = keying(fit, prob).miskeyed[chosen]
-    limits[:, miskeyed] = np.nan
+    unplaced = [spec.items_with("nominal"), keying(fit, prob).miskeyed]
+    notes = np.select(unplaced, [_UNORDERED, MISKEYED], "")[chosen]
+    limits[:, notes != ""] = np.nan
     places = np.nansum(limits[0], axis=1) / spec.thresholds[chosen].sum(axis=1)
-    order = np.lexsort([places, miskeyed])
+    order = np.lexsort([places, notes != ""])
 
     sets = int(np.clip(_PLAUSIBLE_VALUES // design.n_persons, 1, _MOST_SETS))
     rng = np.random.default_rng(0)
@@ -81,17 +84,19 @@ def item_person_map(
     reasons = {whole.spec.labels.items[j]: x for j, x in why_unbounded(whole).items() if j in named}
     listed = pd.Index([*data.indexes["item"], *reasons], tupleize_cols=False)
     data = data.reindex(item=listed, fill_value={"doubtful": False, "reversed": False})
-    return data.assign(note=("item", [*np.where(miskeyed[order], MISKEYED, ""), *reasons.values()]))
+    return data.assign(note=("item", [*notes[order], *reasons.values()]))
 
 
 def item_difficulties(
     spec: ModelSpec, draws: Parameters, items: Ints, factor: int
 ) -> tuple[Floats, Floats]:
     """Return (draw, item, threshold) difficulties along a factor, and the (draw, item) slopes."""
-    line = factor_line(spec, draws, spec.item_groups(spec.first_group)[items], factor)
-    shifts, slopes = (np.vecdot(draws.slopes[:, items], x) for x in line)
-    logits = draws.intercepts[:, items] + shifts[..., None]
-    return -logits / np.where(slopes == 0, np.nan, slopes)[..., None], slopes
+    groups = spec.item_groups(spec.first_group)[spec.logit_item]
+    intercepts, slopes = spec.logit_rows(draws)
+    shifts, slopes = (np.vecdot(slopes, x) for x in factor_line(spec, draws, groups, factor))
+    zeros = -(intercepts + shifts) / np.where(slopes == 0, np.nan, slopes)
+    numbers = spec.logit_numbers[items, : spec.thresholds.shape[1]]
+    return np.where(numbers < 0, np.nan, zeros[:, numbers]), slopes[:, numbers.max(axis=1)]
 
 
 def _own_items(whole: Design, draws: Parameters, factor: int) -> list[int]:

@@ -9,18 +9,29 @@ import pandas as pd
 
 from pymc_fiducial.data.by_person import detach
 from pymc_fiducial.data.dif import source_items
-from pymc_fiducial.data.labels import as_text
+from pymc_fiducial.data.labels import as_list, as_text
 from pymc_fiducial.data.long import from_long
 from pymc_fiducial.data.pairs import is_long
 from pymc_fiducial.data.validation import as_frame, coded_like
+from pymc_fiducial.fits.item_draws import named_items
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.scoring.forms import Items, short_form
 
 
 def scored_persons(
-    design: Design, responses: Any, by: Any = None, covariates: Any = None
+    design: Design, responses: Any, by: Any = None, covariates: Any = None, items: Items = None
 ) -> tuple[Design, pd.Index]:
-    """Return the model with `responses` and their index; by default, the calibration's."""
+    """Return the model with `responses` and their index; by default, the calibration's.
+
+    The model keeps only the named `items`.
+    """
+    items = None if items is None else as_list(items)
+    listed, wanted = _sources(design.whole), None
+    if items is not None:
+        sources = source_items(design.whole.responses)
+        wanted = list(dict.fromkeys(sources[j] for j in named_items(design.whole, items)))
+        design = short_form(design, items)
     if responses is None:
         if by is not None or covariates is not None:
             raise ValueError(
@@ -32,8 +43,10 @@ def scored_persons(
     if by is not None and pd.api.types.is_scalar(by) and not (isinstance(by, str) and by in frame):
         by = [by] * len(frame)
     frame, background = detach(frame, {"by": by, "covariates": covariates})
-    spec, frame = design.spec, _fitted_columns(design, frame, named)
-    items, categories = spec.labels.items, spec.labels.categories
+    if not named:
+        frame = _named_by_position(frame, listed, wanted)
+    spec, frame = design.spec, _fitted_columns(design, frame, listed)
+    categories = spec.labels.categories
     new = Design(coded_like(design.responses, frame, **background), spec)
     if spec.labels.splits:
         used = pd.Series(new.responses.counts.sum(axis=1), source_items(new.responses))
@@ -46,9 +59,9 @@ def scored_persons(
             )
     unseen = np.argwhere((new.responses.counts > 0) & ~spec.possible)
     if len(unseen):
-        named = [f"{categories[k]!r} of item {items[j]!r}" for j, k in unseen]
+        strays = [f"{categories[k]!r} of item {spec.labels.items[j]!r}" for j, k in unseen]
         warnings.warn(
-            f"Nobody in the calibration sample chose {listing(named, show=str)}. Such a response "
+            f"Nobody in the calibration sample chose {listing(strays, show=str)}. Such a response "
             "is scored as the item's next lower category, or else as its lowest.",
             stacklevel=3,
         )
@@ -76,19 +89,26 @@ def _sources(design: Design) -> list[Hashable]:
     return list(dict.fromkeys(source_items(design.responses)))
 
 
-def _fitted_columns(design: Design, frame: pd.DataFrame, named: bool) -> pd.DataFrame:
-    """Return the columns of the fit's items, in its order: by name, or an array's by position.
+def _named_by_position(
+    frame: pd.DataFrame, listed: list[Hashable], wanted: list[Hashable] | None
+) -> pd.DataFrame:
+    """Name an array's columns after all of the fit's items, or else after the `wanted` ones."""
+    for names in listed, wanted or listed:
+        if frame.shape[1] == len(names):
+            return frame.set_axis(names, axis=1)
+    chosen = f", and items= names {len(wanted)}" if wanted else ""
+    raise ValueError(
+        f"The array has {frame.shape[1]} columns, but the fit has {len(listed)} items{chosen}. "
+        "Pass a DataFrame to match them by name."
+    )
 
-    Unbounded items do not enter a score, so a table may have them or not.
+
+def _fitted_columns(design: Design, frame: pd.DataFrame, listed: list[Hashable]) -> pd.DataFrame:
+    """Return the columns of the design's items, in its order.
+
+    The other `listed` items do not enter a score, so a table may have them or not.
     """
-    items, listed = _sources(design), _sources(design.whole)
-    if not named:
-        if frame.shape[1] != len(listed):
-            raise ValueError(
-                f"The array has {frame.shape[1]} columns, but the fit has {len(listed)} items. "
-                "Pass a DataFrame to match them by name."
-            )
-        frame = frame.set_axis(listed, axis=1)
+    items = _sources(design)
     names = pd.Index([as_text(name) for name in frame.columns])
     wanted = pd.Index([as_text(item) for item in items])
     absent, used = ~wanted.isin(names), names.isin(wanted)
@@ -98,7 +118,7 @@ def _fitted_columns(design: Design, frame: pd.DataFrame, named: bool) -> pd.Data
         unknown = f", and have the unknown {others}" if extra.any() else ""
         raise ValueError(
             f"The responses lack the fit's {listing(items, where=absent, noun='item')}{unknown}. "
-            "Correct the names, or add a column of NaN for an item that nobody was given. "
+            "Correct the names, or list the items that were given in items=. "
             "To match by position, pass responses.to_numpy()."
         )
     repeated = names.duplicated() & used

@@ -7,23 +7,27 @@ excess up. Here each draw gets the spread of slopes that would explain the estim
 
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import special
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.factors.evidence import factor_p_values
 from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.fits.bands import bands
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws
+from pymc_fiducial.marginal.importance import proposal_points
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import MultinomialLogit
 from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
+from pymc_fiducial.model.population import symmetric_root
 from pymc_fiducial.scoring.mixtures import mixtures, sample_moments
+from pymc_fiducial.scoring.shrinkage import shrink
 
 _DRAWS_FOR_MOMENTS = 1000
-_VARIANCES = np.geomspace(1e-10, 1e4, 200)
+_POINTS, _ROUNDS = 16, 10  # of the proportional fitting of multinomial items
 _P_VALUES: WeakKeyDictionary[Fit, Floats] = WeakKeyDictionary()
 
 
@@ -40,11 +44,15 @@ def pooled_draws(fit: Fit, most: int, *, steep: bool = False) -> Parameters:
     levels = (np.random.default_rng(0).permutation(count) + 0.5) / count
     # As angles, slopes have errors that are nearly normal, and alike for weak and steep items.
     # The unit is the whole sample's spread, so that no one group's error enters it.
-    units = [LOGISTIC_SCALE / sample_moments(fit.design, x)[1][:, None] for x in (draws, many)]
-    angles, sample = np.arctan(draws.slopes / units[0]), np.arctan(many.slopes / units[1])
-    for factor, own in enumerate(spec.map.own_slopes.T):
+    (item, slopes), (_, sample) = (_slopes(fit.design, x) for x in (draws, many))
+    units = [
+        spec.link_scales[item] / sample_moments(fit.design, x)[1][:, None] for x in (draws, many)
+    ]
+    angles, sample = np.arctan(slopes / units[0]), np.arctan(sample / units[1])
+    for family, factor in product(set(spec.families), range(spec.n_factors)):
+        own = (np.equal(spec.families, family) & spec.map.own_slopes[:, factor])[item]
         if own.sum() > 1:
-            angles[:, own, factor] = _shrink(angles[:, own, factor], sample[:, own, factor], levels)
+            angles[:, own, factor] = shrink(angles[:, own, factor], sample[:, own, factor], levels)
     squares = np.sum(angles**2, axis=1)
     if steep:
         ratios = np.sum(sample.mean(axis=0) ** 2, axis=0) / (squares.mean(axis=0) + 1e-12)
@@ -55,7 +63,7 @@ def pooled_draws(fit: Fit, most: int, *, steep: bool = False) -> Parameters:
         # A factor vanishes from the weakest draws, by its p-value, and fades in the others.
         ranks = (squares.argsort(axis=0).argsort(axis=0) + 0.5) / count
         slopes *= np.maximum(1 - _p_values(fit, many) / ranks, 0)[:, None]
-    return _with_slopes(fit.design, draws, slopes)
+    return _with_same_shares(fit.design, draws, _with_slopes(fit.design, draws, slopes))
 
 
 def pooled_bands(
@@ -76,48 +84,81 @@ def pooled_bands(
     return result
 
 
-def _shrink(draws: Floats, sample: Floats, levels: Floats) -> Floats:
-    """Move (draw, item) values toward each draw's mean, given a larger `sample` of them.
-
-    The items' estimates scatter by their errors and by a true variance. Inverting their
-    chi-square statistic at each draw's level gives that variance, and the draw is made into one
-    from the items' normal law given it.
-    """
-    n_items, centre, spread = draws.shape[1], sample.mean(axis=0), sample.std(axis=0)
-    # Reversed items are turned to join the others, unless the signs are mostly noise.
-    signs = np.where((centre < -spread) & (np.median(np.abs(centre) - 2 * spread) > 0), -1, 1)
-    draws, sample = signs * draws, signs * sample
-    contrasts = sample - sample.mean(axis=1, keepdims=True)
-    estimates, errors = contrasts.mean(axis=0), contrasts.var(axis=0) * n_items / (n_items - 1)
-    statistics = np.sum(estimates**2 / (_VARIANCES[:, None] + errors), axis=1)
-    variances = np.interp(-special.chdtri(n_items - 1, levels), -statistics, _VARIANCES)[:, None]
-    kept = variances / (variances + errors)
-    means = draws.mean(axis=1, keepdims=True)
-    shrunk = kept * estimates + np.sqrt(kept) * (draws - means - estimates)
-    return signs * (means + shrunk - shrunk.mean(axis=1, keepdims=True))
-
-
 def _p_values(fit: Fit, draws: Parameters) -> Floats:
     """Return `factor_p_values` in the order of the fit's factors, which may be rotated."""
     if fit not in _P_VALUES:
         found = _P_VALUES[fit] = factor_p_values(fit.design, fit.draws)
-        strengths = np.sum(draws.loadings().mean(axis=0) ** 2, axis=0)
+        strengths = np.sum(draws.loadings(fit.design.spec.link_scales).mean(axis=0) ** 2, axis=0)
         for group in symmetric_groups(fit.design.spec):
             found[group[np.argsort(-strengths[group])]] = found[group]
     return _P_VALUES[fit]
 
 
-def _with_slopes(design: Design, draws: Parameters, slopes: Floats) -> Parameters:
-    """Replace the free slopes, and keep the share of an item's respondents in each category."""
-    rows, cells = design.spec.map, design.responses
-    slopes = np.where(rows.free, slopes, draws.slopes)
-    means, covariances = mixtures(design, draws, cells.person, cells.item, design.n_items)
+def _slopes(design: Design, draws: Parameters) -> tuple[Ints, Floats]:
+    """Return the item of each slope that is pooled, and their (draw, slope, factor) values.
 
-    def logits(some: Floats) -> tuple[Floats, Floats]:
-        variances = np.einsum("njd,njde,nje->nj", some, covariances, some)
-        return np.vecdot(some, means)[..., None], LOGISTIC_SCALE**2 + variances[..., None]
+    A nominal item has one for each of its categories against its most chosen.
+    """
+    nominal, modes, others = _nominal_categories(design)
+    plain = np.flatnonzero(~nominal)
+    if draws.category_slopes is None:
+        return plain, draws.slopes
+    item, category = np.nonzero(others)
+    each = np.insert(np.nan_to_num(draws.category_slopes), 0, 0.0, axis=2)
+    contrasts = each[:, item, modes[item]] - each[:, item, category]
+    return np.r_[plain, item], np.concatenate([draws.slopes[:, plain], contrasts], axis=1)
 
-    (old_shift, old), (new_shift, new) = logits(draws.slopes), logits(slopes)
-    moved = (draws.intercepts + old_shift) * np.sqrt(new / old) - new_shift
-    intercepts = np.where(rows.free_intercepts, moved, draws.intercepts)
-    return draws._replace(intercepts=intercepts, slopes=slopes)
+
+def _with_slopes(design: Design, draws: Parameters, values: Floats) -> Parameters:
+    """Invert `_slopes`, for those that are free."""
+    spec, (nominal, _, others) = design.spec, _nominal_categories(design)
+    slopes, free = draws.slopes.copy(), spec.map.free
+    slopes[:, ~nominal], contrasts = np.split(values, [np.sum(~nominal)], axis=1)
+    if draws.category_slopes is not None:
+        each, items = np.zeros((len(slopes), *others.shape, spec.n_factors)), np.arange(len(free))
+        each[:, others] = -contrasts
+        each -= each[:, items, spec.possible.argmax(axis=1), None]
+        slopes[:, nominal] = each[:, items, spec.possible.cumsum(axis=1).argmax(axis=1)][:, nominal]
+        kept = ~free[:, None] | np.isnan(draws.category_slopes)
+        draws = draws._replace(
+            category_slopes=np.where(kept, draws.category_slopes, each[:, :, 1:])
+        )
+    return draws._replace(slopes=np.where(free, slopes, draws.slopes))
+
+
+def _nominal_categories(design: Design) -> tuple[Bools, Ints, Bools]:
+    """Return (item,) which are nominal and the most chosen category, and their other categories."""
+    spec = design.spec
+    nominal = spec.items_with("nominal")
+    modes = np.where(spec.possible, design.responses.counts, -1).argmax(axis=1)
+    others = np.arange(spec.possible.shape[1]) != modes[:, None]
+    return nominal, modes, spec.possible & others & nominal[:, None]
+
+
+def _with_same_shares(design: Design, old: Parameters, new: Parameters) -> Parameters:
+    """Move the free intercepts, so that each category keeps its share of an item's respondents."""
+    spec, cells, item = design.spec, design.responses, design.spec.logit_item
+    means, covariances = mixtures(design, old, cells.person, cells.item, design.n_items)
+    sets = item if means.shape[1] > 1 else [0]
+    (before, old_slopes), (_, new_slopes) = spec.logit_rows(old), spec.logit_rows(new)
+    slopes = np.stack([old_slopes, new_slopes])
+    shifts = np.vecdot(slopes, means[:, sets])
+    spreads = np.vecdot(slopes[..., None, :], symmetric_root(covariances)[:, sets])
+    # A cumulative item keeps its standardized thresholds. For the others that is a first guess.
+    variances = spec.link_scales[item, 0] ** 2 + np.vecdot(spreads, spreads)
+    before = before + shifts[0]
+    after = before * np.sqrt(variances[1] / variances[0])
+    for family, _, categories, own in spec.formats:
+        if isinstance(family, MultinomialLogit):
+            points = proposal_points(1, _POINTS, spec.n_factors)[0]
+            effects = np.einsum("pf,snlif->slpni", points, spreads[:, :, own], order="C")
+            centres = [np.moveaxis(x[:, own], 1, 0)[:, None].copy() for x in (before, after)]
+            wanted = family.probabilities(centres[0] + effects[0]).mean(axis=1) + 1e-12
+            to_logits = np.linalg.inv(family.log_odds(len(categories))[1:])
+            for _ in range(_ROUNDS):
+                found = family.probabilities(centres[1] + effects[1]).mean(axis=1) + 1e-12
+                gaps = np.log(wanted / found)
+                centres[1][:, 0] += np.tensordot(to_logits, gaps[1:] - gaps[0], 1)
+            after[:, own] = np.moveaxis(centres[1][:, 0], 0, 1)
+    moved = (after - shifts[1])[:, spec.logit_numbers[:, : spec.thresholds.shape[1]]]
+    return new._replace(intercepts=np.where(spec.map.free_intercepts, moved, old.intercepts))

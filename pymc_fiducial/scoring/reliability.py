@@ -16,6 +16,7 @@ from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.simulate import simulate_responses
 from pymc_fiducial.progress import track
+from pymc_fiducial.scoring.forms import Items, form_draws, given_to_all, short_form
 from pymc_fiducial.scoring.mixtures import mixtures
 from pymc_fiducial.scoring.pooling import pooled_bands
 from pymc_fiducial.scoring.posteriors import posterior_variances
@@ -26,6 +27,7 @@ _DRAWS = 200
 def reliability(
     idata: xr.DataTree,
     *,
+    items: Items = None,
     prob: float = 0.95,
     draws: int = _DRAWS,
     model: pm.Model | None = None,
@@ -43,6 +45,8 @@ def reliability(
     ----------
     idata, prob, model, progressbar
         As in `score`.
+    items : list, optional
+        The items of a form, to get its reliability for persons who answer all of them.
     draws : int
         How many of the fit's draws the interval rests on, at most.
 
@@ -59,19 +63,22 @@ def reliability(
     index = pd.Index(labels.factors, name="factor")
     if labels.groups:
         index = pd.MultiIndex.from_product([labels.groups, index], names=["group", "factor"])
-    values = fit_reliability(fit, prob, draws, progressbar)
+    values = fit_reliability(fit, prob, draws, progressbar, items)
     return pd.DataFrame(values, index, ["median", "lower", "upper"])
 
 
 def fit_reliability(
-    fit: Fit, prob: float, draws: int = _DRAWS, progressbar: bool = False
+    fit: Fit, prob: float, draws: int = _DRAWS, progressbar: bool = False, items: Items = None
 ) -> Floats:
     """Return the (row, column) values of `reliability` for a fit that has been read."""
     # Enough persons for the error of simulation to be small beside that of the calibration.
     powers = np.interp(np.log2(np.bincount(fit.design.responses.groups)), [5, 13], [6, 13])
     population = like_sample(fit.design, 2 ** powers.round().astype(int))
+    if items is not None:
+        population = given_to_all(short_form(fit.design, items).spec, population.responses)
 
     def evaluate(some: Parameters) -> Floats:
+        some = form_draws(fit.design, population, some)
         return reliabilities(population, some, progressbar, fit.design).T[..., None]
 
     return pooled_bands(fit, draws, evaluate, prob)[:, :3, 0]

@@ -1,7 +1,7 @@
 """Persons' scores and plausible values, with the uncertainty of the item parameters in them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -17,22 +17,28 @@ from pymc_fiducial.fits.keying import mention_toss_up
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import progress_bar
+from pymc_fiducial.scoring.forms import Items, form_draws
+from pymc_fiducial.scoring.mixtures import sample_moments
 from pymc_fiducial.scoring.new_persons import scored_persons
 from pymc_fiducial.scoring.pooling import pooled_draws
 from pymc_fiducial.scoring.posteriors import draw_abilities, summaries
+from pymc_fiducial.scoring.weighted import weighted_summaries
 
 COLUMNS = ("mean", "sd", "lower", "upper")
 DRAWS = 192
+_WEIGHTED_DRAWS = 48  # each costs more, as its grid is wider
 
 
 def score(
     idata: xr.DataTree,
     responses: Any = None,
     *,
+    items: Items = None,
     by: Any = None,
     covariates: Any = None,
+    method: Literal["eap", "wle"] = "eap",
     prob: float = 0.95,
-    draws: int = DRAWS,
+    draws: int | None = None,
     model: pm.Model | None = None,
     progressbar: bool = True,
 ) -> pd.DataFrame:
@@ -50,13 +56,18 @@ def score(
         A row for each person, by default the calibration sample. Columns are matched to the items
         by name, or an array's by position. NaN is a missing response. Long data are a Series
         indexed by person and item.
+    items : list, optional
+        The items to score on, by default all. The responses need no others.
     by, covariates : optional
         The groups and covariates of the persons in `responses`, if the model has any, in any form
         that its builder takes. `by` may also be the one group of them all.
+    method : {"eap", "wle"}
+        The posterior mean, or for one factor Warm's weighted likelihood estimate, which is not
+        pulled toward any population. ``mean`` and ``sd`` then hold it and its standard error.
     prob : float
         The probability of each equal-tailed interval.
-    draws : int
-        How many of the fit's draws to average over, at most.
+    draws : int, optional
+        How many of the fit's draws to average over, at most: 192, or 48 for ``"wle"``.
     model : pymc.Model, optional
         The model that was sampled, if it is not from one of this package's builders.
     progressbar : bool
@@ -69,22 +80,41 @@ def score(
         population or of the bank. With several factors, each holds one column a factor.
     """
     check_prob(prob)
-    check_at_least("draws", draws, 1)
+    if str(method).lower() not in ("eap", "wle"):
+        raise ValueError(f"`method` must be 'eap' or 'wle'; got {method!r}.")
+    if draws is not None:
+        check_at_least("draws", draws, 1)
     fit = read_item_fit(idata, model)
     mention_toss_up(fit)
-    design, index = scored_persons(fit.design, responses, by, covariates)
-    values = fit_scores(fit, design, prob, draws, progressbar)
+    design, index = scored_persons(fit.design, responses, by, covariates, items)
+    values = fit_scores(fit, design, prob, draws, progressbar, method.lower() == "wle")
     return labelled(values.mT, index, COLUMNS, fit.design.spec)
 
 
 def fit_scores(
-    fit: Fit, persons: Design, prob: float, draws: int = DRAWS, progressbar: bool = False
+    fit: Fit,
+    persons: Design,
+    prob: float,
+    draws: int | None = None,
+    progressbar: bool = False,
+    weighted: bool = False,
 ) -> Floats:
     """Return the (person, factor, column) values of `score` for a fit that has been read."""
     values = np.empty((persons.n_persons, persons.n_factors, 4))
     levels = np.array(interval_levels(prob))
+    if weighted and persons.n_factors > 1:
+        raise ValueError(
+            "Weighted likelihood scores need a model with one factor. Use method='eap'."
+        )
+    some = pooled_draws(fit, draws or (_WEIGHTED_DRAWS if weighted else DRAWS))
+    some = form_draws(fit.design, persons, some)
+    if weighted:
+        centre, scale = np.median(sample_moments(fit.design, some), axis=1)[:, 0]
+        blocks = weighted_summaries(persons, some, centre, scale, levels)
+    else:
+        blocks = summaries(persons, some, levels)
     with progress_bar("Scoring", persons.n_persons, show=progressbar) as advance:
-        for rows, block in summaries(persons, pooled_draws(fit, draws), levels):
+        for rows, block in blocks:
             values[rows] = block
             advance(len(block))
     return values
@@ -94,6 +124,7 @@ def plausible_values(
     idata: xr.DataTree,
     responses: Any = None,
     *,
+    items: Items = None,
     by: Any = None,
     covariates: Any = None,
     n: int = 10,
@@ -109,7 +140,7 @@ def plausible_values(
 
     Parameters
     ----------
-    idata, responses, by, covariates, model, progressbar
+    idata, responses, items, by, covariates, model, progressbar
         As in `score`.
     n : int
         The number of sets.
@@ -125,8 +156,9 @@ def plausible_values(
     rng = np.random.default_rng(random_seed)
     fit = read_item_fit(idata, model)
     mention_toss_up(fit)
-    design, index = scored_persons(fit.design, responses, by, covariates)
-    values = draw_abilities(design, pooled_draws(fit, n), n, rng, progressbar)
+    design, index = scored_persons(fit.design, responses, by, covariates, items)
+    draws = form_draws(fit.design, design, pooled_draws(fit, n))
+    values = draw_abilities(design, draws, n, rng, progressbar)
     return labelled(values, index, [f"pv{k + 1}" for k in range(n)], fit.design.spec)
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -12,7 +11,8 @@ import xarray as xr
 from scipy import sparse
 
 from pymc_fiducial.arguments import check_at_least, check_prob
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.data.labels import as_list
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import read_item_fit
@@ -101,7 +101,7 @@ def fit_score_table(
     """Return the sum scores and their (score, factor, column) abilities, for a fit as read."""
     design, spec = fit.design, fit.design.spec
     groups = range(spec.population.n_groups) if group is None else [group_position(spec, group)]
-    items = list(items) if np.iterable(items) and not isinstance(items, str) else items
+    items = None if items is None else as_list(items)
     takers: dict[Form, list[int]] = defaultdict(list)
     for g in groups:
         takers[read_form(design, items, g)].append(g)
@@ -148,13 +148,13 @@ def _grid(
 ) -> Floats:
     """Return (node, 1) abilities that serve whoever in these groups takes the whole form."""
     examples = np.unique(form.responses.groups, return_index=True)[1][groups]
-    persons = given_to_all(replace(form, responses=form.responses.select(examples)))
+    persons = given_to_all(form.spec, form.responses.select(examples))
     no_regression = 0 * form.spec.population.moments(draws)[2]
     draws = draws._replace(group_means=laws[0], group_covariances=laws[1], regression=no_regression)
     return ability_grid(Patterns(persons), draws, widest=WIDEST_SPACING)
 
 
-def _points(design: Design, draws: Parameters, among: np.ndarray) -> tuple[Floats, Floats, Floats]:
+def _points(design: Design, draws: Parameters, among: Bools) -> tuple[Floats, Floats, Floats]:
     """Return (draw, point, factor) abilities, the volume of each, and (node, factor) axes."""
     persons, count = np.flatnonzero(among), len(draws.slopes)
     means, covariances = mixtures(design, draws, persons, np.zeros_like(persons), 1)
