@@ -12,9 +12,10 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
+from scipy import special
 
 from pymc_fiducial.arguments import check_prob
-from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.fits.bands import BAND_NAMES, bands
 from pymc_fiducial.fits.fit import Fit
@@ -164,9 +165,16 @@ def fit_curves(
         panels = track(
             list(zip(chosen, homes, along, strict=True)), "Computing curves", show=progressbar
         )
-        values = np.array(
-            [[bands(x, prob) for x in evaluate(draws, [j], *at)] for j, *at in panels]
-        )
+        found = []
+        for j, *at in panels:
+            each = curve_draws(kind, spec, grid, draws, [j], *at)
+            found.append(np.array([bands(x, prob) for x in each]))
+            if kind == "item-information":
+                # Away from the difficulty, information peaks at some slope. All draws can fall
+                # short of a truth near that peak, so the limit takes in every plausible draw.
+                highest = each[:, _central(draws.select([j]), prob)].max(axis=1, initial=0.0)
+                found[-1][:, 2::2] = np.maximum(found[-1][:, 2::2], highest[:, None])
+        values = np.array(found)
         if kind == "item-information":
             # It is a square, whose draws keep clear of zero even if the slope's do not.
             slopes = np.vecdot(draws.slopes[:, chosen], factor_line(spec, draws, homes, along)[1])
@@ -198,6 +206,15 @@ def main_factors(spec: ModelSpec, draws: Parameters) -> Ints:
     if general is not None:
         return np.full(spec.n_items, general)
     return np.argmax(np.abs(typical_loadings(draws)), axis=1)
+
+
+def _central(draws: Parameters, prob: float) -> Bools:
+    """Mark the draws in the ellipsoid, of normal scores, that gives each parameter its interval."""
+    values = draws.rows.join()
+    ranks = values[:, np.ptp(values, axis=0) > 0].argsort(axis=0).argsort(axis=0)
+    scores = special.ndtri((ranks + 0.5) / len(values))
+    distances = np.vecdot(scores @ np.linalg.pinv(scores.T @ scores / len(values)), scores)
+    return distances <= special.chdtri(1, 1 - prob)
 
 
 def _grid(design: Design, draws: Parameters, factors: list[int] | None) -> Floats:

@@ -39,12 +39,12 @@ def scored_persons(
                 "calibration's persons keep the groups and covariates that they were fitted with."
             )
         return design, pd.Index(design.responses.persons)
-    frame, named = _as_table(design, responses)
+    frame, named = as_table(responses, _sources(design))
     if by is not None and pd.api.types.is_scalar(by) and not (isinstance(by, str) and by in frame):
         by = [by] * len(frame)
     frame, background = detach(frame, {"by": by, "covariates": covariates})
     if not named:
-        frame = _named_by_position(frame, listed, wanted)
+        frame = named_by_position(frame, listed, wanted)
     spec, frame = design.spec, _fitted_columns(design, frame, listed)
     categories = spec.labels.categories
     new = Design(coded_like(design.responses, frame, **background), spec)
@@ -55,7 +55,7 @@ def scored_persons(
             warnings.warn(
                 f"Scores leave out the responses to {listing(frame.columns[lost], noun='item')} "
                 "from groups for which the calibration has no estimate of it.",
-                stacklevel=3,
+                stacklevel=4,
             )
     unseen = np.argwhere((new.responses.counts > 0) & ~spec.possible)
     if len(unseen):
@@ -63,7 +63,7 @@ def scored_persons(
         warnings.warn(
             f"Nobody in the calibration sample chose {listing(strays, show=str)}. Such a response "
             "is scored as the item's next lower category, or else as its lowest.",
-            stacklevel=3,
+            stacklevel=4,
         )
         lowest = spec.possible.argmax(axis=1)[:, None]
         own = np.where(spec.possible, np.arange(len(categories)), lowest)
@@ -71,13 +71,16 @@ def scored_persons(
     return new, frame.index
 
 
-def _as_table(design: Design, responses: Any) -> tuple[pd.DataFrame, bool]:
-    """Return a row for each person, and whether the columns have names."""
+def as_table(responses: Any, items: list[Hashable]) -> tuple[pd.DataFrame, bool]:
+    """Return a row for each person, and whether the columns have names.
+
+    Long data get a column for each of the `items`, even if nobody answered it.
+    """
     if is_long(responses) and responses.index.nlevels == 2:
         cells = responses.rename_axis(["person", "item"]).to_frame("response")
         frame = from_long(cells, person="person", item="item", response="response")
         given = set(map(as_text, frame.columns))
-        others = [item for item in _sources(design) if as_text(item) not in given]
+        others = [item for item in items if as_text(item) not in given]
         return frame.reindex(columns=[*frame, *others]).rename_axis(responses.index.names[0]), True
     if isinstance(responses, pd.Series):
         responses = responses.to_frame().T
@@ -89,7 +92,7 @@ def _sources(design: Design) -> list[Hashable]:
     return list(dict.fromkeys(source_items(design.responses)))
 
 
-def _named_by_position(
+def named_by_position(
     frame: pd.DataFrame, listed: list[Hashable], wanted: list[Hashable] | None
 ) -> pd.DataFrame:
     """Name an array's columns after all of the fit's items, or else after the `wanted` ones."""
@@ -98,7 +101,7 @@ def _named_by_position(
             return frame.set_axis(names, axis=1)
     chosen = f", and items= names {len(wanted)}" if wanted else ""
     raise ValueError(
-        f"The array has {frame.shape[1]} columns, but the fit has {len(listed)} items{chosen}. "
+        f"The array has {frame.shape[1]} columns, but there are {len(listed)} items{chosen}. "
         "Pass a DataFrame to match them by name."
     )
 
@@ -125,6 +128,6 @@ def _fitted_columns(design: Design, frame: pd.DataFrame, listed: list[Hashable])
     if repeated.any():
         raise ValueError(f"The table repeats {listing(names[repeated].unique(), noun='item')}.")
     if extra.any():
-        warnings.warn(f"Scores leave out the {others}, which the fit does not have.", stacklevel=4)
+        warnings.warn(f"Scores leave out the {others}, which the fit does not have.", stacklevel=5)
     columns = np.flatnonzero(used)[names[used].get_indexer(wanted)]
     return frame.iloc[:, columns].set_axis(items, axis=1)

@@ -1,7 +1,7 @@
 """Persons' scores and plausible values, with the uncertainty of the item parameters in them."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,11 @@ from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import read_item_fit
 from pymc_fiducial.fits.keying import mention_toss_up
+from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import progress_bar
+from pymc_fiducial.scoring.banks import BankOptions, bank_fit
 from pymc_fiducial.scoring.forms import Items, form_draws
 from pymc_fiducial.scoring.mixtures import sample_moments
 from pymc_fiducial.scoring.new_persons import scored_persons
@@ -30,7 +32,7 @@ _WEIGHTED_DRAWS = 48  # each costs more, as its grid is wider
 
 
 def score(
-    idata: xr.DataTree,
+    idata: xr.DataTree | pd.DataFrame,
     responses: Any = None,
     *,
     items: Items = None,
@@ -41,6 +43,7 @@ def score(
     draws: int | None = None,
     model: pm.Model | None = None,
     progressbar: bool = True,
+    **options: Unpack[BankOptions],
 ) -> pd.DataFrame:
     """Estimate persons' abilities from their responses.
 
@@ -50,8 +53,10 @@ def score(
 
     Parameters
     ----------
-    idata : DataTree
-        A fiducial or Bayesian fit, or the result of `rotate`. It need not store abilities.
+    idata : DataTree or DataFrame
+        A fiducial or Bayesian fit, or the result of `rotate` or `link`. It need not store
+        abilities. Or else a bank of items on one factor, as the builders take in ``fixed=``. Its
+        parameters count as exact, and abilities as standard normal on its scale.
     responses : DataFrame, Series or array_like, optional
         A row for each person, by default the calibration sample. Columns are matched to the items
         by name, or an array's by position. NaN is a missing response. Long data are a Series
@@ -72,6 +77,9 @@ def score(
         The model that was sampled, if it is not from one of this package's builders.
     progressbar : bool
         Whether long work shows a bar.
+    **options
+        For a bank only: ``family``, ``link``, ``categories`` and ``reverse``, as in `item_model`.
+        Items with over two categories need a family, here or in the bank's column ``family``.
 
     Returns
     -------
@@ -84,9 +92,7 @@ def score(
         raise ValueError(f"`method` must be 'eap' or 'wle'; got {method!r}.")
     if draws is not None:
         check_at_least("draws", draws, 1)
-    fit = read_item_fit(idata, model)
-    mention_toss_up(fit)
-    design, index = scored_persons(fit.design, responses, by, covariates, items)
+    fit, design, index = _read(idata, model, responses, items, by, covariates, options)
     values = fit_scores(fit, design, prob, draws, progressbar, method.lower() == "wle")
     return labelled(values.mT, index, COLUMNS, fit.design.spec)
 
@@ -121,7 +127,7 @@ def fit_scores(
 
 
 def plausible_values(
-    idata: xr.DataTree,
+    idata: xr.DataTree | pd.DataFrame,
     responses: Any = None,
     *,
     items: Items = None,
@@ -131,6 +137,7 @@ def plausible_values(
     random_seed: int | np.random.Generator | None = None,
     model: pm.Model | None = None,
     progressbar: bool = True,
+    **options: Unpack[BankOptions],
 ) -> pd.DataFrame:
     """Draw sets of abilities for analyses by multiple imputation.
 
@@ -140,7 +147,7 @@ def plausible_values(
 
     Parameters
     ----------
-    idata, responses, items, by, covariates, model, progressbar
+    idata, responses, items, by, covariates, model, progressbar, **options
         As in `score`.
     n : int
         The number of sets.
@@ -154,12 +161,37 @@ def plausible_values(
     """
     check_at_least("n", n, 1)
     rng = np.random.default_rng(random_seed)
-    fit = read_item_fit(idata, model)
-    mention_toss_up(fit)
-    design, index = scored_persons(fit.design, responses, by, covariates, items)
+    fit, design, index = _read(idata, model, responses, items, by, covariates, options)
     draws = form_draws(fit.design, design, pooled_draws(fit, n))
     values = draw_abilities(design, draws, n, rng, progressbar)
     return labelled(values, index, [f"pv{k + 1}" for k in range(n)], fit.design.spec)
+
+
+def _read(
+    idata: xr.DataTree | pd.DataFrame,
+    model: pm.Model | None,
+    responses: Any,
+    items: Items,
+    by: Any,
+    covariates: Any,
+    options: BankOptions,
+) -> tuple[Fit, Design, pd.Index]:
+    """Return the fit, the persons to score, and their index."""
+    if unknown := sorted(options.keys() - BankOptions.__optional_keys__):
+        raise TypeError(f"Got the unexpected keyword {listing(unknown, noun='argument')}.")
+    if isinstance(idata, pd.DataFrame):
+        if by is not None or covariates is not None:
+            raise ValueError(
+                "A bank does not know the groups' means or the covariates' effects. Estimate them "
+                "with a builder's fixed=, by= and covariates=, and score from that fit."
+            )
+        fit, index = bank_fit(idata, responses, items, options)
+        return fit, fit.design, index
+    if options:
+        raise ValueError(f"A fit knows its own items, so leave out {listing(options)}.")
+    fit = read_item_fit(idata, model)
+    mention_toss_up(fit)
+    return fit, *scored_persons(fit.design, responses, by, covariates, items)
 
 
 def labelled(

@@ -6,16 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers.constructed_fits import as_fit
-from helpers.populations import FACTORS, ITEMS, case, some_draws, survey, written_fit
+from helpers.made_up import KINDS, known, made_up
+from helpers.populations import FACTORS, ITEMS, case, survey
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 import pymc_fiducial as pf
-from pymc_fiducial.fits.fit import Fit, read_fit
+from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.fits.item_draws import item_draws
-from pymc_fiducial.graph.reader import read_model
-from pymc_fiducial.model import families
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities
@@ -27,32 +26,6 @@ SLOPES = [0.987546, 1.080837, 1.707476, 0.76499, 0.735673]
 INTERCEPTS = [1.855856, 0.80797, 1.805205, 0.486, 1.854458]
 EAP = [-1.86978, -1.43186, -0.94885, -0.4132, 0.15173, 0.72718]
 SE = [0.6927, 0.68387, 0.69423, 0.7211, 0.75877, 0.80093]
-KINDS = [
-    (families.CumulativeLogit(), 3),
-    (families.CumulativeProbit(), 2),
-    (families.Guessing(), 2),
-    (families.PartialCredit(), 4),
-    (families.Nominal(), 3),
-]
-
-
-def made_up(model, n_draws=1):
-    reading = read_model(model)
-    draws = some_draws(reading.design, n_draws, np.random.default_rng(0))
-    return written_fit(model, reading, draws)
-
-
-def known(kinds, seed=0):
-    """A fit with one draw, of items with these families and numbers of categories."""
-    table = np.arange(60)[:, None] % [k for _, k in kinds]
-    design = design_from_table(table, family=[family for family, _ in kinds])
-    draws = some_draws(design, 1, np.random.default_rng(seed))._replace(abilities=None)
-    draws = draws._replace(slopes=3 * draws.slopes)
-    if draws.guesses is not None:
-        draws = draws._replace(guesses=draws.guesses - 1.5)
-    if draws.category_slopes is not None:
-        draws.category_slopes[:] = draws.category_slopes.cumsum(axis=2)
-    return Fit(design, draws.apply(lambda x: x[None]), "bayesian", False, None)
 
 
 def by_enumeration(fit, items, points):

@@ -124,3 +124,25 @@ def test_steep_draws_keep_a_doubtful_factor_and_lie_between():
     estimates = angles(fit.draws)[0].mean(axis=0)
     assert steep.any(axis=1).all()
     assert np.mean(pooled**2) <= np.mean(steep**2) <= np.mean(estimates**2)
+
+
+def test_weak_reversed_items_do_not_inflate_the_spread_of_slopes():
+    rng, truth = np.random.default_rng(0), TrueModel(np.zeros(20), np.resize([1.0, -1.0], 20))
+    spreads = [
+        np.median(abs(angles(pooled_draws(noisy_fit(truth, 60, 0.25, rng), 100))).std(axis=1))
+        for _ in range(20)
+    ]
+    # The sizes are truly equal. Items left with the wrong sign scatter them by over 0.2.
+    assert np.mean(spreads) < 0.13
+
+
+def test_an_items_band_reaches_the_peak_of_its_information():
+    truth = TrueModel(np.zeros(15), np.full(15, 0.8))  # no slope informs more at ability 3
+    fit = saved(noisy_fit(truth, 200, 0.08, np.random.default_rng(0)))
+    upper = curves(fit, "item-information", ability=3)["upper"]
+    slopes = fit["posterior"]["slope"].values.reshape(-1, 15)
+    intercepts = fit["posterior"]["intercept"].values.reshape(-1, 15)
+    drawn = slopes**2 / (2 + 2 * np.cosh(intercepts + 3 * slopes))
+    near = abs(np.median(slopes, axis=0) - 0.8) < slopes.std(axis=0)
+    np.testing.assert_allclose(upper.values[near, 0], drawn.max(axis=0)[near])
+    assert near.any()

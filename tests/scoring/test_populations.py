@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers.integrals import FREE, joint_masses, random_case
-from helpers.populations import FACTORS, ITEMS, case, some_draws, survey, written_fit
+from helpers.made_up import made_up
+from helpers.populations import FACTORS, ITEMS, case, some_draws, survey
 from scipy import special
 
 import pymc_fiducial as pf
@@ -26,14 +27,6 @@ from pymc_fiducial.scoring.reliability import like_sample, reliabilities
 TABLE, PERSONS, _ = survey(n_categories=4)
 BACKGROUND = {"by": PERSONS["country"], "covariates": PERSONS[["school", "age", "female"]]}
 GROUPS = ["Chile", "Japan", "Kenya"]
-
-
-def made_up(model, n_draws=1):
-    reading = read_model(model)
-    draws = some_draws(reading.design, n_draws, np.random.default_rng(0))
-    if draws.regression is not None:
-        draws.regression[:, 1:2] /= 20  # of age in years
-    return written_fit(model, reading, draws)
 
 
 @cache

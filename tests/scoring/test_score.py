@@ -193,7 +193,7 @@ def test_memory_does_not_grow_with_persons_times_draws():
         (lambda table: table.drop(columns="item2"), "lack the fit's item 'item2'"),
         (lambda table: table.rename(columns={"item2": "Item2"}), "unknown column 'Item2'"),
         (lambda table: pd.concat([table, table["item3"]], axis=1), "repeats item 'item3'"),
-        (lambda table: table.to_numpy()[:, 1:], "5 columns, but the fit has 6 items"),
+        (lambda table: table.to_numpy()[:, 1:], "5 columns, but there are 6 items"),
         (lambda table: table.assign(item4=9), "item 'item4' has 9"),
     ],
 )

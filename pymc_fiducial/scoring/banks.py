@@ -1,0 +1,103 @@
+"""An item bank in place of a fit: one draw of the items, and a standard normal population."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from pymc_fiducial.builders.bank import Bank, check_categories
+from pymc_fiducial.builders.item_kinds import item_kinds, linked, tied_slopes, with_guessing
+from pymc_fiducial.data.labels import as_list, as_text, suggestion
+from pymc_fiducial.data.saved import ONLY_FACTOR
+from pymc_fiducial.data.scale import Categories
+from pymc_fiducial.data.validation import check_responses
+from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.messages import listing
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.population import Population
+from pymc_fiducial.scoring.forms import Items
+from pymc_fiducial.scoring.new_persons import as_table, named_by_position
+
+
+class BankOptions(TypedDict, total=False):
+    """What a fit knows and a bank may not say, as `item_model` takes it."""
+
+    family: Any
+    link: Literal["logit", "probit"]
+    categories: Categories
+    reverse: Items
+
+
+def bank_fit(
+    table: pd.DataFrame, responses: Any, items: Items, options: BankOptions
+) -> tuple[Fit, pd.Index]:
+    """Return a fit of the bank's items to some persons' responses, and their index."""
+    if responses is None:
+        raise ValueError("A bank has no persons of its own. Pass their responses too.")
+    frame = _responses(table.index, responses, items)
+    unused = set(map(as_text, table.index)) - set(map(as_text, frame.columns))
+
+    def given(names: Any) -> list[Hashable]:
+        return [name for name in as_list(names) if as_text(name) not in unused]
+
+    table = table[~table.index.map(as_text).isin(unused)].dropna(axis=1, how="all")
+    bank = Bank(table)
+    family = options.get("family") or _families(table, bank)
+    if isinstance(family, dict):
+        family = {name: given(own) for name, own in family.items()}
+    categories, reverse = options.get("categories"), options.get("reverse")
+    if isinstance(categories, dict):
+        categories = {item: categories[item] for item in given(categories)}
+    checked = check_responses(
+        frame,
+        categories=categories,
+        reverse=None if reverse is None else given(reverse),
+        levels=lambda names: [kind.level for kind in item_kinds(family, names)],
+        expected=bank.codes,
+    )
+    kinds, free = item_kinds(family, checked.items), np.ones((len(checked.items), 1), bool)
+    families = linked(kinds, options.get("link", "logit"))
+    structure = bank.structure(checked, free, (ONLY_FACTOR,), families, tied_slopes(kinds, False))
+    chances = bank.guessing(checked, kinds, families, np.full(len(free), np.nan))
+    design = Design.of(
+        checked, factors=(ONLY_FACTOR,), **structure | with_guessing(families, chances)
+    )
+    check_categories(design)
+    spec = replace(design.spec, population=Population(1))
+    draws = spec.unpack(np.empty((1, 1, 0)))
+    return Fit(Design(checked, spec), draws, "bayesian", False, None), frame.index
+
+
+def _responses(banked: pd.Index, responses: Any, items: Items) -> pd.DataFrame:
+    """Return the columns to score on. Unless `items` names them, all must be in the bank."""
+    wanted = None if items is None else list(dict.fromkeys(as_list(items)))
+    frame, named = as_table(responses, wanted or [])
+    if not named:
+        frame = named_by_position(frame, list(banked), wanted)
+    known, columns = banked.map(as_text), frame.columns.map(as_text)
+    names = list(frame.columns) if wanted is None else wanted
+    if unknown := [name for name in names if as_text(name) not in known]:
+        raise ValueError(
+            f"The bank has no {listing(unknown, noun='item')}. "
+            f"{suggestion(unknown[0], banked, 'items')} To score on some columns only, list them "
+            "in items=."
+        )
+    if absent := [name for name in names if as_text(name) not in columns]:
+        raise ValueError(f"The responses lack {listing(absent, noun='item')}, which items= names.")
+    if not names:
+        raise ValueError("items= names no item.")
+    return frame.loc[:, columns.isin(list(map(as_text, names)))]
+
+
+def _families(table: pd.DataFrame, bank: Bank) -> Any:
+    """Read the bank's column of families. Without one, only binary items are beyond doubt."""
+    if "family" in table:
+        return {name: list(own) for name, own in table.groupby("family").groups.items()}
+    if (longer := bank.cuts.count(axis=1) > 1).any():
+        raise ValueError(
+            f"The bank does not say which model {listing(bank.items, where=longer, noun='item')} "
+            "follow. Pass family='graded', 'partial_credit' or 'nominal', or add a column 'family'."
+        )
+    return "two_pl" if list(bank.cuts) == [""] else "graded"

@@ -1,0 +1,96 @@
+"""Scoring on some of a fit's items, and from a bank in place of a fit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers.made_up import made_up
+from helpers.populations import ITEMS, case, survey
+
+import pymc_fiducial as pf
+
+TABLE, PERSONS, BANK = survey()
+RATINGS, _, STEPS = survey(n_categories=4)
+SHORT = ["q7", "q3", "q2"]
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return made_up(case("by dif"), 20)
+
+
+@pytest.mark.parametrize("method", ["eap", "wle"])
+def test_a_short_form_scores_as_if_the_rest_were_missing(fit, method):
+    options = {"by": PERSONS["country"], "method": method}
+    expected = pf.score(fit, TABLE[SHORT].reindex(columns=ITEMS), **options)
+    for responses in TABLE, TABLE[SHORT], TABLE[SHORT].to_numpy(), TABLE.to_numpy(), TABLE.stack():
+        by = PERSONS["country"].to_numpy() if isinstance(responses, np.ndarray) else options["by"]
+        found = pf.score(fit, responses, items=SHORT, **options | {"by": by})
+        np.testing.assert_allclose(found, expected, atol=2e-3)
+    np.testing.assert_allclose(pf.score(fit, items=SHORT, method=method), expected, atol=2e-3)
+
+
+def test_a_short_forms_reliability_is_for_those_who_answer_all_of_it():
+    gaps = TABLE.mask(np.random.default_rng(0).random(TABLE.shape) < 0.4)
+    full, sparse = (
+        made_up(pf.two_pl(x, by=PERSONS["country"], dif=["q3"]), 30) for x in (TABLE, gaps)
+    )
+    whole, short = pf.reliability(full), pf.reliability(full, items=SHORT)
+    pd.testing.assert_frame_equal(pf.reliability(full, items=ITEMS), whole, atol=0.01)
+    pd.testing.assert_frame_equal(pf.reliability(sparse, items=SHORT), short, atol=0.01)
+    assert (short < whole).all(axis=None)
+
+
+def standard(model):
+    """A fit of a whole bank, with a standard normal population."""
+    fit = made_up(model)
+    fit["posterior"]["group_mean"].values[:], fit["posterior"]["group_sd"].values[:] = 0.0, 1.0
+    return fit
+
+
+@pytest.mark.parametrize(
+    ("builder", "table", "bank", "options"),
+    [
+        (pf.two_pl, TABLE, BANK, {}),
+        (pf.two_pl, TABLE, BANK, {"link": "probit", "reverse": ["q1"]}),
+        (pf.rasch, TABLE, BANK[["intercept"]], {"family": "rasch"}),
+        (pf.three_pl, TABLE, BANK.assign(guessing=np.linspace(0, 0.3, 8)), {}),
+        (pf.graded, RATINGS, STEPS, {"family": "graded"}),
+        (pf.partial_credit, RATINGS, STEPS.assign(family="partial_credit"), {}),
+    ],
+)
+def test_a_bank_scores_as_a_fit_that_holds_it_fixed(builder, table, bank, options):
+    shared = {key: x for key, x in options.items() if key != "family"}
+    fit = standard(builder(table, fixed=bank, **shared))
+    for method in "wle", "eap":
+        expected = pf.score(fit, method=method)
+        found = pf.score(bank[::-1], table, method=method, **options)
+        pd.testing.assert_frame_equal(found, expected, atol=2e-3, check_names=False)
+    for responses in table.iloc[5], table[5:6].stack(), table[5:6].to_numpy():
+        np.testing.assert_allclose(pf.score(bank, responses, **options), expected[5:6], atol=2e-3)
+    short = pf.score(fit, items=SHORT)
+    for found in (
+        pf.score(bank, table[SHORT], **options),
+        pf.score(bank, table, items=SHORT, **options),
+    ):
+        np.testing.assert_allclose(found, short, atol=2e-3)
+
+
+def test_what_cannot_be_scored_is_refused(fit):
+    for call, message in [
+        (lambda: pf.score(fit, items=["q1", "q9"]), "no item 'q9'"),
+        (lambda: pf.reliability(fit, items=["q9"]), "no item 'q9'"),
+        (lambda: pf.score(fit, TABLE[SHORT], by="Japan"), "in items="),
+        (lambda: pf.score(fit, method="map"), "'eap' or 'wle'"),
+        (lambda: pf.score(made_up(case("correlated")), method="wle"), "one factor"),
+        (lambda: pf.score(fit, family="graded"), "leave out 'family'"),
+        (lambda: pf.score(BANK), "Pass their responses"),
+        (lambda: pf.score(BANK, TABLE.rename(columns={"q1": "Q1"})), "Did you mean 'q1'"),
+        (lambda: pf.score(BANK, TABLE[SHORT], items=["q1"]), "lack item 'q1'"),
+        (lambda: pf.score(BANK, TABLE, by="Japan"), "does not know the groups"),
+        (lambda: pf.score(BANK, RATINGS), "item 'q1' has"),
+        (lambda: pf.score(BANK[["intercept"]], TABLE), "no slope"),
+        (lambda: pf.score(STEPS, RATINGS), "Pass family="),
+        (lambda: pf.score(STEPS, RATINGS - 1, family="graded"), "other categories"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
