@@ -10,6 +10,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.studies.replicate import Intervals, Study
 
 _FORMAT = "pymc_fiducial coverage study 1"
@@ -82,8 +83,16 @@ def _describe(study: Study) -> dict[str, Any]:
     structure = [spec.map.common_slope, spec.population.lkj_eta, names]
     if not spec.population.is_standard:
         persons = study.truth.design.responses
-        arrays += [spec.map.free_intercepts, spec.item_groups(-1), persons.group, persons.covariates]
+        arrays += [
+            spec.map.free_intercepts,
+            spec.item_groups(-1),
+            persons.group,
+            persons.covariates,
+        ]
         structure += [spec.population.reference, spec.population.full_covariance]
+    if set(spec.families) != {CumulativeLogit()} or spec.map.tied.any() != spec.map.common_slope:
+        arrays += spec.map.ties
+        structure += [family.name for family in spec.families]
     return {
         "format": _FORMAT,
         "truth": _digest([None if a is None else a.tolist() for a in arrays] + structure),

@@ -163,11 +163,12 @@ def _agreements(fitted: Design, design: Design) -> Iterator[tuple[str, bool]]:
     for what in prints[0]:
         first, second = (np.sort(sums[what]) for sums in prints)
         yield what, first.shape == second.shape and np.allclose(first, second)
-    for name in ("fixed_intercepts", "fixed_slopes"):
-        values = getattr(own.map, name)[order], getattr(spec.map, name)
-        yield "fixed items", np.allclose(*values, equal_nan=True)
-    yield "slopes", np.array_equal(own.map.free[order], spec.map.free)
-    yield "slopes", own.map.common_slope == spec.map.common_slope
+    yield "families", [own.families[j] for j in order] == list(spec.families)
+    for kind, what in enumerate(["intercepts", "slopes", "guessing parameters", "slopes"]):
+        yield what, np.array_equal(own.map.ties[kind][order], spec.map.ties[kind])
+        yield what, np.array_equal(own.map.leading[kind][order] < 0, spec.map.leading[kind] < 0)
+        values = own.map.fixed[kind][order], spec.map.fixed[kind]
+        yield f"fixed {what}", np.allclose(*values, equal_nan=True)
     yield "correlations", own.population.correlated == spec.population.correlated
 
 

@@ -4,15 +4,17 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from pymc_fiducial.array_types import Bools
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.factors.symmetry import align, symmetric_groups
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.metrics import METRICS
+from pymc_fiducial.fits.metrics import METRICS, row_layout
 from pymc_fiducial.ml.maximize import maximize
 from pymc_fiducial.ml.wald import wald
 from pymc_fiducial.model.design import Design
@@ -54,9 +56,8 @@ class Study:
     def true_values(self) -> dict[str, float]:
         """The true value of each row. A row that two metrics share comes once."""
         tables = [QUANTITIES[name].true_values(self.truth, self.missing) for name in self.metrics]
-        return {
-            label: float(value) for table in tables for label, value in zip(*table, strict=True)
-        }
+        # A rounding error must not put a share above 1, where no interval could hold it.
+        return {k: float(f"{x:.14g}") for table in tables for k, x in zip(*table, strict=True)}
 
     def orientation(self, design: Design) -> Callable[[Parameters], Parameters]:
         """Return what turns a data set's factors so that each row has one true value.
@@ -109,7 +110,12 @@ def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
             found["bayesian"] = _sampled_intervals(study, fit, rows, rng)
             if diverged:
                 found["bayesian"]["notes"]["divergences"] = list(rows.values())
-    metrics = METRICS.keys() & study.metrics
+    metrics, altered = METRICS.keys() & study.metrics, _altered_items(study.truth, whole)
+    for metric in metrics if altered.any() else ():
+        for block in row_layout(whole.spec, metric):
+            for label in compress(block.labels, ~block.items[:, ~altered].any(axis=1)):
+                for intervals in found.values():
+                    _withhold(intervals, rows[label])
     open_rows = {rows[label] for metric in metrics for label in unbounded_rows(design, metric)}
     for notes in (intervals["notes"] for intervals in found.values() if design is not whole):
         # Derived quantities, such as curves, have no rows for such an item.
@@ -117,6 +123,20 @@ def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
         notes[f"{_UNCHOSEN}, or unbounded item"] = sorted(absent)
         notes["unbounded item"] = sorted(open_rows)
     return found
+
+
+def _altered_items(truth: TrueModel, design: Design) -> Bools:
+    """Mark the items whose logits compare other categories, as nobody chose one that they did."""
+    spec, kept = truth.design.spec, design.spec.possible
+    lost, below = spec.possible & ~kept, kept.cumsum(axis=1)
+    inner = (lost & (below > 0) & (below < below[:, -1:])).any(axis=1)
+    first = (lost & (below == 0)).any(axis=1)
+    return np.where(spec.items_with("nominal"), first, inner & ~spec.items_with("descending"))
+
+
+def _withhold(intervals: Intervals, row: int) -> None:
+    intervals["lower"][row] = intervals["upper"][row] = np.nan
+    intervals["notes"][_UNCHOSEN] = sorted({*intervals["notes"].get(_UNCHOSEN, ()), row})
 
 
 @cache

@@ -44,7 +44,7 @@ def simulate(
     -------
     DataFrame
         Persons by items, ready for the model builders. Responses are coded as the fit's were
-        given, before any ``reverse=``; codes that are not numbers come as ordered categoricals.
+        given, before any ``reverse=``; codes that are not numbers come as categoricals.
         Any groups follow in the column ``"group"``, and covariates under their own names.
     """
     truth, rng = as_truth(truth, model), np.random.default_rng(random_seed)
@@ -65,7 +65,8 @@ def simulate(
         codes = pd.Index(list(positions))
         chosen = pd.Index(positions.values()).get_indexer(table[j])
         if not pd.api.types.is_numeric_dtype(codes):
-            columns[j] = pd.Categorical.from_codes(chosen, codes, ordered=True)
+            ordered = not whole.spec.families[items.index(item)].nominal
+            columns[j] = pd.Categorical.from_codes(chosen, codes, ordered=ordered)
         else:
             values = codes.to_numpy()[chosen]
             columns[j] = (

@@ -2,37 +2,51 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from pymc_fiducial.arguments import check_at_least
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.builders.item_kinds import item_kinds, linked, tied_slopes, with_guessing
 from pymc_fiducial.data.background import reference_position
 from pymc_fiducial.data.labels import as_list, suggestion
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.parameters import Parameters, Rows
 from pymc_fiducial.model.simulate import simulate_responses
 from pymc_fiducial.model.spec import Labels, specify
+from pymc_fiducial.studies import true_items
 from pymc_fiducial.studies.true_population import (
- described_persons, representatives, with_laws, without_cells)
+    described_persons,
+    representatives,
+    with_laws,
+    without_cells,
+)
 
 
 class TrueModel:
     """An item response model with known parameters, to simulate from.
 
-    The logit of a response above category ``k`` is ``intercepts[item, k] + slopes[item] @ z``,
-    for normal abilities ``z``, which are standard unless groups or covariates say otherwise.
+    An item's logit at threshold ``k`` is ``intercepts[item, k] + slopes[item] @ z``, and means
+    what it does in its family's builder. The abilities ``z`` are normal, and standard unless groups
+    or covariates say otherwise.
 
     Parameters
     ----------
     intercepts : (item,) or (item, threshold)
-        One for each binary item. A graded item has a decreasing row, which ends in NaN if the
-        item has fewer categories than others. A pandas index names the items.
+        One for each binary item. Any other has a row, which decreases if the item is graded and
+        ends in NaN if it has fewer categories than others. A pandas index names the items.
     slopes : scalar, (item,) or (item, factor)
         A scalar is the common slope of a Rasch model. A DataFrame's columns name the factors.
+        The values of nominal items are ignored.
+    family, link : optional
+        As in `item_model`. By default all items are 3PL if `guessing` is given, nominal if
+        `category_slopes` are, and otherwise binary or graded.
+    guessing : scalar, (item,) or mapping, optional
+        The chance to guess each 3PL item, and NaN for other items. A scalar is one parameter that
+        they share, as with ``guessing="common"``.
+    category_slopes : (item, threshold) or (item, threshold, factor), optional
+        For nominal items, the slope of each category but the first. Other rows are ignored.
     correlation : (factor, factor), optional
         The factors' correlations. If given, a coverage study estimates them.
     free : (item, factor), optional
@@ -61,8 +75,12 @@ class TrueModel:
     def __init__(
         self,
         intercepts: ArrayLike,
-        slopes: ArrayLike,
+        slopes: ArrayLike | None = None,
         *,
+        family: str | Mapping[str, Iterable[Hashable]] | None = None,
+        link: Literal["logit", "probit"] = "logit",
+        guessing: Any = None,
+        category_slopes: ArrayLike | None = None,
         correlation: ArrayLike | None = None,
         free: ArrayLike | None = None,
         categories: Sequence[Hashable] | None = None,
@@ -75,10 +93,15 @@ class TrueModel:
         dif: Iterable[Hashable] | None = None,
         fixed: Iterable[Hashable] | None = None,
     ) -> None:
-        items, factors = _names(intercepts, slopes)
-        cuts = _checked_intercepts(intercepts, items)
-        items = items or tuple(f"item{j + 1}" for j in range(len(cuts)))
-        values = _checked_slopes(slopes, items)
+        items, factors = true_items.item_names(intercepts, slopes)
+        usual = "graded" if guessing is None else "three_pl"
+        kinds = item_kinds(family or (usual if category_slopes is None else "nominal"), items)
+        nominal = np.array([kind.family.nominal for kind in kinds])
+        cuts = true_items.checked_intercepts(intercepts, items, kinds)
+        values, by_category = true_items.checked_slopes(
+            slopes, category_slopes, items, nominal, np.isfinite(cuts)
+        )
+        chances = true_items.checked_guessing(guessing, items, kinds)
         factors = factors or tuple(f"factor{d + 1}" for d in range(values.shape[1]))
         scale = tuple(range(cuts.shape[1] + 1) if categories is None else categories)
         if len(scale) != cuts.shape[1] + 1 or len(set(scale)) != len(scale):
@@ -86,7 +109,8 @@ class TrueModel:
                 f"`categories` needs {cuts.shape[1] + 1} distinct labels, one more than there "
                 f"are intercepts for an item, but is {scale}."
             )
-        estimated = (values != 0) | (len(factors) == 1) if free is None else np.asarray(free, bool)
+        loads = (values != 0) | np.nan_to_num(by_category).any(axis=1) | (len(factors) == 1)
+        estimated = loads if free is None else np.asarray(free, bool)
         if estimated.shape not in ((), values.shape):
             raise ValueError(f"`free` has shape {estimated.shape}, but needs {values.shape}.")
         persons = described_persons(Labels(items, factors, scale), by, covariates, dif)
@@ -96,21 +120,28 @@ class TrueModel:
             raise ValueError(f"fixed= names {name!r}, which is not an item. {hint}")
         if bank and reference is not None:
             raise ValueError("The items in fixed= set the scale, so drop reference=.")
-        known = np.array([[item in bank] for item in items])
-        common = np.ndim(slopes) == 0 and bool(estimated.all())
+        known = np.array([item in bank for item in items])
+        tied = tied_slopes(kinds, False) | (np.isscalar(slopes) and estimated.all()) & ~nominal
+        # A bank's common slope is that of every item that shares it.
+        free = estimated & ~(known | (tied & known[tied].any()))[:, None]
         spec = specify(
             Labels(items, factors, scale, (), coding.groups, coding.covariates, coding.splits),
             np.isfinite(np.pad(cuts, ((0, 0), (1, 0)))),
-            # A bank's slope is that of every item in a Rasch model.
-            np.broadcast_to(estimated, values.shape) & ~(known.any() if common else known),
+            np.broadcast_to(free, values.shape),
             fixed=values,
-            fixed_intercepts=np.where(known, cuts, np.nan),
-            common_slope=common and not bank,
+            fixed_intercepts=np.where(known[:, None], cuts, np.nan),
+            fixed_category_slopes=by_category,
+            common_slope=tied,
+            common_guess=np.isscalar(guessing),
             reference=0 if bank else reference_position(coding.groups, reference),
             lkj_eta=None if correlation is None or len(factors) == 1 else 1.0,
+            **with_guessing(linked(kinds, link), np.where(known, chances, np.nan)),
         )
         self.design = Design(persons, spec)
-        own = Parameters(cuts, values, _checked_correlation(correlation, len(factors)), np.zeros(0))
+        correlation = true_items.checked_correlation(correlation, len(factors))
+        rows = Rows(cuts, values, chances[:, None], by_category)
+        own = Parameters(cuts, values, correlation, np.zeros(0))
+        own = own.with_rows(true_items.true_rows(spec.map, rows, items))
         self.parameters = with_laws(spec, own, group_mean, group_sd, coefficient)
 
     @classmethod
@@ -148,7 +179,12 @@ class TrueModel:
             asked = (owner < 0) | (owner == persons.groups[person])
             person, item = person[asked], item[asked]
         responses = replace(
-            persons, person=person, item=item, category=0 * item, persons=range(n_persons), scales={}
+            persons,
+            person=person,
+            item=item,
+            category=0 * item,
+            persons=range(n_persons),
+            scales={},
         )
         design = Design(responses, spec)
         answers = simulate_responses(design, self.parameters, rng)
@@ -164,67 +200,3 @@ def check_sample(n_persons: int, missing: float) -> None:
 
 def _some_cells(n_cells: int, share: float, rng: np.random.Generator) -> np.ndarray:
     return np.sort(rng.choice(n_cells, rng.binomial(n_cells, share), replace=False, shuffle=False))
-
-
-def _names(intercepts: Any, slopes: Any) -> tuple[tuple[Hashable, ...], tuple[Hashable, ...]]:
-    """Return the names of items and factors that pandas inputs carry, or empty tuples."""
-    named = [x.index for x in (intercepts, slopes) if isinstance(x, pd.Series | pd.DataFrame)]
-    if len(named) == 2 and not named[0].equals(named[1]):
-        raise ValueError("`intercepts` and `slopes` must list the same items in the same order.")
-    items = tuple(named[0]) if named else ()
-    factors = tuple(slopes.columns) if isinstance(slopes, pd.DataFrame) else ()
-    for kind, names in (("item", items), ("factor", factors)):
-        if len(set(names)) < len(names):
-            repeated = next(name for name in names if names.count(name) > 1)
-            raise ValueError(f"The {kind} name {repeated!r} occurs twice. Give each its own.")
-    return items, factors
-
-
-def _checked_intercepts(intercepts: ArrayLike, items: tuple[Hashable, ...]) -> Floats:
-    cuts = np.array(intercepts, dtype=float)
-    if cuts.ndim not in (1, 2) or cuts.size == 0:
-        raise ValueError(f"`intercepts` must be (item,) or (item, threshold), not {cuts.shape}.")
-    cuts = cuts.reshape(len(cuts), -1)
-    in_order = np.isnan(cuts[:, 1:]) | (cuts[:, 1:] < cuts[:, :-1])
-    valid = np.isfinite(cuts[:, 0]) & ~np.isinf(cuts).any(axis=1) & in_order.all(axis=1)
-    if not valid.all():
-        j = int(np.argmin(valid))
-        raise ValueError(
-            f"The intercepts of {items[j] if items else f'item{j + 1}'!r} are {cuts[j].tolist()}. "
-            "They must be finite and decrease, with NaN only after an item's last one."
-        )
-    return cuts
-
-
-def _checked_slopes(slopes: ArrayLike, items: tuple[Hashable, ...]) -> Floats:
-    values = np.array(slopes, dtype=float)
-    if values.ndim == 0:
-        values = np.full(len(items), values)
-    if values.ndim > 2 or len(values) != len(items) or values.size == 0:
-        raise ValueError(
-            f"`slopes` has shape {values.shape}, but needs a row for each of {len(items)} items."
-        )
-    values = values.reshape(len(items), -1)
-    finite = np.isfinite(values).all(axis=1)
-    if not finite.all():
-        raise ValueError(
-            f"A slope of {items[np.argmin(finite)]!r} is not finite. Use 0 for an absent slope."
-        )
-    return values
-
-
-def _checked_correlation(correlation: ArrayLike | None, n_factors: int) -> Floats:
-    if correlation is None:
-        return np.eye(n_factors)
-    matrix = np.array(correlation, dtype=float)
-    if not (
-        matrix.shape == (n_factors, n_factors)
-        and np.allclose(matrix, matrix.T)
-        and np.allclose(np.diag(matrix), 1)
-        and np.linalg.eigvalsh(matrix)[0] > -1e-10
-    ):
-        raise ValueError(
-            f"`correlation` must be a symmetric {n_factors} by {n_factors} matrix with ones on "
-            "its diagonal and no negative eigenvalue."
-        )
-    return matrix
