@@ -1,6 +1,7 @@
 """The conditions of the coverage study, by section of docs/coverage.md.
 
-Each condition is a dictionary of arguments for `coverage_study`.
+Each condition is a dictionary of arguments for `coverage_study`, and perhaps a `sampler` that
+stands in for NUTS.
 """
 
 from dataclasses import replace
@@ -10,6 +11,7 @@ import designs
 import numpy as np
 import pandas as pd
 import pymc as pm
+from coverage_marginal import MarginalHmc
 
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.studies.rotations import ROTATIONS
@@ -76,6 +78,42 @@ def groups() -> Section:
     return section(rows, methods=("fiducial", "wald-hessian"), draws=600, random_seed=2016)
 
 
+def guessing() -> Section:
+    """The 3PL, with and without a prior."""
+    prior = {"methods": "bayesian", "sampler": MarginalHmc}
+    rows = {
+        "500x15": (guessed(), 500, 200),
+        "500x15, Beta(5, 17)": (guessed(), 500, 200, prior),
+        "2000x15": (guessed(), 2000, 100),
+        "2000x15, Beta(5, 17)": (guessed(), 2000, 100, prior),
+        "500x15, nobody guesses": (guessed(0.0), 500, 50),
+    }
+    methods, metrics = ("fiducial", "wald-hessian"), ("slope-intercept", "difficulty")
+    return section(rows, methods=methods, metric=metrics, draws=500, random_seed=2016)
+
+
+def families() -> Section:
+    """Probit, partial credit, rating scale and nominal items."""
+    rng = np.random.default_rng(0)
+    binary, (steps, slopes) = designs.ordinary(8).parameters, designs.ordinary(6, 4).parameters[:2]
+    probit = TrueModel(binary.intercepts / 1.7, binary.slopes / 1.7, link="probit")
+    options = rng.permuted(np.tile([-0.7, 0.6, 1.5], (6, 1)), axis=1)
+    nominal = TrueModel(rng.uniform(-0.5, 0.5, (6, 3)), category_slopes=options)
+    rows = {
+        "100x8, probit": (probit, 100, 200),
+        "100x6, partial credit": (
+            TrueModel(steps, 0.7 * slopes, family="partial_credit"),
+            100,
+            200,
+        ),
+        "60x6, Masters": (TrueModel(steps, 1.0, family="partial_credit"), 60, 200),
+        "60x6, rating scale": (TrueModel(steps, 1.0, family="rating_scale"), 60, 200),
+        "200x6, nominal": (nominal, 200, 200, {"metric": "slope-intercept"}),
+    }
+    methods, metrics = ("fiducial", "wald-hessian"), ("slope-intercept", "difficulty")
+    return section(rows, methods=methods, metric=metrics, draws=600, random_seed=2016)
+
+
 def rotations() -> Section:
     """Exploratory models, under each criterion."""
     rows = {
@@ -126,7 +164,9 @@ def scores() -> Section:
     return section(rows, methods="fiducial", metric=sums, draws=400, random_seed=2027)
 
 
-SECTIONS = {make.__name__: make for make in (items, groups, rotations, factors, scores)}
+SECTIONS = {
+    make.__name__: make for make in (items, groups, guessing, families, rotations, factors, scores)
+}
 
 
 class TwoForms(TrueModel):
@@ -154,6 +194,13 @@ def grouped(*sizes: int) -> dict[str, Any]:
 def among(truth: TrueModel, **persons: Any) -> TrueModel:
     """Give the items of one design to other persons."""
     return TrueModel(*truth.parameters[:2], **persons)
+
+
+def guessed(share: float = 1.0) -> TrueModel:
+    """Easy, middling and hard 3PL items, crossed with a `share` of five chances to guess."""
+    difficulties, chances = np.repeat([-1.5, 0.0, 1.2], 5), np.tile(np.linspace(0.05, 0.35, 5), 3)
+    slopes = np.resize([1.0, 1.5, 2.0], 15)
+    return TrueModel(-slopes * difficulties, slopes, guessing=share * chances)
 
 
 def rare_extremes() -> TrueModel:

@@ -2,19 +2,22 @@
 
     python benchmarks/coverage_study.py --checkpoints DIR [PART ...]
 
-It runs the conditions whose "section: name" holds one of the parts, and resumes if it is stopped.
+It runs the conditions whose "section: name" matches a PART, and resumes if it is stopped.
 benchmarks/results/coverage.csv keeps a row for each condition, method and kind of quantity.
 """
 
 import argparse
+import re
 import time
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pandas as pd
 from coverage_conditions import SECTIONS
 
-from pymc_fiducial.studies.coverage import coverage_study
+from pymc_fiducial.studies import coverage
+from pymc_fiducial.studies.nuts import Nuts
 
 RESULTS = Path(__file__).parent / "results" / "coverage.csv"
 #: The figure's condition, whose every row is kept.
@@ -39,7 +42,9 @@ def summarize(table: pd.DataFrame) -> pd.DataFrame:
 def run(key: tuple[str, str], arguments: dict[str, Any], checkpoints: Path) -> None:
     """Run a condition, and put its rows in place of any earlier ones."""
     started = time.process_time()
-    table = coverage_study(**arguments, checkpoint=checkpoints / f"{' '.join(key)}.jsonl")
+    with mock.patch.object(coverage, "Nuts", arguments.pop("sampler", Nuts)):
+        path = checkpoints / f"{' '.join(key)}.jsonl"
+        table = coverage.coverage_study(**arguments, checkpoint=path)
     rows = pd.concat({key: summarize(table)}, names=["section", "condition"])
     print(rows.droplevel([0, 1]).round(3).to_string())
     seconds = time.process_time() - started
@@ -61,7 +66,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for section, conditions in SECTIONS.items():
         for name, condition in conditions().items():
-            if any(part in f"{section}: {name}" for part in options.parts):
+            if any(re.search(part, f"{section}: {name}") for part in options.parts):
                 size = options.datasets or condition["n_datasets"]
                 condition |= {"n_datasets": size, "cores": options.cores}
                 run((section, name), condition, options.checkpoints)

@@ -25,7 +25,8 @@ class Nuts:
                 "The Bayesian method uses the builders' models, which fix a slope at a value other "
                 "than 0 only in a bank. Leave it out of `methods`."
             )
-        priors = check_priors(priors, design.spec.population.correlated)
+        guessed = bool(design.spec.items_with("guessed").any())
+        priors = check_priors(priors, design.spec.population.correlated, guessed)
         #: The model and its priors in words.
         self.description = assemble(design, design.spec.ordinal, priors).str_repr()
         # Priors may be local functions, which an executor's own pickler would refuse.

@@ -130,7 +130,7 @@ class TrueModel:
             np.broadcast_to(free, values.shape),
             fixed=values,
             fixed_intercepts=np.where(known[:, None], cuts, np.nan),
-            fixed_category_slopes=by_category,
+            fixed_category_slopes=by_category if nominal.any() else np.nan,
             common_slope=tied,
             common_guess=np.isscalar(guessing),
             reference=0 if bank else reference_position(coding.groups, reference),
