@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any, Literal, TypedDict
 
+import numpy as np
 import pandas as pd
 import pymc as pm
 
@@ -40,6 +41,7 @@ from pymc_fiducial.model.identification import (
 from pymc_fiducial.model.spec import ModelSpec
 
 _log = logging.getLogger("pymc.fiducial")
+_MOST_GROUPS_NAMED = 10
 _OTHERWISE = "If chance and earlier answers alone chose the forms, pass check_forms=False."
 _GIVE_GROUPS = f"Give each person's form: by=pf.find_forms(responses). {_OTHERWISE}"
 _SPLIT_GROUPS = (
@@ -141,7 +143,8 @@ def _cautions(design: Design, declared: bool) -> Iterable[str]:
         yield (
             f"The model is not identified for {listing(items, where=loose, noun='item')}: other "
             "slopes fit equally well, however many persons answer. A factor needs three items, or "
-            "two if it correlates with another, and a bifactor model may need three groups."
+            "two if it correlates with another, or four with guessing; and a bifactor model may "
+            "need three groups."
         )
     sets = [x for x in linked_sets(design)[1:] if spec.map.own_slopes[x].any()]
     if sets:
@@ -160,20 +163,31 @@ def _cautions(design: Design, declared: bool) -> Iterable[str]:
     if never.any() and spec.ordinal and not declared:
         unused = listing(spec.labels.categories, where=never)
         _log.warning(f"Nobody chose {unused} on any item. Check that the bank has the same scale.")
-    unchosen = responses.unchosen & ~spec.possible & ~spec.given[:, None]
-    if (unchosen & (declared | responses.spanned)).any():
-        yield _unchosen(spec, unchosen)
-    elif unchosen.any():
-        _log.warning(_unchosen(spec, unchosen))
+    unchosen = responses.unchosen & ~spec.given[:, None]
+    if (dropped := unchosen & ~spec.possible).any():
+        text = (
+            f"Nobody chose {_categories(spec, dropped)}. Such items have fewer thresholds, each "
+            "named after the chosen category above it."
+        )
+        if (dropped & (declared | responses.spanned)).any():
+            yield text
+        else:
+            _log.warning(text)
+    if (kept := unchosen & spec.possible).any():
+        _log.warning(f"Nobody chose {_categories(spec, kept)}. The shared steps cover them.")
+    if spec.ordinal and len(groups := spec.labels.groups) > 1:
+        seen = responses.chosen_by_group
+        lacking = seen.any(axis=0) & ~seen & seen.any(axis=2, keepdims=True)
+        for g in np.flatnonzero(lacking.any(axis=(1, 2)))[:_MOST_GROUPS_NAMED]:
+            _log.warning(
+                f"In group {groups[g]!r}, nobody chose {_categories(spec, lacking[g])}. The other "
+                "groups' responses set these thresholds."
+            )
 
 
-def _unchosen(spec: ModelSpec, unchosen: Bools) -> str:
-    parts = [
+def _categories(spec: ModelSpec, marked: Bools) -> str:
+    return "; ".join(
         f"category {category!r} on {listing(spec.labels.items, where=marks, noun='item')}"
-        for category, marks in zip(spec.labels.categories, unchosen.T, strict=True)
+        for category, marks in zip(spec.labels.categories, marked.T, strict=True)
         if marks.any()
-    ]
-    return (
-        f"Nobody chose {'; '.join(parts)}. Such items have fewer thresholds, each named after the "
-        "chosen category above it."
     )

@@ -50,11 +50,7 @@ def split_items(responses: Responses, dif: Any) -> tuple[Responses, Ints]:
 
 def source_items(responses: Responses) -> list[Hashable]:
     """(item,): the name that each had in the user's table, before any split."""
-    groups, splits = responses.coding.groups, responses.coding.splits
-    return [
-        str(item).removesuffix(f", {groups[splits[item]]}") if item in splits else item
-        for item in responses.items
-    ]
+    return responses.sources
 
 
 def split_like(fitted: Responses, responses: Responses) -> Responses:

@@ -9,6 +9,8 @@ from pymc_fiducial.data.labels import suggestion
 from pymc_fiducial.data.pairs import numbered_pairs
 from pymc_fiducial.data.validation import as_frame
 
+_MOST_CELLS = 10**9
+
 
 def from_long(
     frame: pd.DataFrame, *, person: Hashable, item: Hashable, response: Hashable
@@ -27,7 +29,8 @@ def from_long(
     pandas.DataFrame
         Persons in rows and items in columns, NaN where there is no response. Labels that are
         numbers are sorted, categoricals keep their order, and text keeps that of first appearance.
-        Numeric responses become floats; text and categoricals keep their type.
+        Numeric responses become floats; text and categoricals keep their type. A table of
+        more than a billion cells is refused: give a builder a Series indexed by person and item.
 
     Examples
     --------
@@ -40,6 +43,13 @@ def from_long(
     pairs = _column(frame, person, "person"), _column(frame, item, "item")
     values = _column(frame, response, "response")
     rows, persons, columns, items = numbered_pairs(*pairs)
+    if (cells := len(persons) * len(items)) > _MOST_CELLS:
+        raise ValueError(
+            f"A table of {len(persons):,} persons by {len(items):,} items would take "
+            f"{8 * cells / 1e9:,.0f} GB, and the limit is {8 * _MOST_CELLS / 1e9:.0f}. "
+            "The builders take long data as they are: pass "
+            f"frame.set_index([{person!r}, {item!r}])[{response!r}]."
+        )
     if values.dtype.kind in "biuf":
         table = np.full((len(items), len(persons)), np.nan)
         table[columns, rows] = values.to_numpy(float, na_value=np.nan)

@@ -11,8 +11,9 @@ from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.factors.reference import cross_products, standard_scores
 from pymc_fiducial.factors.symmetry import on_principal_axes, symmetric_groups
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
+from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.simulate import simulate_responses
+from pymc_fiducial.model.spec import ModelSpec
 
 _ENOUGH_DRAWS = 1000
 _LEVEL = 0.05
@@ -45,14 +46,14 @@ def factor_p_values(design: Design, draws: Parameters) -> Floats:
         return p_values
     groups = [list(group) for group in symmetric_groups(spec) if len(group) > 1]
     draws = on_principal_axes(spec, _thinned(draws))
-    loadings = draws.loadings()
+    loadings = spec.loadings(draws)
     structure = loadings @ draws.correlation
     alone = set(np.flatnonzero(spec.map.free.any(axis=0))).difference(*groups)
     for group in groups + [[factor] for factor in alone]:
         for rank, factor in reversed(list(enumerate(group))):
             if _agreement(loadings[..., factor], structure[..., factor]) > _CLEAR_AGREEMENT:
                 break
-            null = _without(draws, group[rank:])
+            null = _without(spec, draws, group[rank:])
             p_values[factor] = _p_value(design, null, spec.map.loads[:, factor], leading=rank == 0)
             if p_values[factor] <= _LEVEL:
                 break
@@ -79,13 +80,18 @@ def _agreement(loadings: Floats, structure: Floats) -> float:
     return float(np.sum(mean**2) / total) if total > 0 else 0.0
 
 
-def _without(draws: Parameters, factors: list[int]) -> Parameters:
+def _without(spec: ModelSpec, draws: Parameters, factors: list[int]) -> Parameters:
     """Return the draws' median with some factors' share turned into unique variance."""
-    kept = draws.slopes.copy()
-    kept[..., factors] = 0.0
-    lost = np.sum((draws.slopes - kept) ** 2, axis=-1, keepdims=True)
-    shrink = LOGISTIC_SCALE / np.sqrt(LOGISTIC_SCALE**2 + lost)
-    reduced = draws._replace(intercepts=draws.intercepts * shrink, slopes=kept * shrink)
+    lost = np.sum(spec.item_slopes(draws)[..., factors] ** 2, axis=-1, keepdims=True)
+    shrink = spec.link_scales / np.sqrt(spec.link_scales**2 + lost)
+    rows, kept = draws.rows, shrink * ~np.isin(np.arange(spec.n_factors), factors)
+    reduced = draws.with_rows(
+        rows._replace(
+            intercepts=rows.intercepts * shrink,
+            slopes=rows.slopes * kept,
+            category_slopes=rows.category_slopes * kept[..., None, :],
+        )
+    )
     centre = reduced.apply(lambda values: np.median(values, axis=0))
     return centre._replace(correlation=draws.correlation.mean(axis=0))
 
@@ -96,22 +102,24 @@ def _p_value(design: Design, null: Parameters, items: Bools, leading: bool) -> f
     The sum of residuals, the better statistic where loadings share a sign, joins the eigenvalue
     for a `leading` factor. A later principal axis is a contrast, and would not show in it.
     """
-    rng = np.random.default_rng(0)
+    rng, loadings = np.random.default_rng(0), design.spec.loadings(null)
     counts = cross_products(design.responses, np.ones(len(design.responses)))
     # A residual varies less in a pair that more persons gave, or that `null` explains better.
-    unique = 1 - _ATTENUATION**2 * np.minimum(np.sum(null.loadings() ** 2, axis=1), 1)
+    unique = 1 - _ATTENUATION**2 * np.minimum(np.sum(loadings**2, axis=1), 1)
     weights = counts / np.outer(unique, unique)
     np.fill_diagonal(weights, 0)
 
     def correlations(data: Design) -> Floats:
-        products = cross_products(data.responses, standard_scores(data.responses))
+        products = cross_products(data.responses, standard_scores(data.responses, data.points))
         return products / np.maximum(counts, 1)
 
     def simulated() -> Floats:
-        return correlations(design.with_categories(simulate_responses(design, null, rng)))
+        data = design.with_categories(simulate_responses(design, null, rng))
+        return correlations(data.with_contrasts())
 
     def statistics(tables: list[Floats]) -> Floats:
-        residuals = _residuals(np.array(tables), weights, null)[:, items][:, :, items]
+        residuals = _residuals(np.array(tables), weights, loadings, null.correlation)
+        residuals = residuals[:, items][:, :, items]
         largest, total = np.linalg.eigvalsh(residuals)[:, -1], residuals.sum(axis=(1, 2))
         return np.column_stack([largest, total] if leading else [largest])
 
@@ -129,17 +137,17 @@ def _p_value(design: Design, null: Parameters, items: Bools, leading: bool) -> f
     return float(exceeding / size)
 
 
-def _residuals(correlations: Floats, weights: Floats, null: Parameters) -> Floats:
-    """Refit the factors of `null` to (data set, item, item) correlations by least squares."""
-    loadings = np.tile(_ATTENUATION * null.loadings(), (len(correlations), 1, 1))
+def _residuals(correlations: Floats, weights: Floats, start: Floats, phi: Floats) -> Floats:
+    """Refit factors that correlate by `phi` to (data set, item, item) correlations."""
+    loadings = np.tile(_ATTENUATION * start, (len(correlations), 1, 1))
 
     def residuals() -> Floats:
-        return correlations - loadings @ null.correlation @ loadings.mT
+        return correlations - loadings @ phi @ loadings.mT
 
-    for factor in np.tile(np.flatnonzero(null.slopes.any(axis=0)), _SWEEPS):
-        structure = loadings @ null.correlation[factor]
+    for factor in np.tile(np.flatnonzero(start.any(axis=0)), _SWEEPS):
+        structure = loadings @ phi[factor]
         gradient = np.einsum("njk,nk->nj", weights * residuals(), structure)
         # Both items of a pair move at once, so each goes half of the way.
         step = 0.5 * gradient / (structure**2 @ weights + 1)
-        loadings[..., factor] += step * (null.slopes[:, factor] != 0)
+        loadings[..., factor] += step * (start[:, factor] != 0)
     return np.sqrt(weights) * residuals()

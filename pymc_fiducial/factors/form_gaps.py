@@ -35,6 +35,7 @@ def check_forms(design: Design, advice: str) -> None:
         return
     loadings = cache(lambda: reference_loadings(design, mend=False))
     n_groups = design.spec.population.n_groups
+    level = _LEVEL / n_groups / design.n_factors
     for group in range(n_groups):
         responses = whole.select(np.flatnonzero(whole.groups == group)) if n_groups > 1 else whole
         forms, distances = fixed_sets(responses.table().sign())
@@ -44,8 +45,9 @@ def check_forms(design: Design, advice: str) -> None:
         clear = np.flatnonzero(2 * nearest < second)
         form = distances[clear].argmin(axis=1)
         responses = responses.select(clear) if len(clear) < len(nearest) else responses
+        scores = responses.table(standard_scores(responses, design.points))
         for weights in loadings().T:
-            if found := _gap(responses, forms, form, weights, _LEVEL / n_groups / design.n_factors):
+            if found := _gap(responses, scores, forms, form, weights, level):
                 raise ValueError(
                     f"{f'In group {groups[group]!r}, p' if groups else 'P'}ersons who got "
                     f"different forms differ in ability: {found} These answers do not explain who "
@@ -54,9 +56,15 @@ def check_forms(design: Design, advice: str) -> None:
                 )
 
 
-def _gap(responses: Responses, forms: Bools, form: Ints, weights: Floats, level: float) -> str:
+def _gap(
+    responses: Responses,
+    scores: sparse.csr_array,
+    forms: Bools,
+    form: Ints,
+    weights: Floats,
+    level: float,
+) -> str:
     """Describe the forms that differ most on one factor, if the differences need groups."""
-    scores = responses.table(standard_scores(responses))
     members = 1.0 * (form[:, None] == np.arange(len(forms)))
     statistic, df = _score_test(responses, scores, members, weights)
     if not df or special.chdtrc(df, statistic) > level:

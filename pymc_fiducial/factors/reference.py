@@ -13,10 +13,11 @@ _SWEEPS = 30
 _LONGEST = 0.95
 
 
-def standard_scores(responses: Responses) -> Floats:
-    """Return (cell,) category positions, standardized for each item; zero if it never varies."""
+def standard_scores(responses: Responses, points: Floats | None = None) -> Floats:
+    """Return (cell,) `Design.points` or else positions, standardized for each item that varies."""
     shares = responses.counts / np.maximum(responses.counts.sum(axis=1, keepdims=True), 1)
-    deviation = np.arange(shares.shape[1]) - (shares @ np.arange(shares.shape[1]))[:, None]
+    values = np.arange(shares.shape[1]) if points is None else points
+    deviation = values - np.sum(shares * values, axis=1, keepdims=True)
     spread = np.sqrt(np.sum(shares * deviation**2, axis=1, keepdims=True))
     return (deviation / np.where(spread > 0, spread, 1)).take(responses.codes)
 
@@ -40,7 +41,8 @@ def item_correlations(design: Design) -> Floats:
     """
     responses = design.responses
     together = cross_products(responses, np.ones(len(responses), np.float32))
-    correlations = cross_products(responses, standard_scores(responses)) / (together + 5)
+    scores = standard_scores(responses, design.points)
+    correlations = cross_products(responses, scores) / (together + 5)
     np.fill_diagonal(correlations, 1.0)
     return correlations
 
@@ -74,16 +76,16 @@ def reference_loadings(design: Design, mend: bool = True) -> Floats:
             for factor in order:
                 _refit_factor(correlations, loadings, factor, spec.map.loads[:, factor])
     if design.n_factors == 1 and mend:
-        scores = standard_scores(design.responses)
+        scores = standard_scores(design.responses, design.points)
         loadings[:, 0] = mend_signs(design.responses, scores, loadings[:, 0]) * spec.map.loads[:, 0]
     loadings *= _attenuation(design.responses)[:, None]
     loadings /= np.maximum(1.0, np.linalg.norm(loadings, axis=1, keepdims=True) / _LONGEST)
     for group in symmetric_groups(spec):
         axes = np.linalg.eigh(loadings[:, group].T @ loadings[:, group]).eigenvectors
         loadings[:, group] = loadings[:, group] @ axes[:, ::-1]
-    if spec.map.common_slope:
-        return np.full_like(loadings, np.abs(loadings).mean())
-    return loadings * np.where(loadings.sum(axis=0) < 0, -1.0, 1.0)
+    loadings *= np.where(loadings.sum(axis=0) < 0, -1.0, 1.0)
+    tied = spec.map.tied
+    return np.where(tied, np.sum(np.abs(loadings) * tied, 0) / tied.sum(axis=0).clip(1), loadings)
 
 
 def _refit_factor(correlations: Floats, loadings: Floats, factor: int, loads: np.ndarray) -> None:

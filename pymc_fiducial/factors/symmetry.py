@@ -21,15 +21,22 @@ def symmetric_groups(spec: ModelSpec) -> list[Ints]:
     A set of one can be reflected. A factor pinned by a fixed slope or a lopsided support is in
     no set.
     """
-    pinned = (spec.map.fixed_slopes != 0).any(axis=0)
-    pinned |= spec.map.tied.any(axis=0) & (spec.n_factors > 1)
+    rows, population = spec.map, spec.population
+    pinned = (np.nan_to_num(rows.fixed.category_slopes) != 0).any(axis=(0, 1))
+    pinned |= (rows.fixed_slopes != 0).any(axis=0)
+    for factor in np.flatnonzero(rows.tied.any(axis=0)):
+        # A shared parameter can change its sign only if it enters nothing else.
+        own = abs(rows.weights[rows.entries.slopes[:, factor]]).sum(axis=0)
+        pinned[factor] |= (rows.shared & (own > 0) & (abs(rows.weights).sum(axis=0) > own)).any()
     if spec.bounds.slopes is not None:
         lower, upper = np.moveaxis(spec.bounds.slopes, -1, 0)
         pinned |= (spec.map.free & (lower != -upper)).any(axis=0)
     if spec.bounds.difficulties is not None:
         lower, upper = spec.bounds.difficulties[spec.thresholds].T
         pinned |= (lower != -upper).any()
-    alone = bounded_slopes(spec).any(axis=0) | spec.population.correlated
+    alone = (bounded_slopes(spec) | rows.tied).any(axis=0) | population.correlated
+    # Factors that are uncorrelated in every group would not stay so.
+    alone |= population.free_groups.any() and not population.full_covariance
     groups: dict[object, list[int]] = {}
     for factor in np.flatnonzero(~pinned):
         key = factor if alone[factor] else spec.map.free[:, factor].tobytes()
@@ -39,7 +46,7 @@ def symmetric_groups(spec: ModelSpec) -> list[Ints]:
 
 def align(spec: ModelSpec, parameters: Parameters, reference: Floats) -> Parameters:
     """Turn each draw so that its loadings come nearest to the `reference` loadings."""
-    overlap = parameters.loadings().mT @ reference
+    overlap = spec.loadings(parameters).mT @ reference
     matrix = np.broadcast_to(np.eye(spec.n_factors), overlap.shape).copy()
     for group in symmetric_groups(spec):
         block = (..., group[:, None], group)
@@ -64,6 +71,6 @@ def on_principal_axes(spec: ModelSpec, draws: Parameters) -> Parameters:
             identity = np.broadcast_to(np.eye(spec.n_factors), root.shape)
             draws = draws._replace(abilities=None).transform(np.linalg.inv(root).mT, root.mT)
             turn = identity.copy()
-            turn[..., group[:, None], group] = consensus(draws.loadings()[..., group])[0]
+            turn[..., group[:, None], group] = consensus(spec.loadings(draws)[..., group])[0]
             draws = draws.transform(turn, turn.mT)._replace(correlation=identity)
     return draws

@@ -24,13 +24,13 @@ def fit_rows(fit: Fit, metric: str) -> list[Rows]:
 
 def fit_communalities(fit: Fit) -> Floats:
     """Return (chain, draw, item) communalities, debiased where a factor may be only noise."""
-    spec, shares = fit.design.spec, communalities(fit.draws)
+    spec, shares = fit.design.spec, communalities(fit.design.spec, fit.draws)
     several = spec.map.loads.sum(axis=1) > 1
     if fit.kind != "fiducial" or not several.any() or not fit.unsupported.any():
         return shares
     draws = fit.draws._replace(abilities=None).apply(np.concatenate)
     draws = on_principal_axes(spec, draws)
-    squares = _squared_lengths(draws.loadings() @ np.linalg.cholesky(draws.correlation))
+    squares = _squared_lengths(spec.loadings(draws) @ np.linalg.cholesky(draws.correlation))
     doubtful = several & spec.map.loads[:, fit.unsupported].any(axis=1)
     return np.where(doubtful, np.maximum(squares, 0).reshape(shares.shape), shares)
 
@@ -41,7 +41,7 @@ def _values(fit: Fit, rows: Rows) -> Floats:
         return shares[..., rows.items.argmax(axis=1)]
     if rows.name == "explained_common_variance" and fit.kind == "fiducial":
         spec = fit.design.spec
-        loadings = np.concatenate(fit.draws.loadings())[:, spec.items_of(spec.first_group)]
+        loadings = np.concatenate(spec.loadings(fit.draws))[:, spec.items_of(spec.first_group)]
         squares = _squared_lengths(loadings.mT)
         general = squares[:, general_factor(spec)]
         # The specific factors are pooled before the cut at zero, or all would have to reach it.

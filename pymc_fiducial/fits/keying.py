@@ -34,7 +34,8 @@ def keying(fit: Fit, prob: float) -> Keying:
 
     The axes of an exploratory fit mean nothing until it is rotated, so they are not judged.
     """
-    spec, loadings = fit.design.spec, item_draws(fit, _DRAWS).loadings()
+    spec = fit.design.spec
+    loadings = spec.loadings(item_draws(fit, _DRAWS))
     median, lower, upper = np.quantile(loadings, [0.5, *interval_levels(prob)], axis=0)
     general = general_factor(spec)
     main = np.abs(median).argmax(axis=1) if general is None else np.full(spec.n_items, general)
@@ -43,6 +44,7 @@ def keying(fit: Fit, prob: float) -> Keying:
     for group in symmetric_groups(spec):
         judged[group], reflectable[group] = len(group) == 1 or bool(fit.rotation), True
     signs = ((lower > 0).astype(int) - (upper < 0)) * (main & judged)
+    signs[spec.items_with("nominal")] = 0
 
     direction = np.sign(np.sum(median * main, axis=0))
     against, opposed = signs * direction < 0, (signs > 0).any(axis=0) & (signs < 0).any(axis=0)

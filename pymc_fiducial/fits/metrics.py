@@ -1,6 +1,7 @@
 """The quantities that a table reports, as labelled functions of the parameters."""
 
 from collections.abc import Callable, Hashable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,9 @@ def metric_rows(spec: ModelSpec, parameters: Parameters, metric: str) -> list[Ro
         labels = [str(name) for name in spec.labels.predictors]
         return [_test_rows(spec, "coefficient", labels, parameters.coefficients)]
     blocks = METRICS[metric](spec, parameters) + _correlations(spec, parameters)
+    if metric == "logits":
+        scales = _common_slopes(spec, parameters)[..., None] * np.eye(spec.n_factors)
+        parameters = parameters.transform(scales, scales)  # only the population is read
     blocks += _population(spec, parameters)
     return [rows for rows in blocks if rows.labels]
 
@@ -60,17 +64,10 @@ def check_metric(metric: str) -> None:
         raise ValueError(f"Unknown metric {metric!r}. Choose one of {list(METRICS)}.")
 
 
-def common_variance(parameters: Parameters) -> Floats:
-    """Return (..., item) variances of the logits over persons."""
-    return np.einsum(
-        "...jd,...jd->...j", parameters.slopes @ parameters.correlation, parameters.slopes
-    )
-
-
-def communalities(parameters: Parameters) -> Floats:
+def communalities(spec: ModelSpec, parameters: Parameters) -> Floats:
     """Return (..., item) shares of each item's latent variance that the factors explain."""
-    variance = common_variance(parameters)
-    return variance / (LOGISTIC_SCALE**2 + variance)
+    loadings = spec.loadings(parameters)
+    return np.vecdot(loadings @ parameters.correlation, loadings)
 
 
 def general_factor(spec: ModelSpec) -> int | None:
@@ -115,14 +112,17 @@ def _guessing(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
 
 def _difficulty(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
     # An item on several factors has its difficulty along the direction of its slopes.
-    single = spec.map.loads.sum(axis=1) == 1
+    single, nominal = spec.map.loads.sum(axis=1) == 1, spec.items_with("nominal")
     slopes = _threshold_slopes(spec, parameters)
     variance = np.vecdot(slopes @ parameters.correlation[..., None, :, :], slopes)
     steepness = np.where(single[:, None], slopes.sum(axis=-1), np.sqrt(variance))
     with np.errstate(divide="ignore", invalid="ignore"):
         difficulties = -parameters.intercepts / steepness
     return [
-        _threshold_rows(spec, "difficulty", difficulties, spec.map.loads & single[:, None]),
+        _threshold_rows(
+            spec, "difficulty", difficulties, ~nominal, spec.map.loads & single[:, None]
+        ),
+        _threshold_rows(spec, "intercept", parameters.intercepts, nominal),
         *_shapes(spec, parameters),
     ]
 
@@ -133,8 +133,9 @@ def _threshold_slopes(spec: ModelSpec, parameters: Parameters) -> Floats:
 
 
 def _loadings(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
-    loadings, shares = parameters.loadings(), communalities(parameters)
-    spread = np.sqrt(LOGISTIC_SCALE**2 + common_variance(parameters))
+    loadings, shares = spec.loadings(parameters), communalities(spec, parameters)
+    variance = np.vecdot(parameters.slopes @ parameters.correlation, parameters.slopes)
+    thresholds = -parameters.intercepts / np.sqrt(spec.link_scales**2 + variance[..., None])
     varies = spec.map.free.any(axis=1)
     if spec.map.common_slope:
         communality = _test_rows(spec, "communality", ["communality"], shares[..., :1])
@@ -145,15 +146,58 @@ def _loadings(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
     return [
         _slope_rows(spec, "loading", loadings, spec.map.loads & varies[:, None]),
         communality,
-        _threshold_rows(spec, "threshold", -parameters.intercepts / spread[..., None]),
+        _threshold_rows(spec, "threshold", thresholds, ~spec.items_with("nominal")),
         *_bifactor_indices(spec, loadings, shares),
     ]
+
+
+def _logits(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
+    slopes, located = _common_slopes(spec, parameters), spec.located
+    # A step over a category that nobody chose earns several points.
+    points = _threshold_slopes(
+        spec, parameters._replace(slopes=spec.map.loads + 0.0 * parameters.slopes)
+    )
+    difficulties = -parameters.intercepts / points.sum(axis=-1)
+    blocks = [_threshold_rows(spec, "difficulty", difficulties, ~located)]
+    if located.any():
+        item, steps = np.flatnonzero(located), spec.thresholds[located.argmax()]
+        own = difficulties[..., item, :][..., steps]
+        points = points[..., item[0], steps, :].sum(axis=-1)
+        middles = np.vecdot(own, points[..., None, :]) / points.sum(axis=-1, keepdims=True)
+        labels = [_label("difficulty", spec.labels.items[j]) for j in item]
+        blocks.append(_item_rows(spec, "difficulty", labels, middles, item))
+        if spec.map.ties.intercepts[item[0]].any():
+            labels = [_label("step", x) for x in compress(spec.labels.categories[1:], steps)]
+            blocks.append(_test_rows(spec, "step", labels, own[..., 0, :] - middles[..., :1]))
+    shown, each = spec.map.tied.any(axis=0), np.eye(spec.n_factors, dtype=bool)
+    names = [
+        _label("ability_sd", x) if len(shown) > 1 else "ability_sd" for x in spec.labels.factors
+    ]
+    spread = _test_rows(
+        spec, "ability_sd", list(compress(names, shown)), slopes[..., shown], each[shown]
+    )
+    return [*blocks, *_guessing(spec, parameters), spread]
+
+
+def _common_slopes(spec: ModelSpec, parameters: Parameters) -> Floats:
+    """Return the (..., factor) slope that all of a factor's items have, or refuse the model."""
+    rows = spec.map
+    first = rows.loads.argmax(axis=0), np.arange(spec.n_factors)
+    same = (rows.slopes == rows.slopes[first]) & (rows.fixed_slopes == rows.fixed_slopes[first])
+    logistic = (spec.link_scales == LOGISTIC_SCALE).all() and not spec.items_with("nominal").any()
+    if not (logistic and (same == rows.loads).all() and (rows.loads.sum(axis=1) == 1).all()):
+        raise ValueError(
+            "The metric 'logits' needs logistic items with a common slope, as pf.rasch, "
+            "pf.rating_scale and pf.partial_credit(common_slope=True) make. Use 'difficulty'."
+        )
+    return parameters.slopes[..., *first]
 
 
 METRICS: dict[str, Callable[[ModelSpec, Parameters], list[Rows]]] = {
     "slope-intercept": _slope_intercept,
     "difficulty": _difficulty,
     "loadings": _loadings,
+    "logits": _logits,
 }
 
 
@@ -208,10 +252,15 @@ def _population(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
 
 
 def _threshold_rows(
-    spec: ModelSpec, name: str, values: Floats, factors: Bools | None = None
+    spec: ModelSpec,
+    name: str,
+    values: Floats,
+    shown: Bools | bool = True,
+    factors: Bools | None = None,
 ) -> Rows:
-    """Make a row for each threshold but those of fixed items; `factors` is (item, factor)."""
+    """Make a row for each threshold of the `shown` items that vary; `factors` is (item, factor)."""
     varies = spec.map.free_intercepts | spec.map.free.any(axis=1, keepdims=True)
+    varies &= np.reshape(shown, (-1, 1))
     item, threshold = np.nonzero(spec.thresholds & varies)
     items, categories = spec.labels.items, spec.labels.categories
     labels = [

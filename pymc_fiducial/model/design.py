@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from pymc_fiducial.array_types import Bools, Ints
+from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.responses import Responses
+from pymc_fiducial.model.scaling import category_contrasts
 from pymc_fiducial.model.spec import Labels, ModelSpec, specify
 
 
@@ -61,7 +62,7 @@ class Design:
         else:
             possible[rated] = possible[rated].any(axis=0)
         design = cls(responses, specify(labels, possible, free, **structure))
-        return design if predictors else design.with_chosen_categories()
+        return design if predictors else design.with_chosen_categories().with_contrasts()
 
     @property
     def n_persons(self) -> int:
@@ -142,6 +143,23 @@ class Design:
         whole = self.unbounded | self.spec.given | self.spec.items_with("shares_steps")
         possible = (self.responses.counts > 0) | whole[:, None]
         return replace(self, spec=self.spec.select(possible=possible))
+
+    def with_contrasts(self) -> Self:
+        """Score the categories of any nominal items by these responses."""
+        if not self.spec.items_with("nominal").any():
+            return self
+        contrasts = category_contrasts(self.responses, self.spec)
+        return replace(self, spec=replace(self.spec, contrasts=contrasts))
+
+    @property
+    def points(self) -> Floats:
+        """(item, category): positions, or a nominal item's scores, which rise with the ability."""
+        counts, contrasts = self.responses.counts, self.spec.contrasts
+        positions = np.indices(counts.shape, float)[1]
+        if contrasts is None:
+            return positions
+        scores = contrasts * counts.sum(axis=1, keepdims=True) / counts.clip(1) / 4
+        return np.where(self.spec.items_with("nominal")[:, None], scores * (counts > 0), positions)
 
     def with_categories(self, category: Ints) -> Self:
         """Return the same model and cells, with these (cell,) responses."""

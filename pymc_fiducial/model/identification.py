@@ -32,11 +32,31 @@ def check_design(design: Design) -> None:
         except ValueError as refusal:
             raise ValueError(f"{cause}, and too few items are left. {refusal}") from None
     rows = design.estimable.spec.map
+    _check_steps(design)
     if not rows.is_plain:
         check_ties(design.estimable)
     if not design.spec.population.is_standard:
         slopes = np.where(rows.free, _general_position(rows.free, False)[0], rows.fixed_slopes)
         check_population(design.estimable, slopes)
+
+
+def _check_steps(design: Design) -> None:
+    """Refuse a rating scale whose items' responses do not bound its steps."""
+    spec, part = design.spec, design.estimable
+    if not spec.map.ties.intercepts[spec.located].any():
+        return
+    scale = spec.possible[spec.located.argmax()]
+    chosen = part.responses.counts[part.spec.items_with("shares_steps")] > 0
+    # The gap between two steps is bounded only by an item with responses on both its sides.
+    below, above = chosen.cumsum(axis=1) > chosen, chosen[:, ::-1].cumsum(axis=1)[:, ::-1] > chosen
+    inner = (scale.cumsum() > 1) & (scale.cumsum() < scale.sum())
+    if (loose := scale & ~(chosen.any(axis=0) & ((below & above).any(axis=0) | ~inner))).any():
+        raise ValueError(
+            "The data cannot bound the rating scale's steps at "
+            f"{listing(spec.labels.categories, where=loose)}. Each category needs an item on which "
+            "it was chosen and that is not constant, and each inner one an item with responses "
+            "both below and above it. Merge categories, or use pf.partial_credit."
+        )
 
 
 def _check_factors(design: Design) -> None:
@@ -143,6 +163,10 @@ def unidentified(design: Design) -> Bools:
     """
     spec = design.spec
     marked = np.zeros(design.n_items, bool)
+    # With guessing, few items can have more parameters than their patterns have frequencies.
+    patterns = np.prod(spec.possible.sum(axis=1)[:30], dtype=float)
+    if (spec.map.leading.guesses >= 0).any() and spec.map.size >= patterns:
+        return ~spec.given
     if not spec.map.free.any():
         return marked
     sets = linked_sets(design)

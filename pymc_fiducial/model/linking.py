@@ -16,17 +16,14 @@ def check_population(design: Design, slopes: Floats) -> None:
     `slopes` are in general position, but for those that the model fixes.
     """
     spec, responses = design.spec, design.responses
-    n_groups, width = spec.population.n_groups, responses.counts.shape[1]
     _check_sizes(design)
     if spec.population.free_groups.any():
-        codes = responses.groups[responses.person] * responses.counts.size + responses.codes
-        chosen = np.bincount(codes, minlength=n_groups * responses.counts.size) > 0
-        chosen = chosen.reshape(n_groups, -1, width)
+        chosen = responses.chosen_by_group
         answered = chosen.any(axis=2)
         anchors = answered & (spec.given | (answered.sum(axis=0) > 1))
         _check_means(spec, answered, slopes)
         _check_scales(spec, answered, anchors)
-        _check_extremes(spec, chosen, anchors)
+        _check_extremes(design, chosen, anchors)
     if responses.covariates is not None:
         _check_covariates(design, responses.covariates, slopes)
 
@@ -119,16 +116,17 @@ def _check_scales(spec: ModelSpec, answered: Bools, anchors: Bools) -> None:
         )
 
 
-def _ends(spec: ModelSpec) -> Floats:
+def _ends(design: Design) -> Floats:
     """Return (item, category): 1 for the highest, -1 for the lowest, and 0 between."""
-    rank = spec.possible.cumsum(axis=1)
-    return 1.0 * (rank == rank[:, -1:]) - (rank == 1)
+    points = np.where(design.spec.possible, design.points, np.nan)
+    lowest, highest = (extreme(points, 1, keepdims=True) for extreme in (np.nanmin, np.nanmax))
+    return 1.0 * (points == highest) - (points == lowest)
 
 
-def _check_extremes(spec: ModelSpec, chosen: Bools, anchors: Bools) -> None:
-    ends = _ends(spec)
+def _check_extremes(design: Design, chosen: Bools, anchors: Bools) -> None:
+    spec, ends = design.spec, _ends(design)
     top, bottom = (~(chosen & (ends != end)).any(axis=2) for end in (1, -1))
-    for factor, fixed in enumerate(spec.map.fixed_slopes.T):
+    for factor, fixed in enumerate(spec.item_slopes(spec.map.fixed).T):
         # An item's own slope may have either sign.
         either = (top | bottom) & spec.map.own_slopes[:, factor]
         exempt = either | ~(anchors & spec.map.loads[:, factor])
@@ -151,8 +149,8 @@ def _check_covariates(design: Design, covariates: Floats, slopes: Floats) -> Non
             f"{_on(spec, loose.any(axis=0))}: the persons who answered any one item do not differ "
             "in it. Leave it out of covariates=."
         )
-    ends = responses.table(_ends(spec).take(responses.codes))
-    signs = np.where(spec.map.fixed_slopes < 0, -1.0, spec.map.loads)
+    ends = responses.table(_ends(design).take(responses.codes))
+    signs = np.where(spec.item_slopes(spec.map.fixed) < 0, -1.0, spec.map.loads)
     for factor, (pull, count) in enumerate(
         zip((ends @ signs).T, (responses.table() @ np.abs(signs)).T, strict=True)
     ):

@@ -83,6 +83,13 @@ class Responses:
         width = len(self.categories)
         return np.bincount(self.codes, minlength=len(self.items) * width).reshape(-1, width)
 
+    @property
+    def chosen_by_group(self) -> Bools:
+        """(group, item, category): which were chosen, up to the last group that has persons."""
+        chosen = np.zeros((self.groups.max() + 1, *self.counts.shape), bool)
+        chosen[self.groups[self.person], self.item, self.category] = True
+        return chosen
+
     @cached_property
     def answered(self) -> Ints:
         """(person,): the number of each person's responses."""
@@ -97,6 +104,15 @@ class Responses:
     def scale(self, item: Hashable) -> Scale:
         """Return an item's scale: by default, the test's categories."""
         return self.scales.get(item) or Scale.of(self.categories)
+
+    @property
+    def sources(self) -> list[Hashable]:
+        """(item,): the name that each had in the user's table, before any split."""
+        groups, splits = self.coding.groups, self.coding.splits
+        return [
+            str(item).removesuffix(f", {groups[splits[item]]}") if item in splits else item
+            for item in self.items
+        ]
 
     @property
     def on_scale(self) -> Bools:
@@ -123,6 +139,11 @@ class Responses:
         own, chosen = self.spanned, self.counts > 0
         if len(self.categories) > 3:
             own |= ((~own).sum(axis=1, keepdims=True) == 1) & (chosen.mean(axis=0) > 0.5)
+        if self.coding.splits:  # What one group chose, the others could have.
+            _, source = np.unique(list(map(str, self.sources)), return_inverse=True)
+            anyone = np.zeros_like(chosen)
+            np.logical_or.at(anyone, source, chosen)
+            own |= anyone[source]
         declared = [item in self.scales and self.scales[item].declared for item in self.items]
         return (own | np.array(declared, bool)[:, None]) & self.on_scale & ~chosen
 

@@ -76,6 +76,8 @@ class ModelSpec:
     population: Population
     labels: Labels
     bounds: Bounds = field(default_factory=Bounds)
+    #: (item, category) weights that sum a nominal item's slopes to one. They only describe a fit.
+    contrasts: Floats | None = None
 
     @property
     def n_items(self) -> int:
@@ -185,6 +187,17 @@ class ModelSpec:
         table = parameters.rows.join()
         return table[..., entries[:, 0]], table[..., entries[:, 1:]] * multiples[:, 1:]
 
+    def item_slopes(self, parameters: Parameters | Rows) -> Floats:
+        """Return (..., item, factor) slopes; a nominal item's are of its high against low ones."""
+        if self.contrasts is None or parameters.category_slopes is None:
+            return parameters.slopes
+        summed = np.nansum(self.contrasts[:, 1:, None] * parameters.category_slopes, axis=-2)
+        return np.where(self.items_with("nominal")[:, None], summed, parameters.slopes)
+
+    def loadings(self, parameters: Parameters) -> Floats:
+        """Return (..., item, factor) standardized loadings."""
+        return parameters._replace(slopes=self.item_slopes(parameters)).loadings(self.link_scales)
+
     @cached_property
     def features(self) -> frozenset[str]:
         """The names of its families, and each `Feature` that it has."""
@@ -222,6 +235,7 @@ class ModelSpec:
             map=self.map.select(items, thresholds_between(possible)),
             labels=self.labels._replace(items=tuple(self.labels.items[j] for j in items)),
             bounds=self.bounds.select(items),
+            contrasts=None if self.contrasts is None else self.contrasts[items],
         )
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 from scipy import special
@@ -16,11 +16,15 @@ from pymc_fiducial.fits.metrics import Rows, general_factor
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import unidentified
+from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
+from pymc_fiducial.model.spec import ModelSpec
 
 #: A truncation matters once it cuts off this share of the probability beyond a limit.
 _SHARE_OF_TAIL = 0.2
 _LARGEST_R_HAT = 1.05
 _LEAST_ESS_PER_CHAIN = 100
+#: A 95% interval this wide cannot tell an item without guessing from one with four options.
+_WIDEST_GUESSING = 0.25
 _UNIDENTIFIED = "not identified"
 _NO_POLYTOPE = "no conservative limits for the whole test, a population or an item with guessing"
 _UNSUPPORTED = "not supported by the data"
@@ -86,13 +90,20 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
         ]
         on_bound = rows_within(steep) | np.concatenate(groups)
         yield f"limits rest on the bound max_slope={fit.max_slope:g}", on_bound
+    if draws.guesses is not None:
+        lower, upper = special.expit(np.quantile(draws.guesses, [0.025, 0.975], axis=(0, 1)))
+        loose = upper - lower > _WIDEST_GUESSING
+        yield (
+            "guessing not located by the data",
+            rows_within(loose) | (names == "guessing") & items[:, loose].any(axis=1),
+        )
     for text, marked in _binding_supports(fit, tail):
         yield text, rows_within(marked)
     if "difficulty" in names:
-        flat = _covers_zero(draws.slopes, tail).all(axis=1)
+        flat = _covers_zero(draws.slopes, tail).all(axis=1) & ("ability_sd" not in names)
         yield "slope's interval covers zero", rows_within(flat) & (names == "difficulty")
     if "omega_hierarchical" in names:
-        general = draws.slopes[..., general_factor(design.spec)]
+        general = design.spec.item_slopes(draws)[..., general_factor(design.spec)]
         if (np.quantile(general, 1 - tail, axis=(0, 1)) < 0).any():
             yield "lowered by items that load negatively", names == "omega_hierarchical"
     per_threshold = np.isin(names, ["intercept", "difficulty", "threshold"])
@@ -136,7 +147,8 @@ def _slope_sizes(fit: Fit) -> tuple[Floats, Floats]:
     if population.correlated:  # then only the variances count
         covariances = covariances * np.eye(spec.n_factors)
     if fit.rotation is None and population.is_standard:
-        return np.linalg.norm(slopes * spec.map.free, axis=-1), np.zeros(covariances.shape[:3])
+        lengths = (np.linalg.norm(x, axis=-1) for x in _bounded(spec, draws))
+        return reduce(np.maximum, lengths), np.zeros(covariances.shape[:3])
 
     def longest(rows: Iterable[Floats], matrices: Iterable[Floats]) -> Floats:
         squares = (np.vecdot(a, np.matvec(b, a)) for a, b in product(rows, matrices))
@@ -145,8 +157,20 @@ def _slope_sizes(fit: Fit) -> tuple[Floats, Floats]:
     typical = list(np.median(covariances, axis=(0, 1)))
     if population.reference is not None:
         typical[population.reference] = covariances[:, :, [population.reference]]
-    by_item = longest([slopes * spec.map.free], typical)
-    return by_item, longest(np.median(slopes, axis=(0, 1)), [covariances])
+    by_item = longest(_bounded(spec, draws), typical)
+    usual = spec.item_slopes(draws) * (LOGISTIC_SCALE / spec.link_scales)
+    return by_item, longest(np.median(usual, axis=(0, 1)), [covariances])
+
+
+def _bounded(spec: ModelSpec, draws: Parameters) -> Iterator[Floats]:
+    """Yield (..., item, factor) free slopes in logits: also between any two nominal categories."""
+    yield draws.slopes * spec.map.free * (LOGISTIC_SCALE / spec.link_scales)
+    for form in (form for form in spec.formats if form.family.nominal):
+        own = draws.rows.category_slopes[..., form.items, form.thresholds, :]
+        for first, second in combinations([0.0, *np.moveaxis(own, -3, 0)], 2):
+            gaps = np.zeros(draws.slopes.shape)
+            gaps[..., form.items, :] = second - first
+            yield gaps * spec.map.free
 
 
 def _binding_supports(fit: Fit, tail: float) -> Iterator[Note]:

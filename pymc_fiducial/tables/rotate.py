@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
+from scipy import special
 
 from pymc_fiducial.data.saved_population import (
     population_coordinates,
@@ -100,11 +101,7 @@ def check_rotatable(spec: ModelSpec) -> None:
             "The factors of this model are uncorrelated in every group, which a rotation would "
             "undo. Read it with pf.loading_table, or fit pf.exploratory."
         )
-    if (
-        spec.map.common_slope
-        or spec.map.fixed_slopes.any()
-        or (zeros > np.arange(len(zeros))).any()
-    ):
+    if spec.map.tied.any() or spec.map.fixed_slopes.any() or (zeros > np.arange(len(zeros))).any():
         raise ValueError(
             "Only an exploratory fit can be rotated: this model fixes or ties slopes, and a "
             "rotation would undo that. Read it with pf.loading_table, or fit pf.exploratory."
@@ -115,7 +112,7 @@ def rotated_draws(fit: Fit, criterion: Criterion) -> tuple[Parameters, float]:
     """Return a fit's rotated draws, and the share of them in which the rotation converged."""
     # The factors of a fit that was rotated before correlate, and must be made orthogonal first.
     draws, root = fit.draws, np.linalg.cholesky(fit.draws.correlation)
-    loadings = np.concatenate(draws.loadings() @ root)
+    loadings = np.concatenate(fit.design.spec.loadings(draws) @ root)
     matrices, converged = rotate_draws(loadings, criterion, debias=fit.kind == "fiducial")
     rotated = rotate_parameters(draws, np.linalg.inv(root).mT @ matrices.reshape(root.shape))
     # Constant entries are made exact, so that rounding errors do not pass for draws.
@@ -133,11 +130,17 @@ def _posterior(fit: Fit, draws: Parameters, factors: tuple[Hashable, ...]) -> xr
     variables = {
         "intercept": (("item",), draws.intercepts[..., 0]),
         "slope": (("item", "factor"), draws.slopes),
-        "loading": (("item", "factor"), draws.loadings()),
+        "loading": (("item", "factor"), design.spec.loadings(draws)),
         "correlation": (("factor", "factor_bis"), draws.correlation),
         "communality": (("item",), fit_communalities(fit)),
     }
-    if design.spec.ordinal:
+    if draws.guesses is not None:
+        variables["guessing"] = (("item",), np.nan_to_num(special.expit(draws.guesses)))
+    if draws.category_slopes is not None:
+        variables["category_slope"] = (("item", "threshold", "factor"), draws.category_slopes)
+        nominal = design.spec.items_with("nominal")[:, None]
+        variables["slope"] = (("item", "factor"), np.where(nominal, np.nan, draws.slopes))
+    if design.spec.ordinal or draws.category_slopes is not None:
         coords["threshold"] = list(labels.categories[1:])
         variables["intercept"] = (("item", "threshold"), draws.intercepts)
     population = design.spec.population

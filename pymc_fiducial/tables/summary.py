@@ -38,10 +38,11 @@ def summary(
     ----------
     idata : DataTree
         A fiducial or Bayesian fit, or the result of `rotate`.
-    metric : {"slope-intercept", "difficulty", "loadings"}
+    metric : {"slope-intercept", "difficulty", "loadings", "logits"}
         ``"difficulty"`` gives the ability at which an item's logit is zero. ``"loadings"`` gives
         standardized loadings, communalities and thresholds, and for a bifactor model the
-        explained common variance and omega hierarchical.
+        explained common variance and omega hierarchical. ``"logits"`` is for a model with a common
+        slope: it gives difficulties at a slope of 1, and the abilities' standard deviation.
     prob : float
         The probability of each interval.
     conservative : bool
@@ -102,8 +103,8 @@ def unbounded_statistics(fit: Fit, metric: str, prob: float) -> pd.DataFrame:
         return pd.DataFrame(columns=["lower", "upper"], dtype=float)
     # Each draw is turned as the fit's own was.
     reference = np.zeros(fit.stored.slopes.shape)
-    reference[..., ~whole.unbounded, :] = fit.draws.loadings()
-    draws = align(fit.design.spec, fit.stored, reference)
+    reference[..., ~whole.unbounded, :] = fit.design.spec.loadings(fit.draws)
+    draws = align(whole.spec, fit.stored, reference)
     return _statistics(metric_rows(whole.spec, draws, metric), prob)[0].loc[labels]
 
 

@@ -65,3 +65,9 @@ def test_verbal_aggression_data(response, categories):
     assert (
         np.bincount(cells.category).tolist() == long[response].value_counts()[categories].tolist()
     )
+
+
+def test_a_table_of_many_gigabytes_is_refused():
+    frame = pd.DataFrame({"who": range(200_000), "what": np.arange(200_000) % 20_000, "y": 1})
+    with pytest.raises(ValueError, match=r"32 GB.*set_index\(\['who', 'what'\]\)\['y'\]"):
+        from_long(frame, person="who", item="what", response="y")

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import special
 
 from pymc_fiducial.data import saved
 from pymc_fiducial.studies.truth import TrueModel
@@ -60,6 +61,10 @@ def as_fit(design, draws):
         "slope": (("draw", "item", "factor"), draws.slopes),
         "correlation": (("draw", "factor", "factor_bis"), draws.correlation),
     }
+    if draws.guesses is not None:
+        variables["guessing"] = ("draw", "item"), np.nan_to_num(special.expit(draws.guesses))
+    if draws.category_slopes is not None:
+        variables["category_slope"] = ("draw", "item", "threshold", "factor"), draws.category_slopes
     constants = {name: (dims, value) for name, (value, dims) in saved.constants(design).items()}
     response = (("cell",), design.responses.category)
     if saved.is_complete(design):

@@ -27,13 +27,13 @@ def test_rows_keep_fixed_values_and_ties_under_any_selection(seed):
     rows = ParameterMap.from_patterns(
         Rows.of(intercepts, slopes), Rows.of(free_intercepts, free), Rows.of(free & False, tied)
     )
-    assert rows.size == free_intercepts.sum() + (free & ~tied).sum() + tied.any()
+    assert rows.size == free_intercepts.sum() + (free & ~tied).sum() + tied.any(axis=0).sum()
     vector = rng.normal(size=rows.size)
     found = rows.rows(vector)
     np.testing.assert_array_equal(rows.parameters(found), vector)
     np.testing.assert_array_equal(found[0][~free_intercepts], intercepts[~free_intercepts])
     np.testing.assert_array_equal(found[1][~free], slopes[~free])
-    assert len(set(found[1][tied])) == tied.any()
+    assert len(set(found[1][tied])) == tied.any(axis=0).sum()
 
     items = rng.permutation(6)[:3]
     some, kept = rows.select(items), found.select(items)
@@ -74,8 +74,8 @@ def test_every_part_of_a_specification_has_its_features():
     assert {
         field.name for kind in (ModelSpec, ParameterMap, Population) for field in fields(kind)
     } == {
-        *("families", "possible", "map", "population", "labels", "bounds"),
-        *("weights", "fixed_intercepts", "fixed_slopes", "shared", "random"),
+        *("families", "possible", "map", "population", "labels", "bounds", "contrasts"),
+        *("weights", "fixed", "shared", "random"),
         *("n_factors", "correlated", "lkj_eta"),
         *("n_groups", "reference", "full_covariance", "n_covariates"),
     }

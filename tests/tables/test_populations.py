@@ -43,7 +43,7 @@ def holds(table, truth):
 def test_every_metric_has_the_rows_of_groups_and_covariates(fit):
     truth = {"group_mean[Japan]": 0.8, "group_mean[Kenya]": 0, "group_sd[Japan]": 1}
     truth |= {"coefficient[female]": 0.5, "coefficient[age]": 0, "coefficient[school=public]": 0}
-    for metric in METRICS:
+    for metric in METRICS.keys() - {"logits"}:
         table = pf.summary(fit, metric=metric)
         assert holds(table, truth) and "group_mean[Chile]" not in table.index
     reference = fit["posterior"].to_dataset().sel(group="Chile")

@@ -83,11 +83,14 @@ def test_only_a_fiducial_fit_is_debiased_and_the_table_shows_its_draws():
 
 
 def test_the_order_of_items_and_factors_does_not_matter(idata):
-    shuffled = idata.isel(item=np.random.default_rng(0).permutation(9), factor=[2, 0, 1])
-    shuffled["posterior"]["correlation"].values[:] = np.eye(3)
-    shuffled["constant_data"].coords["factor"] = idata["constant_data"]["factor"].values
+    # A fit is read in its saved order, so the positions and the values have to change.
+    shuffled = idata.isel(item=np.random.default_rng(0).permutation(9)).copy(deep=True)
+    shuffled["constant_data"]["item_position"].values[:] = np.arange(9)
+    for name in ("slope", "ability"):
+        shuffled["posterior"][name].values[:] = shuffled["posterior"][name].values[..., [2, 0, 1]]
     first, second = (summary(rotate(fit), metric="loadings") for fit in (idata, shuffled))
     limits = ["median", "lower", "upper"]
+    assert list(second.index) != list(first.index)
     np.testing.assert_allclose(second.loc[first.index, limits], first[limits], atol=1e-4)
 
 

@@ -48,7 +48,7 @@ def noted(fit, text, **options):
     return table.index[table["note"].str.contains(text)].tolist()
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", sorted(METRICS.keys() - {"logits"}))
 @pytest.mark.parametrize("name", MODELS)
 def test_sound_fits_give_their_values_without_notes(name, metric):
     table = summarize(made_up_fit(MODELS[name]), metric)
