@@ -16,6 +16,7 @@ from pymc_fiducial.builders.named import (
     two_pl,
 )
 from pymc_fiducial.checks.check_fit import check_fit
+from pymc_fiducial.checks.item_table import item_table
 from pymc_fiducial.checks.report import FitCheck
 from pymc_fiducial.data.forms import find_forms
 from pymc_fiducial.data.long import from_long
@@ -27,6 +28,7 @@ from pymc_fiducial.ml.fit_ml import MLFit, fit_ml
 from pymc_fiducial.ml.log_likelihood import log_likelihood
 from pymc_fiducial.plots.comparison import plot_compare
 from pymc_fiducial.plots.curve_plots import plot_curves
+from pymc_fiducial.plots.distractors import plot_distractors
 from pymc_fiducial.plots.fit_checks import plot_fit
 from pymc_fiducial.plots.item_person_map import plot_item_person_map
 from pymc_fiducial.plots.loadings import plot_loadings
@@ -68,6 +70,7 @@ __all__ = [
     "from_long",
     "graded",
     "item_model",
+    "item_table",
     "loading_table",
     "log_likelihood",
     "nominal",
@@ -75,6 +78,7 @@ __all__ = [
     "plausible_values",
     "plot_compare",
     "plot_curves",
+    "plot_distractors",
     "plot_fit",
     "plot_item_person_map",
     "plot_loadings",

@@ -38,6 +38,8 @@ class Bank:
                 "fixed= is a DataFrame indexed by item, with the columns 'intercept' and 'slope'; "
                 f"got {type(fixed).__name__}."
             )
+        if "infit" in fixed:  # an item table, which also lists the items that have no estimates
+            fixed = fixed[fixed.filter(regex=f"^{_COLUMN.pattern}$").notna().any(axis=1)]
         self.items = pd.Index(list(map(as_text, fixed.index)), dtype=object)
         for names, noun in (self.items, "item"), (fixed.columns, "column"):
             if not names.is_unique:

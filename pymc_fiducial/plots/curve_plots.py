@@ -9,17 +9,18 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from pymc_fiducial.data.dif import source_items
+from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.item_draws import item_positions, read_item_fit
 from pymc_fiducial.fits.keying import keying
 from pymc_fiducial.messages import listing
+from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.plots.panels import (
-    LEGEND,
-    NOTE,
+    add_legend,
     category_colours,
     check_size,
+    distinct_colours,
     label_figure,
-    panel_title,
+    set_title,
     wrap_panels,
 )
 from pymc_fiducial.plots.text import literal
@@ -32,6 +33,9 @@ if TYPE_CHECKING:
 
 #: The most that a panel of information rises, as a multiple of the highest curve on its scale.
 _HEADROOM = 2
+#: The same for standard errors, as a multiple of the highest curve's lowest point.
+_ERROR_HEADROOM = 3
+_MOST_BANDS, _MOST_IN_LEGEND = 6, 30  # of groups in one panel
 _QUANTITIES = {
     "item": "Expected category, counted from 0",
     "category": "Probability of the category",
@@ -44,13 +48,14 @@ _QUANTITIES = {
 
 def plot_curves(
     idata: xr.DataTree,
-    kind: str = "item",
+    kind: str | None = None,
     *,
     items: Iterable[Hashable] | None = None,
     factor: Hashable | None = None,
     group: Hashable | None = None,
     ability: ArrayLike | None = None,
     prob: float = 0.95,
+    trait: str = "Ability",
     model: pm.Model | None = None,
     progressbar: bool = True,
     **pc_kwargs: Any,
@@ -61,11 +66,15 @@ def plot_curves(
     ----------
     idata : DataTree
         A fiducial or Bayesian fit, or the result of `rotate`.
-    kind : {"item", "category", "item-information", "expected-score", "test-information"}
-        The first three have a panel for each item, 120 at most, and the others for each factor.
-        A test's curves for several groups share a panel.
+    kind : str, optional
+        ``"item"``, ``"category"`` and ``"item-information"`` have a panel for each item, 120 at
+        most. ``"expected-score"``, ``"test-information"`` and ``"standard-error"`` have one for
+        each factor, which groups share. By default ``"item"``, or with nominal items
+        ``"category"``.
     items, factor, group, ability, prob, model, progressbar
         As in `curves`.
+    trait : str
+        What the test measures, to label the axis.
     **pc_kwargs
         Passed to `arviz_plots.PlotCollection.wrap`, such as ``col_wrap`` and ``figure_kwargs``.
 
@@ -76,29 +85,31 @@ def plot_curves(
     """
     fit = read_item_fit(idata, model)
     design, chosen = fit.design, item_positions(fit.design, items)
+    nominal = design.spec.items_with("nominal")[chosen].any()
+    if kind is None:
+        kind = "category" if nominal else "item"
     if kind not in TEST_KINDS:
         check_size(len(chosen))
     data = fit_curves(fit, kind, chosen, factor, ability, prob, progressbar, group)
     dim = "factor" if kind in TEST_KINDS else "item"
     collection, panels = wrap_panels(data, dim, pc_kwargs)
     hue = "group" if "group" in data.dims else "category"
-    colours, several = category_colours(data.sizes.get(hue, 1)), design.n_factors > 1
+    count, several = data.sizes.get(hue, 1), design.n_factors > 1
+    colours = (distinct_colours if nominal or hue == "group" else category_colours)(count)
+    banded = hue == "category" or count <= _MOST_BANDS
     miskeyed = list(compress(design.spec.labels.items, keying(fit, prob).miskeyed))
+    heights = _heights(data, kind, design.spec, chosen)
 
-    for position, axes in enumerate(panels):
-        panel = data.isel({dim: position})
+    for position, (axes, height) in enumerate(zip(panels, heights, strict=True)):
+        panel = data.isel({dim: position}).sortby("ability").clip(max=2 * height)
         for k, colour in enumerate(colours):
-            _draw_curve(axes, panel.isel({hue: k}, missing_dims="ignore"), colour)
+            _draw_curve(axes, panel.isel({hue: k}, missing_dims="ignore"), colour, banded)
+        axes.set_ylim(-0.02 * height, 1.02 * height)
         if dim == "item" or several:
-            axes.set_title(panel_title(panel[dim].item()), fontsize=9)
-        if dim == "item" and panel["item"].item() in miskeyed:
-            axes.text(0.5, 0.93, "check the key", transform=axes.transAxes, **NOTE)
+            name = panel[dim].item()
+            set_title(axes, name, "check the key" if dim == "item" and name in miskeyed else "")
         if dim == "item" and several:
             axes.set_xlabel(literal(panel["factor"].item(), 28), fontsize=8, labelpad=1)
-    sources = source_items(design.responses)
-    n_items = len({sources[j] for j in chosen})
-    highest = data.max("group") if hue == "group" else data
-    _set_heights(panels, highest, kind, len(design.spec.labels.categories) - 1, n_items)
 
     quantity = _QUANTITIES[kind]
     if kind == "item" and not design.spec.ordinal:
@@ -109,48 +120,50 @@ def plot_curves(
             design.whole.spec.labels.items, where=design.whole.unbounded, noun="item", show=str
         )
         aside = f"\n{literal(f'Left out as unbounded: {names}', 70)}"
-    label_figure(collection, f"Ability{aside}", quantity)
-    _add_legend(collection, hue, colours, f"{100 * prob:g}% {kind_name(fit)}")
+    label_figure(collection, literal(trait, 70) + aside, quantity)
+    _add_legend(collection, hue, colours, f"{100 * prob:g}% {kind_name(fit)}" if banded else "")
     return collection
 
 
-def _draw_curve(axes: "Axes", curve: xr.Dataset, colour: Any) -> None:
-    curve = curve.sortby("ability")
+def _draw_curve(axes: "Axes", curve: xr.Dataset, colour: Any, banded: bool) -> None:
     ability = curve["ability"].values
-    for prefix, alpha in (("simultaneous_", 0.15), ("", 0.25)):
+    for prefix, alpha in (("simultaneous_", 0.15), ("", 0.25)) if banded else ():
         lower, upper = curve[f"{prefix}lower"].values, curve[f"{prefix}upper"].values
         axes.fill_between(ability, lower, upper, color=colour, alpha=alpha, linewidth=0)
     axes.plot(ability, curve["median"].values, color=colour, linewidth=1.3)
     axes.margins(x=0)
 
 
-def _set_heights(panels: list["Axes"], data: xr.Dataset, kind: str, top: int, n_items: int) -> None:
-    """Give the panels one range, but for those whose information would flatten the others."""
-    if kind.endswith(("information", "error")):
-        # The band of a very steep item reaches far beyond its curve, and is cut off.
-        peaks = data["median"].values.max(axis=1)
-        usual = peaks[peaks <= 3 * np.median(peaks)].max()
-        tops = np.minimum(
-            data["simultaneous_upper"].values.max(axis=1), _HEADROOM * np.maximum(peaks, usual)
-        )
-        heights = np.where(peaks > usual, tops, tops[peaks <= usual].max()).clip(1e-3)
-    else:
-        height = {"item": top, "category": 1, "expected-score": top * n_items}[kind]
-        heights = np.full(len(panels), height)
-    for axes, height in zip(panels, heights, strict=True):
-        axes.set_ylim(-0.02 * height, 1.02 * height)
+def _heights(data: xr.Dataset, kind: str, spec: ModelSpec, items: list[int]) -> Floats:
+    """Give each panel its full range of scores, or else one range that flattens no usual curve."""
+    tops = np.max(spec.possible * np.arange(spec.possible.shape[1]), axis=1)[items]
+    if kind in ("item", "category"):
+        return tops if kind == "item" else np.ones(len(items))
+    if kind == "expected-score":
+        tests = [spec.items_of(group)[items] for group in range(spec.population.n_groups)]
+        return np.full(data.sizes["factor"], np.max(tests @ tops))
+    data = data.max("group") if "group" in data.dims else data
+    if kind == "standard-error":
+        least = data["median"].values.min(axis=1)
+        return np.full(len(least), _ERROR_HEADROOM * least.max(initial=0.01, where=least < np.inf))
+    # The band of a very steep item reaches far beyond its curve, and is cut off.
+    peaks = data["median"].values.max(axis=1)
+    usual = peaks[peaks <= 3 * np.median(peaks)].max()
+    highest = data["simultaneous_upper"].values.max(axis=1)
+    heights = np.minimum(highest, _HEADROOM * np.maximum(peaks, usual))
+    return np.where(peaks > usual, heights, heights[peaks <= usual].max()).clip(1e-3)
 
 
 def _add_legend(collection: "PlotCollection", hue: str, colours: list[Any], level: str) -> None:
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
-    shade = colours[0] if len(colours) == 1 else "0.2"
+    names = collection.data[hue].values if hue in collection.data.dims else ["median"]
     handles: list[Any] = [Line2D([], [], color=colour) for colour in colours]
-    handles += [Patch(color=shade, alpha=alpha, linewidth=0) for alpha in (0.36, 0.15)]
-    names = collection.data[hue].values if len(colours) > 1 else ["median"]
-    labels = [*(literal(name, 20) for name in names), f"pointwise {level}", "simultaneous"]
-    figure = collection.viz["figure"].item()
-    inches = 0.6 + 0.06 * np.mean([len(label) for label in labels])
-    fitting = max(1, int(0.85 * figure.get_figwidth() / inches))
-    figure.legend(handles, labels, ncols=min(len(labels), fitting), **LEGEND)
+    labels = [literal(name, 20) for name in names]
+    if level:
+        shade = colours[0] if len(colours) == 1 else "0.2"
+        handles += [Patch(color=shade, alpha=alpha, linewidth=0) for alpha in (0.36, 0.15)]
+        labels += [f"pointwise {level}", "simultaneous"]
+    if len(names) <= _MOST_IN_LEGEND:
+        add_legend(collection, handles, labels)

@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.checks.report import FitCheck
 from pymc_fiducial.fits.item_draws import positions
-from pymc_fiducial.plots.panels import LEGEND, check_size, label_figure, panel_title, wrap_panels
+from pymc_fiducial.plots.panels import LEGEND, check_size, label_figure, set_title, wrap_panels
 from pymc_fiducial.plots.text import literal
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
     from matplotlib.axes import Axes
 
-_KINDS = ("sum-scores", "items", "pairs")
+_KINDS = ("sum-scores", "items", "pairs", "groups")
 _MOST_IN_MATRIX = 200
-_FLAG = "#c0182b"
 
 
 def plot_fit(
@@ -36,9 +36,9 @@ def plot_fit(
     ----------
     check : FitCheck
         The result of `check_fit`.
-    kind : {"sum-scores", "items", "pairs"}
-        The distribution of sum scores; each item's mean response by rest-score group; or the
-        matrix of residual correlations as z-scores.
+    kind : {"sum-scores", "items", "pairs", "groups"}
+        The distribution of sum scores; each item's mean score by rest-score group; the matrix of
+        residual correlations as z-scores; or that of the items' residuals in each group.
     items : list, optional
         The items to show and their order: at most 120 panels, or 200 in the matrix.
     **pc_kwargs
@@ -58,7 +58,8 @@ def plot_fit(
         names = names[positions(items, tuple(names), "item")]
     if kind == "sum-scores":
         return _plot_sum_scores(check, pc_kwargs)
-    return (_plot_items if kind == "items" else _plot_pairs)(check, names, pc_kwargs)
+    plots = {"items": _plot_items, "pairs": _plot_pairs, "groups": _plot_groups}
+    return plots[kind](check, names, pc_kwargs)
 
 
 def _plot_sum_scores(check: FitCheck, pc_kwargs: dict[str, Any]) -> "PlotCollection":
@@ -74,12 +75,13 @@ def _plot_items(check: FitCheck, names: pd.Index, pc_kwargs: dict[str, Any]) -> 
     check_size(len(names))
     data = check.rest_scores.to_xarray().sel(item=names)
     collection, panels = wrap_panels(data, "item", pc_kwargs)
-    top = max(1.0, np.ceil(check.rest_scores[["observed", "upper"]].max(axis=None) - 1e-6))
     for name, axes in zip(names, panels, strict=True):
-        _draw_comparison(axes, data.sel(item=name).to_dataframe().dropna())
-        _set_title(axes, panel_title(name), check.items.loc[name])
+        table = data.sel(item=name).to_dataframe().dropna()
+        top = max(1.0, np.ceil(table[["observed", "upper"]].max(axis=None) - 1e-6))
+        _draw_comparison(axes, table)
+        _set_title(axes, name, check.items.loc[name])
         axes.set_ylim(-0.04 * top, 1.04 * top)
-    _finish(collection, panels[0], check, "Rest-score group, low to high", "Mean response")
+    _finish(collection, panels[0], check, "Rest-score group, low to high", "Mean score")
     return collection
 
 
@@ -101,33 +103,53 @@ def _plot_pairs(check: FitCheck, names: pd.Index, pc_kwargs: dict[str, Any]) -> 
     side = max(3.0, 0.13 * len(names)) + 0.06 * max(map(len, labels))
     collection, (axes,) = wrap_panels(data, None, pc_kwargs, figsize=(side + 1.2, side + 0.7))
 
-    limit = max(4.0, min(8.0, pairs["z"].abs().max()))
-    image = axes.imshow(z, cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
-    axes.set_aspect("auto")  # Square cells would push the colour bar's label off the figure.
     flagged = pairs["flagged"].to_numpy()
-    axes.plot(
-        columns[flagged],
-        rows[flagged],
-        "o",
-        markersize=4,
-        markerfacecolor="w",
-        color="k",
-        markeredgewidth=0.7,
-        label="flagged pair",
-    )
+    _draw_matrix(axes, z, (rows[flagged], columns[flagged]), "Residual correlation, z-score")
     size = 8 if len(names) <= 30 else 7
     axes.set_xticks(range(len(names) - 1), labels[:-1], rotation=90, fontsize=size)
     axes.set_yticks(range(1, len(names)), labels[1:], fontsize=size)
     axes.set(xlim=(-0.5, len(names) - 1.5), ylim=(len(names) - 0.5, 0.5))
+    _set_title(axes, "Correlations as a whole", check.test.loc["correlations"])
+    return collection
+
+
+def _plot_groups(check: FitCheck, names: pd.Index, pc_kwargs: dict[str, Any]) -> "PlotCollection":
+    names = names[names.isin(check.groups.index.get_level_values("item"))]
+    if names.empty:
+        raise ValueError(
+            "None of these items was checked by group: that takes a model with by=, and items "
+            "that several groups answered."
+        )
+    check_size(len(names), _MOST_IN_MATRIX)
+    data = check.groups[["z", "flagged"]].astype(float).to_xarray().sel(item=names)
+    items, groups = ([literal(name, 28) for name in data[dim].values] for dim in ("item", "group"))
+    room = [0.06 * max(map(len, labels)) for labels in (items, groups)]
+    figsize = (max(4.5, 2 + 0.2 * len(groups)) + room[0], max(3, 1 + 0.15 * len(items)) + room[1])
+    collection, (axes,) = wrap_panels(data, None, pc_kwargs, figsize)
+    flagged = np.nonzero(data["flagged"].values == 1)
+    _draw_matrix(axes, data["z"].values, flagged, "Mean score beyond the expected, z-score")
+    axes.set_xticks(range(len(groups)), groups, rotation=90 * (len(groups) * room[1] > 2))
+    axes.set_yticks(range(len(items)), items)
+    return collection
+
+
+def _draw_matrix(axes: "Axes", z: Floats, flagged: tuple[Ints, ...], quantity: str) -> None:
+    """Colour z-scores, and put a dot in the `flagged` rows and columns."""
+    limit, figure = np.clip(np.nanmax(np.abs(z)), 4, 8), axes.figure
+    # Square cells would push the colour bar's label off the figure.
+    image = axes.imshow(
+        z, "RdBu_r", aspect="auto", vmin=-limit, vmax=limit, interpolation="nearest"
+    )
+    dots = axes.plot(*flagged[::-1], "ko", markersize=4, markerfacecolor="w", markeredgewidth=0.7)
     axes.grid(False)
     axes.spines[["top", "right"]].set_visible(False)
-    _set_title(axes, "Correlations as a whole", check.test.loc["correlations"])
-    if flagged.any():
-        axes.legend(loc="upper right", fontsize=8, frameon=False)
-    bar = collection.viz["figure"].item().colorbar(image, ax=axes, shrink=0.6, extend="both")
-    bar.set_label("Residual correlation, z-score", fontsize=9)
+    if len(flagged[0]):
+        figure.legend(dots, ["flagged"], **LEGEND | {"loc": "outside upper right"})
+    bar = figure.colorbar(
+        image, ax=axes, shrink=min(0.9, 4 / figure.bbox.height * figure.dpi), extend="both"
+    )
+    bar.set_label(quantity, fontsize=9)
     bar.ax.tick_params(labelsize=8)
-    return collection
 
 
 def _draw_comparison(axes: "Axes", table: pd.DataFrame) -> None:
@@ -142,12 +164,9 @@ def _draw_comparison(axes: "Axes", table: pd.DataFrame) -> None:
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
 
 
-def _set_title(axes: "Axes", name: str, verdict: pd.Series) -> None:
-    if verdict["flagged"]:
-        title = f"{name}\nflagged, adjusted p = {verdict['p_adjusted']:.3f}"
-        axes.set_title(title, fontsize=9, color=_FLAG)
-    else:
-        axes.set_title(name, fontsize=9)
+def _set_title(axes: "Axes", name: object, verdict: pd.Series) -> None:
+    flag = f"flagged, adjusted p = {verdict['p_adjusted']:.3f}"
+    set_title(axes, name, flag if verdict["flagged"] else "")
 
 
 def _finish(collection: "PlotCollection", axes: "Axes", check: FitCheck, x: str, y: str) -> None:

@@ -1,6 +1,7 @@
 """The item-person map."""
 
 from collections.abc import Hashable, Iterable
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,14 @@ import xarray as xr
 
 from pymc_fiducial.arguments import check_prob
 from pymc_fiducial.fits.item_draws import read_item_fit
-from pymc_fiducial.plots.panels import LEGEND, NOTE, category_colours, check_size, wrap_panels
+from pymc_fiducial.plots.panels import (
+    NOTE,
+    add_legend,
+    category_colours,
+    check_size,
+    distinct_colours,
+    wrap_panels,
+)
 from pymc_fiducial.plots.text import literal
 from pymc_fiducial.scoring.item_map import item_person_map
 from pymc_fiducial.tables.summary import kind_name
@@ -29,6 +37,7 @@ def plot_item_person_map(
     items: Iterable[Hashable] | None = None,
     factor: Hashable | None = None,
     prob: float = 0.95,
+    trait: str | None = None,
     model: pm.Model | None = None,
     **pc_kwargs: Any,
 ) -> "PlotCollection":
@@ -48,6 +57,8 @@ def plot_item_person_map(
         By default the general factor, or else the first.
     prob : float
         The probability of each difficulty's interval.
+    trait : str, optional
+        What the test measures, to label the axis. By default the factor's name, or "Ability".
     model : pymc.Model, optional
         The model that was sampled, if it is not from one of this package's builders.
     **pc_kwargs
@@ -60,7 +71,7 @@ def plot_item_person_map(
     """
     check_prob(prob)
     fit = read_item_fit(idata, model)
-    data = item_person_map(fit, items, factor, prob)
+    data, spec = item_person_map(fit, items, factor, prob), fit.design.spec
     n_items, n_thresholds = data["median"].shape
     check_size(n_items, _MOST_ITEMS)
     falling = data["reversed"].values & (data["note"].values == "")
@@ -83,7 +94,7 @@ def plot_item_person_map(
     reach = unit * np.clip(farthest + 0.5, _NARROWEST, _WIDEST)
     ends = centre - reach, centre + reach
 
-    _draw_persons(above, data, fit.design.spec.labels.groups)
+    _draw_persons(above, data, spec.labels.groups)
     handles = _draw_items(below, data, ends)
     noted = np.flatnonzero(data["note"].values != "")
     below.hlines(noted[:1] - 0.5, *ends, color="0.3", linewidth=0.7)
@@ -91,17 +102,16 @@ def plot_item_person_map(
         below.text(centre, row, literal(data["note"].values[row], 60), **NOTE)
     below.set_yticks(range(n_items), names, fontsize=8)
     below.set(xlim=ends, ylim=(-0.7, n_items - 0.3))
-    scale = literal(data["factor"].item(), 40) if fit.design.n_factors > 1 else "Ability"
+    scale = literal(trait or (data["factor"].item() if spec.n_factors > 1 else "Ability"), 40)
     below.set_xlabel(
         f"{scale}, and difficulty with its {100 * prob:g}% {kind_name(fit)} interval", fontsize=9
     )
-    if n_thresholds > 1:
-        labels = [
-            f"\N{GREATER-THAN OR EQUAL TO} {literal(k, 16)}" for k in data["threshold"].values
-        ]
-        collection.viz["figure"].item().legend(
-            handles, labels, ncols=min(n_thresholds, 5), **LEGEND
-        )
+    used = data["median"].notnull().any("item").values
+    if n_thresholds > 1 and used.any():
+        cumulative = (spec.items_with("descending") | spec.items_with("guessed")).all()
+        sign = "\N{GREATER-THAN OR EQUAL TO}" if cumulative else "step to"
+        labels = [f"{sign} {literal(k, 16)}" for k in data["threshold"].values[used]]
+        add_legend(collection, list(compress(handles, used)), labels)
     return collection
 
 
@@ -114,7 +124,7 @@ def _draw_persons(axes: "Axes", data: xr.Dataset, groups: tuple[Hashable, ...]) 
         parts,
         bins=(data.attrs["mean"] + data.attrs["sd"] * np.linspace(-_WIDEST, _WIDEST, 49)).tolist(),
         weights=[np.full(len(part), 1 / len(values)) for part in parts],
-        color=category_colours(len(groups)) if stacked else "0.6",
+        color=distinct_colours(len(groups)) if stacked else "0.6",
         rwidth=0.92,
         stacked=True,
     )

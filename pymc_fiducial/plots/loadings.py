@@ -37,6 +37,7 @@ def plot_loadings(
     prob: float = 0.95,
     sort: bool = True,
     items: Iterable[Hashable] | None = None,
+    trait: str = "",
     model: pm.Model | None = None,
     **pc_kwargs: Any,
 ) -> "PlotCollection":
@@ -52,6 +53,8 @@ def plot_loadings(
         Whether to group the items by their largest loading.
     items : list, optional
         The items to show, 400 at most. By default all.
+    trait : str
+        What a test of one factor measures, as a title.
     model : pymc.Model, optional
         The model that was sampled, if it is not from one of this package's builders.
     **pc_kwargs
@@ -91,7 +94,10 @@ def plot_loadings(
     handles: dict[str, Any] = {}
     for factor, axes in enumerate(panels):
         handles |= _draw_factor(axes, grid, order, factor)
-        axes.set_title(literal(labels.factors[factor], 20), fontsize=10)
+        axes.set_title(
+            literal(labels.factors[factor], 20) if n_factors > 1 else literal(trait, 60),
+            fontsize=10,
+        )
         first = factor % pc_kwargs["col_wrap"] == 0
         axes.set_yticks(range(len(order)) if first else [], names if first else [], fontsize=8)
     collection.viz["figure"].item().legend(

@@ -18,7 +18,8 @@ _MOST_COLUMNS = 6
 _TITLE_WIDTH = 26
 #: Where the legend of a figure with many panels goes, clear of the shared axis labels.
 LEGEND: dict[str, Any] = {"loc": "outside upper center", "fontsize": 8, "frameon": False}
-NOTE: dict[str, Any] = {"fontsize": 7, "color": "C3", "ha": "center", "va": "center"}
+_WARNING = "#c0182b"
+NOTE: dict[str, Any] = {"fontsize": 7, "color": _WARNING, "ha": "center", "va": "center"}
 
 
 def check_size(count: int, most: int = MOST_PANELS) -> None:
@@ -68,11 +69,21 @@ def wrap_panels(
     return collection, panels
 
 
-def panel_title(name: object) -> str:
-    """Return a name as literal text of at most two lines."""
+def set_title(axes: "Axes", name: object, warning: str = "") -> None:
+    """Title a panel with a name of at most two lines, in red above any warning."""
     first, *others = textwrap.wrap(str(name), _TITLE_WIDTH) or [""]
     rest = str(name).removeprefix(first).strip()
-    return literal(first) + (f"\n{literal(rest, _TITLE_WIDTH)}" if others else "")
+    lines = [literal(first), literal(rest, _TITLE_WIDTH) if others else "", warning]
+    style: dict[str, Any] = {"color": _WARNING} if warning else {}
+    axes.set_title("\n".join(filter(None, lines)), fontsize=9, **style)
+
+
+def add_legend(collection: "PlotCollection", handles: list[Any], labels: list[str]) -> None:
+    """Put a legend above the panels, in as many columns as fit."""
+    figure = collection.viz["figure"].item()
+    inches = 0.6 + 0.06 * np.mean([len(label) for label in labels])
+    fitting = max(1, int(0.85 * figure.get_figwidth() / inches))
+    figure.legend(handles, labels, ncols=min(len(labels), fitting), **LEGEND)
 
 
 def label_figure(collection: "PlotCollection", x: str, y: str) -> None:
@@ -89,3 +100,12 @@ def category_colours(count: int) -> list[Any]:
     if count <= 2:
         return ["C1", "C0"][-count:]
     return list(colormaps["viridis"](np.linspace(0, 0.85, count)))
+
+
+def distinct_colours(count: int) -> list[Any]:
+    """Return colours for things without an order, such as groups and options."""
+    from matplotlib import colormaps
+
+    if count <= 10:
+        return list(colormaps["tab10"](range(count)))
+    return list(colormaps["turbo"](np.linspace(0, 1, count)))

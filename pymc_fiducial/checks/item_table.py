@@ -1,0 +1,166 @@
+"""The item report: one row an item."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+
+from pymc_fiducial.arguments import check_prob
+from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.checks.distractors import option_table, with_options
+from pymc_fiducial.checks.item_statistics import mean_squares, rest_correlations, scored_cells
+from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.estimates import point_estimates
+from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
+from pymc_fiducial.fits.metrics import Rows, metric_rows, row_layout
+from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.spec import ModelSpec, specify
+from pymc_fiducial.tables.summary import label_kind, summarize
+
+_METRICS = ("slope-intercept", "difficulty")
+_PARAMETERS = ("slope", "intercept", "difficulty", "guessing")
+_LIMITS = ["median", "lower", "upper"]
+_DRAWS = 1000
+#: A loading that is surely smaller than this, and may be zero, is worth a note.
+_WEAK = 0.3
+#: Infit and outfit get a note beyond these, if they are also so many standard errors from 1.
+_NOISY, _PREDICTABLE, _SURE = (1.2, 1.5), 0.8, 3.0
+
+
+def item_table(
+    idata: xr.DataTree, options: Any = None, *, prob: float = 0.95, model: pm.Model | None = None
+) -> pd.DataFrame:
+    """Report each item in one row: classical statistics, parameters, fit and notes.
+
+    The table is also an item bank, which a builder takes as ``fixed=``.
+
+    Parameters
+    ----------
+    idata : DataTree
+        A fiducial or Bayesian fit, or the result of `rotate`.
+    options : DataFrame, Series or array, optional
+        The answers before they were scored, for some or all items: persons by items, or a Series
+        indexed by person and item. Labels are matched, and a plain array goes by position.
+    prob : float
+        The probability of each interval.
+    model : pymc.Model, optional
+        The model that was sampled, if it is not from one of this package's builders.
+
+    Returns
+    -------
+    DataFrame
+        A row for each item, and for each group's part of an item with DIF. It has:
+
+        - ``n``, ``mean`` and ``item_rest``: the number of responses, their mean, and their
+          correlation with the other items of the same factor. A nominal item has no mean.
+        - ``slope``, ``intercept``, ``difficulty`` and any ``guessing``: the medians of `summary`,
+          with limits such as ``slope_lower``. Brackets name a category or factor, as in
+          ``intercept[2]`` and ``intercept_upper[2]``.
+        - ``infit`` and ``outfit``: mean squares, which are near 1 if the item fits.
+        - With `options`: the ``key``, and for each option its ``share[A]`` and its correlation
+          with the other items, ``option_rest[A]``.
+        - ``note``, which is empty unless the item needs care.
+    """
+    check_prob(prob)
+    fit = read_item_fit(idata, model)
+    whole, draws = fit.design.whole, item_draws(fit, _DRAWS)
+    estimates, kept = point_estimates(draws), np.flatnonzero(~whole.unbounded)
+    cells, items = scored_cells(fit, estimates), pd.RangeIndex(whole.n_items)
+    chosen = pd.DataFrame({"note": ""}, items)
+    if options is not None:
+        chosen = option_table(with_options(cells, whole.responses, options), prob).reindex(items)
+    rows = pd.concat([summarize(fit, metric, prob) for metric in _METRICS])
+    squares, z = mean_squares(fit.design, estimates)
+
+    notes = [[text] if text else [] for text in chosen.pop("note").fillna("")]
+    for text, marked in _item_notes(fit.design.spec, draws, squares, z, prob):
+        for j in kept[marked]:
+            notes[j].append(text)
+    classical = {
+        "n": whole.responses.counts.sum(axis=1),
+        "mean": cells.groupby("item")["score"].mean(),
+        "item_rest": rest_correlations(cells, cells["score"]),
+    }
+    table = pd.DataFrame(classical, items)
+    table["mean"] = table["mean"].mask(whole.spec.items_with("nominal"))
+    mean_square = pd.DataFrame(squares, kept, ["infit", "outfit"])
+    table = table.join([_parameters(fit, rows, prob), mean_square, chosen])
+    table["note"] = [
+        _joined([*own, *others])
+        for own, others in zip(notes, _summary_notes(whole.spec, rows["note"]), strict=True)
+    ]
+    table.index = pd.Index(whole.spec.labels.items, name="item", tupleize_cols=False)
+    return label_kind(table, fit, prob)
+
+
+def _parameters(fit: Fit, summary: pd.DataFrame, prob: float) -> pd.DataFrame:
+    """Arrange the rows of `summary` by item, with the values that items share or that are fixed."""
+    found = dict(zip(summary.index, summary[_LIMITS].to_numpy(), strict=True))
+    for metric in _METRICS:
+        for rows in _of_items(metric_rows(_untied(fit.design.spec), fit.draws, metric)):
+            for k in (k for k, label in enumerate(rows.labels) if label not in found):
+                levels = [0.5, *interval_levels(prob)]
+                found[rows.labels[k]] = np.quantile(rows.values[..., k], levels)
+    spec = _untied(fit.design.whole.spec)
+    columns: dict[tuple[str, str], Floats] = defaultdict(lambda: np.full((3, spec.n_items), np.nan))
+    for rows in _of_items([x for metric in _METRICS for x in row_layout(spec, metric)]):
+        for label, j in zip(rows.labels, rows.items.argmax(axis=1), strict=True):
+            within = label.removeprefix(f"{rows.name}[{spec.labels.items[j]}")[2:-1]
+            columns[rows.name, within][:, j] = found.get(label, np.nan)
+    order = ["", *map(str, (*spec.labels.categories, *spec.labels.factors))]
+    return pd.DataFrame(
+        {
+            name + limit + (within and f"[{within}]"): values
+            for name, within in sorted(
+                columns, key=lambda x: (_PARAMETERS.index(x[0]), [*order, x[1]].index(x[1]))
+            )
+            for limit, values in zip(["", "_lower", "_upper"], columns[name, within], strict=True)
+        }
+    )
+
+
+def _untied(spec: ModelSpec) -> ModelSpec:
+    """Give every item all of its parameters for its own, so that each has a row of a table."""
+    free = specify(spec.labels, spec.possible, spec.map.loads, family=spec.families)
+    return replace(spec, map=free.map)
+
+
+def _of_items(blocks: list[Rows]) -> list[Rows]:
+    return [rows for rows in blocks if rows.name in _PARAMETERS]
+
+
+def _summary_notes(spec: ModelSpec, notes: pd.Series) -> list[list[str]]:
+    """Collect for each item the notes on its rows of `summary`."""
+    found: list[list[str]] = [[] for _ in range(spec.n_items)]
+    for rows in _of_items([x for metric in _METRICS for x in row_layout(spec, metric)]):
+        texts = notes[~notes.index.duplicated()].reindex(rows.labels, fill_value="")
+        for text, items in zip(texts, rows.items, strict=True):
+            for j in np.flatnonzero(items) if text else ():
+                found[j] += text.split("; ")
+    return found
+
+
+def _item_notes(
+    spec: ModelSpec, draws: Parameters, squares: Floats, z: Floats, prob: float
+) -> Iterator[tuple[str, Bools]]:
+    """Yield the notes that `summary` does not have, each with its (item,) marks."""
+    lower, upper = np.quantile(draws.loadings(spec.link_scales), interval_levels(prob), axis=0)
+    weak = ((lower <= 0) & (upper >= 0) & (np.maximum(-lower, upper) < _WEAK)).all(axis=1)
+    yield "barely related to the other items: check the key", weak & ~spec.items_with("nominal")
+    yield "noisier than the model expects", ((squares > _NOISY) & (z > _SURE)).any(axis=1)
+    predictable = (squares[:, 0] < _PREDICTABLE) & (z[:, 0] < -_SURE)
+    yield "more predictable than the model expects", predictable
+
+
+def _joined(notes: list[str]) -> str:
+    """Join an item's notes, with each piece of advice once."""
+    by_advice: dict[str, str] = {}
+    for text in notes:
+        by_advice.setdefault(text.rpartition(": ")[2], text)
+    return "; ".join(by_advice.values())
