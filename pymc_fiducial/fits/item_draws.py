@@ -7,7 +7,6 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_fiducial.array_types import Floats
 from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.data.labels import as_text
 from pymc_fiducial.fits.fit import Fit, read_fit
@@ -34,11 +33,6 @@ def item_draws(fit: Fit, most: int) -> Parameters:
     count = min(most, n_chains * length)
     chain, draw = np.divmod((2 * np.arange(count) + 1) * n_chains * length // (2 * count), length)
     return fit.draws._replace(abilities=None).apply(lambda values: values[chain, draw])
-
-
-def typical_loadings(draws: Parameters) -> Floats:
-    """Return the (item, factor) median standardized loadings."""
-    return np.median(draws.loadings(), axis=0)
 
 
 def positions(

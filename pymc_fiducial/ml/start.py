@@ -1,7 +1,7 @@
 """Rough estimates, from which the search for a maximum starts."""
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.factors.reference import normal_thresholds, standard_scores
@@ -10,7 +10,6 @@ from pymc_fiducial.model.parameters import Rows
 from pymc_fiducial.samplers.start import squeeze
 
 _GUESS = 0.15
-_AVERAGINGS = 20
 _FEW_PERSONS = 10  # a group of this size is drawn halfway to the whole sample
 
 
@@ -68,31 +67,18 @@ def _intercepts(design: Design, slopes: Floats, guesses: Floats) -> Floats:
 
 def _multinomial_slopes(design: Design, slopes: Floats) -> tuple[Floats, Floats]:
     """Adapt a graded item's slopes to its family, and give each threshold its multiple of them."""
-    spec, responses = design.spec, design.responses
+    spec = design.spec
     multiples, nominal = np.ones(spec.thresholds.shape), spec.items_with("nominal")
     ordered = nominal | spec.items_with("descending")
     slopes = slopes / np.where(ordered, 1, spec.thresholds.sum(axis=1).clip(1) ** 0.6)[:, None]
-    if not nominal.any():
+    if spec.contrasts is None:
         return slopes, multiples
-    # Categories without an order are scaled by the persons who chose them, and these in turn by
-    # their categories: correspondence analysis, started from the most popular ones.
-    shape, counts = (design.n_persons, responses.counts.size), responses.counts.clip(1)
-    chosen = sparse.csr_array((np.ones(len(responses)), (responses.person, responses.codes)), shape)
-    values = 1.0 * (counts == counts.max(axis=1, keepdims=True))
-    for _ in range(_AVERAGINGS):
-        values -= np.average(values, 1, counts, keepdims=True)
-        scores = chosen @ values.ravel() / responses.answered.clip(1)
-        values = (scores @ chosen).reshape(counts.shape) / (counts + 1) / (scores.std() + 1e-9)
-    # The scores point the way that the loadings do, on the whole.
-    lengths = np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-9
-    along = standard_scores(responses) * slopes.sum(axis=1)[responses.item]
-    values *= np.copysign(1, along @ scores[responses.person])
+    values = design.points / np.vecdot(design.points, spec.contrasts).clip(1e-9)[:, None]
     items, last = np.arange(spec.n_items), -1 - spec.possible[:, ::-1].argmax(axis=1)
     values -= values[items, spec.possible.argmax(axis=1), None]
     top = np.copysign(np.abs(values[items, last, None]).clip(0.01), values[items, last, None])
-    directions = slopes / lengths * np.where(slopes.sum(axis=1, keepdims=True) < 0, -1, 1)
     multiples[nominal] = (values[:, 1:] / top)[nominal]
-    return np.where(nominal[:, None], directions * top, slopes), multiples
+    return np.where(nominal[:, None], slopes * top, slopes), multiples
 
 
 def _group_moments(design: Design, loadings: Floats) -> tuple[Floats, Floats]:
@@ -108,9 +94,12 @@ def _group_moments(design: Design, loadings: Floats) -> tuple[Floats, Floats]:
     def by_group(values: Floats) -> Floats:
         return np.bincount(responses.groups, values, shape[0])
 
-    scores, sizes = standard_scores(responses), by_group(1.0 * (responses.answered > 0))
+    scores, sizes = (
+        standard_scores(responses, design.points),
+        by_group(1.0 * (responses.answered > 0)),
+    )
     trust = sizes / (sizes + _FEW_PERSONS)
-    usable = ~design.spec.items_with("nominal") & (design.spec.item_groups(-1) < 0)
+    usable = design.spec.item_groups(-1) < 0
     for factor, column in enumerate(0.8 * loadings.T * usable):
         weights = column[responses.item]
         strength = by_person(weights**2)

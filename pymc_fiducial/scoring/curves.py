@@ -24,7 +24,6 @@ from pymc_fiducial.fits.item_draws import (
     item_positions,
     positions,
     read_item_fit,
-    typical_loadings,
 )
 from pymc_fiducial.fits.metrics import general_factor
 from pymc_fiducial.messages import listing
@@ -205,7 +204,7 @@ def main_factors(spec: ModelSpec, draws: Parameters) -> Ints:
     general = general_factor(spec)
     if general is not None:
         return np.full(spec.n_items, general)
-    return np.argmax(np.abs(typical_loadings(draws)), axis=1)
+    return np.argmax(np.abs(np.median(spec.loadings(draws), axis=0)), axis=1)
 
 
 def _central(draws: Parameters, prob: float) -> Bools:

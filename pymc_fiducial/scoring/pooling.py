@@ -88,7 +88,7 @@ def _p_values(fit: Fit, draws: Parameters) -> Floats:
     """Return `factor_p_values` in the order of the fit's factors, which may be rotated."""
     if fit not in _P_VALUES:
         found = _P_VALUES[fit] = factor_p_values(fit.design, fit.draws)
-        strengths = np.sum(draws.loadings(fit.design.spec.link_scales).mean(axis=0) ** 2, axis=0)
+        strengths = np.sum(fit.design.spec.loadings(draws).mean(axis=0) ** 2, axis=0)
         for group in symmetric_groups(fit.design.spec):
             found[group[np.argsort(-strengths[group])]] = found[group]
     return _P_VALUES[fit]

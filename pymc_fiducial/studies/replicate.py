@@ -65,7 +65,7 @@ class Study:
         Factors that can rotate turn toward the true loadings. Any other is aligned as in a user's
         fit, by the data alone, and the truth only gives it one sign for all draws.
         """
-        true = self.truth.parameters.loadings()[~design.whole.unbounded]
+        true = design.spec.loadings(self.truth.parameters.select(~design.whole.unbounded))
         reference = reference_loadings(design)
         target = np.where(np.sum(true * reference, axis=0) < 0, -reference, reference)
         for group in symmetric_groups(design.spec):

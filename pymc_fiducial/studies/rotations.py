@@ -30,8 +30,10 @@ def rotation_limits(method: str, trial: Trial) -> Labelled:
         fit.design.spec.labels, method, None, listed, target=criterion.target
     )
     draws = rotated_draws(fit, criterion)[0]
-    medians = np.median(draws.loadings(), axis=(0, 1))
-    order = relabel(medians[None], np.eye(fit.design.n_factors)[None], true.loadings(), criterion)
+    medians = np.median(fit.design.spec.loadings(draws), axis=(0, 1))
+    order = relabel(
+        medians[None], np.eye(fit.design.n_factors)[None], fit.design.spec.loadings(true), criterion
+    )
     labels, values = _rows(method, fit.design, rotate_parameters(draws, order[0]))
     return labels, np.quantile(values, interval_levels(trial.prob), axis=(0, 1))
 
@@ -42,11 +44,11 @@ def _rotated_truth(method: str, truth: TrueModel) -> tuple[Criterion, Parameters
     spec, target = truth.design.spec, None
     check_rotatable(spec)
     if method == "target":
-        sizes = np.abs(_rotated_truth("quartimin", truth)[1].loadings())
+        sizes = np.abs(spec.loadings(_rotated_truth("quartimin", truth)[1]))
         target = np.where(sizes == sizes.max(axis=1, keepdims=True), np.nan, 0.0)
     criterion, _ = read_criterion(spec.labels, method, None, target=target)
     root = np.linalg.cholesky(truth.parameters.correlation)
-    matrix = best_rotation(truth.parameters.loadings() @ root, criterion)
+    matrix = best_rotation(spec.loadings(truth.parameters) @ root, criterion)
     return criterion, rotate_parameters(truth.parameters, np.linalg.inv(root).T @ matrix)
 
 
@@ -56,5 +58,5 @@ def _rows(method: str, design: Design, rotated: Parameters) -> Labelled:
     labels = [f"{method}_loading[{item}, {factor}]" for item in items for factor in factors]
     for d, e in zip(first, second, strict=True):
         labels.append(f"{method}_correlation[{factors[d]}, {factors[e]}]")
-    loadings = rotated.loadings().reshape(*rotated.slopes.shape[:-2], -1)
+    loadings = design.spec.loadings(rotated).reshape(*rotated.slopes.shape[:-2], -1)
     return labels, np.concatenate([loadings, rotated.correlation[..., first, second]], axis=-1)
