@@ -12,6 +12,7 @@ from pymc_fiducial.marginal.quadrature import ability_grid
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.population import symmetric_root
+from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.scoring.forms import sum_probabilities
 
 _MOST_NODES, _FEWEST_NODES = 2**14, 2**10
@@ -25,18 +26,15 @@ class ItemScores(NamedTuple):
     slopes: Floats  #: (item, factor): a direction in which the item's score rises
 
     @classmethod
-    def of(cls, design: Design, parameters: Parameters) -> Self:
+    def of(cls, spec: ModelSpec, parameters: Parameters) -> Self:
         """Score the categories under one value of the parameters."""
-        spec, slopes = design.spec, parameters.slopes.copy()
+        slopes = spec.item_slopes(parameters).copy()
         values = spec.possible * np.arange(spec.possible.shape[1])
         by_logit = spec.logit_rows(parameters)[1]
         for j in np.flatnonzero(spec.items_with("nominal")):
-            own = np.insert(by_logit[spec.logit_item == j], 0, 0.0, axis=0)
-            counts = design.responses.counts[j, spec.possible[j]] + 0.5
-            own -= np.average(own, axis=0, weights=counts)
-            axis = np.linalg.eigh(own.T * counts @ own).eigenvectors[:, -1]
-            slopes[j] = axis * np.sign(axis.sum())
-            values[j, spec.possible[j]] = np.argsort(np.argsort(own @ slopes[j]))
+            slopes[j] *= -1 if slopes[j].sum() < 0 else 1
+            own = np.r_[0.0, by_logit[spec.logit_item == j] @ slopes[j]]
+            values[j, spec.possible[j]] = np.argsort(np.argsort(own))
         return cls(values, slopes)
 
 

@@ -30,7 +30,7 @@ def scored_cells(fit: Fit, estimates: Parameters) -> pd.DataFrame:
     whole, kept = fit.design.whole, ~fit.design.whole.unbounded
     responses, labels = whole.responses, whole.spec.labels.categories
     values = np.indices(whole.spec.possible.shape)[1].astype(float)
-    values[kept] = ItemScores.of(fit.design, estimates).values
+    values[kept] = ItemScores.of(fit.design.spec, estimates).values
     if all(isinstance(label, numbers.Real) for label in labels) and (np.diff(labels) > 0).all():
         values[~whole.spec.items_with("nominal")] = labels
     factor = whole.spec.map.loads.argmax(axis=1)
@@ -61,7 +61,7 @@ def mean_squares(design: Design, estimates: Parameters) -> tuple[Floats, Floats]
     them on 1. At estimates of ability they would be too small, the more so in a short test.
     """
     design, rng = respondents(design), np.random.default_rng(0)
-    scores, n_items = ItemScores.of(design, estimates).values, design.n_items
+    scores, n_items = ItemScores.of(design.spec, estimates).values, design.n_items
     rounds = np.ceil(_ABILITIES_AN_ITEM * n_items / (N_SETS * len(design.responses)))
     sets = [Imputed.draw(design, estimates, rng) for _ in range(min(int(rounds), _MOST_ROUNDS))]
     abilities = np.concatenate([x.abilities for x in sets])

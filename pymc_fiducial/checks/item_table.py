@@ -150,7 +150,7 @@ def _item_notes(
     spec: ModelSpec, draws: Parameters, squares: Floats, z: Floats, prob: float
 ) -> Iterator[tuple[str, Bools]]:
     """Yield the notes that `summary` does not have, each with its (item,) marks."""
-    lower, upper = np.quantile(draws.loadings(spec.link_scales), interval_levels(prob), axis=0)
+    lower, upper = np.quantile(spec.loadings(draws), interval_levels(prob), axis=0)
     weak = ((lower <= 0) & (upper >= 0) & (np.maximum(-lower, upper) < _WEAK)).all(axis=1)
     yield "barely related to the other items: check the key", weak & ~spec.items_with("nominal")
     yield "noisier than the model expects", ((squares > _NOISY) & (z > _SURE)).any(axis=1)

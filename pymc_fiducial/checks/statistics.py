@@ -77,7 +77,7 @@ class FitStatistics:
             self.pair_sizes = together.data[enough].astype(int)
 
         # An item counts toward another's rest score by the cosine between their loadings.
-        self.scores = ItemScores.of(design, parameters)
+        self.scores = ItemScores.of(design.spec, parameters)
         directions = self.scores.slopes @ population.root(parameters)
         lengths = np.linalg.norm(directions, axis=1, keepdims=True)
         self._directions = directions / np.maximum(lengths, 1e-12)

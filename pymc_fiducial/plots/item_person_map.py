@@ -15,7 +15,6 @@ from pymc_fiducial.plots.panels import (
     add_legend,
     category_colours,
     check_size,
-    distinct_colours,
     wrap_panels,
 )
 from pymc_fiducial.plots.text import literal
@@ -117,6 +116,8 @@ def plot_item_person_map(
 
 def _draw_persons(axes: "Axes", data: xr.Dataset, groups: tuple[Hashable, ...]) -> None:
     """Draw a histogram of the plausible values, stacked by group if there are few."""
+    from matplotlib import colormaps
+
     values, stacked = data["plausible_value"].values, 0 < len(groups) <= _MOST_GROUPS
     members = [[x == g for x in data["group"].values] for g in groups] if stacked else [slice(None)]
     parts = [values[:, own].ravel() for own in members]
@@ -124,7 +125,7 @@ def _draw_persons(axes: "Axes", data: xr.Dataset, groups: tuple[Hashable, ...]) 
         parts,
         bins=(data.attrs["mean"] + data.attrs["sd"] * np.linspace(-_WIDEST, _WIDEST, 49)).tolist(),
         weights=[np.full(len(part), 1 / len(values)) for part in parts],
-        color=distinct_colours(len(groups)) if stacked else "0.6",
+        color=colormaps["Set2"](range(len(groups))) if stacked else "0.6",
         rwidth=0.92,
         stacked=True,
     )

@@ -81,9 +81,11 @@ def set_title(axes: "Axes", name: object, warning: str = "") -> None:
 def add_legend(collection: "PlotCollection", handles: list[Any], labels: list[str]) -> None:
     """Put a legend above the panels, in as many columns as fit."""
     figure = collection.viz["figure"].item()
-    inches = 0.6 + 0.06 * np.mean([len(label) for label in labels])
-    fitting = max(1, int(0.85 * figure.get_figwidth() / inches))
-    figure.legend(handles, labels, ncols=min(len(labels), fitting), **LEGEND)
+    inches = sum(0.55 + 0.058 * len(label) for label in labels)
+    rows = np.ceil(inches / figure.get_figwidth() * (1 if inches < figure.get_figwidth() else 1.25))
+    figure.legend(
+        handles, labels, ncols=int(np.ceil(len(labels) / rows)), columnspacing=1.2, **LEGEND
+    )
 
 
 def label_figure(collection: "PlotCollection", x: str, y: str) -> None:

@@ -102,6 +102,9 @@ def item_difficulties(
 def _own_items(whole: Design, draws: Parameters, factor: int) -> list[int]:
     """List the items that load on a factor or, if all load on every factor, load most on it."""
     own, kept = whole.spec.map.loads[:, factor].copy(), ~whole.unbounded
-    if whole.spec.map.loads.all() and (mainly := main_factors(whole.spec, draws) == factor).any():
+    if (
+        whole.spec.map.loads.all()
+        and (mainly := main_factors(whole.estimable.spec, draws) == factor).any()
+    ):
         own[kept] = mainly
     return np.flatnonzero(own).tolist()

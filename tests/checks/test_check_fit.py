@@ -58,7 +58,7 @@ def test_observed_columns_follow_their_definitions():
 @pytest.mark.parametrize("truth", [true_model(4, 1, 3), true_model(6, 3, 3, "correlated")])
 def test_the_distribution_of_sum_scores_is_that_of_simulated_persons(truth):
     design = truth.draw(100_000, np.random.default_rng(0))
-    scores = ItemScores.of(design, truth.parameters).values
+    scores = ItemScores.of(design.spec, truth.parameters).values
     (shares,) = sum_score_shares(design, truth.parameters, scores, np.arange(design.n_items)[None])
     counts = np.bincount(as_table(design).sum(axis=1).astype(int))
     assert np.abs((counts - 100_000 * shares) / np.sqrt(100_000 * shares)).max() < 4.5

@@ -114,7 +114,7 @@ def test_a_banks_item_that_has_drifted_is_found_and_one_without_responses_is_lef
 def test_a_nominal_items_codes_are_not_scores():
     rng = np.random.default_rng(0)
     design, truth = mixed(500, rng)
-    np.testing.assert_array_equal(ItemScores.of(design, truth).values[6], [1, 3, 0, 2])
+    np.testing.assert_array_equal(ItemScores.of(design.spec, truth).values[6], [1, 3, 0, 2])
     # Swapping two codes, and their parameters with them, changes nothing that is observed.
     category, order = design.responses.category.copy(), np.array([0, 2, 1, 3])
     own = design.responses.item == 6
