@@ -23,11 +23,15 @@ from pymc_fiducial.data.long import from_long
 from pymc_fiducial.data.read_responses import read_responses
 from pymc_fiducial.geometry.set_inverse import SetInverse, set_inverse
 from pymc_fiducial.graph.flat_priors import without_item_priors
+from pymc_fiducial.linking.dif import dif
+from pymc_fiducial.linking.link import link
+from pymc_fiducial.linking.report import DIFScan
 from pymc_fiducial.ml.compare_models import compare_models
 from pymc_fiducial.ml.fit_ml import MLFit, fit_ml
 from pymc_fiducial.ml.log_likelihood import log_likelihood
 from pymc_fiducial.plots.comparison import plot_compare
 from pymc_fiducial.plots.curve_plots import plot_curves
+from pymc_fiducial.plots.dif import plot_dif
 from pymc_fiducial.plots.distractors import plot_distractors
 from pymc_fiducial.plots.fit_checks import plot_fit
 from pymc_fiducial.plots.item_person_map import plot_item_person_map
@@ -51,6 +55,7 @@ from pymc_fiducial.tables.summary import summary
 __version__ = version("pymc-fiducial")
 
 __all__ = [
+    "DIFScan",
     "FiducialStep",
     "FitCheck",
     "MLFit",
@@ -63,6 +68,7 @@ __all__ = [
     "confirmatory",
     "coverage_study",
     "curves",
+    "dif",
     "equate",
     "exploratory",
     "find_forms",
@@ -71,6 +77,7 @@ __all__ = [
     "graded",
     "item_model",
     "item_table",
+    "link",
     "loading_table",
     "log_likelihood",
     "nominal",
@@ -78,6 +85,7 @@ __all__ = [
     "plausible_values",
     "plot_compare",
     "plot_curves",
+    "plot_dif",
     "plot_distractors",
     "plot_fit",
     "plot_item_person_map",

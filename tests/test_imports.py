@@ -26,6 +26,7 @@ LAYERS = [
     "geometry",
     "tables",
     "scoring",
+    "linking",
     "ml",
     "checks",
     "studies",

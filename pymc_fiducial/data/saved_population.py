@@ -77,6 +77,8 @@ def saved_population(data: xr.Dataset, responses: Responses) -> dict[str, Any]:
         responses = replace(responses, group=data["person_group"].values.astype(np.intp))
     if "reference_group" in data:
         structure["reference"] = int(data["reference_group"].item())
+    if "link_item" in data:  # the fit is on another's scale, where no group is standard
+        structure["reference"] = None
     if "item_group" in data:
         groups = zip(responses.items, data["item_group"].values, strict=True)
         coding = coding._replace(splits={item: int(g) for item, g in groups if g >= 0})

@@ -14,8 +14,8 @@ from pymc_fiducial.factors.reference import reference_loadings, standard_scores
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.forms import fixed_sets
-from pymc_fiducial.model.linking import within_items
 from pymc_fiducial.model.responses import Responses
+from pymc_fiducial.model.shared_parameters import within_items
 
 #: The chance that forms given at random seem to differ.
 _LEVEL = 2e-4

@@ -18,12 +18,12 @@ def bounded_slopes(spec: ModelSpec) -> Bools:
 def symmetric_groups(spec: ModelSpec) -> list[Ints]:
     """List the sets of factors that any orthogonal matrix may turn without changing the law.
 
-    A set of one can be reflected. A factor pinned by a fixed slope or a lopsided support is in
-    no set.
+    A set of one can be reflected. A factor pinned by a fixed slope, a link or a lopsided support
+    is in no set.
     """
     rows, population = spec.map, spec.population
     pinned = (np.nan_to_num(rows.fixed.category_slopes) != 0).any(axis=(0, 1))
-    pinned |= (rows.fixed_slopes != 0).any(axis=0)
+    pinned |= (rows.fixed_slopes != 0).any(axis=0) | (population.reference is None)
     for factor in np.flatnonzero(rows.tied.any(axis=0)):
         # A shared parameter can change its sign only if it enters nothing else.
         own = abs(rows.weights[rows.entries.slopes[:, factor]]).sum(axis=0)

@@ -123,7 +123,7 @@ def read_fit(
         draws = align(design.spec, draws, reference_loadings(design))
     if origin.max_slope is None:
         return Fit(design, draws, "bayesian", False, None, rotation, stored)
-    fit = Fit(design, draws, "fiducial", origin.polytope, origin.max_slope, rotation)
+    fit = Fit(design, draws, "fiducial", origin.polytope, origin.max_slope, rotation, stored)
     if rotation and "communality" in posterior:
         shares = posterior["communality"].transpose("chain", "draw", "item").values
         return replace(fit, communalities=shares)

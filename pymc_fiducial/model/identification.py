@@ -9,9 +9,9 @@ from scipy import linalg, sparse
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.linking import check_population, check_ties
 from pymc_fiducial.model.population import Population
 from pymc_fiducial.model.separation import check_predictors
+from pymc_fiducial.model.shared_parameters import check_population, check_ties
 from pymc_fiducial.model.spec import ModelSpec
 
 _ANCHORS_A_FACTOR = 6

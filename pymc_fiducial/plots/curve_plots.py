@@ -103,7 +103,7 @@ def plot_curves(
     for position, (axes, height) in enumerate(zip(panels, heights, strict=True)):
         panel = data.isel({dim: position}).sortby("ability").clip(max=2 * height)
         for k, colour in enumerate(colours):
-            _draw_curve(axes, panel.isel({hue: k}, missing_dims="ignore"), colour, banded)
+            draw_curve(axes, panel.isel({hue: k}, missing_dims="ignore"), colour, banded)
         axes.set_ylim(-0.02 * height, 1.02 * height)
         if dim == "item" or several:
             name = panel[dim].item()
@@ -121,11 +121,14 @@ def plot_curves(
         )
         aside = f"\n{literal(f'Left out as unbounded: {names}', 70)}"
     label_figure(collection, literal(trait, 70) + aside, quantity)
-    _add_legend(collection, hue, colours, f"{100 * prob:g}% {kind_name(fit)}" if banded else "")
+    add_curve_legend(
+        collection, hue, colours, f"{100 * prob:g}% {kind_name(fit)}" if banded else ""
+    )
     return collection
 
 
-def _draw_curve(axes: "Axes", curve: xr.Dataset, colour: Any, banded: bool) -> None:
+def draw_curve(axes: "Axes", curve: xr.Dataset, colour: Any, banded: bool) -> None:
+    """Draw a median, and if asked its two bands."""
     ability = curve["ability"].values
     for prefix, alpha in (("simultaneous_", 0.15), ("", 0.25)) if banded else ():
         lower, upper = curve[f"{prefix}lower"].values, curve[f"{prefix}upper"].values
@@ -154,7 +157,10 @@ def _heights(data: xr.Dataset, kind: str, spec: ModelSpec, items: list[int]) -> 
     return np.where(peaks > usual, heights, heights[peaks <= usual].max()).clip(1e-3)
 
 
-def _add_legend(collection: "PlotCollection", hue: str, colours: list[Any], level: str) -> None:
+def add_curve_legend(
+    collection: "PlotCollection", hue: str, colours: list[Any], level: str
+) -> None:
+    """Name the curves along `hue`, and the bands if they have a `level`."""
     from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 

@@ -1,0 +1,1 @@
+"""Putting calibrations on one scale, draw by draw, and finding the items on which they differ."""
