@@ -61,12 +61,13 @@ def dispersed_start(
 def _on_the_banks_scale(spec: ModelSpec, start: Parameters) -> Parameters:
     """Stretch and shift a start until the fixed items suit it, as on a scale of 500 and 100."""
     assert start.abilities is not None
-    fixed = np.abs(spec.map.fixed_slopes)
+    fixed = np.abs(spec.item_slopes(spec.map.fixed))
     known = (fixed > 0).sum(axis=0)
     scales = np.where(known, known / np.maximum(fixed.sum(axis=0), 1e-300), 1.0)
     item, k = np.nonzero(spec.thresholds & ~spec.map.free_intercepts)
+    rows = spec.logit_rows(start.with_rows(spec.map.fixed))[1]
     gaps = start.intercepts[item, k] - spec.map.fixed_intercepts[item, k]
-    mean = np.linalg.lstsq(spec.map.fixed_slopes[item], gaps)[0]
+    mean = np.linalg.lstsq(rows[spec.logit_numbers[item, k]], gaps)[0]
     n_groups, slopes = spec.population.n_groups, start.slopes
     start = start.transform(np.diag(scales), np.diag(1 / scales))
     slopes = np.where(spec.map.free, start.slopes, slopes)
@@ -115,16 +116,13 @@ def _slopes(
     slopes *= 1 if spec.map.common_slope else spec.link_scales / LOGISTIC_SCALE
 
     # Fixed slopes and one-sided supports decide which way a factor points.
-    direction = np.sign(spec.map.fixed_slopes)
+    fixed = spec.item_slopes(spec.map.fixed)
+    direction = np.sign(fixed)
     if spec.bounds.slopes is not None:
         lower, upper = np.moveaxis(spec.bounds.slopes, -1, 0)
         direction += spec.map.free * (1.0 * (lower > -upper) - (lower < -upper))
     slopes *= np.where(np.sum(direction * slopes, axis=0) < 0, -1, 1)
-    slopes = np.where(
-        spec.map.free,
-        squeeze(slopes, spec.bounds.slopes),
-        spec.map.fixed_slopes,
-    )
+    slopes = np.where(spec.map.free, squeeze(slopes, spec.bounds.slopes), fixed)
 
     too_long = np.linalg.norm(slopes, axis=1) > max_slope
     if too_long.any():
@@ -140,12 +138,8 @@ def _abilities(design: Design, slopes: Floats, rng: np.random.Generator) -> Floa
     """Mix each person's weighted sum scores with noise."""
     responses = design.responses
     abilities = rng.normal(0, 0.6, (design.n_persons, design.n_factors))
-    means = (
-        responses.counts
-        @ np.arange(responses.counts.shape[1])
-        / responses.counts.sum(axis=1).clip(1)
-    )
-    deviations = np.arange(responses.counts.shape[1]) - means[:, None]
+    shares = responses.counts / responses.counts.sum(axis=1, keepdims=True).clip(1)
+    deviations = design.points - np.vecdot(shares, design.points)[:, None]
     for factor, weights in enumerate(np.tanh(slopes).T):
         points = (weights[:, None] * deviations).take(responses.codes)
         scores = np.bincount(responses.person, points, design.n_persons)
