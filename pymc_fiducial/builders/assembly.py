@@ -54,7 +54,7 @@ def assemble(design: Design, ordinal: bool, priors: Priors) -> pm.Model:
             effect = effect if design.n_factors == 1 else effect.sum(axis=-1)
 
         dims = ("person", "item") if complete else ("cell",)
-        observed = design.responses.category.reshape((design.n_persons, -1) if complete else -1)
+        observed = design.responses.category.reshape((-1, design.n_items) if complete else -1)
         data = pm.Data("observed_response", observed, dims=dims)
         # In the data's own type, or else a fit would hold them a second time as constant data.
         shared = {"observed": data, "dims": dims, "dtype": data.dtype}
