@@ -30,11 +30,14 @@ from pymc_fiducial.samplers.explicit.arrays import (
 from pymc_fiducial.samplers.explicit.bases import face_weight
 from pymc_fiducial.samplers.explicit.cells import add_cells, add_curvature
 from pymc_fiducial.samplers.explicit.coupled import add_coupled
-from pymc_fiducial.samplers.explicit.determinants import determinant_ratio, face_at, replace_row
+from pymc_fiducial.samplers.explicit.determinants import (
+    SINGULAR,
+    determinant_ratio,
+    face_at,
+    replace_row,
+)
 from pymc_fiducial.samplers.explicit.newton import newton_move
 from pymc_fiducial.samplers.explicit.population_move import place_persons
-
-_SINGULAR = 1e-9  # a change that shrinks a determinant so much is refused, as undoing it is inexact
 
 
 @compact
@@ -267,12 +270,12 @@ def _settle_basis_persons(layout: Layout, state: State, work: Work) -> None:
         while slot >= 0:
             face = face_at(state, slot)
             change = determinant_ratio(layout, state, slot, face, new)
-            if linked and change > _SINGULAR:
+            if linked and change > SINGULAR:
                 replace_row(layout, state, slot, face, new)
                 stop = work.next_slot[slot]
             ratio *= change * face_weight(layout, state, face, new)
             ratio /= face_weight(layout, state, face, old)
-            ratio, slot = (ratio, work.next_slot[slot]) if change > _SINGULAR else (0.0, -1)
+            ratio, slot = (ratio, work.next_slot[slot]) if change > SINGULAR else (0.0, -1)
         work.margins[person] += math.log(ratio)
         accepted = work.margins[person] > 0
         slot, end = (stop, -1) if accepted else (head, stop)

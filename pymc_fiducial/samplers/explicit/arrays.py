@@ -36,6 +36,7 @@ class Layout(NamedTuple):
     term_value: ndarray  # (term,)
     term_weight: ndarray  # (term,)
     value_start: ndarray  # (3,): the first value that is SHARED, RANDOM and FIXED
+    is_guess: ndarray  # (value,): whether it is the logit of a guess
     column_item: ndarray  # (column,)
     kind: ndarray  # (column,): of its family, as listed below
     unit: ndarray  # (column, 2): the range of the columns that are coupled with it

@@ -20,6 +20,8 @@ from pymc_fiducial.compiled.matrices import add_multiple, cholesky, inner
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, SHARED, Face, Layout, State
 
+SINGULAR = 1e-9  #: a change that shrinks a determinant so much is refused, as rounding decides it
+
 
 @inline
 def face_at(state: State, slot: int) -> Face:
@@ -197,7 +199,10 @@ def _bordered_ratio(
     column, sign, person = face
     ratio = abs(_pivot(layout, state, slot, face, features, person))
     if slot < layout.value_start[SHARED]:
-        ratio *= _share(layout, state, slot, face, features, person) ** 2
+        share = _share(layout, state, slot, face, features, person)
+        if abs(share) < SINGULAR:
+            return 0.0
+        ratio *= share**2
     (leaving, old_sign, _), spare = face_at(state, slot), len(state.slot_person)
     before = _log_grams(layout, state, leaving, column)
     _hold(state, spare, state.held, slot)

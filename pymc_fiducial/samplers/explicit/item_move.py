@@ -157,20 +157,33 @@ def _newton(
     layout: Layout, state: State, tuning: Tuning, work: Work, block: int, density: float
 ) -> tuple[float, bool]:
     """Take a Metropolis-Hastings step from the derivatives in `work`; return the new density."""
-    values = state.values[layout.block_values[block, 0] : layout.block_values[block, 1]]
-    size, graded = len(values), layout.ordered[layout.block_columns[block, 0]]
-    short = graded and uniform(state.random) < _SHORT_STEPS
+    low, first = layout.block_values[block, 0], layout.block_columns[block, 0]
+    values = state.values[low : layout.block_values[block, 1]]
+    size, guesses = len(values), layout.is_guess[low:]
+    skewed = layout.ordered[first] or layout.unit[first, 1] > first + 1
+    short = skewed and uniform(state.random) < _SHORT_STEPS
     persistence = _SHORT_PERSISTENCE if short else tuning.persistence[block]
     for a in range(size):
-        work.step[a] = normal(state.random)
+        work.step[a], work.saved[a] = normal(state.random), values[a]
+        if guesses[a]:
+            work.gradient[a] += math.tanh(values[a] / 2)
     forward = cholesky(work.hessian, size)
     forward += newton_move(work.gradient, work.hessian, work.step, size, persistence, False)
     for a in range(size):
-        work.saved[a] = values[a]
-        values[a] += work.step[a]
+        if guesses[a]:
+            values[a], stretch = _step_in_chance(values[a], work.step[a])
+            work.step[a] *= stretch
+            forward -= 2.0 * math.log(stretch)
+        else:
+            values[a] += work.step[a]
 
-    proposed = log_density(layout, state, work, block, True)
+    proposed = (
+        log_density(layout, state, work, block, True) if math.isfinite(forward) else -math.inf
+    )
     if proposed > -math.inf:
+        for a in range(size):
+            if guesses[a]:
+                work.gradient[a] += math.tanh(values[a] / 2)
         back = cholesky(work.hessian, size)
         back += newton_move(work.gradient, work.hessian, work.step, size, persistence, True)
         climbs = tuning.moves[0] & GREEDY and proposed > density
@@ -179,6 +192,17 @@ def _newton(
     for a in range(size):
         values[a] = work.saved[a]
     return density, False
+
+
+@inline
+def _step_in_chance(logit: float, step: float) -> tuple[float, float]:
+    """Take a logit's step along a line in the chance to guess, where a 3PL's ridge is straight.
+
+    Returns the new logit, and how much longer the step is in units of that; NaN past 0 or 1.
+    """
+    chance = 1.0 / (1.0 + math.exp(-logit))
+    rise, fall = 1.0 + (1.0 - chance) * step, 1.0 - chance * step
+    return logit + math.log(rise / fall), 1.0 / (rise * fall)
 
 
 @inline

@@ -71,6 +71,7 @@ def lay_out(
         term_value=terms.indices.astype(np.intp),
         term_weight=terms.data,
         value_start=start,
+        is_guess=np.isin(numbering.parameters, spec.map.leading.guesses),
         column_item=column_item,
         kind=kind,
         unit=np.where(kind[:, None], whole, alone),
