@@ -11,7 +11,7 @@ from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.metrics import metric_rows
 from pymc_fiducial.geometry.half_spaces import covered, draw_inequalities, with_abilities
 from pymc_fiducial.geometry.inequalities import ENDLESS
-from pymc_fiducial.geometry.item_planes import ItemPlanes, item_planes
+from pymc_fiducial.geometry.item_planes import ItemPlanes, item_planes, item_rows
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import progress_bar
@@ -50,7 +50,7 @@ def conservative_limits(
                 vertices = layout.points(batch)[:, None] + planes.corners()
                 spec = layout.spec
                 at_vertices = spec.unpack(vertices)._replace(correlation=batch.correlation[:, None])
-                for label, low, high in ranges(spec, at_vertices, metric):
+                for label, low, high in ranges(fit.design.spec, spec, at_vertices, metric):
                     place = some, row[label]
                     smallest[place] = np.minimum(smallest[place], low)
                     largest[place] = np.maximum(largest[place], high)
@@ -93,18 +93,18 @@ def _part(draws: Parameters, start: int, size: int) -> Parameters:
 
 
 def ranges(
-    item: ModelSpec, vertices: Parameters, metric: str
+    test: ModelSpec, item: ModelSpec, vertices: Parameters, metric: str
 ) -> Iterator[tuple[str, Floats, Floats]]:
     """Yield each row's label with its (draw,) smallest and largest value over the polytope."""
-    slopes = item.logit_rows(vertices)[1][:, :, : item.thresholds.sum(), item.map.loads[0]]
-    flat = np.zeros((len(slopes), slopes.shape[2]), bool)
+    slopes = vertices.slopes[:, :, 0, item.map.loads[0]]
+    flat = np.zeros(len(slopes), bool)
     if slopes.shape[-1] == 1:
-        flat = (slopes.min(axis=(1, 3)) <= 0) & (slopes.max(axis=(1, 3)) >= 0)
-    for rows in metric_rows(item, vertices, metric):
+        flat = (slopes.min(axis=(1, 2)) <= 0) & (slopes.max(axis=(1, 2)) >= 0)
+    for rows in item_rows(test, item, vertices, metric):
         lows, highs = rows.values.min(axis=1), rows.values.max(axis=1)
         # Where the slope passes through zero between vertices, these two have their extremes there.
-        if rows.name == "difficulty":
+        if rows.name == metric == "difficulty":
             lows[flat], highs[flat] = -ENDLESS, ENDLESS
         elif rows.name == "communality":
-            lows[flat.all(axis=1)] = 0.0
+            lows[flat] = 0.0
         yield from zip(rows.labels, lows.T, highs.T, strict=True)

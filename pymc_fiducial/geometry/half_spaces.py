@@ -79,6 +79,8 @@ def with_abilities(
     """Give draws, along one leading axis, the abilities that the fit did not store."""
     if draws.abilities is not None or fit.design.n_factors == 0:
         return draws
+    # With few responses slopes are steep and abilities mix slowly, but sweeps cost little.
+    sweeps = max(sweeps, min(100, 2000 // len(fit.design.responses)))
     return draws._replace(abilities=redraw_abilities(fit.reported, draws, rng, sweeps))
 
 

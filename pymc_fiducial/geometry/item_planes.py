@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.fits.metrics import Rows, metric_rows
 from pymc_fiducial.geometry.faces import Faces, faces_of
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
@@ -113,8 +114,18 @@ class ItemPlanes:
 
 
 def item_alone(spec: ModelSpec, item: int, possible: Bools | bool = True) -> ModelSpec:
-    """Return the model of one item, whose table has that item's rows under the same labels."""
+    """Return the model of one item."""
     return replace(spec.select([item], possible), population=Population(spec.n_factors))
+
+
+def item_rows(test: ModelSpec, item: ModelSpec, values: Parameters, metric: str) -> list[Rows]:
+    """Return the table of an `item_alone`, under the labels that its `test` has."""
+    blocks = metric_rows(item, values, metric)
+    if test.map.common_slope or not item.map.common_slope:
+        return blocks
+    # A slope that only some items share has a row for each of them.
+    names, suffix = ("slope", "loading", "communality"), f"[{item.labels.items[0]}]"
+    return [x._replace(labels=[x.name + suffix]) if x.name in names else x for x in blocks]
 
 
 def item_planes(design: Design) -> list[ItemPlanes]:

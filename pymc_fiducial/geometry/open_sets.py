@@ -5,6 +5,7 @@ keep the law that the other items give them. Its limits are the conservative one
 least and greatest value over the set. Any other unbounded item may take all values in its support.
 
 The set's shadow on one logit is that of a binary item, between the two categories of that logit.
+Parameters that the item shares are known from the other items.
 """
 
 from collections.abc import Iterator
@@ -39,24 +40,40 @@ def open_limits(fit: Fit, metric: str, prob: float) -> dict[str, Floats]:
         draws = with_abilities(fit, draws, rng, _SWEEPS)
     cells = np.flatnonzero(constant[responses.item] >= 0)
     limits, positions = {}, np.arange(len(responses.categories))
-    # A tied slope is known from the other items.
-    tied = fit.design.spec.map.tied
-    shared = draws.slopes[:, tied.argmax(axis=0), np.arange(design.n_factors)]
     for item in np.flatnonzero(design.unbounded).tolist():
         persons = responses.person[cells[responses.item[cells] == item]]
         categories, family = positions[design.spec.possible[item]], design.spec.families[item]
-        for below, above in pairwise(categories.tolist()):
-            pair = (categories[0] if family.nominal else below), above
-            spec = item_alone(design.spec, item, np.isin(positions, pair))
-            sign = _side(family, constant[item], *pair) * (spec.map.tied <= tied.any(axis=0)).all()
+        pairs = [(categories[0] if family.nominal else a, b) for a, b in pairwise(categories)]
+        if located := design.spec.located[item]:  # one logit, at the response's end, tells all
+            pairs = [pairs[-1 if constant[item] > categories[0] else 0]]
+        for low, high in pairs:
+            spec = item_alone(design.spec, item, located or np.isin(positions, [low, high]))
+            known, complete = _shared_parts(fit.design.spec, spec, draws)
+            sign = _side(family, constant[item], low, high) if complete else 0
             found: dict[str, list[Floats]] = {}
-            for points in _points(spec, draws, shared, persons, sign, rng):
-                for label, *ends in ranges(spec, points, metric):
+            for points in _points(spec, known, persons, sign, high - 1, rng):
+                for label, *ends in ranges(design.spec, spec, points, metric):
                     found.setdefault(label, []).append(np.array(ends))
             for label, parts in found.items():
                 lows, highs = np.hstack(parts)
-                limits[label] = _within_support(spec, label, outer_limits(lows, highs, prob))
+                limits[label] = outer_limits(lows, highs, prob).clip(*_support(spec, label, metric))
     return limits
+
+
+def _shared_parts(test: ModelSpec, item: ModelSpec, draws: Parameters) -> tuple[Parameters, bool]:
+    """Give an item the `test`'s draws of the steps and slopes that it shares, if all are there."""
+    rated, tied = test.map.ties.intercepts.any(axis=1), test.map.tied
+    steps = np.where(
+        item.map.ties.intercepts, draws.intercepts[:, rated.argmax()], item.map.fixed_intercepts
+    )
+    slopes = draws.slopes[:, tied.argmax(axis=0), np.arange(test.n_factors)]
+    slopes = np.where(item.map.tied, slopes, item.map.fixed_slopes)
+    complete = (
+        item.map.ties.intercepts.any() <= rated.any() and (item.map.tied <= tied.any(0)).all()
+    )
+    return draws._replace(intercepts=np.nan_to_num(steps)[:, None], slopes=slopes[:, None]), bool(
+        complete
+    )
 
 
 def _side(family: ItemFamily, constant: int, low: int, high: int) -> int:
@@ -71,9 +88,9 @@ def _side(family: ItemFamily, constant: int, low: int, high: int) -> int:
 def _points(
     spec: ModelSpec,
     draws: Parameters,
-    shared: Floats,
     persons: Ints,
     sign: int,
+    threshold: int,
     rng: np.random.Generator,
 ) -> Iterator[Parameters]:
     """Yield batches of (set, point) parameters, among which every row has its extremes.
@@ -88,16 +105,17 @@ def _points(
     least = np.clip(1 / ENDLESS, *limits)
     sign *= len(least) < MAX_DIMENSION
     far = _far_points(least, limits, sign)
+    multiples = spec.logit_entries[1][spec.logit_numbers[0, threshold], 1:]
     noise = (faces_of(spec.families[0]) or Faces).quantile
 
     n_sets, size = _SETS if sign else 1, max(1, _MOST_VALUES // (len(persons) + len(far) ** 2))
     for start in range(0, n_sets, size):
         some = np.arange(start, min(start + size, n_sets)) % len(draws.slopes)
-        slopes = np.where(spec.map.tied, shared[some], spec.map.fixed_slopes)
+        slopes, steps = draws.slopes[some, 0], draws.intercepts[some, None]
         slopes[:, own] = least
         points = np.tile(far, (len(some), 1, 1))
         if sign and draws.abilities is not None:
-            abilities = draws.abilities[:, persons][some] * spec.logit_entries[1][0, 1:]
+            abilities = draws.abilities[:, persons][some] * multiples
             needs = noise(rng.random(abilities.shape[:2]) + 2.0**-55)
             points = np.hstack([points, _corners(abilities, needs, slopes, own, limits, sign)])
         slopes = np.repeat(slopes[:, None], points.shape[1], axis=1)
@@ -105,7 +123,8 @@ def _points(
         # Nobody guessed right if all were wrong, which bounds the guess as it would a proportion.
         luck = noise(rng.beta(1, len(persons), len(some))) if sign else np.full(len(some), ENDLESS)
         guesses = np.where(np.arange(points.shape[1]), luck[:, None], -ENDLESS)
-        values = points[..., :1, None], slopes[:, :, None], guesses[..., None, None]
+        intercepts = points[..., :1, None] + (steps - steps[..., [threshold]])
+        values = intercepts, slopes[:, :, None], guesses[..., None, None]
         fields = zip((*values, slopes[:, :, None, None]), spec.map.fixed, strict=True)
         rows = Rows._make(np.where(np.isnan(fixed), np.nan, x) for x, fixed in fields)
         yield Parameters(*rows[:2], draws.correlation[some, None], np.empty(0)).with_rows(rows)
@@ -137,7 +156,8 @@ def _corners(
     return edge[:, None] + np.insert(steps, 0, 0.0, axis=1)
 
 
-def _within_support(spec: ModelSpec, label: str, limits: Floats) -> Floats:
-    supports = {"intercept": spec.bounds.intercepts, "difficulty": spec.bounds.difficulties}
+def _support(spec: ModelSpec, label: str, metric: str) -> Floats:
+    difficulties = spec.bounds.difficulties if metric == "difficulty" else None
+    supports = {"intercept": spec.bounds.intercepts, "difficulty": difficulties}
     support = supports.get(label.partition("[")[0])
-    return limits if support is None else np.clip(limits, *support[spec.thresholds][0])
+    return np.array([-np.inf, np.inf]) if support is None else support[spec.thresholds][0]

@@ -12,10 +12,9 @@ import xarray as xr
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.item_draws import item_positions, named_items
-from pymc_fiducial.fits.metrics import metric_values
 from pymc_fiducial.geometry.half_spaces import box_sides, covered, draw_inequalities, with_abilities
 from pymc_fiducial.geometry.inequalities import Inequalities
-from pymc_fiducial.geometry.item_planes import ItemPlanes, item_planes
+from pymc_fiducial.geometry.item_planes import ItemPlanes, item_planes, item_rows
 from pymc_fiducial.geometry.polyhedra import diameter, go_round, intersect
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
@@ -170,7 +169,13 @@ def reported_axes(layout: ItemPlanes, points: Floats) -> tuple[tuple[str, ...], 
     """Return the table's rows that span an item's axes, their values, and (axis, row) weights."""
     q = layout.dimension
     vectors = np.vstack([np.eye(1 + q, q, -1), points])
-    labels, values = metric_values(layout.spec, layout.spec.unpack(vectors), "slope-intercept")
+    table = item_rows(
+        layout.design.spec, layout.spec, layout.spec.unpack(vectors), "slope-intercept"
+    )
+    labels, values = (
+        [x for rows in table for x in rows.labels],
+        np.hstack([x.values for x in table]),
+    )
     matrix = values[1 : 1 + q] - values[0]
     ranks = [np.linalg.matrix_rank(matrix[:, : k + 1]) for k in range(len(labels))]
     rows = np.flatnonzero(np.diff(ranks, prepend=0))

@@ -108,7 +108,8 @@ class ModelSpec:
     def located(self) -> Bools:
         """(item,): those whose intercepts are a free location plus the steps of other items."""
         rated = self.items_with("shares_steps")
-        return rated & self.map.free_intercepts.any(axis=1) & (rated.sum() > 1)
+        shared = rated.sum() > 1 or not self.map.is_plain  # as in a selection of one item
+        return rated & self.map.free_intercepts.any(axis=1) & shared
 
     @property
     def first_group(self) -> int:
