@@ -20,7 +20,10 @@ import pandas as pd
 from scipy import special
 
 from pymc_fiducial.checks.check_fit import run_checks
+from pymc_fiducial.checks.item_statistics import mean_squares, misfit_notes
+from pymc_fiducial.fits.estimates import point_estimates
 from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.fits.item_draws import item_draws
 from pymc_fiducial.ml.goodness_of_fit import goodness_of_fit
 from pymc_fiducial.ml.maximize import maximize
 from pymc_fiducial.model import families
@@ -217,6 +220,7 @@ def check(design: Design, rng: np.random.Generator, stored: Path | None) -> dict
             stored.write_bytes(pickle.dumps(draws))
     fit = Fit(design, draws, "fiducial", polytope=False, max_slope=20.0)
     found = run_checks(fit, replicates=500, prob=0.95, pairs=True, rng=rng, progressbar=False)
+    squares, z = mean_squares(design, point_estimates(item_draws(fit, 200)))
     tables = {"sums": found.sum_scores, "rest": found.rest_scores, "pairs": found.pairs}
     return {
         "any": found.flagged,
@@ -229,6 +233,9 @@ def check(design: Design, rng: np.random.Generator, stored: Path | None) -> dict
         "items p<.05": np.mean(found.items["p_value"] < 0.05),
         "pairs p<.05": np.mean(found.pairs["p_value"] < 0.05),
         "groups p<.05": np.mean(found.groups["p_value"] < 0.05),
+        "infit": squares[:, 0].mean(),
+        "outfit": squares[:, 1].mean(),
+        "misfit notes": np.any(list(misfit_notes(squares, z).values()), axis=0).mean(),
     } | {
         f"{name} held": table["observed"].between(table["lower"], table["upper"]).mean()
         for name, table in tables.items()

@@ -5,7 +5,7 @@ import numbers
 import numpy as np
 import pandas as pd
 
-from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.checks.item_scores import ItemScores
 from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.fits.fit import Fit
@@ -19,6 +19,8 @@ from pymc_fiducial.scoring.curves import main_factors
 #: Mean squares average over about this many abilities for each item, within a limit a person.
 _ABILITIES_AN_ITEM, _MOST_ROUNDS = 20_000, 16
 _SMALLEST_VARIANCE = 1e-12
+#: Infit and outfit get a note beyond these, if they are also so many standard errors from 1.
+_NOISY, _PREDICTABLE, _SURE = (1.2, 1.5), 0.8, 3.0
 
 
 def scored_cells(fit: Fit, estimates: Parameters) -> pd.DataFrame:
@@ -75,6 +77,15 @@ def mean_squares(design: Design, estimates: Parameters) -> tuple[Floats, Floats]
     with np.errstate(divide="ignore", invalid="ignore"):
         found = by_item(squares, ratios) / by_item(variances, np.ones(len(ratios)))
         return found, by_item(*excess) / np.sqrt(by_item(*np.square(excess)))
+
+
+def misfit_notes(squares: Floats, z: Floats) -> dict[str, Bools]:
+    """Mark the items whose `mean_squares` are both far from 1 and surely so."""
+    predictable = (squares[:, 0] < _PREDICTABLE) & (z[:, 0] < -_SURE)
+    return {
+        "noisier than the model expects": ((squares > _NOISY) & (z > _SURE)).any(axis=1),
+        "more predictable than the model expects": predictable,
+    }
 
 
 def _squares(design: Design, parameters: Parameters, scores: Ints) -> Floats:

@@ -1,7 +1,6 @@
 """The item report: one row an item."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,11 +8,17 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from scipy import special
 
 from pymc_fiducial.arguments import check_prob
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.checks.distractors import option_table, with_options
-from pymc_fiducial.checks.item_statistics import mean_squares, rest_correlations, scored_cells
+from pymc_fiducial.checks.item_statistics import (
+    mean_squares,
+    misfit_notes,
+    rest_correlations,
+    scored_cells,
+)
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.estimates import point_estimates
 from pymc_fiducial.fits.fit import Fit
@@ -27,10 +32,9 @@ _METRICS = ("slope-intercept", "difficulty")
 _PARAMETERS = ("slope", "intercept", "difficulty", "guessing")
 _LIMITS = ["median", "lower", "upper"]
 _DRAWS = 1000
-#: A loading that is surely smaller than this, and may be zero, is worth a note.
-_WEAK = 0.3
-#: Infit and outfit get a note beyond these, if they are also so many standard errors from 1.
-_NOISY, _PREDICTABLE, _SURE = (1.2, 1.5), 0.8, 3.0
+#: An item-rest correlation surely below this gets a note, if the slope may be zero too.
+_WEAK = 0.2
+_BARELY = "barely related to the other items: check the key"
 
 
 def item_table(
@@ -78,10 +82,6 @@ def item_table(
     rows = pd.concat([summarize(fit, metric, prob) for metric in _METRICS])
     squares, z = mean_squares(fit.design, estimates)
 
-    notes = [[text] if text else [] for text in chosen.pop("note").fillna("")]
-    for text, marked in _item_notes(fit.design.spec, draws, squares, z, prob):
-        for j in kept[marked]:
-            notes[j].append(text)
     classical = {
         "n": whole.responses.counts.sum(axis=1),
         "mean": cells.groupby("item")["score"].mean(),
@@ -89,6 +89,11 @@ def item_table(
     }
     table = pd.DataFrame(classical, items)
     table["mean"] = table["mean"].mask(whole.spec.items_with("nominal"))
+    notes = [[text] if text else [] for text in chosen.pop("note").fillna("")]
+    weak = _barely_related(fit.design.spec, draws, table.iloc[kept], prob)
+    for text, marked in {_BARELY: weak, **misfit_notes(squares, z)}.items():
+        for j in kept[marked]:
+            notes[j].append(text)
     mean_square = pd.DataFrame(squares, kept, ["infit", "outfit"])
     table = table.join([_parameters(fit, rows, prob), mean_square, chosen])
     table["note"] = [
@@ -146,16 +151,12 @@ def _summary_notes(spec: ModelSpec, notes: pd.Series) -> list[list[str]]:
     return found
 
 
-def _item_notes(
-    spec: ModelSpec, draws: Parameters, squares: Floats, z: Floats, prob: float
-) -> Iterator[tuple[str, Bools]]:
-    """Yield the notes that `summary` does not have, each with its (item,) marks."""
-    lower, upper = np.quantile(spec.loadings(draws), interval_levels(prob), axis=0)
-    weak = ((lower <= 0) & (upper >= 0) & (np.maximum(-lower, upper) < _WEAK)).all(axis=1)
-    yield "barely related to the other items: check the key", weak & ~spec.items_with("nominal")
-    yield "noisier than the model expects", ((squares > _NOISY) & (z > _SURE)).any(axis=1)
-    predictable = (squares[:, 0] < _PREDICTABLE) & (z[:, 0] < -_SURE)
-    yield "more predictable than the model expects", predictable
+def _barely_related(spec: ModelSpec, draws: Parameters, table: pd.DataFrame, prob: float) -> Bools:
+    levels = interval_levels(prob)
+    lower, upper = np.quantile(spec.loadings(draws), levels, axis=0)
+    most = table["item_rest"].abs() + special.ndtri(levels[1]) / np.sqrt(table["n"].clip(1))
+    flat = (lower * upper <= 0).all(axis=1) & ~spec.items_with("nominal")
+    return flat & (most < _WEAK).to_numpy()
 
 
 def _joined(notes: list[str]) -> str:
