@@ -99,19 +99,15 @@ def families() -> Section:
     probit = TrueModel(binary.intercepts / 1.7, binary.slopes / 1.7, link="probit")
     options = rng.permuted(np.tile([-0.7, 0.6, 1.5], (6, 1)), axis=1)
     nominal = TrueModel(rng.uniform(-0.5, 0.5, (6, 3)), category_slopes=options)
+    credit, logits = {"family": "partial_credit"}, {"metric": "logits"}
     rows = {
         "100x8, probit": (probit, 100, 200),
-        "100x6, partial credit": (
-            TrueModel(steps, 0.7 * slopes, family="partial_credit"),
-            100,
-            200,
-        ),
-        "60x6, Masters": (TrueModel(steps, 1.0, family="partial_credit"), 60, 200),
-        "60x6, rating scale": (TrueModel(steps, 1.0, family="rating_scale"), 60, 200),
-        "200x6, nominal": (nominal, 200, 200, {"metric": "slope-intercept"}),
+        "100x6, partial credit": (TrueModel(steps, 0.7 * slopes, **credit), 100, 150),
+        "60x6, Masters": (TrueModel(steps, 1.2, **credit), 60, 200, logits),
+        "60x6, rating scale": (TrueModel(steps, 1.2, family="rating_scale"), 60, 200, logits),
+        "200x6, nominal": (nominal, 200, 150),
     }
-    methods, metrics = ("fiducial", "wald-hessian"), ("slope-intercept", "difficulty")
-    return section(rows, methods=methods, metric=metrics, draws=600, random_seed=2016)
+    return section(rows, methods=("fiducial", "wald-hessian"), draws=600, random_seed=2016)
 
 
 def rotations() -> Section:

@@ -13,6 +13,7 @@ import pymc as pm
 
 from pymc_fiducial.arguments import check_at_least, check_max_slope, check_prob
 from pymc_fiducial.builders.priors import Priors
+from pymc_fiducial.fits.metrics import METRICS
 from pymc_fiducial.ml.maximize import check_feasible
 from pymc_fiducial.progress import progress_bar
 from pymc_fiducial.studies.checkpoint import Checkpoint, Finished
@@ -113,6 +114,11 @@ def coverage_study(
     for name in metrics:
         if not isinstance(name, str) or name not in QUANTITIES:
             raise ValueError(f"Unknown metric {name!r}. Choose among {list(QUANTITIES)}.")
+    if "logits" in metrics and len(METRICS.keys() & metrics) > 1:
+        raise ValueError(
+            "The rows of 'logits' have the names of other metrics' rows, on another scale. Give "
+            "it a study of its own."
+        )
     for name, count in {"n_datasets": n_datasets, "draws": draws, "chains": chains}.items():
         check_at_least(name, count, 1)
     check_prob(prob)

@@ -160,6 +160,7 @@ def test_bayesian_intervals_follow_the_priors_and_each_data_set(tmp_path):
         ({"n_datasets": 2.5}, "n_datasets"),
         ({"methods": ["wald"]}, "must be some of"),
         ({"metric": "loading"}, "Unknown metric 'loading'"),
+        ({"metric": ["logits", "difficulty"]}, "a study of its own"),
         ({"prob": 95}, "prob"),
         ({"cores": 0}, "cores"),
         ({"priors": {}}, "Add 'bayesian'"),
