@@ -1,4 +1,4 @@
-"""The time and memory that scores, plausible values, reliability and fit checks take.
+"""The time and memory that scores, plausible values, reliability and conversions take.
 
     python benchmarks/scores.py [--only WORD]
 
@@ -20,8 +20,7 @@ BIFACTOR = designs.bifactor(40, 8)
 #: The truth, its builder, the number of persons to score and their share of missing responses.
 CASES = {
     "2PL, 40 items": (designs.ordinary(40), pf.two_pl, 100_000, 0.0),
-    "2PL, 40 items, 10% missing": (designs.ordinary(40), pf.two_pl, 100_000, 0.1),
-    "graded, 40 items, 5 categories": (designs.ordinary(40, 5), pf.graded, 100_000, 0.0),
+    "graded, 40 items, 10% missing": (designs.ordinary(40, 5), pf.graded, 100_000, 0.1),
     "graded, 25 items, 5 correlated factors": (
         CORRELATED,
         partial(pf.confirmatory, factors=designs.groups(CORRELATED), ordinal=True),
@@ -70,8 +69,10 @@ def main() -> None:
             "MB": megabytes(pf.score, fit, new),
             "plausible values": seconds(pf.plausible_values, fit, new),
             "reliability": seconds(pf.reliability, fit),
-            "check_fit": seconds(pf.check_fit, fit),
+            "score table": seconds(pf.score_table, fit),
         }
+        if truth.design.n_factors == 1:
+            row["weighted"] = seconds(partial(pf.score, method="wle"), fit, new)
         figures = ", ".join(f"{what} {value:.1f}" for what, value in row.items())
         print(f"{name}; {n_persons:,} persons: {figures}", flush=True)
 

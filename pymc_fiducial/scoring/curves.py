@@ -80,6 +80,7 @@ def curves(
     kind : str
         ``"category"``, ``"item-information"``, ``"test-information"``, or one of these.
         ``"item"`` is the probability of a 1, or a graded item's expected category, counted from 0.
+        For a nominal item it numbers the categories in their sorted or declared order.
         ``"expected-score"`` is its sum over the items. ``"standard-error"`` is one over the root
         of the test information, and is infinite where there may be none.
     items : list, optional

@@ -51,8 +51,9 @@ def read_form(design: Design, names: Items, group: int) -> Form:
         warnings.warn(f"Sum scores leave out {named_text}.", stacklevel=4)
         own = own[~unknown[own]]
     scales = [responses.scale(spec.labels.items[j]) for j in own]
-    codes = [_lowest_code(scale) for scale in scales]
-    if (unordered := spec.items_with("nominal")[own] & [x is None for x in codes]).any():
+    nominal = spec.items_with("nominal")[own]
+    codes = list(map(_lowest_code, scales, nominal))
+    if (unordered := nominal & [x is None for x in codes]).any():
         named_text = listing([sources[j] for j in own[unordered]], noun="item")
         raise ValueError(
             f"The categories of the nominal {named_text} are not points that add up. Choose other "
@@ -115,10 +116,12 @@ def sum_probabilities(
     return sums
 
 
-def _lowest_code(scale: Scale) -> int | None:
+def _lowest_code(scale: Scale, nominal: bool) -> int | None:
     """Return the lowest of an item's codes, if they are consecutive whole numbers."""
     try:
-        codes = np.sort(np.array(list(scale.positions), float))
+        codes, places = np.array(sorted((float(x), k) for x, k in scale.positions.items())).T
     except (TypeError, ValueError):
         return None
-    return int(codes[0]) if codes[0].is_integer() and (np.diff(codes) == 1).all() else None
+    # An ordered item may have been turned round, but a nominal one's codes are all it has.
+    steps = np.diff([codes, places] if nominal else codes)
+    return int(codes[0]) if codes[0].is_integer() and (steps == 1).all() else None

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,6 @@ def scored_persons(
     if not named:
         frame = named_by_position(frame, listed, wanted)
     spec, frame = design.spec, _fitted_columns(design, frame, listed)
-    categories = spec.labels.categories
     new = Design(coded_like(design.responses, frame, **background), spec)
     if spec.labels.splits:
         used = pd.Series(new.responses.counts.sum(axis=1), source_items(new.responses))
@@ -57,18 +57,30 @@ def scored_persons(
                 "from groups for which the calibration has no estimate of it.",
                 stacklevel=4,
             )
-    unseen = np.argwhere((new.responses.counts > 0) & ~spec.possible)
-    if len(unseen):
-        strays = [f"{categories[k]!r} of item {spec.labels.items[j]!r}" for j, k in unseen]
-        warnings.warn(
-            f"Nobody in the calibration sample chose {listing(strays, show=str)}. Such a response "
-            "is scored as the item's next lower category, or else as its lowest.",
-            stacklevel=4,
-        )
-        lowest = spec.possible.argmax(axis=1)[:, None]
-        own = np.where(spec.possible, np.arange(len(categories)), lowest)
-        new = new.with_categories(np.maximum.accumulate(own, axis=1).take(new.responses.codes))
-    return new, frame.index
+    return _without_unseen(new), frame.index
+
+
+def _without_unseen(design: Design) -> Design:
+    """Replace the responses to which the fit gives no probability."""
+    spec, cells, nominal = design.spec, design.responses, design.spec.items_with("nominal")
+    unseen, labels = np.argwhere((cells.counts > 0) & ~spec.possible), spec.labels
+    if not len(unseen):
+        return design
+    strays = [f"{labels.categories[k]!r} of item {labels.items[j]!r}" for j, k in unseen]
+    warnings.warn(
+        f"Nobody in the calibration sample chose {listing(strays, show=str)}. Such a response is "
+        "scored as the item's next lower category, or else as its lowest"
+        + ("; on a nominal item it counts as missing." if nominal[unseen[:, 0]].any() else "."),
+        stacklevel=5,
+    )
+    lowest = spec.possible.argmax(axis=1)[:, None]
+    own = np.where(spec.possible, np.arange(len(labels.categories)), lowest)
+    category = np.maximum.accumulate(own, axis=1).take(cells.codes)
+    kept = (spec.possible | ~nominal[:, None]).take(cells.codes)
+    cells = replace(
+        cells, person=cells.person[kept], item=cells.item[kept], category=category[kept]
+    )
+    return Design(cells, spec)
 
 
 def as_table(responses: Any, items: list[Hashable]) -> tuple[pd.DataFrame, bool]:

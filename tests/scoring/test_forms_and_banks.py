@@ -94,3 +94,15 @@ def test_what_cannot_be_scored_is_refused(fit):
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_nominal_options_are_neither_ordered_nor_added():
+    options = RATINGS.replace({1: "a", 2: "b", 3: "c", 4: "d"})
+    with pytest.warns(UserWarning, match="Nobody chose"):
+        fit = made_up(pf.nominal(options.replace({"q1": {"c": "d"}}), categories=list("abcd")))
+    with pytest.warns(UserWarning, match="counts as missing"):
+        found = pf.score(fit, options)
+    np.testing.assert_allclose(found, pf.score(fit, options.replace({"q1": {"c": None}})))
+    with pytest.raises(ValueError, match="not points that add up"):
+        pf.score_table(fit)
+    assert pf.score_table(made_up(pf.nominal(RATINGS)), SHORT).index.tolist() == list(range(3, 13))
