@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from pymc_fiducial.array_types import Bools, Floats
-from pymc_fiducial.builders.item_kinds import Kind
+from pymc_fiducial.builders.item_kinds import KINDS, Kind
 from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.data.labels import as_text
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.families import CumulativeLogit, ItemFamily
+from pymc_fiducial.model.families import CumulativeLogit, CumulativeProbit, ItemFamily
 from pymc_fiducial.model.responses import Responses
 
 _COLUMN = re.compile(r"(intercept|difficulty|slope|guessing)(?:\[(.+)\])?")
@@ -39,8 +39,9 @@ class Bank:
                 f"got {type(fixed).__name__}."
             )
         if "infit" in fixed:  # an item table, which also lists the items that have no estimates
-            fixed = fixed[fixed.filter(regex=f"^{_COLUMN.pattern}$").notna().any(axis=1)]
+            fixed = fixed[fixed.filter(regex=r"^slope(\[|$)").notna().any(axis=1)]
         self.items = pd.Index(list(map(as_text, fixed.index)), dtype=object)
+        self.table = fixed.set_axis(self.items)
         for names, noun in (self.items, "item"), (fixed.columns, "column"):
             if not names.is_unique:
                 repeated = listing(names[names.duplicated()].unique(), noun=noun)
@@ -86,13 +87,14 @@ class Bank:
         )
         self._check_names(items, responses)
         used = items.isin(self.items)
+        own = [families[j] for j in np.flatnonzero(used)]
+        self._check_families(items[used], own)
         nominal, rated = (
             used & [getattr(x, trait) for x in families] for trait in ("nominal", "shares_steps")
         )
         slopes, ordered = np.zeros(free.shape), used & ~nominal
         slopes[ordered] = self._slopes(items[ordered], free[ordered], factors, tied[ordered])
         intercepts = np.full((len(items), len(upper)), np.nan)
-        own = [families[j] for j in np.flatnonzero(used)]
         intercepts[used] = self._intercepts(items[used], upper, slopes[used], own)
         if rated.any():
             steps = intercepts[rated] - np.nanmean(intercepts[rated], axis=1, keepdims=True)
@@ -164,6 +166,24 @@ class Bank:
         else:
             return
         raise ValueError(f"fixed= has the unknown {listing(unused, noun='item')}. {advice}")
+
+    def _check_families(self, items: pd.Index, families: Sequence[ItemFamily]) -> None:
+        """Refuse to read rows otherwise than the columns ``family`` and ``link`` say, if any."""
+        said = self.table.reindex(index=items, columns=["family", "link"]).to_numpy(
+            object, na_value=""
+        )
+        longer, faults = self.cuts.loc[items].count(axis=1) > 1, []
+        for (name, link), own, long in zip(said, families, longer, strict=True):
+            named = KINDS[name].family if long and name in KINDS else own
+            relinked = own.descending and link and (link == "probit") != (own == CumulativeProbit())
+            faults.append(
+                bool(relinked) or (named.descending, named.nominal) != (own.descending, own.nominal)
+            )
+        _refuse(
+            items,
+            np.array(faults, bool),
+            "another family or link for {} than the model has. Use those in its columns.",
+        )
 
     def _slopes(
         self, items: pd.Index, free: Bools, factors: tuple[Hashable, ...], tied: Bools

@@ -24,6 +24,8 @@ from pymc_fiducial.fits.estimates import point_estimates
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
 from pymc_fiducial.fits.metrics import Rows, metric_rows, row_layout
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import CumulativeProbit
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec, specify
 from pymc_fiducial.tables.summary import label_kind, summarize
@@ -66,6 +68,7 @@ def item_table(
         - ``slope``, ``intercept``, ``difficulty`` and any ``guessing``: the medians of `summary`,
           with limits such as ``slope_lower``. Brackets name a category or factor, as in
           ``intercept[2]`` and ``intercept_upper[2]``.
+        - ``family`` and ``link``, unless the items are binary or the link is the logit.
         - ``infit`` and ``outfit``: mean squares, which are near 1 if the item fits.
         - With `options`: the ``key``, and for each option its ``share[A]`` and its correlation
           with the other items, ``option_rest[A]``.
@@ -95,7 +98,7 @@ def item_table(
         for j in kept[marked]:
             notes[j].append(text)
     mean_square = pd.DataFrame(squares, kept, ["infit", "outfit"])
-    table = table.join([_parameters(fit, rows, prob), mean_square, chosen])
+    table = table.join([_parameters(fit, rows, prob), _families(whole), mean_square, chosen])
     table["note"] = [
         _joined([*own, *others])
         for own, others in zip(notes, _summary_notes(whole.spec, rows["note"]), strict=True)
@@ -128,6 +131,20 @@ def _parameters(fit: Fit, summary: pd.DataFrame, prob: float) -> pd.DataFrame:
             for limit, values in zip(["", "_lower", "_upper"], columns[name, within], strict=True)
         }
     )
+
+
+def _families(design: Design) -> pd.DataFrame:
+    """Say what a bank's parameters do not: which builder reads them, and with which link."""
+    spec, found = design.spec, pd.DataFrame(index=range(design.n_items))
+    if spec.ordinal:
+        kinds = {
+            "three_pl": spec.items_with("guessed"),
+            "nominal": spec.items_with("nominal"),
+            "partial_credit": ~spec.items_with("descending"),
+            "two_pl": design.responses.on_scale.sum(axis=1) == 2,
+        }
+        found["family"] = np.select(list(kinds.values()), list(kinds), "graded")
+    return found.assign(link="probit") if CumulativeProbit() in spec.families else found
 
 
 def _untied(spec: ModelSpec) -> ModelSpec:

@@ -33,7 +33,7 @@ def common_items(
         except ValueError as refusal:
             raise _of_bank(refusal) from None
         chosen = _chosen(names, bank.items[bank.cuts.notna().any(axis=1)], anchors)
-        rows = base.iloc[bank.items.get_indexer(names[chosen])].dropna(axis=1, how="all")
+        rows = bank.table.loc[names[chosen]].dropna(axis=1, how="all")
         other = _bank_calibration(rows, new.design.select(chosen))
     else:
         other = _calibration(base)

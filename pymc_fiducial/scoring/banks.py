@@ -36,15 +36,34 @@ def bank_fit(
     """Return a fit of the bank's items to some persons' responses, and their index."""
     if responses is None:
         raise ValueError("A bank has no persons of its own. Pass their responses too.")
-    frame = _responses(table.index, responses, items)
-    unused = set(map(as_text, table.index)) - set(map(as_text, frame.columns))
+    try:
+        return _bank_fit(table, _responses(table.index, responses, items), options)
+    except ValueError as refusal:
+        text = str(refusal).replace("To estimate such an item", "To score without it")
+        text = text.replace("drop its row from fixed=", "leave it out of items=")
+        raise ValueError(text.replace("fixed= ", "The bank ")) from None
+
+
+def _bank_fit(
+    table: pd.DataFrame, frame: pd.DataFrame, options: BankOptions
+) -> tuple[Fit, pd.Index]:
+    listed = set(map(as_text, table.index))
+    table = Bank(table).table
+    table = table[table.index.isin(frame.columns.map(as_text))]
+    if table.empty:
+        raise ValueError(f"The bank has no parameters for {listing(frame.columns, noun='item')}.")
+    unused = listed - set(table.index)
 
     def given(names: Any) -> list[Hashable]:
         return [name for name in as_list(names) if as_text(name) not in unused]
 
-    table = table[~table.index.map(as_text).isin(unused)].dropna(axis=1, how="all")
-    bank = Bank(table)
-    family = options.get("family") or _families(table, bank)
+    bank, frame = Bank(table), frame[given(frame.columns)]
+    if len(factors := bank.slopes.dropna(axis=1, how="all").columns.difference(["", *bank.cuts])):
+        raise ValueError(
+            f"The bank has slopes on {listing(factors, noun='factor')}, but not their population. "
+            "Give it to a builder as `fixed`, and score from that fit."
+        )
+    family = options.get("family") or _families(bank)
     if isinstance(family, dict):
         family = {name: given(own) for name, own in family.items()}
     categories, reverse = options.get("categories"), options.get("reverse")
@@ -58,7 +77,8 @@ def bank_fit(
         expected=bank.codes,
     )
     kinds, free = item_kinds(family, checked.items), np.ones((len(checked.items), 1), bool)
-    families = linked(kinds, options.get("link", "logit"))
+    probit = "link" in table and (table["link"] == "probit").any()
+    families = linked(kinds, options.get("link", "probit" if probit else "logit"))
     structure = bank.structure(checked, free, (ONLY_FACTOR,), families, tied_slopes(kinds, False))
     chances = bank.guessing(checked, kinds, families, np.full(len(free), np.nan))
     design = Design.of(
@@ -91,13 +111,13 @@ def _responses(banked: pd.Index, responses: Any, items: Items) -> pd.DataFrame:
     return frame.loc[:, columns.isin(list(map(as_text, names)))]
 
 
-def _families(table: pd.DataFrame, bank: Bank) -> Any:
+def _families(bank: Bank) -> Any:
     """Read the bank's column of families. Without one, only binary items are beyond doubt."""
-    if "family" in table:
-        return {name: list(own) for name, own in table.groupby("family").groups.items()}
+    if "family" in bank.table:
+        return {name: list(own) for name, own in bank.table.groupby("family").groups.items()}
     if (longer := bank.cuts.count(axis=1) > 1).any():
         raise ValueError(
             f"The bank does not say which model {listing(bank.items, where=longer, noun='item')} "
             "follow. Pass family='graded', 'partial_credit' or 'nominal', or add a column 'family'."
         )
-    return "two_pl" if list(bank.cuts) == [""] else "graded"
+    return "two_pl" if list(bank.cuts.dropna(axis=1, how="all")) in ([], [""]) else "graded"

@@ -152,3 +152,17 @@ def test_forms_that_cannot_be_converted_are_refused():
     fit["posterior"]["slope"].values[:, :, -1] *= -1
     with pytest.raises(ValueError, match="reverse="):
         pf.equate(fit, ["q1"], ["q8"])
+
+
+def test_a_linked_fit_gives_the_same_results_on_the_new_scale():
+    table, persons, bank = survey()
+    fit = made_up(pf.two_pl(table, by=persons["country"]), 50)
+    for draws in fit["posterior"].data_vars.values():
+        draws.values[:] = draws.values[:, :1] + 1e-3 * (draws.values - draws.values[:, :1])
+    bank = pf.item_table(fit)[["intercept", "slope"]]
+    bank = bank.assign(intercept=bank["intercept"] - 5 * bank["slope"], slope=bank["slope"] / 10)
+    linked = pf.link(fit, bank, anchors=ITEMS)
+    for call in pf.score_table, pf.score, lambda x: pf.score(x, items=ITEMS[2:], method="wle"):
+        np.testing.assert_allclose(call(linked), 10 * call(fit) + [50, 0, 50, 50], atol=0.1)
+    for call in pf.reliability, lambda x: pf.equate(x, ITEMS[:4], ITEMS[4:]):
+        np.testing.assert_allclose(call(linked), call(fit), atol=0.01)

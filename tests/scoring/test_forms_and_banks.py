@@ -89,6 +89,7 @@ def test_what_cannot_be_scored_is_refused(fit):
         (lambda: pf.score(BANK, TABLE, by="Japan"), "does not know the groups"),
         (lambda: pf.score(BANK, RATINGS), "item 'q1' has"),
         (lambda: pf.score(BANK[["intercept"]], TABLE), "no slope"),
+        (lambda: pf.score(BANK.rename(columns={"slope": "slope[a]"}), TABLE), "on factor 'a'"),
         (lambda: pf.score(STEPS, RATINGS), "Pass family="),
         (lambda: pf.score(STEPS, RATINGS - 1, family="graded"), "other categories"),
     ]:
@@ -106,3 +107,22 @@ def test_nominal_options_are_neither_ordered_nor_added():
     with pytest.raises(ValueError, match="not points that add up"):
         pf.score_table(fit)
     assert pf.score_table(made_up(pf.nominal(RATINGS)), SHORT).index.tolist() == list(range(3, 13))
+
+
+MIXED = {"three_pl": ITEMS[:2], "two_pl": ITEMS[2:4], "graded": ["q5"], "nominal": ITEMS[5:]}
+
+
+@pytest.mark.parametrize(
+    ("table", "family", "link"),
+    [
+        (TABLE.assign(q2=1), "rasch", "probit"),
+        (RATINGS, "rating_scale", "logit"),
+        (TABLE.iloc[:, :4].join(RATINGS.iloc[:, 4:] - 1), MIXED, "logit"),
+    ],
+)
+def test_an_item_table_says_how_to_score_from_it(table, family, link):
+    fit = made_up(pf.item_model(table, family, link=link))
+    bank = pf.item_table(fit)
+    np.testing.assert_allclose(pf.score(bank, table), pf.score(fit), atol=2e-3)
+    with pytest.raises(ValueError, match="The bank has another family or link"):
+        pf.score(bank, table, family="graded", link="logit")
