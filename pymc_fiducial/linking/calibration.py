@@ -29,7 +29,7 @@ class Calibration:
 
     spec: ModelSpec
     draws: Parameters  #: on one axis
-    answered: Floats  #: (item,): the responses behind each; infinite in a bank
+    answered: Floats  #: (item,): the responses behind each; infinite if it is exact
     constant: Bools  #: (item,): those whose curves get their level from the data, but no slope
     recode: Floats  #: (category, category): from its own to those that calibrations share
 

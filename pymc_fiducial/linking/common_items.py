@@ -94,7 +94,8 @@ def _bank_calibration(rows: pd.DataFrame, design: Design) -> Calibration:
         raise _of_bank(refusal) from None
     known = Design.of(responses, factors=factors, **structure | with_guessing(families, chances))
     spec = replace(known.spec, population=Population(1))
-    return Calibration.of(spec, spec.unpack(np.empty((1, 0))), np.full(len(rows), np.inf))
+    sizes = pd.to_numeric(rows.reindex(columns=["n"])["n"], errors="coerce").to_numpy(float)
+    return Calibration.of(spec, spec.unpack(np.empty((1, 0))), np.where(sizes > 0, sizes, np.inf))
 
 
 def _of_bank(refusal: ValueError) -> ValueError:

@@ -47,7 +47,9 @@ def compare_calibrations(
     sizes = 1 / (1 / focal.answered + 1 / reference.answered)
     shared = focal.possible & reference.possible
     own_moments = focal.moments(NODES)
-    own = _coordinates(own_moments, shared)
+    # A bank has no draws. If it says how many responses it rests on, the focal's stand in.
+    excess = np.sqrt(1 + reference.spec.given * focal.answered / reference.answered)
+    own = _widened(_coordinates(own_moments, shared), excess[:, None])
     rough, weights = _rough_link(focal, reference, usable), sizes * usable
     centre, gradients = _centre(own.mean(axis=0), reference, shared, weights, rough)
     information = (sizes[:, None, None] * gradients.mT) @ gradients + 1e-12 * np.eye(2)
@@ -83,11 +85,12 @@ def compare_calibrations(
         2 * np.arcsin(np.sqrt(np.clip(np.vecdot(x[:, 0], points) / highest, 0, 1)))
         for x in (own_moments, moments)
     )
+    levels = _widened(own_level, excess) - level
     n_shared, nominal = shared.sum(axis=1), focal.spec.items_with("nominal")
     freedom = np.minimum(focal.spec.map.n_own, np.where(nominal, 2 * n_shared - 2, n_shared))
     freedom = np.where(focal.constant | reference.constant, 1, freedom.clip(1))
     roots, fewest = np.sqrt(sizes), np.minimum(focal.answered, reference.answered)
-    p_values = _p_values((own_level - level) * roots, gaps * roots[:, None], freedom, fewest)
+    p_values = _p_values(levels * roots, gaps * roots[:, None], freedom, fewest)
     few = not search or np.mean(p_values[usable] < _CLEAR) <= _MOST_DIFFERING
     return Comparison(link, anchors, p_values, bool(trusted and few))
 
@@ -103,6 +106,10 @@ def _coordinates(moments: Floats, shared: Bools) -> Floats:
     """Return (draw, item, coordinate) values, which are zero unless both have the category."""
     roots = np.sqrt(moments[:, 0] + 1e-12)
     return np.concatenate([2 * roots * shared, moments[:, 1] / roots * shared], axis=-1)
+
+
+def _widened(draws: Floats, factor: Floats) -> Floats:
+    return draws + (factor - 1) * (draws - draws.mean(axis=0))
 
 
 def _rough_link(focal: Calibration, reference: Calibration, usable: Bools) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.data.labels import suggestion
 from pymc_fiducial.data.order import DRAW_DIMS, data_group
 from pymc_fiducial.data.saved import FORMAT_VERSION, is_saved
@@ -128,27 +128,24 @@ def _read(idata: xr.DataTree, role: str) -> Fit:
     return fit
 
 
-def _without_drift(own: Calibration, other: Calibration, search: bool) -> tuple[Floats, np.ndarray]:
+def _without_drift(own: Calibration, other: Calibration, search: bool) -> tuple[Floats, Bools]:
     """Return a first link, and mark the items to use. Say which have drifted."""
     used = np.ones(len(own.items), bool)
     found = compare_calibrations(own, other, used, search, np.random.default_rng(0))
     drifted = holm(found.p_values) < _DRIFT
-    names = listing(compress(own.items, drifted), noun="item")
-    if not search and drifted.any():
-        caution = (
-            f"The link disagrees with {names}, which anchors= names. It uses them all the same."
-        )
-    elif not found.trusted or 2 * drifted.sum() >= len(used):
-        caution = (
-            "Too many common items differ for any link to be trusted, so this one uses them all. "
-            + f"The most likely to have drifted: {names}. " * drifted.any()
-            + "Name items that you trust in anchors=."
-        )
+    names, cautions = listing(compress(own.items, drifted), noun="item"), []
+    majority = 2 * drifted.sum() < len(used)
+    if drifted.any() and search and majority:
+        cautions, used = [f"The link leaves out the common {names}, for drift."], ~drifted
     elif drifted.any():
-        caution, used = f"The link leaves out the common {names}, for drift.", ~drifted
-    else:
-        return found.link, used
-    warnings.warn(caution, stacklevel=4)
+        cautions = [f"The link uses the common {names} in spite of drift."]
+    if search and not (found.trusted and majority):
+        cautions += [
+            "Too many common items differ for any link to be trusted. Name those that are "
+            "comparable by their content in anchors=."
+        ]
+    if cautions:
+        warnings.warn(" ".join(cautions), stacklevel=4)
     return found.link, used
 
 
