@@ -123,7 +123,7 @@ def trial(condition: Condition, rng: np.random.Generator, rivals: bool) -> dict[
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("conditions", nargs="*", help="by default, all")
-    parser.add_argument("--datasets", type=int, default=200)
+    parser.add_argument("--datasets", type=int, default=100)
     parser.add_argument("--seed", type=int, default=SEED)
     parser.add_argument("--no-rivals", dest="rivals", action="store_false")
     options, results = parser.parse_args(), {}
@@ -131,7 +131,10 @@ if __name__ == "__main__":
         streams = np.random.default_rng([options.seed, *name.encode()]).spawn(options.datasets)
         trials = [trial(CONDITIONS[name], rng, options.rivals) for rng in streams]
         results[name] = 100 * pd.DataFrame(trials).astype(float).mean()
-        print(f"{name}: done after {time.process_time():.0f} CPU seconds", flush=True)
+        print(
+            f"{name}, after {time.process_time():.0f} s: {results[name].round(1).to_dict()}",
+            flush=True,
+        )
     percentages = pd.DataFrame({name: row.to_dict() for name, row in results.items()})
     for title in percentages.index.unique(0):
         print(f"\n{title}, in percent\n{percentages.loc[title].T.round(1).to_string()}")

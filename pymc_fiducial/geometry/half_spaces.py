@@ -20,6 +20,7 @@ from pymc_fiducial.geometry.faces import faces_of
 from pymc_fiducial.geometry.inequalities import Inequalities, join
 from pymc_fiducial.geometry.item_planes import ItemPlanes
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.rescaling import rescaled, unlinked
 from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.explicit.sampler import redraw_abilities
 from pymc_fiducial.samplers.polytope.cutting import MAX_DIMENSION
@@ -81,7 +82,12 @@ def with_abilities(
         return draws
     # With few responses slopes are steep and abilities mix slowly, but sweeps cost little.
     sweeps = max(sweeps, min(100, 2000 // len(fit.design.responses)))
-    return draws._replace(abilities=redraw_abilities(fit.reported, draws, rng, sweeps))
+    if (design := unlinked(fit.design)) is fit.design:
+        return draws._replace(abilities=redraw_abilities(fit.reported, draws, rng, sweeps))
+    means, variances, _ = design.spec.population.moments(draws)
+    mean, sd = means[:, 0, 0], np.sqrt(variances[:, 0, 0, 0])
+    own = redraw_abilities(design, rescaled(design.spec, draws, -mean / sd, 1 / sd), rng, sweeps)
+    return draws._replace(abilities=mean[:, None, None] + sd[:, None, None] * own)
 
 
 def box_sides(fit: Fit, layout: ItemPlanes) -> Floats:

@@ -111,19 +111,3 @@ def stepped(link: Floats, step: Floats) -> Floats:
     """Move links by at most one standard deviation, or one unit of its logarithm."""
     units = np.exp(link[..., 1:] * [1, 0])
     return link + step / np.maximum(np.abs(step / units).max(axis=-1, keepdims=True), 1)
-
-
-def rescaled(spec: ModelSpec, draws: Parameters, shift: Floats, factor: Floats) -> Parameters:
-    """Turn each ability into ``shift + factor * ability``, by draw, and keep every logit."""
-    means, covariances, regression = spec.population.moments(draws)
-    draws = draws._replace(group_means=means, group_covariances=covariances, regression=regression)
-    factor, shift = factor[:, None, None], shift[:, None, None]
-    moved = draws.transform(factor, 1 / factor)
-    slopes = np.zeros((len(shift), *spec.has_logit.shape))
-    slopes[:, spec.has_logit] = spec.logit_rows(moved)[1][..., 0]
-    return moved._replace(
-        intercepts=draws.intercepts - shift * slopes[..., : spec.thresholds.shape[1]],
-        correlation=draws.correlation,
-        group_means=shift + factor * means,
-        abilities=None if moved.abilities is None else shift + moved.abilities,
-    )

@@ -113,8 +113,8 @@ def _in_shared_categories(*sides: Calibration) -> list[Calibration]:
         return list(sides)
     if any((np.diff(x, prepend=-1) <= 0).any() for x in places):
         raise ValueError(
-            f"The fit has the categories {listing(labels[0], show=str)}, and the base "
-            f"{listing(labels[1], show=str)}. Use the same family, codes and order on both sides."
+            "The families do not match, or the codes do not: the fit has the categories "
+            f"{listing(labels[0], show=str)}, and the base {listing(labels[1], show=str)}. {_ALIKE}"
         )
     return [replace(x, recode=np.eye(len(longest))[k]) for x, k in zip(sides, places, strict=True)]
 

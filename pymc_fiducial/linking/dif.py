@@ -15,13 +15,13 @@ from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.fits.item_draws import positions
 from pymc_fiducial.graph.reader import read_model
-from pymc_fiducial.linking.calibration import rescaled
 from pymc_fiducial.linking.comparison import FEWEST_TO_SEARCH, compare_calibrations, holm
 from pymc_fiducial.linking.effects import effect_tables, group_rows, item_notes, parameter_gaps
 from pymc_fiducial.linking.groups import as_one_population, calibrate, calibrated_items, check_alone
 from pymc_fiducial.linking.report import DIFScan
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.rescaling import rescaled
 from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.progress import track
 from pymc_fiducial.step.run_checks import checked_model

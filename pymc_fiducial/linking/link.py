@@ -15,11 +15,12 @@ from pymc_fiducial.data.order import DRAW_DIMS, data_group
 from pymc_fiducial.data.saved import FORMAT_VERSION, is_saved
 from pymc_fiducial.data.saved_population import group_labels, population_dims, population_draws
 from pymc_fiducial.fits.fit import Fit, read_fit
-from pymc_fiducial.linking.calibration import Calibration, rescaled
+from pymc_fiducial.linking.calibration import Calibration
 from pymc_fiducial.linking.common_items import common_items
 from pymc_fiducial.linking.comparison import compare_calibrations, holm
 from pymc_fiducial.linking.methods import METHODS
 from pymc_fiducial.messages import listing
+from pymc_fiducial.model.rescaling import rescaled
 from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.scoring.mixtures import sample_moments
 

@@ -24,6 +24,7 @@ from pymc_fiducial.ml.maximize import check_feasible, maximize
 from pymc_fiducial.ml.same_responses import match_responses
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.rescaling import unlinked
 
 _FEWEST_DRAWS = 25
 #: Importance weights do no harm unless one is this many times their mean.
@@ -142,7 +143,7 @@ def _criteria(design: Design, draws: Parameters, max_slope: float) -> dict[str, 
     """Return the greatest log likelihood that can be found, and the criteria that follow."""
     medians = point_estimates(draws).apply(itemgetter(None))
     value = sum(logs[0, columns].sum() for _, columns, logs in by_pattern(design, medians))
-    design = design.with_chosen_categories().estimable if design.n_factors else design
+    design = unlinked(design).with_chosen_categories().estimable if design.n_factors else design
     spec, n_persons = design.spec, np.count_nonzero(design.responses.answered)
     try:
         check_feasible(spec)

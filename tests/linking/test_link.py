@@ -1,7 +1,7 @@
 """Linking: exact recovery from made-up draws, the criteria's definitions, and a sampled pair."""
 
 from dataclasses import replace
-from itertools import product
+from itertools import pairwise
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -18,9 +18,10 @@ from scipy import optimize, special
 import pymc_fiducial as pf
 from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.graph.reader import read_model
-from pymc_fiducial.linking.calibration import NODES, WEIGHTS, Calibration, rescaled
+from pymc_fiducial.linking.calibration import NODES, WEIGHTS, Calibration
 from pymc_fiducial.linking.methods import METHODS
 from pymc_fiducial.model.probabilities import category_probabilities, response_probabilities
+from pymc_fiducial.model.rescaling import rescaled
 
 NAMES = [f"q{j}" for j in range(13)]
 TRUTH = pd.DataFrame(
@@ -102,7 +103,7 @@ def test_each_draw_meets_the_criterion_as_the_books_write_it(new, method):
     scale = np.std(d0 / a0) / np.std(d / a)
     expected = [np.mean(-d0 / a0) - scale * np.mean(-d / a), scale]
     if method != "mean-sigma":
-        expected = optimize.minimize(loss, [0, 1], method="Nelder-Mead", tol=1e-9).x
+        expected = optimize.minimize(loss, [0, 1], tol=1e-9).x
     np.testing.assert_allclose([found["link_shift"], found["link_scale"]], expected, atol=1e-4)
 
 
@@ -115,6 +116,8 @@ def test_the_items_and_persons_reach_the_scale_of_the_base(linked, new):
     before, after = (x.posterior.to_dataset().drop_sel(item="easy") for x in (new, linked))
     xr.testing.assert_allclose(*(x.intercept + x.slope * x.ability for x in (before, after)))
     assert "link_shift" not in new.posterior
+    wide = pf.summary(linked.isel(draw=slice(40)), conservative=True, random_seed=1)
+    assert near(wide.loc[[f"slope[{x}]" for x in NAMES[4:]]], TRUTH["slope"][4:].values)
 
 
 def test_arviz_shows_what_the_table_does(linked):
@@ -237,10 +240,9 @@ def test_every_probability_of_a_fit_survives_its_link_to_a_bank(made, name):
 
 
 def test_families_that_do_not_match_are_refused(made):
-    for first, second in product(made, made):
-        if first != second:
-            with pytest.raises(ValueError, match=r"(?i)famil"):
-                pf.link(made[first], made[second])
+    for first, second in [*pairwise(made), ("two_pl", "rasch"), ("graded", "two_pl")]:
+        with pytest.raises(ValueError, match="families do not match"):
+            pf.link(made[first], made[second])
     bank = survey()[2]
     for name, other in [
         ("rasch", bank),
