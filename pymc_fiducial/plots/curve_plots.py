@@ -114,6 +114,8 @@ def plot_curves(
     quantity = _QUANTITIES[kind]
     if kind == "item" and not design.spec.ordinal:
         quantity = f"Probability of {literal(design.spec.labels.categories[1], 20)}"
+    if group is not None:
+        quantity += f" in {literal(group, 24)}"
     aside = ""
     if design.part_of is not None and items is None:
         names = listing(

@@ -1,7 +1,6 @@
 """The item-person map."""
 
 from collections.abc import Hashable, Iterable
-from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -71,14 +70,15 @@ def plot_item_person_map(
     check_prob(prob)
     fit = read_item_fit(idata, model)
     data, spec = item_person_map(fit, items, factor, prob), fit.design.spec
-    n_items, n_thresholds = data["median"].shape
+    used = np.flatnonzero(data["median"].notnull().any("item"))
+    n_items, n_thresholds = data.sizes["item"], len(used)
     check_size(n_items, _MOST_ITEMS)
     falling = data["reversed"].values & (data["note"].values == "")
     names = [
         literal(name, 36) + " (reversed)" * bool(x)
         for name, x in zip(data["item"].values, falling, strict=True)
     ]
-    height = max(1.2, n_items * (0.15 if n_thresholds == 1 else 0.2))
+    height = max(1.2, n_items * (0.15 if n_thresholds <= 1 else 0.2))
     collection, (above, below) = wrap_panels(
         xr.Dataset({"empty": ("panel", [0, 0])}, {"panel": ["persons", "items"]}),
         "panel",
@@ -94,7 +94,7 @@ def plot_item_person_map(
     ends = centre - reach, centre + reach
 
     _draw_persons(above, data, spec.labels.groups)
-    handles = _draw_items(below, data, ends)
+    handles = _draw_items(below, data.isel(threshold=used), ends)
     noted = np.flatnonzero(data["note"].values != "")
     below.hlines(noted[:1] - 0.5, *ends, color="0.3", linewidth=0.7)
     for row in noted.tolist():
@@ -105,12 +105,11 @@ def plot_item_person_map(
     below.set_xlabel(
         f"{scale}, and difficulty with its {100 * prob:g}% {kind_name(fit)} interval", fontsize=9
     )
-    used = data["median"].notnull().any("item").values
-    if n_thresholds > 1 and used.any():
+    if n_thresholds > 1:
         cumulative = (spec.items_with("descending") | spec.items_with("guessed")).all()
         sign = "\N{GREATER-THAN OR EQUAL TO}" if cumulative else "step to"
         labels = [f"{sign} {literal(k, 16)}" for k in data["threshold"].values[used]]
-        add_legend(collection, list(compress(handles, used)), labels)
+        add_legend(collection, handles, labels)
     return collection
 
 
@@ -142,7 +141,7 @@ def _draw_items(axes: "Axes", data: xr.Dataset, ends: tuple[float, float]) -> li
     n_items, n_thresholds = data["median"].shape
     rows, doubtful = np.arange(n_items), data["doubtful"].values
     axes.hlines(rows, *ends, color="0.93", linewidth=0.6, zorder=0)
-    colours = category_colours(n_thresholds)
+    colours = category_colours(n_thresholds)[:n_thresholds]
     for k, colour in enumerate(colours):
         median, lower, upper = (data[name].values[:, k] for name in ("median", "lower", "upper"))
         heights = rows + 0.5 * ((k + 0.5) / n_thresholds - 0.5)
@@ -161,5 +160,6 @@ def _draw_items(axes: "Axes", data: xr.Dataset, ends: tuple[float, float]) -> li
                     color=shade,
                     markersize=3.5 if marker == "o" else 6,
                     clip_on=False,
+                    in_layout=False,
                 )
     return [Line2D([], [], color=colour, marker="o", markersize=3.5) for colour in colours]
