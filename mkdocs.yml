@@ -9,6 +9,7 @@ theme:
 nav:
   - Getting started: index.md
   - Guides:
+      - calibrate.md
       - data.md
       - models.md
       - groups.md

@@ -185,7 +185,7 @@ def _entry_gradients(replicates: Replicates) -> Floats:
 def _own_gradients(replicates: Replicates) -> Floats:
     """Return (block, item, k) gradients by each item's own parameters, which a fit makes zero."""
     spec = replicates.observed.design.spec
-    own = ~(spec.map.shared | spec.map.random)
+    own = ~spec.map.shared
     gradients = _entry_gradients(replicates) @ spec.map.weights
     return _by_item(gradients[:, own], spec.map.owners[own], spec.n_items)
 
