@@ -10,7 +10,7 @@ from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.responses import Responses
 
 _SWEEPS = 30
-_LONGEST = 0.95
+_LONGEST, _TYPICAL = 0.95, 0.5
 
 
 def standard_scores(responses: Responses, points: Floats | None = None) -> Floats:
@@ -58,6 +58,9 @@ def reference_loadings(design: Design, mend: bool = True) -> Floats:
     loadings = np.zeros(spec.map.free.shape)
     if design.n_factors == 0:
         return loadings
+    if spec.labels.terms:  # its items can be as many as the responses, and have no loadings
+        slopes = spec.map.rows(np.ones(spec.map.size)).slopes
+        return _TYPICAL * slopes / np.abs(slopes).max(axis=0) / np.sqrt(design.n_factors)
     correlations = item_correlations(design)
     np.fill_diagonal(correlations, 0.0)
     # Broad factors go first, so that narrow ones fit what those leave. Ties go by label.

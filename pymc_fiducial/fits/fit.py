@@ -69,7 +69,7 @@ def read_fit(
     idata : DataTree
         The result of sampling or of `rotate`, perhaps loaded from disk.
     model : pymc.Model, optional
-        The model, unless a builder made it.
+        The PyMC or Bambi model, unless a builder made it; by default, that of a ``with`` block.
     ability : str, optional
         The abilities' variable, where the model leaves that open and the fit is Bayesian.
 
@@ -81,13 +81,14 @@ def read_fit(
     rotation = posterior.attrs.get("rotation")
     if is_saved(idata):
         design, reading = saved_design(idata), None
-    elif model is None:
+    elif model is None and pm.Model.get_context(error_if_none=False) is None:
         raise ValueError(
             "This fit does not come from one of pymc_fiducial's builders, or has lost its "
-            "constant_data group. Pass its model as model=."
+            "constant_data group. Pass its model as model=, or call this inside `with model:`."
         )
     else:
-        variables = checked_model(model).free_RVs
+        model = checked_model(model)
+        variables = model.free_RVs
         if ability is None and 0 <= origin.ability_index < len(variables):
             ability = variables[origin.ability_index].name
         if rotation:  # its dimensions are named and labelled as the builders' are

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import sparse
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.graph.equations import Equations
@@ -21,18 +22,22 @@ def read_bounds(
     tracer: Tracer,
     rng: np.random.Generator,
 ) -> Bounds:
-    """Find where each parameter goes as its unconstrained variable runs to infinity.
+    """Find where each entry of the items goes as an unconstrained variable runs to infinity.
 
-    A finite edge must be a constant, a constant difficulty, or the neighbouring threshold.
+    The sampler can keep a finite edge that is a constant, a constant difficulty, or the
+    neighbouring threshold. Any other edge of a parameter that items share, or of one that moves
+    with a spare unknown, is left to `Reading.inside`.
     """
     if not (curved := equations.curved()):
         return Bounds()
     table = equations.table(_POINTS)
     table[2:] = rng.normal(size=table[2:].shape) * np.geomspace(0.5, 4.0, _POINTS)
-    values = equations.parameters(equations.derive(table.copy(), unconstrained=True))
-    limits = _Limits(spec, values)
-    for number, row, edge in _edges(equations, curved, table):
-        if row < 0 or not limits.add(row, edge):
+    limits = _Limits(spec, equations.parameters(equations.derive(table.copy(), unconstrained=True)))
+    for number, row, edges in _edges(equations, curved, table):
+        if row >= limits.size:
+            continue
+        kept = row >= 0 and limits.add(row, edges)
+        if not (kept or equations.spares or (0 <= row < spec.map.size and spec.map.shared[row])):
             raise UnsupportedModelError(
                 f"The support of {quoted(v.name for v in tracer.owners([number]))} is not an "
                 "interval of one slope, intercept, difficulty or coefficient, so it cannot be "
@@ -44,7 +49,7 @@ def read_bounds(
 def _edges(
     equations: Equations, unknowns: set[int], table: Floats
 ) -> Iterator[tuple[int, int, Floats]]:
-    """Yield an unknown, its parameter, and the finite (point,) values that this tends to."""
+    """Yield an unknown, its parameter, and all (parameter, point) limits, if its own is finite."""
     together = defaultdict(list)  # unknowns solved in the same rounds do not affect each other
     for number in sorted(unknowns):
         row, stages = equations.origins[number]
@@ -56,47 +61,63 @@ def _edges(
             with np.errstate(all="ignore"):
                 edges = equations.parameters(equations.derive(moved, unconstrained=True))
             finite = ~np.isinf(edges).all(axis=1)
-            yield from ((n, row, edges[row]) for n, row in members if row < 0 or finite[row])
+            yield from ((n, row, edges) for n, row in members if row < 0 or finite[row])
 
 
 class _Limits:
-    """The intervals found so far, in the order of `ModelSpec.pack`."""
+    """The intervals found so far, of the map's entries and then of any coefficients."""
 
-    def __init__(self, spec: ModelSpec, values: Floats) -> None:
-        self.map, self.values = spec.map, values
-        self.items = np.nonzero(spec.map.free_intercepts)[0]  # of the intercepts, which come first
-        self.direct = np.tile([-np.inf, np.inf], (len(values) + 1, 1))  # the last is for no value
+    def __init__(self, spec: ModelSpec, parameters: Floats) -> None:
+        self.spec, coefficients = spec, sparse.eye_array(len(spec.labels.predictors))
+        self.weights = sparse.block_diag([spec.map.weights, coefficients], "csr")
+        self.by_parameter, self.size = self.weights.tocsc(), self.weights.shape[1]
+        self.lengths = np.diff(self.weights.indptr)
+        self.fixed = np.r_[spec.map.fixed.join(), np.zeros(coefficients.shape[0])][:, None]
+        self.values = self._entries(parameters)
+        self.direct = np.tile([-np.inf, np.inf], (len(self.values), 1))
         self.difficulties = self.direct.copy()
+        self._latest: tuple[Floats, Floats] = parameters, self.values
 
-    def add(self, row: int, edge: Floats) -> bool:
+    def _entries(self, parameters: Floats) -> Floats:
+        return self.weights @ parameters[: self.size] + self.fixed
+
+    def add(self, row: int, edges: Floats) -> bool:
         """Record one edge of a parameter; return False if it is no interval's."""
-        value = self.values[row]
-        if _narrow(self.direct[row], value, edge):
+        if edges is not self._latest[0]:
+            self._latest = edges, self._entries(edges)
+        entries = self.by_parameter.indices[slice(*self.by_parameter.indptr[row : row + 2])]
+        alone = entries[self.lengths[entries] == 1]
+        kept = [self._add(x, self._latest[1][x]) for x in (alone if len(alone) else entries[:1])]
+        return any(kept)
+
+    def _add(self, entry: int, edge: Floats) -> bool:
+        value, spec = self.values[entry], self.spec
+        if _narrow(self.direct[entry], value, edge):
             return True
-        if row >= len(self.items):
+        if entry >= spec.thresholds.size:
             return False
-        item = self.items[row]
-        one_slope = self.map.slopes.shape[1] == 1 and self.map.free[item, 0]
-        slope_row = self.map.slopes[item, 0]
-        slope = self.values[slope_row]
-        for other in (row - 1, row + 1):
-            neighbour = 0 <= other < len(self.items) and self.items[other] == item
-            if neighbour and _equal(edge, self.values[other]):
-                in_order = (value > edge) == (other > row)
+        item = entry // spec.thresholds.shape[1]
+        one_slope = spec.n_factors == 1 and spec.map.free[item, 0]
+        slope = self.values[slope_entry := spec.thresholds.size + item]
+        own = item * spec.thresholds.shape[1] + np.flatnonzero(spec.thresholds[item])
+        for other in (*own[own < entry][-1:], *own[own > entry][:1]) * spec.families[
+            item
+        ].descending:
+            if _equal(edge, self.values[other]):
+                in_order = (value > edge) == (other > entry)
                 if in_order.all() or not (one_slope and in_order.any()):
                     return bool(in_order.all())
                 # Ordered difficulties give ordered intercepts for one sign of the slope only.
                 signed = np.where(in_order, slope, -slope)
-                return _narrow(self.direct[slope_row], signed, np.zeros_like(slope))
-        return bool(one_slope) and _narrow(self.difficulties[row], -value / slope, -edge / slope)
+                return _narrow(self.direct[slope_entry], signed, np.zeros_like(slope))
+        return bool(one_slope) and _narrow(self.difficulties[entry], -value / slope, -edge / slope)
 
     def bounds(self) -> Bounds:
         """Arrange the intervals as the design's arrays."""
-        rows, direct = self.map, self.direct
+        rows, direct = self.spec.map.entries, self.direct
         tables = direct[rows.intercepts], direct[rows.slopes], self.difficulties[rows.intercepts]
-        return Bounds(
-            *(None if np.isinf(x).all() else x for x in (*tables, direct[rows.size : -1]))
-        )
+        coefficients = direct[self.spec.map.weights.shape[0] :]
+        return Bounds(*(None if np.isinf(x).all() else x for x in (*tables, coefficients)))
 
 
 def _equal(first: Floats, second: Floats) -> bool:

@@ -8,7 +8,8 @@ import pymc as pm
 
 from pymc_fiducial.array_types import Ints
 from pymc_fiducial.graph.crossing import Layout
-from pymc_fiducial.graph.tracing import Tracer
+from pymc_fiducial.graph.polynomial import Sum
+from pymc_fiducial.graph.tracing import IDENTITY, Tracer
 from pymc_fiducial.graph.variables import FreeVariable
 from pymc_fiducial.model.spec import Labels
 
@@ -21,7 +22,7 @@ def read_labels(
 ) -> tuple[Any, Labels]:
     """Label the persons and the model, given each row's `item` and each item's `elements`."""
     dims = [variable.dims[axis] for variable, axis in layout.axes.items()]
-    dims.append(_observed_dim(model, layout, layout.person, layout.n_persons))
+    dims.append(observed_dim(model, layout, layout.person, layout.n_persons))
     if layout.n_persons != len(elements):
         dims.append(_reported_dim(model, layout.n_persons))
     person_dim = next((dim for dim in dims if _coordinate(model, dim)), None)
@@ -43,6 +44,24 @@ def element_label(model: pm.Model, variable: FreeVariable, position: int) -> str
     coordinates = [_coordinate(model, dim) for dim in variable.dims]
     labels = [str(c[i] if c else i) for c, i in zip(coordinates, index, strict=True)]
     return f"{variable.name}[{', '.join(labels)}]" if labels else variable.name
+
+
+def sum_label(model: pm.Model, total: Sum, tracer: Tracer) -> str:
+    """Write a polynomial in the names of the variables' elements."""
+
+    def label(number: int) -> str:
+        function, argument = tracer.definitions.get(number, (IDENTITY, {}))
+        if function is not IDENTITY:
+            return f"{function.name}({sum_label(model, argument, tracer)})"
+        variable = next(v for v, x in tracer.numbers.items() if x.size and x.flat[-1] >= number)
+        return element_label(model, variable, number - int(tracer.numbers[variable].flat[0]))
+
+    text = ""
+    for product, coefficient in total.items():
+        size = f"{abs(coefficient):.4g}"
+        factors = [size] * (size != "1" or not product) + [*map(label, product)]
+        text += (" - " if coefficient < 0 else " + ") + " * ".join(factors)
+    return text[3:] if text[1] == "+" else "-" + text[3:]
 
 
 def _coordinate(model: pm.Model, dim: str | None) -> tuple[Any, ...]:
@@ -75,7 +94,7 @@ def _item_labels(
                 found = [labels[min(place)] if place else _REFERENCE for place in places]
                 if len(set(found)) == n_items:
                     yield dim, found
-    if labels := _coordinate(model, dim := _observed_dim(model, layout, item, n_items)):
+    if labels := _coordinate(model, dim := observed_dim(model, layout, item, n_items)):
         yield dim, _plain(labels)
     observed = layout.likelihood.observed
     names = {int(item[x.rows.start]): x.rv.name for x in observed if np.ptp(item[x.rows]) == 0}
@@ -97,7 +116,7 @@ def _reported_dim(model: pm.Model, length: int, taken: str | None = None) -> str
     return dims.pop() if len(dims) == 1 else None
 
 
-def _observed_dim(model: pm.Model, layout: Layout, index: Ints, length: int) -> str | None:
+def observed_dim(model: pm.Model, layout: Layout, index: Ints, length: int) -> str | None:
     """Find the dimension of a table of responses along which `index` counts up."""
     outcome = layout.likelihood.outcomes[0]
     table = index[outcome.rows].reshape(outcome.link.shape)

@@ -1,17 +1,20 @@
-"""Telling which variables are the abilities, and whose response to which item each row is."""
+"""Reading the rows as persons crossed with items, for each variable that could be abilities."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from pytensor.tensor.random.basic import MvNormalRV, NormalRV
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import toposort
 
-from pymc_fiducial.array_types import Ints
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
-from pymc_fiducial.graph.evaluate import evaluate, sources
-from pymc_fiducial.graph.outcomes import Likelihood
-from pymc_fiducial.graph.polynomial import Sum, add_term, unknowns_in
+from pymc_fiducial.graph.evaluate import sources, value_inputs
+from pymc_fiducial.graph.outcomes import Likelihood, trace_likelihood
+from pymc_fiducial.graph.polynomial import Polynomial, Sum, add_term, unknowns_in
 from pymc_fiducial.graph.tracing import Tracer, distinct
 from pymc_fiducial.graph.variables import FreeVariable
 
@@ -19,15 +22,23 @@ from pymc_fiducial.graph.variables import FreeVariable
 type Axes = dict[FreeVariable, int]
 
 _SAMPLED_ITEMS = 20
-#: How the dimension of a Bambi group term, such as ``(1|person)``, ends.
-_BAMBI_GROUP = "__factor_dim"
-#: How much a variable's prior looks like a population of persons.
-_OTHER, _WIDE_NORMAL, _LEARNED_MEAN, _STANDARD_NORMAL, _LEARNED_SCALE = range(5)
+
+
+class NonCentred(NamedTuple):
+    """A node that is mean + scale * a standard normal variable, with either varying by person."""
+
+    node: Variable
+    mean: Polynomial
+    scale: Polynomial
 
 
 @dataclass(eq=False)
 class Layout:
-    """A reading of the rows as persons crossed with items."""
+    """A reading of the rows as persons crossed with items.
+
+    An "item" may just be a row of predictors. The unknowns of a `non_centred` variable stand for
+    the elements of that node.
+    """
 
     axes: Axes
     person: Ints  #: (row,)
@@ -35,20 +46,26 @@ class Layout:
     examples: Ints  #: (item,): one row of each item
     factor_of: Ints  #: for each unknown, its factor; -1 if it is no ability
     likelihood: Likelihood
+    non_centred: NonCentred | None
+
+    @property
+    def variable(self) -> FreeVariable:
+        """The first of the abilities' variables."""
+        return next(iter(self.axes))
 
     @property
     def n_persons(self) -> int:
         """The length of the abilities' axis of persons."""
-        return next(variable.shape[axis] for variable, axis in self.axes.items())
+        return self.variable.shape[self.axes[self.variable]]
 
     @property
     def names(self) -> str:
         """The abilities' names, for a message."""
         return quoted(variable.name for variable in self.axes)
 
-    def logits(self, items: slice = slice(None)) -> list[list[Sum]]:
-        """Spell out the (item, threshold) logits of the example rows."""
-        positions = self.likelihood.positions[self.examples[items]]
+    def spell(self, positions: Ints, items: slice = slice(None)) -> list[list[Sum]]:
+        """Spell out, for each item, the elements of the logits at its (row, column) positions."""
+        positions = positions[self.examples[items]]
         sums = iter(self.likelihood.logits.take(positions).sums())
         return [[next(sums) for _ in row] for row in positions]
 
@@ -68,48 +85,70 @@ class Layout:
         return parts.pop(-1, {}), parts
 
     @cached_property
-    def shared_slope(self) -> Sum | None:
-        """A slope that all items share, if they are binary: then persons could be items."""
-        if self.likelihood.positions.shape[1] > 1:
-            return None
-        first, *others = (self.split(x)[1] for [x] in self.logits(slice(_SAMPLED_ITEMS)))
-        return next((x for d, x in first.items() if all(x == y.get(d) for y in others)), None)
+    def sample(self) -> list[list[Sum]]:
+        """The finite logits of a few items."""
+        spaced = slice(None, None, max(1, len(self.examples) // _SAMPLED_ITEMS))
+        items = self.spell(self.likelihood.positions, spaced)
+        return [[x for x in logits if np.isfinite([*x.values()]).all()] for logits in items]
+
+    @cached_property
+    def is_additive(self) -> bool:
+        """Whether no item has a slope of its own. Then persons and items could swap their roles."""
+        slopes = [self.split(logits[0])[1] for logits in self.sample if logits]
+        forms = {
+            (d, *(slope.items() if len(slope) > 1 else slope))
+            for own in slopes
+            for d, slope in own.items()
+        }
+        return len(forms) == len({form[0] for form in forms})
+
+    @cached_property
+    def is_table(self) -> bool:
+        """Whether several items have intercepts of their own, and most meet several persons."""
+        products = {p for logits in self.sample for logit in logits for p in logit if p}
+        if sum((self.factor_of[list(product)] < 0).all() for product in products) < 2:
+            return False
+        with_others = np.zeros(len(self.examples), bool)
+        with_others[self.item[self.person != self.person[self.examples][self.item]]] = True
+        return 1 < len(self.examples) < len(self.factor_of) and with_others.mean() >= 0.5
+
+    @cached_property
+    def has_learned_scale(self) -> bool:
+        """Whether the variable is normal, with a free spread or a free factor on it alone."""
+        variable, node = self.variable, self.variable.rv.owner
+        if not variable.is_normal or not self.is_additive:
+            return False
+        if self.non_centred and unknowns_in(*self.non_centred.scale.take(np.arange(1)).sums()):
+            return True
+        parts = [self.split(logit) for logits in self.sample for logit in logits]
+        slopes = unknowns_in(*(slope for _, own in parts for slope in own.values()))
+        alone = slopes - unknowns_in(*(intercept for intercept, _ in parts))
+        return bool(alone or sources(node.op.dist_params(node)[1:], variable.parents))
 
 
-def find_layout(
+def find_layouts(
     likelihood: Likelihood,
     variables: Sequence[FreeVariable],
     tracer: Tracer,
-    ability: Sequence[str] = (),
-) -> Layout | None:
-    """Find the abilities among the logits' `variables`; return None if nothing can be."""
-    if unknown := set(ability) - {variable.name for variable in variables}:
-        raise UnsupportedModelError(
-            f"ability= names {quoted(sorted(unknown))}, but the free variables in the logits are "
-            f"{quoted(variable.name for variable in variables)}."
-        )
-    candidates = (x for x in _candidates(variables) if set(ability) <= {v.name for v in x})
-    layouts = filter(None, (_cross(axes, likelihood, tracer) for axes in candidates))
-    layout = next(layouts, None)
-    if layout is None or ability or layout.shared_slope is None:
-        return layout
-    rivals = [rival for rival in layouts if not rival.axes.keys() & layout.axes.keys()]
-    return _decide(layout, rivals)
+    named: Sequence[FreeVariable],
+    is_population: Callable[[Layout], bool],
+) -> list[Layout]:
+    """List the layouts, the longest first. There are several only if the first is additive.
 
-
-def is_normal(variable: FreeVariable) -> bool:
-    """Say whether a variable has an unrestricted normal prior."""
-    return type(variable.rv.owner.op) in (NormalRV, MvNormalRV) and variable.transform is None
-
-
-def is_standard(variable: FreeVariable) -> bool:
-    """Say whether a variable has a standard normal prior."""
-    if not is_normal(variable) or variable.parents:
-        return False
-    node = variable.rv.owner
-    mean, spread = evaluate(node.op.dist_params(node), {})
-    unit = np.eye(variable.shape[-1]) if isinstance(node.op, MvNormalRV) else 1.0
-    return bool((mean == 0).all() and (spread == unit).all())
+    One that is no table must be a population by other signs.
+    """
+    layouts: list[Layout] = []
+    for axes in _candidates(variables):
+        if set(named) - axes.keys() or any(axes.keys() & x.axes.keys() for x in layouts):
+            continue
+        layout = _cross(axes, likelihood, variables, tracer)
+        if layout is None:
+            continue
+        if layout.is_table or (is_population(layout) and _is_linear(layout, variables, tracer)):
+            layouts.append(layout)
+            if named or not layouts[0].is_additive:
+                break
+    return layouts
 
 
 def _candidates(variables: Sequence[FreeVariable]) -> Iterator[Axes]:
@@ -121,8 +160,14 @@ def _candidates(variables: Sequence[FreeVariable]) -> Iterator[Axes]:
         yield from ({v: axis} for v in members for axis, n in enumerate(v.shape) if n == length)
 
 
-def _cross(axes: Axes, likelihood: Likelihood, tracer: Tracer) -> Layout | None:
-    """Read the rows with these axes as the persons; return None if they form no table."""
+def _cross(
+    axes: Axes, likelihood: Likelihood, variables: Sequence[FreeVariable], tracer: Tracer
+) -> Layout | None:
+    """Read the rows with these axes as the persons; return None unless each has exactly one."""
+    if non_centred := _non_centred(axes, likelihood, variables, tracer):
+        unknowns = tracer.numbers[next(iter(axes))].reshape(non_centred.mean.shape)
+        given = {non_centred.node: Polynomial.unknown(unknowns)}
+        likelihood = trace_likelihood(likelihood.outcomes, tracer, given)
     person_of, factor_of = np.full((2, len(tracer.probe)), -1, np.int32)
     anyone = tracer.probe.copy()  # gives all persons the same abilities
     for variable, axis in axes.items():
@@ -134,80 +179,71 @@ def _cross(axes: Axes, likelihood: Likelihood, tracer: Tracer) -> Layout | None:
     person = logits.largest(person_of).ravel()[positions[:, 0]]
     if person.min() < 0:
         return None
-    item, examples = distinct(_signatures(logits.at(anyone).ravel(), positions))
-    if not 1 < len(examples) < len(anyone):
-        return None
-    with_others = np.zeros(len(examples), bool)
-    with_others[item[person != person[examples][item]]] = True
-    layout = Layout(axes, person, item, examples, factor_of, likelihood)
-    if with_others.mean() < 0.5:
-        return None
-    sample = layout.logits(slice(_SAMPLED_ITEMS))
-    one_person = all(len({person_of[n] for n in unknowns_in(*x)} - {-1}) == 1 for x in sample)
-    products = {product for logits in sample for logit in logits for product in logit if product}
-    intercepts = sum((person_of[list(product)] < 0).all() for product in products)
-    return layout if one_person and intercepts > 1 else None
+    if len(axes) > 1:  # variables of equal length may be persons and items of a square table
+        backwards = np.where(person_of < 0, -1, person_of.max() - person_of)
+        if (logits.largest(backwards).ravel()[positions[:, 0]] + person != person_of.max()).any():
+            return None
+    values = logits.at(anyone).ravel()
+    item, examples = distinct(_signatures(values, [*positions.T, *likelihood.guesses.T]))
+    layout = Layout(axes, person, item, examples, factor_of, likelihood, non_centred)
+    for item_logits in layout.sample:
+        abilities = {frozenset(n for n in unknowns_in(x) if person_of[n] >= 0) for x in item_logits}
+        if len(abilities) != 1 or len({person_of[n] for n in abilities.pop()}) != 1:
+            return None
+    return layout
 
 
-def _signatures(logits: np.ndarray, positions: Ints) -> Ints:
+def _signatures(logits: Floats, columns: list[Ints]) -> Ints:
     """Hash each row's logits, leaving out the last bits, which depend on the order of sums."""
     logits[~np.isfinite(logits)] = 0.0
-    keys = logits[positions[:, 0]]
-    for k in range(1, positions.shape[1]):
-        keys += np.sqrt(k + 1.5) * logits[positions[:, k]]
+    keys = logits[columns[0]]
+    for k in range(1, len(columns)):
+        keys += np.sqrt(k + 1.5) * logits[columns[k]]
     return (keys.view(np.int64) + 128) >> 8
 
 
-def _decide(layout: Layout, rivals: list[Layout]) -> Layout | None:
-    """Choose the persons of a Rasch model, whose likelihood cannot tell them from the items.
-
-    They must outnumber the items, and their prior must set them apart.
-    """
-    ranks = {x: _rank(x) for x in (layout, *rivals)}
-    best = max(ranks, key=ranks.__getitem__)
-    longer = best.n_persons > len(best.examples)
-    if not rivals:
-        [variable, *_] = best.axes
-        scaled = ranks[best] == _LEARNED_SCALE and not variable.parents
-        return best if longer or scaled else None
-    if longer and all(_stands_out(best, ranks[best], ranks[x]) for x in ranks if x is not best):
-        return best
-    described = " or ".join(f"{x.names} ({x.n_persons} values)" for x in ranks)
-    choices = " or ".join(f'`ability="{next(iter(x.axes)).name}"`' for x in ranks)
-    [first, *_] = layout.axes
-    note = "" if is_normal(first) else f" Abilities must be normal; {layout.names} is not."
-    raise UnsupportedModelError(
-        "Persons and items are interchangeable in this model, and it does not say whether "
-        f"{described} holds the abilities. Name them with {choices}.{note}"
+def _is_linear(layout: Layout, variables: Sequence[FreeVariable], tracer: Tracer) -> bool:
+    """Say whether the items' logits have about as few products as there are other unknowns."""
+    logits = layout.likelihood.logits.take(layout.likelihood.positions[layout.examples, 0])
+    probe = np.where(layout.factor_of < 0, tracer.probe[: len(layout.factor_of)], 1.0)
+    values = [
+        Polynomial((logits.size,), (term._replace(coefficient=np.ones(1)),))
+        for term in logits.terms
+    ]
+    products = np.unique(
+        np.concatenate([np.unique(x.at(probe).astype(np.float32)) for x in values])
     )
+    return len(products) <= 2 + sum(v.size for v in variables if v not in layout.axes)
 
 
-def _stands_out(layout: Layout, rank: int, rival: int) -> bool:
-    """Say whether a prior of this `rank` marks the persons, beside one that ranks no higher."""
-    if rival <= _WIDE_NORMAL:
-        return rank > rival
-    if (rank, rival) == (_STANDARD_NORMAL, _LEARNED_MEAN):
-        # Hierarchical difficulties, unless a table's orientation speaks for the reverse.
-        shape = layout.likelihood.outcomes[0].link.shape
-        return shape != (len(layout.examples), layout.n_persons)
-    # A learned scale suits difficulties as well as abilities. Only Bambi's formula tells: it has
-    # one group term, beside common effects that are standard normal by default.
-    [variable, *_] = layout.axes
-    grouped = str(variable.dims[layout.axes[variable]]).endswith(_BAMBI_GROUP)
-    return grouped and rival == _STANDARD_NORMAL and rank == _LEARNED_SCALE
-
-
-def _rank(layout: Layout) -> int:
-    [variable, *_] = layout.axes
-    if not is_normal(variable):
-        return _OTHER
-    if sources(variable.rv.owner.op.dist_params(variable.rv.owner)[:1], variable.parents):
-        return _LEARNED_MEAN
-    if variable.parents:
-        return _LEARNED_SCALE
-    if not is_standard(variable):
-        return _WIDE_NORMAL
-    # A factor on the abilities alone is their scale; one on the whole logit says nothing.
-    slope = unknowns_in(layout.shared_slope or {})
-    [[logit]] = layout.logits(slice(1))
-    return _LEARNED_SCALE if slope - unknowns_in(layout.split(logit)[0]) else _STANDARD_NORMAL
+def _non_centred(
+    axes: Axes, likelihood: Likelihood, variables: Sequence[FreeVariable], tracer: Tracer
+) -> NonCentred | None:
+    """Follow a standard normal variable for as long as it is only shifted and stretched."""
+    [(variable, axis), *others] = axes.items()
+    small = {v.rv for v in variables if 2 * v.size <= variable.size}
+    if others or not small or variable.size != variable.shape[axis] or not variable.is_standard:
+        return None
+    arguments = [x for outcome in likelihood.outcomes for x in outcome.link.arguments]
+    leaves, users = {v.rv for v in tracer.numbers}, defaultdict(set)
+    for user in toposort(arguments, blockers=leaves):
+        for used in value_inputs(user):
+            users[used].update(user.outputs)
+    node, found, noise = variable.rv, None, tracer.probe[tracer.numbers[variable]].ravel()
+    while len(users[node]) == 1 and node not in arguments:
+        [node] = users[node]
+        if not (inputs := set(sources([node], leaves)) - {variable.rv}) <= small:
+            break
+        [value] = tracer.trace([node])
+        if value.size != variable.size:
+            break
+        mean, end = (
+            tracer.trace([node], {variable.rv: np.full(variable.shape, x)})[0] for x in (0.0, 1.0)
+        )
+        scale = end + mean.scaled(-1.0)
+        own, shift, stretch = (x.at(tracer.probe).ravel() for x in (value, mean, scale))
+        if not np.allclose(own, shift + stretch * noise, rtol=1e-12, atol=1e-12):
+            break
+        if inputs and (np.ptp(shift) or np.ptp(stretch) > 1e-9):
+            found = NonCentred(node, mean, scale)
+    return found

@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import xarray as xr
-from scipy import special
 
 from pymc_fiducial.data.saved import ITEM_VARIABLES, saved_design
 from pymc_fiducial.data.saved_population import population_draws
 from pymc_fiducial.graph.abilities import Abilities
 from pymc_fiducial.graph.correlation import Correlation, held_correlations
-from pymc_fiducial.graph.crossing import is_standard
 from pymc_fiducial.graph.equations import Equations
 from pymc_fiducial.graph.errors import UnsupportedModelError
 from pymc_fiducial.graph.evaluate import evaluate
@@ -20,14 +18,12 @@ from pymc_fiducial.graph.outcomes import response_variables
 from pymc_fiducial.graph.polynomial import Sum, unknowns_in
 from pymc_fiducial.graph.population import PopulationVariables
 from pymc_fiducial.graph.recognition import Recognised, trace_transforms
-from pymc_fiducial.graph.tracing import Function, Tracer
+from pymc_fiducial.graph.tracing import LOGIT, Tracer
 from pymc_fiducial.graph.variables import Point, free_variables
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters, Rows
 from pymc_fiducial.model.probabilities import response_probabilities
 from pymc_fiducial.model.spec import ModelSpec
-
-_LOGIT = Function("logit", special.logit, special.expit)
 
 
 def read_declared(model: pm.Model, name: str, rng: np.random.Generator) -> Recognised:
@@ -36,12 +32,12 @@ def read_declared(model: pm.Model, name: str, rng: np.random.Generator) -> Recog
         raise _changed("`response` is not its only observed variable")
     design, variables = saved_design(_saved_groups(model)), free_variables(model, rng)
     spec, responses, ability = design.spec, design.responses, variables.get(model[name])
-    if ability is None or not is_standard(ability):
+    if ability is None or not ability.is_standard:
         raise _changed("its abilities are not standard normal")
     tracer = Tracer(variables.values(), held_correlations(variables.values()), rng)
     parameters = _parameters(model, spec, tracer)
     trace_transforms(tracer.owners(unknowns_in(*parameters)), tracer)
-    items = ItemModel(design, parameters, [], spec.thresholds, responses.person, responses.item)
+    items = ItemModel(design, parameters, responses.person, responses.item)
     correlation = None
     if spec.population.correlated:
         correlation = Correlation(variables[model["correlation_ratio"]])
@@ -53,7 +49,9 @@ def read_declared(model: pm.Model, name: str, rng: np.random.Generator) -> Recog
         if population is None:
             raise _changed("a parameter of its groups or covariates is no longer free")
     abilities = Abilities({ability: 0}, zeros, ones, correlation, eta, True, population)
-    return Recognised(items, abilities, Equations(items.parameters, tracer), tracer, variables, [])
+    return Recognised(
+        items, abilities, Equations(items.parameters, tracer), tracer, variables, [], []
+    )
 
 
 def _parameters(model: pm.Model, spec: ModelSpec, tracer: Tracer) -> list[Sum]:
@@ -70,7 +68,7 @@ def _parameters(model: pm.Model, spec: ModelSpec, tracer: Tracer) -> list[Sum]:
     for item in np.flatnonzero(spec.items_with("nominal")):
         slopes[item] = by_category[item, spec.thresholds[item]][-1]
     for item in np.flatnonzero((rows.leading.guesses >= 0).any(axis=1)):
-        guesses[item, 0] = {(tracer.define(_LOGIT, guesses[item, 0]),): 1.0}
+        guesses[item, 0] = {(tracer.define(LOGIT, guesses[item, 0]),): 1.0}
     parameters = Rows(intercepts, slopes, guesses, by_category).join()[rows.first_entries]
     rated = spec.located[rows.owners] & (rows.first_entries < intercepts.size)
     parameters[rated & ~rows.shared] = traced("location")

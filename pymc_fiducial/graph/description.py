@@ -1,48 +1,79 @@
 """The line that tells the user what was recognised."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from math import prod
 
 from pymc_fiducial.data.dif import source_items
-from pymc_fiducial.graph.abilities import Abilities
 from pymc_fiducial.graph.errors import quoted
+from pymc_fiducial.graph.regression import Regression
+from pymc_fiducial.graph.translation import Reading
 from pymc_fiducial.graph.variables import FreeVariable
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import CumulativeLogit, Guessing
 from pymc_fiducial.model.identification import name_unbounded
 
 
-def describe(
-    design: Design,
-    abilities: Abilities | None,
-    ignored: Sequence[FreeVariable],
-    hyperparameters: Sequence[FreeVariable],
-) -> str:
+def describe(reading: Reading) -> str:
     """Say what the model is, and what becomes of its priors."""
-    spec = design.spec
-    size = f"{len(design.responses):,} responses"
-    if abilities is None:
-        count = len(spec.labels.predictors)
-        size = f"{size}, {count} coefficient{'s' * (count > 1)}"
-    else:
-        names = quoted(variable.name for variable in abilities.axes)
-        size = f"{design.n_persons:,} persons in {names}, {design.n_items:,} items, {size}"
-    parts = [f"Recognised {_kind(design)} ({size})", *_population(design)]
-    if abilities is not None and abilities.population is not None:
-        ignored = [*ignored, *abilities.population.variables.values()]
-    parts.append(f"the priors of {quoted(variable.name for variable in ignored)} are ignored")
-    if bounded := [name for name, x in spec.bounds._asdict().items() if x is not None]:
-        parts.append(f"the bounds on the {' and '.join(bounded)} are kept")
-    if spec.population.correlated:
-        parts.append(f"the correlations keep their LKJ({spec.population.lkj_eta:g}) law")
-    if hyperparameters:
-        names = quoted(variable.name for variable in hyperparameters)
-        parts.append(f"the hyperparameters ({names}) have no fiducial law and are stored as NaN")
+    design, spec = reading.design, reading.design.spec
+    sizes = [f"{len(design.responses):,} responses"]
+    if reading.abilities is None or spec.labels.terms:
+        count = len(spec.labels.predictors or spec.labels.terms)
+        sizes.append(
+            f"{count} {'parameter' if spec.labels.terms else 'coefficient'}{'s' * (count > 1)}"
+        )
+    if spec.labels.terms:
+        sizes.append(f"{design.n_persons:,} levels in {_names(reading.persons)}")
+        sizes += [f"{spec.map.random.sum():,} in {_names(reading.effects)}"] * len(reading.effects)
+    elif reading.abilities is not None:
+        persons = f"{design.n_persons:,} persons in {_names(reading.persons)}"
+        sizes = [persons, f"{design.n_items:,} items", *sizes]
+    parts = [f"Recognised {_kind(design)} ({', '.join(sizes)})", *_population(design)]
+    parts += _priors(reading)
     if design.unbounded.any():
         parts.append(
             f"the data cannot bound {name_unbounded(design)}: the posterior holds huge stand-in "
             "values for such items, and pf.summary gives their limits"
         )
+    if isinstance(reading.structure, Regression) and reading.structure.infinite:
+        parts.append(
+            f"the data cannot bound {quoted(reading.structure.infinite)}, whose responses are all "
+            "alike: the posterior holds huge stand-in values, and pf.summary has no row"
+        )
     return "; ".join(parts) + "."
+
+
+def _names(variables: Iterable[FreeVariable]) -> str:
+    return ", ".join(f"`{variable.name}`" for variable in variables)
+
+
+def _priors(reading: Reading) -> Iterator[str]:
+    spec, gauge, held = reading.design.spec, reading.gauge, reading.held
+    population = reading.abilities.population if reading.abilities else None
+    ignored = [v for v in reading.elements if v not in {*held, *reading.effects}]
+    ignored += population.variables.values() if population else ()
+    if gauge is None:
+        yield f"the priors of {quoted(v.name for v in ignored)} are ignored"
+    else:
+        yield (
+            f"the responses leave the origin or unit of {_names(gauge.moved)} open, "
+            "and the priors set that and nothing else"
+        )
+    if bounded := [name for name, x in spec.bounds._asdict().items() if x is not None]:
+        yield f"the bounds on the {' and '.join(bounded)} are kept"
+    if spec.population.correlated:
+        yield f"the correlations keep their LKJ({spec.population.lkj_eta:g}) law"
+    if reading.hyperparameters:
+        names = _names(reading.hyperparameters)
+        yield f"the hyperparameters ({names}) have no fiducial law and are stored as NaN"
+    if held:
+        yield (
+            f"the hyperparameters ({_names(held)}) have no fiducial law and are held constant, so "
+            "what they shift or stretch is no longer standardized"
+        )
+    if unused := [v for v, x in reading.values.items() if len(x.positions) < prod(x.shape)]:
+        yield f"the entries of {_names(unused)} that no response depends on are noise"
 
 
 def _population(design: Design) -> Iterator[str]:
@@ -65,7 +96,13 @@ def _kind(design: Design) -> str:
     spec = design.spec
     if design.responses.predictors is not None:
         return "a logistic regression"
-    family = "graded response" if spec.ordinal else "logistic item response"
+    kinds = {x.name.removesuffix(" items") for x in spec.families if x != CumulativeLogit()}
+    other = " and ".join(sorted(kinds)).replace(Guessing.name, "3PL")
+    if spec.labels.terms:
+        effects = "crossed random effects" if spec.map.random.any() else "a random effect"
+        return f"a {other or ('graded' if spec.ordinal else 'logistic')} regression with {effects}"
+    family = other or ("graded response" if spec.ordinal else "logistic item response")
+    plain = not (other or spec.ordinal)
     if design.n_factors > 1:
         banked = spec.population.reference is None and spec.population.full_covariance
         relation = "correlated" if spec.population.correlated or banked else "uncorrelated"
@@ -73,5 +110,5 @@ def _kind(design: Design) -> str:
     equal = len(set(spec.map.fixed_slopes.flat)) == 1 or not spec.given.any()
     if spec.map.common_slope or (equal and not spec.map.free.any()):
         slope = "a common slope" if spec.map.common_slope else "fixed slopes"
-        return f"a {family if spec.ordinal else 'Rasch'} model with {slope}"
-    return f"a {family if spec.ordinal else '2PL'} model"
+        return f"a {'Rasch' if plain else family} model with {slope}"
+    return f"a {'2PL' if plain else family} model"

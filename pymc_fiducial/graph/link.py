@@ -1,9 +1,8 @@
-"""Finding the logits behind a variable's probabilities, however the sigmoid is spelled."""
+"""Finding the family and the logits behind a variable's probabilities, however they are spelled."""
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 from itertools import islice, permutations
 from math import prod
 from typing import Any
@@ -11,39 +10,43 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor import scalar as ps
-from pytensor.graph.basic import Apply, Variable
-from pytensor.graph.traversal import ancestors, toposort, walk
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors, walk
 from pytensor.tensor.elemwise import DimShuffle
 from scipy import special
 
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
-from pymc_fiducial.graph.evaluate import (
-    TRANSPARENT,
-    evaluate,
-    moved_inputs,
-    scalar_op,
-    sources,
-    value_inputs,
-)
-from pymc_fiducial.graph.numpy_ops import perform
+from pymc_fiducial.graph.evaluate import TRANSPARENT, evaluate, moved_inputs, scalar_op, sources
+from pymc_fiducial.graph.paths import bottlenecks, source_positions, varying_inputs
 from pymc_fiducial.graph.variables import Point
+from pymc_fiducial.model.families import (
+    CumulativeLogit,
+    CumulativeProbit,
+    Guessing,
+    ItemFamily,
+    PartialCredit,
+)
 
 _CURVES = (ps.Sigmoid, ps.Exp, ps.Expm1, ps.Tanh, ps.Softplus, ps.Erf, ps.Erfc, ps.Erfcx, ps.ArcTan)
 #: The link is tested with its largest argument at these values, or the last for many responses.
 _REACHES, _MANY = (6.0, 40.0), 10_000
 _MOST_BOTTLENECKS = 10
+_FAR = 750.0  # a logit whose curve is exactly at its asymptote
+_GUARD = 2.1e-6  # how far a guard may keep probabilities from 0 and 1
 
 
 @dataclass(frozen=True)
 class Link:
-    """The logit of a response above category ``k`` is `scale` times an element of `arguments`."""
+    """Logit ``k`` of a response is `scale` times an element of `arguments`."""
 
     probabilities: Variable  #: of a success, or of each category along the last axis
     shape: tuple[int, ...]  #: of the responses
     arguments: list[Variable]
     positions: Ints  #: (response, threshold), flat in the concatenated arguments
     scale: float = 1.0
+    family: ItemFamily = CumulativeLogit()  # noqa: RUF009
+    ignorant: Point | None = None  #: arguments that leave only the chance to guess, if there is one
 
     @property
     def is_plain(self) -> bool:
@@ -57,40 +60,62 @@ class Link:
         flat = [x.ravel() for x in arguments]
         return self.scale * (flat[0] if len(flat) == 1 else np.concatenate(flat))[self.positions]
 
-    def exceedance(self, arguments: list[Floats], point: Point) -> Floats:
+    def exceedance(self, given: Point) -> Floats:
         """Return the model's own (response, threshold) probabilities of exceeding a category."""
-        given = point | dict(zip(self.arguments, arguments, strict=True))
         probabilities = evaluate([self.probabilities], given)[0]
         if self.probabilities.type.ndim > len(self.shape):
-            probabilities = np.cumsum(probabilities[..., :0:-1], axis=-1)[..., ::-1]
+            return _by_response(_exceedance(probabilities), self.shape)
+        return _by_response(probabilities[..., None], self.shape)
+
+    def guesses(self, point: Point) -> Floats | float:
+        """Return the (response, 1) chances to guess."""
+        return 0.0 if self.ignorant is None else self.exceedance(point | self.ignorant)
+
+    def agrees(self, logits: Floats, exceedance: Floats, guesses: Floats | float) -> bool:
+        """Say whether these are the family's probabilities, apart from a guard at 0 and 1."""
+        if not self.family.descending and not self.family.guessed:
+            curve = _exceedance(self.family.probabilities(logits.T).T)
         else:
-            probabilities = probabilities[..., None]
-        return _by_response(probabilities, self.shape)
-
-    def agrees(self, logits: Floats, exceedance: Floats) -> bool:
-        """Say whether probabilities are the logistic function of logits.
-
-        A guard that keeps probabilities a millionth away from 0 and 1 passes.
-        """
-        tolerance = 1e-4 if self.probabilities.type.dtype == "float32" else 2.1e-6
-        wrong = ~(np.abs(special.expit(logits) - exceedance) <= tolerance)
-        overflowed = np.isnan(exceedance[wrong]) & (np.abs(logits[wrong]) > 80)
-        return bool(overflowed.all())
+            curve = (special.ndtr if self.family == CumulativeProbit() else special.expit)(logits)
+        tolerance = 1e-4 if self.probabilities.type.dtype == "float32" else _GUARD
+        wrong = ~(np.abs(guesses + (1 - guesses) * curve - exceedance) <= tolerance)
+        extreme = np.abs(logits).sum(axis=1, keepdims=True) > 80
+        return not (wrong & ~(np.isnan(exceedance) & extreme)).any()
 
 
 def read_link(name: str, probabilities: Variable, shape: tuple[int, ...], point: Point) -> Link:
-    """Read the link of the variable `name`, or refuse one that is not logistic."""
+    """Read the link of the variable `name`, or refuse one of no known family."""
     try:
         return _verified(name, probabilities, shape, _arguments(name, probabilities, point), point)
     except UnsupportedModelError:
         # Unusual spellings have no one outermost curve, but still one argument.
-        for argument in islice(_bottlenecks(probabilities, point), _MOST_BOTTLENECKS):
+        for argument in islice(bottlenecks(probabilities, point), _MOST_BOTTLENECKS):
             with suppress(ValueError):
                 return _verified(name, probabilities, shape, [argument], point)
         for logit in _log_odds_of_exponentials(probabilities, point):
             link = _verified(name, pt.sigmoid(logit), shape, [logit], point)
             return replace(link, probabilities=probabilities)
+        if probabilities.type.ndim > len(shape) and (steps := _softmax(probabilities, point)):
+            positions = _by_response(steps[1], shape)
+            return Link(probabilities, shape, [steps[0]], positions, family=PartialCredit())
         raise
+
+
+def _softmax(probabilities: Variable, point: Point) -> tuple[Variable, Ints] | None:
+    """Return the log odds of adjacent categories, and their positions, if there is a softmax."""
+    inner = probabilities
+    while inner not in point and len(inputs := varying_inputs(inner, point)) == 1:
+        if not (moved_inputs(inner.owner) or isinstance(inner.owner.op, TRANSPARENT)):
+            break
+        inner = inputs[0]
+    candidates = list(islice(bottlenecks(inner, point), _MOST_BOTTLENECKS))
+    own, *values = evaluate([inner, *candidates], point)
+    for utilities, value in zip(candidates[::-1], values[::-1], strict=True):
+        if value.shape == own.shape and np.allclose(own, special.softmax(value, axis=-1)):
+            below = pt.as_tensor(utilities)[..., np.arange(own.shape[-1]) - 1]
+            positions = source_positions(probabilities, [inner], [own], point, 1)
+            return utilities - below, positions[..., 1:]
+    return None
 
 
 def _log_odds_of_exponentials(probabilities: Variable, point: Point) -> Iterator[Variable]:
@@ -113,106 +138,87 @@ def _verified(
     arguments: list[Variable],
     point: Point,
 ) -> Link:
-    """Return the link, if the probabilities are the logistic function of these arguments."""
+    """Return the link, if the probabilities are a family's curve of these arguments."""
     values = evaluate(arguments, point)
     largest = max(np.abs(x[np.isfinite(x)]).max(initial=1e-300) for x in values)
     reaches = _REACHES[-1:] if prod(shape) > _MANY else _REACHES
     trials = [[x * (reach / largest) for x in values] for reach in reaches]
+    binary = probabilities.type.ndim <= len(shape)
     # A category's probability is a difference, whose first or last term is its upper threshold.
-    for order in (1, -1):
-        positions = _positions(probabilities, arguments, values, point, order)
-        if probabilities.type.ndim <= len(shape):
+    for order in (1,) if binary else (1, -1):
+        positions = source_positions(probabilities, arguments, values, point, order)
+        if binary:
             positions = positions[..., None]
         elif positions.shape[-1] == 2:
             positions = positions.max(axis=-1, keepdims=True)
         else:
             positions = positions[..., :-1]
-        link = Link(probabilities, shape, arguments, _by_response(positions, shape))
-        logits = [link.logits(trial) for trial in trials]
+        plain = Link(probabilities, shape, arguments, _by_response(positions, shape))
+        logits = [plain.logits(trial) for trial in trials]
         if (undefined := np.isnan(logits[0])).any():
             raise ValueError(
                 f"The logit of `{name}` is nan in row {np.argmax(undefined.any(axis=1))} of its "
                 "responses. Drop the rows whose predictors are missing."
             )
-        if link.is_plain:
-            return link
-        exceedances = [link.exceedance(trial, point) for trial in trials]
-        scale = _scale(logits[0], exceedances[0])
-        if all(link.agrees(scale * x, p) for x, p in zip(logits, exceedances, strict=True)):
-            return replace(link, scale=scale)
-    raise _other_link(name, link, point)
+        if plain.is_plain:
+            return plain
+        own = [plain.exceedance(point | dict(zip(arguments, x, strict=True))) for x in trials]
+        links = [plain, replace(plain, family=CumulativeProbit())]
+        for end in (-_FAR, _FAR) * binary:
+            ignorant = {x: np.full_like(v, end) for x, v in zip(arguments, values, strict=True)}
+            links.append(replace(plain, family=Guessing(), ignorant=ignorant))
+        for link in links:
+            guesses = link.guesses(point)
+            scale = _scale(link.family, logits[0], own[0], guesses)
+            pairs = zip(logits, own, strict=True)
+            if scale and all(link.agrees(scale * x, p, guesses) for x, p in pairs):
+                return replace(link, scale=scale)
+    outside = set(sources([probabilities], {*point, *arguments})) - set(arguments)
+    culprits = f", and depends on {quoted(x.name for x in outside)} outside it" * bool(outside)
+    raise UnsupportedModelError(
+        f"`{name}` has a link that is not logistic or probit{culprits}. Beside those two, the "
+        "method covers guessing, `c + (1 - c) * sigmoid(x)`, and partial credit as a softmax. It "
+        "covers no slipping, which is an upper asymptote. For two exponentials, write the logit, "
+        "as in `logit_p=u - v`."
+    )
 
 
 def _by_response(array: Any, shape: tuple[int, ...]) -> Any:
     return np.broadcast_to(array, (*shape, array.shape[-1])).reshape(-1, array.shape[-1])
 
 
+def _exceedance(probabilities: Floats) -> Floats:
+    return np.cumsum(probabilities[..., :0:-1], axis=-1)[..., ::-1]
+
+
 def _arguments(name: str, probabilities: Variable, free: Point) -> list[Variable]:
-    """Find the inputs of the outermost curves, such as `x` in ``1 / (1 + exp(x))``."""
+    """Find the inputs of the outermost curves, such as `x` in ``1 / (1 + exp(x))``.
+
+    Those that share nothing with the widest, such as the logit of a guess, are left out.
+    """
 
     def is_curve(variable: Variable) -> bool:
         return variable not in free and isinstance(scalar_op(variable.owner), _CURVES)
 
     def expand(variable: Variable) -> list[Variable]:
         ends = variable in free or is_curve(variable)
-        return [] if ends else _varying_inputs(variable, free)
+        return [] if ends else varying_inputs(variable, free)
 
     reached = list(walk([probabilities], expand)) if sources([probabilities], free) else []
-    arguments = list(dict.fromkeys(_innermost(x, free) for x in reached if is_curve(x)))
-    if not arguments:
+    inside = {(x := _innermost(c, free)): set(sources([x], free)) for c in reached if is_curve(c)}
+    if not inside:
         raise UnsupportedModelError(
-            f"The probabilities of `{name}` are not a logistic function of the free variables. "
-            "Write them with `logit_p=` (Bernoulli, Binomial) or with pm.OrderedLogistic; other "
-            "links, and partial credit or nominal models, are not covered."
+            f"The probabilities of `{name}` are not a logistic or probit function of the free "
+            "variables, nor a softmax. Write them with `logit_p=` or with pm.OrderedLogistic."
         )
-    inside = [set(sources([x], free)) for x in arguments]
-    widest = max(inside, key=len)
-    if any(x != widest for x in inside) and _only_differences(probabilities, arguments, free):
-        raise UnsupportedModelError(
-            f"The probabilities of `{name}` combine separate exponentials, but not as "
-            "`exp(u) / (exp(u) + exp(v))`. Write the logit, as in `logit_p=u - v`. Lower or upper "
-            "asymptotes, and partial credit and nominal models, are not covered."
-        )
-    outside = [x for x in reached if x in free]
-    outside += [x for found in inside if not found & widest for x in found]
-    if outside:
-        raise UnsupportedModelError(
-            f"The probabilities of `{name}` depend on {quoted(x.name for x in outside)} outside "
-            "the logistic function, as on a guessing or slipping parameter. The method covers no "
-            "such parameter: remove it, or sample this model without the fiducial step."
-        )
-    return arguments
-
-
-def _only_differences(probabilities: Variable, arguments: list[Variable], point: Point) -> bool:
-    """Say whether adding one number to all arguments leaves the probabilities as they are."""
-    zeros = dict(zip(arguments, map(np.zeros_like, evaluate(arguments, point)), strict=True))
-    before, after = (
-        evaluate([probabilities], point | {x: zero + shift for x, zero in zeros.items()})[0]
-        for shift in (0, 1)
-    )
-    return np.allclose(before, after)
-
-
-def _bottlenecks(output: Variable, free: Collection[Variable]) -> Iterator[Variable]:
-    """Yield the variables through which every path from the free ones passes, the last first."""
-    frontier = {output}
-    for node in reversed(list(toposort([output], blockers=free))):
-        if frontier.intersection(node.outputs):
-            frontier.difference_update(node.outputs)
-            frontier.update(_varying_inputs(node.outputs[0], free))
-            if len(frontier) == 1:
-                yield from frontier
-
-
-def _varying_inputs(variable: Variable, free: Collection[Variable]) -> list[Variable]:
-    return [x for x in value_inputs(variable.owner) if sources([x], free)]
+    widest = max(inside.values(), key=lambda found: sum(np.size(free[x]) for x in found))
+    return [argument for argument, found in inside.items() if found & widest]
 
 
 def _innermost(curve: Variable, free: Collection[Variable]) -> Variable:
     """Descend through nested functions of one argument, such as ``exp(-softplus(clip(x)))``."""
     argument = variable = curve.owner.inputs[0]
-    while variable not in free and len(inputs := _varying_inputs(variable, free)) == 1:
+    while variable not in free and len(inputs := varying_inputs(variable, free)) == 1:
         op = scalar_op(variable.owner)
         if op is None and not isinstance(variable.owner.op, (*TRANSPARENT, DimShuffle)):
             break
@@ -222,67 +228,17 @@ def _innermost(curve: Variable, free: Collection[Variable]) -> Variable:
     return argument
 
 
-@dataclass(frozen=True)
-class _Origins:
-    """For each element of a tensor, the position of the argument it comes from, or -1."""
-
-    positions: Ints
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.positions.shape
-
-
-def _positions(
-    output: Variable, arguments: list[Variable], values: list[Floats], point: Point, order: int
-) -> Ints:
-    given, start = dict(point), 0
-    for argument, value in zip(arguments, values, strict=True):
-        positions = np.arange(start, start + value.size, dtype=np.int32)
-        given[argument] = _Origins(positions.reshape(value.shape))
-        start += value.size
-    return _origins(evaluate([output], given, partial(_follow, order=order))[0])
-
-
-def _origins(value: Any) -> Ints:
-    if isinstance(value, _Origins):
-        return value.positions
-    return np.broadcast_to(np.int32(-1), np.shape(value))
-
-
-def _follow(node: Apply, inputs: list[Any], order: int) -> list[Any]:
-    relevant = value_inputs(node)
-    pairs = zip(node.inputs, inputs, strict=True)
-    followed = [x.positions for v, x in pairs if isinstance(x, _Origins) and v in relevant]
-    if followed and scalar_op(node):
-        positions = reduce(lambda a, b: np.where(a < 0, b, a), followed[::order])
-        return [_Origins(np.broadcast_to(positions, np.broadcast_shapes(*map(np.shape, inputs))))]
-    if followed and (count := moved_inputs(node)):
-        moved = perform(node, [*map(_origins, inputs[:count]), *inputs[count:]])
-        return [_Origins(np.asarray(x, np.int32)) for x in moved]
-    return perform(node, [np.ones(x.shape) if isinstance(x, _Origins) else x for x in inputs])
-
-
-def _scale(arguments: Floats, exceedance: Floats) -> float:
-    """Estimate the ratio of logit to argument, which a spelling makes a multiple of a half."""
+def _scale(
+    family: ItemFamily, arguments: Floats, exceedance: Floats, guesses: Floats | float
+) -> float:
+    """Estimate the ratio of logit to argument. A spelling makes it halves, or halves of root 2."""
     step = max(1, len(arguments) // 1000)
-    arguments, exceedance = arguments[::step], exceedance[::step]
-    usable = np.isfinite(arguments) & (arguments != 0) & (exceedance > 0) & (exceedance < 1)
-    ratios = special.logit(exceedance[usable]) / arguments[usable]
-    return round(2 * float(np.median(ratios))) / 2 if usable.any() else 0.0
-
-
-def _other_link(name: str, link: Link, point: Point) -> UnsupportedModelError:
-    nodes = [x.owner for x in ancestors([link.probabilities], point) if x.owner]
-    shapes = [x.shape for x in evaluate(link.arguments, point)]
-    ends = [link.exceedance([np.full(s, end) for s in shapes], point) for end in (-30.0, 30.0)]
-    if any(isinstance(scalar_op(node), ps.Erf | ps.Erfc | ps.Erfcx) for node in nodes):
-        found = "has a probit link"
-    elif np.minimum(*ends).max() > 0.02 or np.maximum(*ends).min() < 0.98:
-        found = "has probabilities that stop short of 0 or 1, as with a guessing parameter"
-    else:
-        found = "has a link that is not logistic"
-    return UnsupportedModelError(
-        f"`{name}` {found}. The method covers only the logistic link from 0 to 1: write "
-        "`logit_p=` (Bernoulli, Binomial) or use pm.OrderedLogistic."
-    )
+    with np.errstate(all="ignore"):
+        arguments, curve = arguments[::step], ((exceedance - guesses) / (1 - guesses))[::step]
+    usable = np.isfinite(arguments) & (arguments != 0) & (np.abs(curve - 0.5) < 0.5 - 1e-5)
+    if not usable.any():
+        return 0.0
+    inverse = special.ndtri if family == CumulativeProbit() else special.logit
+    ratio = np.median(inverse(curve[usable]) / arguments[usable])
+    nearest = (unit * round(ratio / unit) for unit in (0.5, 0.5**0.5))
+    return float(min(nearest, key=lambda scale: abs(scale - ratio)))

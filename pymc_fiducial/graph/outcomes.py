@@ -19,7 +19,7 @@ from pymc_fiducial.graph.polynomial import Polynomial
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.graph.variables import Point, distribution_name
 
-_FAMILIES = (BernoulliRV, BinomialRV, CategoricalRV)
+LIKELIHOODS = (BernoulliRV, BinomialRV, CategoricalRV)
 #: Every binomial trial becomes a cell of the design.
 _MOST_TRIALS = 100_000_000
 
@@ -42,6 +42,7 @@ class Likelihood:
     outcomes: list[Outcome]
     logits: Polynomial
     positions: Ints  #: (row, threshold), flat in `logits`
+    guesses: Ints  #: (row, 1 or 0): the same for the chances to guess, which follow the logits
 
     @property
     def observed(self) -> list[Outcome]:
@@ -73,15 +74,15 @@ def response_variables(model: pm.Model) -> list[Variable]:
     if not model.observed_RVs:
         raise UnsupportedModelError("The model has no observed responses: pass `observed=`.")
     for rv in model.observed_RVs:
-        if type(rv.owner.op) not in _FAMILIES:
+        if type(rv.owner.op) not in LIKELIHOODS:
             raise UnsupportedModelError(
                 f"The likelihood `{rv.name}` is {distribution_name(rv)}. The method covers only "
-                "Bernoulli, Binomial and OrderedLogistic responses: remove or rewrite it."
+                "Bernoulli, Binomial, ordered and categorical responses: remove or rewrite it."
             )
     discrete = [rv for rv in model.free_RVs if not rv.dtype.startswith("float")]
     parents = sources([x for rv in model.basic_RVs for x in rv.owner.inputs], set(discrete))
     for rv in discrete:
-        imputed = type(rv.owner.op) in _FAMILIES and sources(rv.owner.inputs, set(model.free_RVs))
+        imputed = type(rv.owner.op) in LIKELIHOODS and sources(rv.owner.inputs, set(model.free_RVs))
         if rv in parents or not imputed:
             raise UnsupportedModelError(
                 f"`{rv.name}` is a discrete free variable, and not a missing response. The method "
@@ -111,27 +112,34 @@ def read_outcomes(model: pm.Model, responses: list[Variable], point: Point) -> l
     return outcomes
 
 
-def trace_likelihood(outcomes: list[Outcome], tracer: Tracer) -> Likelihood:
+def trace_likelihood(
+    outcomes: list[Outcome], tracer: Tracer, given: Point | None = None
+) -> Likelihood:
     """Express the logits of all rows in the tracer's unknowns."""
     keys = list(dict.fromkeys((tuple(x.link.arguments), x.link.scale) for x in outcomes))
-    traced = iter(tracer.trace([x for arguments, _ in keys for x in arguments]))
+    traced = iter(tracer.trace([x for arguments, _ in keys for x in arguments], given))
     parts: list[Polynomial] = []
-    starts = {}
-    for arguments, scale in keys:
-        starts[arguments, scale] = sum(part.size for part in parts)
-        parts += [next(traced).scaled(scale) for _ in arguments]
-    if len(outcomes) == 1:
-        return Likelihood(outcomes, Polynomial.concatenate(parts), outcomes[0].link.positions)
-    widths = [outcome.link.positions.shape[1] for outcome in outcomes]
-    # A variable with fewer categories than another never exceeds its last.
-    end = sum(part.size for part in parts)
-    positions = np.full((outcomes[-1].rows.stop, max(widths)), end, np.int32)
-    if min(widths) < max(widths):
-        parts.append(Polynomial.of(-np.inf))
-    for outcome, width in zip(outcomes, widths, strict=True):
-        link = outcome.link
-        positions[outcome.rows, :width] = link.positions + starts[tuple(link.arguments), link.scale]
-    return Likelihood(outcomes, Polynomial.concatenate(parts), positions)
+
+    def append(*polynomials: Polynomial) -> int:
+        start = sum(part.size for part in parts)
+        parts.extend(polynomials)
+        return start
+
+    starts = {key: append(*(next(traced).scaled(key[1]) for _ in key[0])) for key in keys}
+    n_rows, widths = outcomes[-1].rows.stop, [x.link.positions.shape[1] for x in outcomes]
+    positions = outcomes[0].link.positions
+    if len(outcomes) > 1:  # a variable with fewer categories than another never exceeds its last
+        positions = np.full((n_rows, max(widths)), append(Polynomial.of(-np.inf)), np.int32)
+        for outcome, width in zip(outcomes, widths, strict=True):
+            start = starts[tuple(outcome.link.arguments), outcome.link.scale]
+            positions[outcome.rows, :width] = outcome.link.positions + start
+    guessed = [x for x in outcomes if x.link.ignorant]
+    guesses = np.full((n_rows, 1), append(Polynomial.of(0.0))) if guessed else positions[:, :0]
+    for outcome in guessed:
+        [chances] = tracer.trace([outcome.link.probabilities], outcome.link.ignorant)
+        own = append(chances) + np.arange(chances.size).reshape(chances.shape)
+        guesses[outcome.rows, 0] = np.broadcast_to(own, outcome.link.shape).ravel()
+    return Likelihood(outcomes, Polynomial.concatenate(parts), positions, guesses)
 
 
 def _observations(value: Variable) -> Any:

@@ -1,4 +1,4 @@
-"""The free variables of a builder's groups and covariates, and the abilities' law under them."""
+"""Abilities as the residuals of groups and covariates, and a builder's variables for those."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,7 +26,7 @@ class PopulationVariables:
     """
 
     design: Design
-    variables: dict[str, FreeVariable]  #: in the order of `Population.pack`
+    variables: dict[str, FreeVariable]  #: a builder's, in the order of `Population.pack`
 
     @classmethod
     def of(
@@ -42,7 +42,7 @@ class PopulationVariables:
             return None
         return cls(design, {name: variables[model[name]] for name in names})
 
-    def packed(self, point: Point) -> Floats:
+    def packed(self, point: Point) -> list[Floats]:
         """Return what follows the reference's correlations in a packed vector."""
         parts = {name: point[variable.rv] for name, variable in self.variables.items()}
         if _RATIOS in parts:
@@ -51,7 +51,7 @@ class PopulationVariables:
         if _EFFECT in parts:
             effects = parts[_EFFECT]
             parts[_EFFECT] = effects.reshape(*effects.shape[:2], -1) / self._spreads
-        return np.hstack([values.reshape(len(values), -1) for values in parts.values()])
+        return [values.reshape(len(values), -1) for values in parts.values()]
 
     def place(self, standard: Floats, parameters: Parameters, point: Point) -> Floats:
         """Turn the whitened abilities into those on the common scale."""

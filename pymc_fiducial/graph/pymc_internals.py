@@ -32,10 +32,10 @@ def lkj_arguments(rv: TensorVariable) -> list[Any]:
     return rv.owner.inputs[first : first + 2]
 
 
-def without_initial_values(model: pm.Model) -> pm.Model:
-    """Return a view of the model that PyMC will convert to a graph."""
+def view_of(model: pm.Model, **changes: Any) -> pm.Model:
+    """Return a model that shares all with this one but some attributes, such as ``free_RVs``."""
     view = object.__new__(type(model))
-    view.__dict__.update(model.__dict__, rvs_to_initial_values={})
+    view.__dict__.update(model.__dict__, **changes)
     return view
 
 

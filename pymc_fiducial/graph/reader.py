@@ -2,9 +2,9 @@
 
 The graph is run three ways, never compiled. On positions, to find the logit behind each
 probability (`link`). On polynomials, to express the logits in the free variables (`tracing`), from
-which follow the persons and items (`crossing`), the parameters (`items`, `regression`), the way
-back to the variables (`equations`) and their supports (`bounds`). And on random numbers, to check
-all this against the model's own probabilities (`verification`).
+which follow the persons and items (`crossing`, `persons`), the parameters (`items`, `ties`,
+`regression`), the way back to the variables (`equations`, `spares`) and their supports (`bounds`).
+And on random numbers, to check all this against the model's own probabilities (`verification`).
 
 A builder's model declares its design (`declared`), and needs only the last three steps.
 """
@@ -24,32 +24,36 @@ from pytensor.tensor import TensorType
 from pymc_fiducial.data.saved import declared_abilities
 from pymc_fiducial.factors.form_gaps import check_forms
 from pymc_fiducial.graph.abilities import Abilities
+from pymc_fiducial.graph.bambi import inner_model
 from pymc_fiducial.graph.bounds import read_bounds
 from pymc_fiducial.graph.coords import element_label
+from pymc_fiducial.graph.correlation import held_correlations
 from pymc_fiducial.graph.declared import read_declared
 from pymc_fiducial.graph.description import describe
 from pymc_fiducial.graph.equations import Sums
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import sources
 from pymc_fiducial.graph.items import ItemModel
+from pymc_fiducial.graph.outcomes import LIKELIHOODS
 from pymc_fiducial.graph.polynomial import unknowns_in
-from pymc_fiducial.graph.recognition import (
-    check_model,
-    recognise,
-    trace_model,
-)
+from pymc_fiducial.graph.pymc_internals import view_of
+from pymc_fiducial.graph.recognition import recognise
 from pymc_fiducial.graph.regression import Regression
+from pymc_fiducial.graph.spares import find_gauge
 from pymc_fiducial.graph.tracing import Tracer
-from pymc_fiducial.graph.translation import Imputed, Placement, Reading
-from pymc_fiducial.graph.variables import FreeVariable, ancestry
+from pymc_fiducial.graph.translation import Placement, Reading
+from pymc_fiducial.graph.variables import FreeVariable, ancestry, random_point
 from pymc_fiducial.graph.verification import check_reading
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import PartialCredit
 from pymc_fiducial.model.identification import check_design
 
 
 def check_one_population(model: pm.Model, design: Design) -> None:
     """Check the forms of a user's own model before fitting it. A builder has checked its own."""
     switch = model.named_vars.get("check_forms")
+    if design.spec.labels.terms:  # its items are rows of predictors, or a sample
+        return
     if not declared_abilities(model.named_vars) and (switch is None or np.all(switch.get_value())):
         check_forms(
             design,
@@ -60,15 +64,19 @@ def check_one_population(model: pm.Model, design: Design) -> None:
         )
 
 
-def read_model(model: pm.Model, *, ability: str | Sequence[str] | None = None) -> Reading:
+def read_model(
+    model: pm.Model, *, ability: str | Sequence[str] | None = None, part: Sequence[Variable] = ()
+) -> Reading:
     """Read a model's design from its graph, or refuse the model.
 
     Parameters
     ----------
-    model : pymc.Model
+    model : pymc.Model or bambi.Model
         An item response model or a logistic regression. It is left unchanged.
     ability : str or sequence of str, optional
-        The free variable that holds the abilities, where the model leaves this open.
+        The variable that holds the abilities, where the model leaves this open.
+    part : sequence of variables
+        Random variables in the part of the model to read, if it has unrelated parts.
 
     Returns
     -------
@@ -80,21 +88,24 @@ def read_model(model: pm.Model, *, ability: str | Sequence[str] | None = None) -
     ValueError
         If the method does not cover the model or its data. The message names the obstacle.
     """
-    rng = np.random.default_rng(0)
-    check_model(model)
-    if (name := declared_abilities(model.named_vars)) and ability in (None, name):
+    whole, rng = inner_model(model), np.random.default_rng(0)
+    if not isinstance(whole, pm.Model):
+        raise TypeError(f"Expected a PyMC or Bambi model, not {type(model).__name__}.")
+    names = [ability] if isinstance(ability, str) else list(ability or ())
+    names = names or [str(rv.name) for rv in whole.free_RVs if hasattr(rv.tag, "ability")]
+    model = _connected_part(whole, [*part, *(whole[x] for x in names if x in whole.named_vars)])
+    if (name := declared_abilities(model.named_vars)) and names in ([], [name]):
         found = read_declared(model, name, rng)
     else:
-        found = recognise(trace_model(model, ability, rng), named=ability is not None)
-    structure, abilities, equations, tracer, variables, outcomes = found
+        found = recognise(model, names, rng)
+    structure, abilities, equations, tracer, variables, outcomes, matrices = found
     design = structure.design
-    if isinstance(structure, ItemModel):
+    if abilities is not None:
+        _refuse_single_responses(design, abilities)
         check_design(design)
-        structure.check_thresholds()
     spec = replace(design.spec, bounds=read_bounds(design.spec, equations, tracer, rng))
     design = replace(design, spec=spec)
-    structure = replace(structure, design=design)
-    if isinstance(structure, Regression):
+    if abilities is None:
         check_design(design)  # bounds can undo a separation
 
     def place(numbers: Any) -> Placement:
@@ -105,27 +116,66 @@ def read_model(model: pm.Model, *, ability: str | Sequence[str] | None = None) -
         v: place(x) if v.transformed else elements[v] for v, x in tracer.unconstrained.items()
     }
     _refuse_unused(model, tracer, structure, values)
-    hyperparameters = _hyperparameters(variables, abilities, elements)
+    claimed = {*elements, *matrices, *((*abilities.axes, *abilities.law) if abilities else ())}
     imputed = [x for x in outcomes if x.values is None]
+    chosen = abilities is not None and not spec.map.random.any()
     reading = Reading(
-        design=design,
-        description=describe(design, abilities, list(elements), hyperparameters),
-        ability_names=_ability_names(model, abilities, [x.rv for x in imputed]),
-        ability_index=model.free_RVs.index(next(iter(abilities.axes)).rv) if abilities else -1,
-        structure=structure,
+        model=whole,
+        structure=replace(structure, design=design),
         equations=equations,
         elements=elements,
         values=values,
         abilities=abilities,
         moments=Sums(abilities.means + abilities.scales if abilities else [], equations.slots),
-        imputed=[
-            Imputed(model.rvs_to_values[x.rv].name, x.link.shape, x.rv.type.dtype, x.rows, x.trials)
-            for x in imputed
-        ],
+        matrices=matrices,
+        hyperparameters=_hyperparameters(variables, claimed),
+        imputed=imputed,
         data=_shared_data(model),
+        ability_names=_ability_names(model, abilities, [x.rv for x in imputed]),
+        ability_index=whole.free_RVs.index(next(iter(abilities.axes)).rv)
+        if abilities and chosen
+        else -1,
+        left_out=[rv for rv in whole.basic_RVs if rv not in set(model.basic_RVs)]
+        if model is not whole
+        else [],
     )
     check_reading(model, reading, outcomes, variables, rng)
-    return reading
+    if equations.spares:
+        point = random_point(variables, rng, 0.1) | held_correlations(matrices)
+        reading = replace(reading, gauge=find_gauge(model, reading, variables, tracer, point))
+    return replace(reading, description=describe(reading))
+
+
+def _connected_part(model: pm.Model, seeds: list[Variable]) -> pm.Model:
+    """View all that is linked to the `seeds`, or by default to any categorical responses."""
+    rvs = set(model.basic_RVs)
+    families = {
+        x: {x, *sources(x.owner.inputs if x.owner else [], rvs)} for x in (*rvs, *model.potentials)
+    }
+    kept = set(sources(seeds, rvs))
+    kept = kept or {rv for rv in model.observed_RVs if type(rv.owner.op) in LIKELIHOODS}
+    while more := set().union(*(x for x in families.values() if x & kept)) - kept:
+        kept |= more
+    if not kept or len(kept) == len(families):
+        return model
+    parts = {
+        name: [x for x in getattr(model, name) if x in kept]
+        for name in ("free_RVs", "observed_RVs", "potentials")
+    }
+    derived = [x for x in model.deterministics if set(sources([x], rvs)) <= kept]
+    return view_of(model, deterministics=derived, **parts)
+
+
+def _refuse_single_responses(design: Design, abilities: Abilities) -> None:
+    if (
+        design.spec.labels.terms
+        and design.spec.map.free.any()
+        and design.responses.answered.max() < 2
+    ):
+        raise ValueError(
+            f"Each level of {quoted(v.name for v in abilities.axes)} has one response, so the data "
+            "say nothing of its scale. Remove this effect."
+        )
 
 
 def _refuse_unused(
@@ -134,13 +184,17 @@ def _refuse_unused(
     structure: ItemModel | Regression,
     values: dict[FreeVariable, Placement],
 ) -> None:
-    """Refuse elements that no response depends on, unless a mask removes them from the slopes."""
-    n_intercepts = int(structure.design.spec.map.free_intercepts.sum())
-    slopes = unknowns_in(*structure.parameters[n_intercepts:])
-    maskable = [] if structure.design.spec.map.free.all() else tracer.owners(slopes)
+    """Refuse elements that no response depends on, unless a mask or a softmax removes them."""
+    spec = structure.design.spec
+    in_slopes = np.unique(spec.map.weights[spec.map.entries.slopes.ravel()].indices)
+    slopes = unknowns_in(*(structure.parameters[k] for k in in_slopes))
+    maskable = [] if spec.map.free.all() else tracer.owners(slopes)
     for variable, (shape, positions, _) in values.items():
         if len(positions) < prod(shape) and variable not in maskable:
             unused = np.setdiff1d(np.arange(prod(shape)), positions)
+            first_steps = np.array_equal(unused, np.arange(0, prod(shape), (1, *shape)[-1]))
+            if first_steps and len(positions) and PartialCredit() in spec.families:
+                continue
             names = quoted(element_label(model, variable, k) for k in unused)
             raise ValueError(
                 f"No response depends on {names}, as with an item that nobody answered or a "
@@ -149,13 +203,10 @@ def _refuse_unused(
 
 
 def _hyperparameters(
-    variables: dict[Variable, FreeVariable],
-    abilities: Abilities | None,
-    elements: dict[FreeVariable, Placement],
+    variables: dict[Variable, FreeVariable], claimed: set[FreeVariable]
 ) -> list[FreeVariable]:
-    """List the variables above the item variables, and refuse any that have no part at all."""
-    claimed = {*elements, *((*abilities.axes, *abilities.law) if abilities else ())}
-    above = ancestry(elements, variables)
+    """List the variables above the claimed ones, and refuse any that hang below them."""
+    above = ancestry(claimed, variables)
     others = [variable for variable in variables.values() if variable not in claimed]
     if further := [variable.name for variable in others if variable not in above]:
         raise UnsupportedModelError(

@@ -1,87 +1,31 @@
 """Recognising a model that a user wrote, from its logits as polynomials."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pymc as pm
 from pytensor.graph.basic import Variable
 
-from pymc_fiducial.data.saved import declared_abilities
 from pymc_fiducial.graph.abilities import Abilities, read_abilities
 from pymc_fiducial.graph.correlation import held_correlations
-from pymc_fiducial.graph.crossing import Layout, find_layout
 from pymc_fiducial.graph.equations import Equations
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import sources
 from pymc_fiducial.graph.items import ItemModel, read_items
 from pymc_fiducial.graph.outcomes import (
-    Likelihood,
     Outcome,
     read_outcomes,
     response_variables,
     trace_likelihood,
 )
-from pymc_fiducial.graph.polynomial import MOST_TERMS
-from pymc_fiducial.graph.regression import MOST_LEVELS, Regression, read_regression
+from pymc_fiducial.graph.persons import MOST_LEVELS, find_persons
+from pymc_fiducial.graph.polynomial import MOST_TERMS, unknowns_in
+from pymc_fiducial.graph.population import PopulationVariables
+from pymc_fiducial.graph.regression import Regression, read_regression
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.graph.variables import FreeVariable, free_variables, random_point
-
-
-@dataclass(frozen=True)
-class TracedModel:
-    """A model's logits as polynomials, and the persons and items in them."""
-
-    model: pm.Model
-    variables: dict[Variable, FreeVariable]
-    in_logits: list[FreeVariable]
-    tracer: Tracer
-    likelihood: Likelihood
-    layout: Layout | None
-
-    @property
-    def matrices(self) -> list[FreeVariable]:
-        """The model's LKJ variables."""
-        return [variable for variable in self.variables.values() if variable.is_lkj]
-
-    def no_structure(self) -> UnsupportedModelError:
-        """Make the error for logits of no known form."""
-        return UnsupportedModelError(
-            f"The logits, in {quoted(variable.name for variable in self.in_logits)}, are neither a "
-            f"logistic regression with at most {MOST_TERMS:,} coefficients, nor intercept + slope "
-            "* ability with one person's abilities and one item's parameters. Not covered are "
-            "slopes or intercepts that vary by person, covariates, items without their own "
-            "intercept, ordinal regression, and abilities that are centred or pass through a "
-            "function."
-        )
-
-
-def check_model(model: Any) -> None:
-    """Refuse anything but a PyMC model."""
-    if not isinstance(model, pm.Model):
-        raise TypeError(
-            f"Expected a pymc.Model, not {type(model).__name__}. For a Bambi model, call "
-            "`model.build()` and pass `model.backend.model`."
-        )
-
-
-def trace_model(
-    model: pm.Model, ability: str | Sequence[str] | None, rng: np.random.Generator
-) -> TracedModel:
-    """Trace a model's logits, and find its abilities."""
-    check_model(model)
-    responses = response_variables(model)
-    variables = free_variables(model, rng)
-    outcomes = read_outcomes(model, responses, random_point(variables, rng))
-    reached = set(sources([x for outcome in outcomes for x in outcome.link.arguments], variables))
-    in_logits = [variable for variable in variables.values() if variable.rv in reached]
-    tracer = Tracer(variables.values(), held_correlations(variables.values()), rng)
-    likelihood = trace_likelihood(outcomes, tracer)
-    names = [ability] if isinstance(ability, str) else list(ability or ())
-    names = names or list(filter(None, [declared_abilities(model.named_vars)]))
-    layout = find_layout(likelihood, [v for v in in_logits if not v.is_lkj], tracer, names)
-    return TracedModel(model, variables, in_logits, tracer, likelihood, layout)
 
 
 class Recognised(NamedTuple):
@@ -93,30 +37,53 @@ class Recognised(NamedTuple):
     tracer: Tracer
     variables: dict[Variable, FreeVariable]
     outcomes: list[Outcome]  #: those that were traced
+    matrices: list[FreeVariable]  #: LKJ variables in the logits that are no abilities' correlations
 
 
-def recognise(traced: TracedModel, named: bool) -> Recognised:
+def recognise(model: pm.Model, ability: Sequence[str], rng: np.random.Generator) -> Recognised:
     """Read an item response model if there are abilities, and otherwise a regression."""
-    model, layout, tracer = traced.model, traced.layout, traced.tracer
-    refusal, found = None, (tracer, traced.variables, traced.likelihood.outcomes)
+    responses = response_variables(model)
+    variables = free_variables(model, rng)
+    outcomes = read_outcomes(model, responses, random_point(variables, rng))
+    reached = set(sources([outcome.link.probabilities for outcome in outcomes], variables))
+    in_logits = [variable for variable in variables.values() if variable.rv in reached]
+    tracer = Tracer(variables.values(), held_correlations(variables.values()), rng)
+    likelihood = trace_likelihood(outcomes, tracer)
+    plain = [variable for variable in in_logits if not variable.is_lkj]
+    layout, effects = find_persons(model, likelihood, plain, tracer, ability)
+
+    def finish(structure: ItemModel | Regression, abilities: Abilities | None) -> Recognised:
+        own = [*abilities.axes, *abilities.law] if abilities else []
+        present = tracer.owners(unknowns_in(*structure.parameters))
+        trace_transforms([v for v in tracer.numbers if v in {*plain, *present} - {*own}], tracer)
+        equations = Equations(structure.parameters, tracer)
+        matrices = [v for v in in_logits if v.is_lkj and v not in own]
+        return Recognised(structure, abilities, equations, tracer, variables, outcomes, matrices)
+
+    refusal = UnsupportedModelError(
+        f"The logits, in {quoted(variable.name for variable in in_logits)}, are neither a "
+        f"logistic regression with at most {MOST_TERMS:,} coefficients, nor intercept + slope "
+        "* ability with one person's abilities in each. Not covered are slopes that vary by "
+        "person, probit or ordinal regression without a random effect, and abilities that are "
+        "centred or pass through a function."
+    )
     if layout is not None:
         try:
-            abilities = read_abilities(layout, traced.in_logits, traced.matrices, tracer)
-            items = read_items(model, layout, abilities, tracer)
-            parents = {rv for variable in layout.axes for rv in variable.parents}
-            variables = [v for v in tracer.numbers if v in traced.in_logits or v.rv in parents]
-            trace_transforms([v for v in variables if v not in layout.axes], tracer)
-            return Recognised(items, abilities, Equations(items.parameters, tracer), *found)
+            matrices = [variable for variable in variables.values() if variable.is_lkj]
+            law = read_abilities(model, layout, in_logits, matrices, tracer)
+            items, abilities = read_items(model, layout, law, effects, tracer), law.abilities
+            if layout.non_centred:
+                abilities = replace(abilities, population=PopulationVariables(items.design, {}))
+            return finish(items, abilities)
         except UnsupportedModelError as error:
             # Two crossed predictors with few levels only look like persons and items.
-            if named or layout.n_persons > MOST_LEVELS:
+            if ability or layout.n_persons > MOST_LEVELS or layout.has_learned_scale:
                 raise
             refusal = error
-    regression = None if named else read_regression(model, traced.likelihood, tracer)
+    regression = None if ability else read_regression(model, likelihood, tracer)
     if regression is None:
-        raise refusal or traced.no_structure()
-    trace_transforms([v for v in traced.in_logits if not v.is_lkj], tracer)
-    return Recognised(regression, None, Equations(regression.parameters, tracer), *found)
+        raise refusal
+    return finish(regression, None)
 
 
 def trace_transforms(variables: list[FreeVariable], tracer: Tracer) -> None:

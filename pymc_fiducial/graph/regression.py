@@ -4,24 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
-from pymc.distributions.transforms import ZeroSumTransform
 
 from pymc_fiducial.array_types import Floats
-from pymc_fiducial.graph.centring import is_centred_by_bambi, uncentred
-from pymc_fiducial.graph.coords import element_label
-from pymc_fiducial.graph.crossing import is_standard
+from pymc_fiducial.graph.coords import sum_label
 from pymc_fiducial.graph.errors import UnsupportedModelError
+from pymc_fiducial.graph.linear import Columns, columns_of, find_basis, without_zero_sums
 from pymc_fiducial.graph.outcomes import Likelihood
-from pymc_fiducial.graph.polynomial import MOST_TERMS, ONE, Sum, unknowns_in
-from pymc_fiducial.graph.tracing import IDENTITY, Tracer, distinct
+from pymc_fiducial.graph.polynomial import Sum, unknowns_in
+from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Responses
-
-#: A normal variable with more levels than this is taken for a population of persons.
-MOST_LEVELS = 30
-
-type Columns = dict[tuple[int, ...], Floats]
 
 
 @dataclass(frozen=True)
@@ -29,10 +23,11 @@ class Regression:
     """A design, and its coefficients as polynomials in the model's unknowns."""
 
     design: Design
-    parameters: list[Sum]
+    parameters: list[Sum]  #: the design's coefficients, and then the `infinite` ones
     predictors: Floats  #: (row, predictor), imputed rows included
-    offset: Floats  #: (row,)
-    centred: bool = False  #: whether the model's first variable is Bambi's centred intercept
+    offset: Floats  #: (row,); infinite in the rows of an infinite coefficient
+    #: The sign of each level of an indexed effect whose responses are all alike, by its name.
+    infinite: dict[str, float]
 
     def logits(self, parameters: Parameters, rows: slice) -> Floats:
         """Return (draw, row, 1) logits."""
@@ -41,93 +36,62 @@ class Regression:
 
 def read_regression(model: pm.Model, likelihood: Likelihood, tracer: Tracer) -> Regression | None:
     """Give each product of unknowns a coefficient; return None if there are too many."""
-    columns = _columns(likelihood, tracer) if likelihood.positions.shape[1] == 1 else None
-    if not columns:
+    logistic = all(x.link.family == CumulativeLogit() for x in likelihood.outcomes)
+    if not logistic or likelihood.positions.shape[1] > 1:
         return None
+    columns = columns_of(likelihood.logits.take(likelihood.positions[:, 0]), tracer) or {}
     offset = columns.pop((), np.zeros(len(likelihood.positions)))
-    _refuse_random_effects(columns, tracer)
-    _apply_zero_sums(columns, tracer)
-    products = sorted(columns)
-    if not products:
+    if not 0 < len(columns) <= len(tracer.elements(unknowns_in(dict.fromkeys(columns, 1.0)))):
         return None
-    predictors = np.column_stack([columns[product] for product in products])
-    names = tuple(" * ".join(_label(model, n, tracer) for n in product) for product in products)
-    for name, column in zip((*names, "the offset"), (*predictors.T, offset), strict=True):
+    for product, column in [*columns.items(), ((), offset)]:
         if not np.isfinite(column).all():
+            name = sum_label(model, {product: 1.0}, tracer) if product else "the offset"
             row = np.argmin(np.isfinite(column))
             raise ValueError(f"The data for {name} are {column[row]} in row {row}. Drop that row.")
-    parameters = [{product: 1.0} for product in products]
-    if centred := is_centred_by_bambi(model, predictors):
-        if (original := uncentred(model, predictors[:, 1:])) is None:
-            names = (f"{names[0]} at the predictors' means", *names[1:])
-        else:
-            means = np.mean(original - predictors[:, 1:], axis=0)
-            parameters[0] |= {x: -mean for x, mean in zip(products[1:], means, strict=True) if mean}
-            predictors[:, 1:] = original
+    levels = _levels(columns, tracer)
+    columns = without_zero_sums(columns, tracer)
     rows, response = likelihood.cells
-    n_rows = likelihood.observed[-1].rows.stop
+    person = np.arange(n_rows := likelihood.observed[-1].rows.stop)[rows]
+    finite, infinite = np.ones(len(offset), bool), {}
+    for product in (x for x in levels if x in columns):
+        signs = np.unique(np.sign(columns[product][person]) * (2 * response - 1))
+        if len(signs) == 2 and 0 in signs and len(infinite) < len(levels) - 2:
+            infinite[product], column = float(signs.sum()), columns.pop(product)
+            finite &= column == 0
+            offset = np.where(column == 0, offset, np.copysign(np.inf, signs.sum() * column))
+    seen = {product: column[finite] for product, column in columns.items()}
+    basis = find_basis(seen, model, tracer, lone=False)
+    predictors = np.zeros((len(offset), len(basis.names)))
+    predictors[finite] = basis.predictors
+    known = np.where(finite, offset, 0.0)[:n_rows]
     responses = Responses(
-        person=np.arange(n_rows)[rows],
-        item=np.zeros(len(response), np.intp),
-        category=response,
+        person=person[finite[person]],
+        item=np.zeros(finite[person].sum(), np.intp),
+        category=response[finite[person]],
         persons=range(n_rows),
         items=(likelihood.outcomes[0].rv.name,),
         predictors=predictors[:n_rows],
-        offset=offset[:n_rows] if offset.any() else None,
+        offset=known if known.any() else None,
     )
-    design = Design.of(responses, np.zeros((1, 0), bool), (), names)
-    return Regression(design, parameters, predictors, offset, centred)
+    design = Design.of(responses, np.zeros((1, 0), bool), (), tuple(basis.names))
+    parameters = basis.coefficients + [{product: 1.0} for product in infinite]
+    named = {sum_label(model, {product: 1.0}, tracer): x for product, x in infinite.items()}
+    return Regression(design, parameters, predictors, offset, named)
 
 
-def _columns(likelihood: Likelihood, tracer: Tracer) -> Columns | None:
-    logits = likelihood.logits.take(likelihood.positions[:, 0])
-    columns: Columns = {}
-    for coefficient, unknowns in logits.terms:
-        numbers = np.array(np.broadcast_arrays(np.full(1, ONE), *unknowns))
-        groups, examples = distinct(tracer.probe[numbers].prod(axis=0))
-        count = len(columns.keys() - {()}) + len(examples) * bool(len(unknowns))
-        if count > min(MOST_TERMS, 2 * len(tracer.probe)):
-            return None
-        for group, example in enumerate(examples):
-            product = tuple(sorted(n for n in numbers[:, example].tolist() if n != ONE))
-            column = columns.setdefault(product, np.zeros(logits.shape))
-            column += np.where(groups == group, coefficient, 0.0)
-    columns = {product: column for product, column in columns.items() if column.any()}
-    n_elements = len(tracer.elements(unknowns_in(dict.fromkeys(columns, 1.0))))
-    return columns if len(columns.keys() - {()}) <= n_elements else None
-
-
-def _refuse_random_effects(columns: Columns, tracer: Tracer) -> None:
-    """Refuse a variable of which each row uses one element, if it looks like a population."""
+def _levels(columns: Columns, tracer: Tracer) -> list[tuple[int, ...]]:
+    """List the elements of variables of which each row takes one. Refuse a random effect."""
+    levels = []
     for variable, numbers in tracer.numbers.items():
         own = set(numbers.ravel().tolist())
         products = [product for product in columns if own & set(product)]
         if variable.size < 3 or np.sum([columns[x] != 0 for x in products], axis=0).max() != 1:
             continue
-        scaled = len(set.intersection(*map(set, products))) > 0
-        if variable.parents or scaled or (len(products) > MOST_LEVELS and is_standard(variable)):
+        if variable.parents or set.intersection(*map(set, products)):
             raise UnsupportedModelError(
-                f"`{variable.name}` is a random effect. The method covers one only as the ability "
-                "of an item response model, beside a free intercept for each item and no other "
-                "predictor. To estimate its levels as coefficients, give it a wide, fixed prior."
+                f"`{variable.name}` is a random effect. The method covers one that is normal and "
+                "enters every response. To estimate its levels as coefficients, give it a wide, "
+                "fixed prior."
             )
-
-
-def _apply_zero_sums(columns: Columns, tracer: Tracer) -> None:
-    """Express the last element of a vector that sums to zero through the others."""
-    for variable, numbers in tracer.numbers.items():
-        products = [(number,) for number in numbers.ravel().tolist()]
-        zero_sum = isinstance(variable.transform, ZeroSumTransform) and numbers.ndim == 1
-        if zero_sum and all(product in columns for product in products):
-            last = columns.pop(products.pop())
-            for product in products:
-                columns[product] -= last
-
-
-def _label(model: pm.Model, number: int, tracer: Tracer) -> str:
-    function, argument = tracer.definitions.get(number, (IDENTITY, {}))
-    if function is IDENTITY:
-        [variable] = tracer.owners([number])
-        return element_label(model, variable, number - int(tracer.numbers[variable].flat[0]))
-    inside = ", ".join(_label(model, n, tracer) for n in sorted(unknowns_in(argument)))
-    return f"{function.name}({inside})"
+        levels += [x for x in products if len(np.unique(columns[x])) == 2]
+    return levels

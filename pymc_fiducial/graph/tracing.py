@@ -1,6 +1,6 @@
 """Running a graph on polynomials, to learn what it computes from the free variables."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, partial, reduce
 from operator import add, mul
 from typing import Any, NamedTuple
@@ -63,13 +63,15 @@ def _power(exponent: float) -> Function:
 
 
 IDENTITY = Function("", np.positive, np.positive)
+LOGIT = Function("logit", special.logit, special.expit)
+RECIPROCAL = _power(-1.0)
 _FUNCTIONS: dict[type, Function] = {
     ps.Exp: Function("exp", np.exp, np.log),
     ps.Log: Function("log", np.log, np.exp),
     ps.Softplus: Function("softplus", partial(np.logaddexp, 0.0), _inverse_softplus),
     ps.Sigmoid: Function("sigmoid", special.expit, special.logit),
     ps.Abs: Function("abs", np.abs, np.positive),
-    ps.Reciprocal: _power(-1.0),
+    ps.Reciprocal: RECIPROCAL,
     ps.Sqrt: _power(0.5),
     ps.Sqr: _power(2.0),
 }
@@ -89,14 +91,15 @@ class Tracer:
         self.definitions: dict[int, Definition] = {}
         self.unconstrained: dict[FreeVariable, Ints] = {}
         self._rng = rng
-        self._applied: dict[tuple[Function, float], int] = {}
+        self._applied: dict[tuple[Function, Hashable], int] = {}
         self.numbers = {v: self._new(v.shape) for v in variables if v.rv not in held}
         self._positive = {v.rv for v in self.numbers if isinstance(v.transform, LogTransform)}
         self._given = held | {v.rv: Polynomial.unknown(n) for v, n in self.numbers.items()}
 
-    def trace(self, outputs: Sequence[Variable]) -> list[Polynomial]:
-        """Express graphs of the free variables as polynomials."""
-        return [Polynomial.of(x) for x in evaluate(outputs, self._given, self._rule)]
+    def trace(self, outputs: Sequence[Variable], given: Point | None = None) -> list[Polynomial]:
+        """Express graphs of the free variables as polynomials, with some nodes' values `given`."""
+        values = evaluate(outputs, self._given | (given or {}), self._rule)
+        return [Polynomial.of(x) for x in values]
 
     def trace_transform(self, variable: FreeVariable) -> None:
         """Define a variable's elements in terms of its unconstrained form."""
@@ -129,10 +132,12 @@ class Tracer:
         ]
 
     def define(self, function: Function, argument: Sum) -> int:
-        """Return a new unknown that stands for a function's value."""
-        number = int(self._new((1,))[0])
-        self.definitions[number] = Definition(function, argument)
-        return number
+        """Return the unknown that stands for a function's value."""
+        key = function, frozenset(argument.items())
+        if key not in self._applied:
+            self._applied[key] = number = int(self._new((1,))[0])
+            self.definitions[number] = Definition(function, argument)
+        return self._applied[key]
 
     def _new(self, shape: tuple[int, ...]) -> Ints:
         start = len(self.probe)
@@ -179,7 +184,7 @@ class Tracer:
             case ps.TrueDiv() if constant[1]:
                 result = first.scaled(1.0 / np.asarray(inputs[1], dtype=float))
             case ps.TrueDiv():
-                result = first * self._apply(_power(-1.0), others[0])
+                result = first * self._apply(RECIPROCAL, others[0])
             case ps.Pow() if constant[1] and np.size(inputs[1]) == 1 and inputs[1] != 0:
                 result = self._apply(_power(float(inputs[1].item())), first)
             case ps.Second():

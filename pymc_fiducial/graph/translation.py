@@ -1,19 +1,30 @@
 """A model that has been read: its design, and the way between parameters and its variables."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
+import pymc as pm
 from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Variable
 
-from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.graph.abilities import Abilities
+from pymc_fiducial.graph.bambi import as_sampled
+from pymc_fiducial.graph.correlation import Correlation, held_correlations
 from pymc_fiducial.graph.equations import Equations, Sums
+from pymc_fiducial.graph.errors import quoted
 from pymc_fiducial.graph.items import ItemModel
+from pymc_fiducial.graph.outcomes import Outcome
 from pymc_fiducial.graph.regression import Regression
+from pymc_fiducial.graph.spares import Gauge
 from pymc_fiducial.graph.variables import FreeVariable, Point
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+
+#: Sizes of the stand-ins for an infinite coefficient.
+FAR_INTERCEPTS = (300.0, 700.0)
 
 
 class Placement(NamedTuple):
@@ -23,33 +34,60 @@ class Placement(NamedTuple):
     positions: Ints  #: flat, of the elements that the parameters use
     slots: Ints
 
-
-class Imputed(NamedTuple):
-    """A variable of missing responses."""
-
-    name: str
-    shape: tuple[int, ...]
-    dtype: str
-    rows: slice
-    trials: Ints | None
+    def fill(self, table: Floats, rng: np.random.Generator | None = None) -> Floats:
+        """Return (draw, ...) values. Unused elements are zero, or noise from `rng`."""
+        flat = table[self.slots].T
+        if len(self.positions) < prod(self.shape):
+            shape = len(flat), prod(self.shape)
+            used, flat = flat, rng.standard_normal(shape) if rng else np.zeros(shape)
+            flat[:, self.positions] = used
+        return flat.reshape(len(flat), *self.shape)
 
 
 @dataclass(frozen=True, eq=False)
 class Reading:
     """What `read_model` learned from a model."""
 
-    design: Design
-    description: str  #: one line on what was recognised, and which priors are ignored
-    ability_names: list[str]  #: variables that grow with the persons, and need not be stored
-    ability_index: int  #: the abilities' place in ``model.free_RVs``; -1 in a regression
+    model: pm.Model
     structure: ItemModel | Regression
     equations: Equations
     elements: dict[FreeVariable, Placement]  #: of the item variables
     values: dict[FreeVariable, Placement]  #: of their value variables
     abilities: Abilities | None
     moments: Sums  #: the abilities' means, then their scales
-    imputed: list[Imputed]
+    matrices: list[FreeVariable]  #: LKJ variables above non-centred items, held at the identity
+    hyperparameters: list[FreeVariable]  #: those that only the ignored priors depend on
+    imputed: list[Outcome]
     data: dict[SharedVariable, Any]  #: a copy of all that `pm.set_data` can change
+    ability_names: list[str]  #: variables that grow with the persons, and need not be stored
+    ability_index: int  #: the abilities' place in ``model.free_RVs``; -1 unless one side was chosen
+    left_out: list[Variable]  #: the random variables that share nothing with the responses
+    gauge: Gauge | None = None
+    description: str = ""  #: one line on what was recognised, and what becomes of each variable
+
+    @property
+    def design(self) -> Design:
+        """The responses and their model."""
+        return self.structure.design
+
+    @property
+    def persons(self) -> list[FreeVariable]:
+        """The variables that hold the abilities."""
+        return list(self.abilities.axes) if self.abilities else []
+
+    @property
+    def effects(self) -> list[FreeVariable]:
+        """The variable that holds random effects beside the abilities, if there is one."""
+        return list(self.structure.effects) if isinstance(self.structure, ItemModel) else []
+
+    @property
+    def held(self) -> list[FreeVariable]:
+        """The variables that are constant in every draw."""
+        spare = self.equations.spare_slots
+        held = [v for v, x in self.values.items() if np.isin(x.slots, spare).any()]
+        return [
+            v for v in held if v not in (self.gauge.variables if self.gauge else ())
+        ] + self.matrices
 
     def stale(self) -> bool:
         """Say whether the model's data have changed since it was read."""
@@ -58,67 +96,114 @@ class Reading:
             for shared, copy in self.data.items()
         )
 
-    def write(self, parameters: Parameters, rng: np.random.Generator) -> dict[str, Any]:
+    def write(
+        self, parameters: Parameters, rng: np.random.Generator, states: list[Floats] | None = None
+    ) -> dict[str, Any]:
         """Express draws, with one leading axis, in the model's value variables.
 
-        Imputed responses are drawn from `rng`, and so is the noise that fills masked entries.
-        Hyperparameters are left out, and without abilities so are those and imputed responses.
+        Imputed responses are drawn from `rng`, and so are the noise that fills masked entries and
+        any `Gauge`, whose `states` a chain should keep. Hyperparameters are left out, and without
+        abilities so are those and imputed responses. A draw outside the supports is NaN.
         """
-        packed = self.design.spec.pack(parameters)[:, : len(self.structure.parameters)]
-        with np.errstate(divide="ignore"):
-            table = self.equations.solve(packed.T)
-        values = {v: self._fill(v, table, rng) for v in self.values}
+        packed, spares = self._packed(parameters, rng), None
+        if self.gauge is not None:
+            spares = self.gauge.draw(
+                self, self._tamed(packed), rng, [] if states is None else states
+            )
+        table = self.equations.solve(packed, spares)
+        table[:, np.isnan(table).any(axis=0)] = np.nan
+        values = {v: placement.fill(table, rng) for v, placement in self.values.items()}
         values |= self._write_abilities(parameters, table)
+        for matrix in map(Correlation, self.matrices):
+            identity = np.tile(np.eye(matrix.n), (table.shape[1], 1, 1))
+            values[matrix.variable] = matrix.unconstrained(identity)
         result = {
             str(v.value.name): np.ascontiguousarray(x, v.value.dtype) for v, x in values.items()
         }
         if self.abilities is None or parameters.abilities is not None:
-            result |= {x.name: self._impute(x, parameters, rng) for x in self.imputed}
+            for outcome in self.imputed:
+                name = str(self.model.rvs_to_values[outcome.rv].name)
+                result[name] = self._impute(outcome, parameters, rng)
         return result
+
+    def inside(self, values: dict[str, Any]) -> Bools:
+        """Mark the written draws that lie within the supports of the item variables."""
+        some = [values[str(variable.value.name)] for variable in self.values]
+        return np.all([~np.isnan(x).reshape(len(x), -1).any(axis=1) for x in some], axis=0)
+
+    def outside_error(self, parameters: Parameters, rng: np.random.Generator) -> ValueError:
+        """Make the error for draws that keep falling outside the supports."""
+        table = self.equations.solve(self._packed(parameters, rng))
+        names = quoted(v.name for v, x in self.values.items() if np.isnan(table[x.slots]).any())
+        return ValueError(
+            f"Nearly every draw lies outside the support of {names or 'a prior'}. Widen it: apart "
+            "from their supports, such priors are ignored."
+        )
+
+    def _packed(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
+        """Return (parameter, draw) values, with those that the design leaves out."""
+        structure = self.structure
+        packed = self.design.spec.pack(parameters).T[: len(structure.parameters)]
+        shape = len(structure.parameters) - len(packed), packed.shape[1]
+        if isinstance(structure, Regression):
+            signs = np.reshape([*structure.infinite.values()], (-1, 1))
+            return np.vstack([packed, signs * rng.uniform(*FAR_INTERCEPTS, shape)])
+        # Random effects that no response meets follow their spread, which is the last parameter.
+        return np.vstack([packed, packed[-1] * rng.normal(size=shape)]) if shape[0] else packed
+
+    def _tamed(self, packed: Floats) -> Floats:
+        """Put the others' nearest intercept, or their typical slope, in place of each stand-in."""
+        rows, packed = self.design.spec.map, packed.copy()
+        if self.design.unbounded.any():
+            far = self.design.unbounded[rows.owners] & ~rows.shared
+            kinds = np.searchsorted(
+                np.cumsum([x.size for x in rows.fixed]), rows.first_entries, "right"
+            )
+            for kind in np.unique(kinds[far]):
+                own, others = (np.flatnonzero((kinds == kind) & x) for x in (far, ~far))
+                shares = [0.5, 0.5] if kind else [0.0, 1.0]
+                packed[own] = packed[own].clip(*np.quantile(packed[others], shares, axis=0))
+        return packed
 
     def read(self, posterior: Any) -> Parameters:
         """Return the parameters of a posterior's draws, with axes (chain, draw), unaligned."""
-        needed = [*self.elements, *(self.abilities.law if self.abilities else ())]
+        posterior = as_sampled(posterior, self.model)
+        needed = [*self.elements, *self.matrices, *(self.abilities.law if self.abilities else ())]
         if missing := [variable.name for variable in needed if variable.name not in posterior]:
             raise ValueError(
                 f"The fit has no draws of {missing}. Is it a fit of this model, and did "
                 "`var_names` keep these variables?"
             )
-        by_bambi = posterior.attrs.get("modeling_interface") == "bambi"
-        if by_bambi and self.abilities is not None and "Intercept" in posterior:
-            raise ValueError(
-                "Bambi changes `Intercept` after sampling, so the items' intercepts cannot be "
-                "recovered from this fit. Leave it out of the formula: `y ~ 0 + item + (1|person)`."
-            )
-        if self.abilities is not None and all(v.name in posterior for v in self.abilities.axes):
-            needed += self.abilities.axes
+        if all(variable.name in posterior for variable in self.persons):
+            needed += self.persons
         lead = posterior.sizes["chain"], posterior.sizes["draw"]
         point = {variable.rv: _flat_draws(posterior, variable) for variable in needed}
-        parameters = self.parameters_at(point)
-        if by_bambi and isinstance(self.structure, Regression) and self.structure.centred:
-            # Bambi has already undone its centring in the draws.
-            if (name := self.design.spec.labels.predictors[0]) not in posterior:
+        for rv, identity in held_correlations(self.matrices).items():
+            if not np.allclose(point[rv], identity):
                 raise ValueError(
-                    "Bambi changed the intercept of this fit after sampling. Pass "
-                    "`model.backend.model` of a Bambi model that is still kept in a variable."
+                    f"A fit in which `{rv.name}` varies above non-centred items cannot be read. "
+                    "Write the items' parameters centred, with pm.MvNormal."
                 )
-            parameters.coefficients[:, 0] = posterior[name].transpose("chain", "draw").data.ravel()
-        return parameters.apply(lambda x: x.reshape(*lead, *x.shape[1:]))
+        return self.parameters_at(point).apply(lambda x: x.reshape(*lead, *x.shape[1:]))
 
-    def parameters_at(self, point: Point) -> Parameters:
-        """Return the parameters for (draw, ...) values of the model's random variables."""
+    def table_at(self, point: Point) -> tuple[Floats, Floats]:
+        """Return the table and the (draw, parameter) polynomials, for (draw, ...) variables."""
         n_draws = len(next(iter(point.values())))
         table = self.equations.table(n_draws)
         for variable, (_, positions, slots) in self.elements.items():
             table[slots] = point[variable.rv].reshape(n_draws, -1)[:, positions].T
-        packed = self.equations.parameters(self.equations.derive(table)).T
-        abilities, root = self.abilities, None
+        return table, self.equations.parameters(self.equations.derive(table)).T
+
+    def parameters_at(self, point: Point) -> Parameters:
+        """Return the parameters for (draw, ...) values of the model's random variables."""
+        table, packed = self.table_at(point)
+        abilities, root, parts = self.abilities, None, [packed[:, : self.design.spec.size]]
         if abilities is not None and abilities.correlation is not None:
             root = abilities.correlation.to_root(point[abilities.correlation.variable.rv])
-            packed = np.hstack([packed, (root @ root.mT)[:, *np.triu_indices(root.shape[-1], 1)]])
+            parts.append((root @ root.mT)[:, *np.triu_indices(root.shape[-1], 1)])
         if abilities is not None and abilities.population is not None:
-            packed = np.hstack([packed, abilities.population.packed(point)])
-        parameters = self.design.spec.unpack(packed)
+            parts += abilities.population.packed(point)
+        parameters = self.design.spec.unpack(np.hstack(parts))
         if abilities is None or not all(variable.rv in point for variable in abilities.axes):
             return parameters
         means, scales = self.ability_moments(table)
@@ -132,14 +217,6 @@ class Reading:
     def ability_moments(self, table: Floats) -> list[Floats]:
         """Return the (draw, 1, factor) means and scales of the ability variables."""
         return np.split(self.moments(table).T[:, None], 2, axis=-1)
-
-    def _fill(self, variable: FreeVariable, table: Floats, rng: np.random.Generator) -> Floats:
-        shape, positions, slots = self.values[variable]
-        flat = table[slots].T
-        if len(positions) < np.prod(shape):
-            used, flat = flat, rng.standard_normal((len(flat), np.prod(shape)))
-            flat[:, positions] = used
-        return flat.reshape(len(flat), *shape)
 
     def _write_abilities(self, parameters: Parameters, table: Floats) -> dict[FreeVariable, Floats]:
         if self.abilities is None:
@@ -160,13 +237,19 @@ class Reading:
             values |= self.abilities.scatter(standard)
         return values
 
-    def _impute(self, imputed: Imputed, parameters: Parameters, rng: np.random.Generator) -> Ints:
-        logits = self.structure.logits(parameters, imputed.rows)
-        if imputed.trials is None:
-            responses = np.sum(rng.logistic(size=(*logits.shape[:2], 1)) <= logits, axis=-1)
+    def _impute(self, outcome: Outcome, parameters: Parameters, rng: np.random.Generator) -> Ints:
+        link, structure = outcome.link, self.structure
+        logits = structure.logits(parameters, outcome.rows)[..., : link.positions.shape[1]]
+        if isinstance(structure, ItemModel) and link.family.guessed:
+            logits = np.concatenate([logits, structure.guesses(parameters, outcome.rows)], axis=-1)
+        logits = np.moveaxis(logits, -1, 0)
+        if outcome.trials is None:
+            responses = link.family.draw(logits, rng.random(logits.shape[1:]))
         else:
-            responses = rng.binomial(imputed.trials, 0.5 + 0.5 * np.tanh(0.5 * logits[..., 0]))
-        return responses.reshape(len(logits), *imputed.shape).astype(imputed.dtype, copy=False)
+            responses = rng.binomial(
+                outcome.trials, link.family.probabilities(logits)[1].clip(0, 1)
+            )
+        return responses.reshape(-1, *link.shape).astype(outcome.rv.type.dtype, copy=False)
 
 
 def _flat_draws(posterior: Any, variable: FreeVariable) -> Floats:

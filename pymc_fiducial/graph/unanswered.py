@@ -1,18 +1,27 @@
 """Items that the model's variables list and that no response reaches, as in long data."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pymc_fiducial.graph.polynomial import Sum, add_term, unknowns_in
 from pymc_fiducial.graph.tracing import Tracer
 
-#: An item's intercepts by threshold, and its slopes by factor.
-type Item = tuple[dict[int, Sum], dict[int, Sum]]
+
+class Item(NamedTuple):
+    """An item's parameters as polynomials."""
+
+    intercepts: dict[int, Sum]  #: by threshold
+    slopes: dict[int, Sum]  #: by factor
+    guesses: dict[int, Sum]  #: the logit of its chance to guess, if it has one
 
 
 def unanswered_items(items: list[Item], tracer: Tracer) -> list[Item]:
     """Give each unused row of the item variables the form that all the other items have."""
-    forms = {(*a, *((d, slope.get(())) for d, slope in sorted(b.items()))) for a, b in items}
-    elements = [tracer.elements(unknowns_in(*a.values(), *b.values())) for a, b in items]
+    forms = {(*a, *((d, slope.get(())) for d, slope in sorted(b.items()))) for a, b, _ in items}
+    elements = [
+        tracer.elements(unknowns_in(*(x for part in item for x in part.values()))) for item in items
+    ]
     used, own = list(set().union(*elements)), elements[-1] - elements[0]
     swaps = []
     for variable in tracer.owners(own):
@@ -29,12 +38,8 @@ def unanswered_items(items: list[Item], tracer: Tracer) -> list[Item]:
     new = [dict(pairs.tolist()) for pairs in np.hstack(swaps)]
     if new[0].keys() != own:
         return []
-    a, b = items[-1]
     return [
-        (
-            {k: _swapped(x, swap, tracer) for k, x in a.items()},
-            {d: _swapped(x, swap, tracer) for d, x in b.items()},
-        )
+        Item._make({k: _swapped(x, swap, tracer) for k, x in part.items()} for part in items[-1])
         for swap in new
     ]
 

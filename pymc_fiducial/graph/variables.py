@@ -14,6 +14,7 @@ from pymc.distributions.multivariate import LKJCorrRV
 from pymc.distributions.truncated import TruncatedRV
 from pytensor.graph.basic import Variable
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 from pytensor.tensor.random.op import RandomVariable
 
 from pymc_fiducial.array_types import Floats
@@ -54,6 +55,21 @@ class FreeVariable:
     def is_lkj(self) -> bool:
         """Whether it stands for a correlation or covariance matrix."""
         return isinstance(self.rv.owner.op, LKJCorrRV | LKJRatiosRV | LKJCholeskyCovRV)
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether its prior is an unrestricted normal one."""
+        return type(self.rv.owner.op) in (NormalRV, MvNormalRV) and self.transform is None
+
+    @cached_property
+    def is_standard(self) -> bool:
+        """Whether its prior is the standard normal one."""
+        if not self.is_normal or self.parents:
+            return False
+        node = self.rv.owner
+        mean, spread = evaluate(node.op.dist_params(node), {})
+        unit = np.eye(self.shape[-1]) if isinstance(node.op, MvNormalRV) else 1.0
+        return bool((mean == 0).all() and (spread == unit).all())
 
     @property
     def hides_support(self) -> bool:

@@ -4,12 +4,14 @@ import numpy as np
 import pymc as pm
 from pytensor.graph.basic import Variable
 from pytensor.tensor.random.basic import MvNormalRV
+from scipy import special
 
 from pymc_fiducial.array_types import Floats
-from pymc_fiducial.graph.correlation import USE_LKJ
+from pymc_fiducial.graph.correlation import USE_LKJ, held_correlations
 from pymc_fiducial.graph.declared import check_declared
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import evaluate
+from pymc_fiducial.graph.items import ItemModel
 from pymc_fiducial.graph.outcomes import Outcome
 from pymc_fiducial.graph.translation import Reading
 from pymc_fiducial.graph.variables import FreeVariable, Point, random_point, support
@@ -17,6 +19,7 @@ from pymc_fiducial.model.parameters import Parameters
 
 #: The standard deviations of the unconstrained variables at the points of the check.
 _SPREADS = (1.0, 5.0)
+_POINTS = 20  # at which the way back to the variables is checked
 
 
 def check_reading(
@@ -30,16 +33,14 @@ def check_reading(
 
     A builder's model has no traced `outcomes`.
     """
+    _check_inverse(reading, rng)
     for spread in _SPREADS:
-        point = random_point(variables, rng, spread)
+        point = random_point(variables, rng, spread) | held_correlations(reading.matrices)
         with np.errstate(all="ignore"):
-            parameters = reading.parameters_at({rv: x[None] for rv, x in point.items()})
-            table = reading.equations.solve(
-                reading.design.spec.pack(parameters)[:, : len(reading.structure.parameters)].T
-            )
+            batch = {rv: x[None] for rv, x in point.items()}
+            parameters = reading.parameters_at(batch)
             if spread == _SPREADS[0]:
-                _check_inverse(reading, table, point)
-                _check_abilities(reading, table, parameters, point)
+                _check_abilities(reading, reading.table_at(batch)[0], parameters, point)
             _check_supports(reading, point)
             for outcome in outcomes:
                 _check_outcome(reading, outcome, parameters, point)
@@ -58,8 +59,14 @@ def _check_outcome(
     single = any(x.type.dtype == "float32" for x in (link.probabilities, *point))
     precision = 1e-4 if single else 1e-9
     largest = np.max(np.abs(own), initial=1.0, where=np.isfinite(own))
-    same = ((np.abs(own - read) <= precision * largest) | (own == read)).all()
-    if not (same and (link.is_plain or link.agrees(own, link.exceedance(arguments, point)))):
+    # The rows of an infinite coefficient are no part of the design.
+    left_out = np.isinf(read) & (reading.abilities is None)
+    same = ((np.abs(own - read) <= precision * largest) | (own == read) | left_out).all()
+    guesses = link.guesses(point)
+    if isinstance(reading.structure, ItemModel) and parameters.guesses is not None:
+        chances = special.expit(reading.structure.guesses(parameters, outcome.rows)[0])
+        same &= np.allclose(chances, guesses, atol=precision)
+    if not (same and (link.is_plain or link.agrees(own, link.exceedance(point), guesses))):
         correlated = (
             f" If it has factor correlations: {USE_LKJ}"
             if reading.design.spec.population.correlated
@@ -72,10 +79,20 @@ def _check_outcome(
         )
 
 
-def _check_inverse(reading: Reading, table: Floats, point: Point) -> None:
-    for variable, (_, positions, slots) in reading.elements.items():
-        if not np.allclose(table[slots, 0], point[variable.rv].ravel()[positions], 1e-4, 1e-6):
-            raise _not_invertible(variable)
+def _check_inverse(reading: Reading, rng: np.random.Generator) -> None:
+    equations = reading.equations
+    table = equations.table(_POINTS)
+    table[2:] = rng.normal(size=table[2:].shape)
+    with np.errstate(all="ignore"):
+        parameters = equations.parameters(equations.derive(table, unconstrained=True))
+    solved = equations.solve(parameters, table[equations.spare_slots])
+    for variable, (_, _, slots) in reading.elements.items():
+        if not np.allclose(solved[slots], table[slots], 1e-4, 1e-6):
+            raise UnsupportedModelError(
+                f"Several values of `{variable.name}` give the same item parameters, as with abs() "
+                "or a square, so a draw cannot be written back. For a positive one use "
+                "pm.HalfNormal or exp()."
+            )
 
 
 def _check_supports(reading: Reading, point: Point) -> None:
@@ -88,13 +105,6 @@ def _check_supports(reading: Reading, point: Point) -> None:
                     f"The transform of `{variable.name}` leaves the support of its prior. Keep the "
                     "default transform: pass `transform=`, and no `default_transform=`."
                 )
-
-
-def _not_invertible(variable: FreeVariable) -> UnsupportedModelError:
-    return UnsupportedModelError(
-        f"Several values of `{variable.name}` give the same item parameters, as with abs() or a "
-        "square, so a draw cannot be written back. For a positive one use pm.HalfNormal or exp()."
-    )
 
 
 def _check_abilities(reading: Reading, table: Floats, parameters: Parameters, point: Point) -> None:

@@ -19,11 +19,18 @@ from pymc_fiducial.samplers.explicit.sampler import ACCEPTANCE_STATS
 from pymc_fiducial.samplers.plan import Plan
 from pymc_fiducial.samplers.protocol import SECOND
 from pymc_fiducial.step.memory import check_memory
-from pymc_fiducial.step.run_checks import check_alone, check_arguments, checked_model
+from pymc_fiducial.step.run_checks import (
+    check_alone,
+    check_arguments,
+    check_part,
+    checked_model,
+    random_variables,
+)
 
 _log = logging.getLogger("pymc.fiducial")
 
 _BATCH_VALUES = 2**18
+_MOST_TRIES = 50  # for each draw within the supports
 _LONG_WAIT = 15  # seconds
 
 type Point = dict[str, np.ndarray]
@@ -40,6 +47,9 @@ class FiducialStep(BlockedStep):
 
     Parameters
     ----------
+    vars : list of variables, optional
+        All that the responses depend on. With it, a part of the model that shares nothing with
+        them is left to another step.
     method : {"vertex", "polytope"}
         The vertex sampler, or the slower Gibbs sampler that builds the polytopes themselves.
     max_slope : float
@@ -47,11 +57,12 @@ class FiducialStep(BlockedStep):
     sweeps : int, optional
         Sweeps for each stored draw. By default the pilot run chooses.
     ability : str, optional
-        The name of the persons' variable, where the model leaves that open.
+        The persons' variable, a Deterministic made from it or a Bambi term, where the model leaves
+        that open. Of two crossed random effects, it makes the other one free parameters.
     draw_abilities : bool
         With False, abilities and imputed responses are NaN or stay as they started, which saves
         time and memory when ``var_names`` leaves them out. `sample` arranges both.
-    model : pymc.Model, optional
+    model : pymc.Model or bambi.Model, optional
         By default, the model of the enclosing ``with`` block.
 
     Notes
@@ -82,6 +93,7 @@ class FiducialStep(BlockedStep):
 
     def __init__(
         self,
+        vars: Any = None,
         *,
         method: str = "vertex",
         max_slope: float = 20.0,
@@ -94,6 +106,7 @@ class FiducialStep(BlockedStep):
         self.draw_abilities = draw_abilities
         self.rng = np.random.default_rng()
         self._ability, self._options = ability, (method, max_slope, sweeps)
+        self._part = random_variables(self.model, vars)
         self._read()
         _log.info(self.reading.description)
         if (warning := sign_warning(self.plan.design)) is not None:
@@ -109,7 +122,8 @@ class FiducialStep(BlockedStep):
         self._draws: Iterator[Draw] | None = None
 
     def _read(self) -> None:
-        self.reading = read_model(self.model, ability=self._ability)
+        self.reading = read_model(self.model, ability=self._ability, part=self._part)
+        check_part(self.reading, self._part)
         check_one_population(self.model, self.reading.design)
         self.plan = Plan(self.reading.design, *self._options)
         self._contents = self.model.basic_RVs + self.model.potentials
@@ -125,15 +139,19 @@ class FiducialStep(BlockedStep):
 
     @property
     def vars(self) -> list[Variable]:  # type: ignore[override]
-        """All value variables. `pm.sample` asks for them first, so each run is checked here."""
+        """The value variables. `pm.sample` asks for them first, so each run is checked here."""
         if (run := sampling_arguments()) is not None:
             self._prepare(run)
-        return list(self.model.value_vars)
+        return self._own_vars()
+
+    def _own_vars(self) -> list[Variable]:
+        own = (rv for rv in self.model.free_RVs if rv not in self.reading.left_out)
+        return [self.model.rvs_to_values[rv] for rv in own]
 
     def _prepare(self, run: dict[str, Any]) -> None:
         """Refuse a run that cannot give fiducial draws, and forget any earlier one."""
-        check_alone(run["step"])
-        check_arguments(run.pop("kwargs") | run, self.model)
+        check_alone(run["step"], self._own_vars())
+        check_arguments(run.pop("kwargs") | run, self.model, not self.reading.left_out)
         if self.reading.stale() or self._contents != self.model.basic_RVs + self.model.potentials:
             self._read()
         if run["trace"] is None:
@@ -155,20 +173,22 @@ class FiducialStep(BlockedStep):
         self._lengths, self._draws_left, self._draws = (tune, draws), tune + draws, None
 
     def step(self, point: Point) -> Draw:
-        """Return the chain's next draw, which does not depend on `point`."""
+        """Return the chain's next draw. It depends on `point` only in other steps' variables."""
         if self._draws is None:
             self._draws = self._run_chain(point)
         try:
-            draw = next(self._draws)
+            own, stats = next(self._draws)
         except KeyboardInterrupt:
             self._interrupted = True
             raise
         self._draws_left -= 1
-        return draw
+        return point | own if self.reading.left_out else own, stats
 
     def _run_chain(self, start: Point) -> Iterator[Draw]:
         """Make draws in batches, which spreads Python's costs over many, and hand them out."""
         tune, draws = self._lengths
+        names = {value.name for value in self._own_vars()}
+        start = {name: value for name, value in start.items() if name in names}
         point_size = sum(value.size for value in start.values())
         sampling, writing = self.rng.spawn(2)
         chain = Chain(self.plan, sampling)
@@ -178,19 +198,22 @@ class FiducialStep(BlockedStep):
             name: np.full_like(value, np.nan) if value.dtype.kind == "f" else value.copy()
             for name, value in start.items()
         }
-        most = _BATCH_VALUES // (point_size if self.draw_abilities else self.plan.design.n_items)
-        done = 0
+        most = _BATCH_VALUES // max(point_size * self.draw_abilities, self.plan.design.n_items)
+        done, tried, states = 0, 0, []  # type: ignore[var-annotated]
         while True:
             sweeps, end = (1, tune) if done < tune else (chain.sweeps, tune + draws)
             size = max(1, min(end - done, chain.batch_size(sweeps), most))
             parameters, stats = chain.draw(size, self.draw_abilities, sweeps)
             parameters = with_stand_ins(self.reading.design, parameters, writing)
-            values = self.reading.write(parameters, writing)
-            rates = zip(*(column.tolist() for column in stats.values()), strict=True)
-            for k, row in enumerate(rates):
+            values = self.reading.write(parameters, writing, states)
+            rates = list(zip(*(column.tolist() for column in stats.values()), strict=True))
+            # Dropping the draws beyond a support that the sampler cannot keep truncates the law.
+            for k in np.flatnonzero(self.reading.inside(values)).tolist():
                 point = blank | {name: batch[k, ...] for name, batch in values.items()}
-                yield point, [dict(zip(stats, row, strict=True), sweeps=sweeps, **constants)]
-            done += size
+                yield point, [dict(zip(stats, rates[k], strict=True), sweeps=sweeps, **constants)]
+                done += 1
+            if (tried := tried + size) > _MOST_TRIES * (done + 10):
+                raise self.reading.outside_error(parameters, writing)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave a chain in progress behind; `setup_chain` starts a new one anyway."""

@@ -27,9 +27,9 @@ def sample(
         Keep the persons' abilities, and what is computed from them. Without them a fit is far
         smaller, `score` still scores everyone, and PyMC's predictive sampling draws new persons.
     **kwargs
-        ``method``, ``max_slope``, ``sweeps`` and ``ability`` go to `FiducialStep`, and the rest
-        to `pymc.sample`. Two of its defaults differ: small data sets run in one process, and
-        PyMC's convergence checks are off, because `summary` makes them in less time. With
+        ``method``, ``max_slope``, ``sweeps``, ``ability`` and ``vars`` go to `FiducialStep`, and
+        the rest to `pymc.sample`. Two of its defaults differ: small data sets run in one process,
+        and PyMC's convergence checks are off, because `summary` makes them in less time. With
         ``progressbar=False`` only warnings are logged.
 
     Returns
@@ -41,7 +41,7 @@ def sample(
     options = {name: kwargs.pop(name) for name in STEP_OPTIONS if name in kwargs}
     if "step" in kwargs:
         raise TypeError("pf.sample makes its own `step`. To pass one, call pm.sample.")
-    check_arguments(kwargs, model)
+    check_arguments(kwargs, model, "vars" not in options)
     with hushed(kwargs):
         step = FiducialStep(model=model, **options)
         latent = set(step.reading.ability_names)

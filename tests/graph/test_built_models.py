@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import pymc_fiducial as pf
 from pymc_fiducial.graph.reader import read_model
-from pymc_fiducial.graph.recognition import recognise, trace_model
+from pymc_fiducial.graph.recognition import recognise
 from pymc_fiducial.model.design import design_from_table
 
 
@@ -55,7 +55,7 @@ def test_a_builders_model_is_read_back(kind, n_persons, n_items, ordinal, missin
     assert_same_design(reading.design, expected)
     assert_written_faithfully(model, reading, expected)
     assert reading.design.spec.labels.items == tuple(frame.columns)
-    traced = recognise(trace_model(model, None, rng), named=False).structure
+    traced = recognise(model, ["ability"], rng).structure
     assert_same_design(traced.design, expected)
 
 

@@ -3,30 +3,36 @@
 import numpy as np
 import pymc as pm
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import pymc_fiducial as pf
 from pymc_fiducial.graph.reader import read_model
 
-FEW, MANY = 20, 60
+FEW, MANY = 15, 60
 PRIORS = {
-    "standard": lambda name, n: pm.Normal(name, shape=n),
-    "wide": lambda name, n: pm.Normal(name, 0, 3, shape=n),
-    "learned scale": lambda name, n: pm.Normal(name, 0, pm.HalfNormal(f"{name}_sd"), shape=n),
-    "non-centred": lambda name, n: pm.HalfNormal(f"{name}_sd") * pm.Normal(name, shape=n),
-    "hierarchical": lambda name, n: pm.Normal(
-        name, pm.Normal(f"{name}_mean"), pm.HalfNormal(f"{name}_sd"), shape=n
+    "standard": lambda name, **size: pm.Normal(name, **size),
+    "wide": lambda name, **size: pm.Normal(name, 0, 3, **size),
+    "learned": lambda name, **size: pm.Normal(name, 0, pm.HalfNormal(f"{name}_sd"), **size),
+    "non-centred": lambda name, **size: pm.Deterministic(
+        name, pm.HalfNormal(f"{name}_sd") * pm.Normal(f"{name}_z", **size)
     ),
 }
+SIZES = st.sampled_from([(FEW, MANY), (MANY, FEW)])
+NAMED, PLAIN = ("theta", "b"), ("u", "v")
 
 
 def responses(n_persons, n_items):
     return np.random.default_rng(0).integers(2, size=(n_persons, n_items))
 
 
-def rasch(abilities, difficulties, n_persons, n_items, shape):
-    table = responses(n_persons, n_items)
-    with pm.Model() as model:
-        logits = PRIORS[abilities]("theta", n_persons)[:, None] - PRIORS[difficulties]("b", n_items)
+def rasch(priors, size, shape="wide", names=PLAIN, dims=("p", "q")):
+    table = responses(*size)
+    with pm.Model(coords={dim: range(n) for dim, n in zip(dims, size, strict=True)}) as model:
+        sides = [
+            PRIORS[x](name, dims=dim) for x, name, dim in zip(priors, names, dims, strict=True)
+        ]
+        logits = sides[0][:, None] - sides[1]
         if shape == "transposed":
             logits, table = logits.T, table.T
         elif shape == "long":
@@ -35,47 +41,63 @@ def rasch(abilities, difficulties, n_persons, n_items, shape):
     return model
 
 
-@pytest.mark.parametrize("shape", ["wide", "transposed", "long"])
-@pytest.mark.parametrize("difficulties", ["learned scale", "non-centred", "hierarchical"])
-@pytest.mark.parametrize("abilities", ["standard", "learned scale", "non-centred"])
-def test_many_hierarchical_items_are_not_taken_for_persons(abilities, difficulties, shape):
-    with pytest.raises(ValueError, match=r"interchangeable.*ability="):
-        read_model(rasch(abilities, difficulties, FEW, MANY, shape))
-
-
-@pytest.mark.parametrize(
-    ("abilities", "difficulties", "size"),
-    [
-        ("standard", "learned scale", (FEW, MANY)),
-        ("standard", "wide", (FEW, MANY)),
-        ("learned scale", "standard", (MANY, FEW)),
-    ],
+@settings(max_examples=40)
+@given(
+    st.tuples(st.sampled_from([*PRIORS]), st.sampled_from(["standard", "wide"]))
+    | st.tuples(st.sampled_from(["standard", "wide"]), st.sampled_from([*PRIORS])),
+    SIZES,
+    st.sampled_from(["wide", "transposed", "long"]),
+    st.sampled_from([{"names": NAMED}, {"dims": ("person", "item")}]),
 )
-def test_naming_the_abilities_settles_it(abilities, difficulties, size):
-    model = rasch(abilities, difficulties, *size, "wide")
-    with pytest.raises(ValueError, match="ability="):
-        read_model(model)
-    design = read_model(model, ability="theta").design
+def test_labelled_persons_are_never_taken_for_items(priors, size, shape, labels):
+    model, name = rasch(priors, size, shape, **labels), labels.get("names", PLAIN)[0]
+    try:
+        design = read_model(model).design
+    except ValueError as error:
+        assert f'pm.sample(step=pf.FiducialStep(ability="{name}"))' in str(error)
+        design = read_model(model, ability=name).design
     assert (design.n_persons, design.n_items) == size
 
 
 @pytest.mark.parametrize(
-    ("abilities", "difficulties", "size"),
+    ("priors", "size", "shape", "names"),
     [
-        ("hierarchical", "standard", (FEW, MANY)),
-        ("hierarchical", "learned scale", (FEW, MANY)),
-        ("wide", "non-centred", (MANY, FEW)),
+        (("standard", "wide"), (MANY, FEW), "wide", PLAIN),
+        (("non-centred", "wide"), (MANY, FEW), "long", PLAIN),
+        (("standard", "standard"), (MANY, FEW), "long", PLAIN),
+        (("learned", "wide"), (MANY, FEW), "transposed", NAMED),
+        (("standard", "learned"), (FEW, MANY), "wide", NAMED),
     ],
 )
-def test_cues_that_disagree_do_not_decide(abilities, difficulties, size):
-    with pytest.raises(ValueError, match="interchangeable"):
-        read_model(rasch(abilities, difficulties, *size, "wide"))
+def test_evidence_that_agrees_needs_no_name(priors, size, shape, names):
+    assert read_model(rasch(priors, size, shape, names)).design.n_persons == size[0]
 
 
-@pytest.mark.parametrize("shape", ["wide", "transposed", "long"])
-@pytest.mark.parametrize("abilities", ["standard", "learned scale", "non-centred"])
-def test_an_ordinary_model_needs_no_name(abilities, shape):
-    assert read_model(rasch(abilities, "wide", MANY, FEW, shape)).design.n_persons == MANY
+@pytest.mark.parametrize(
+    ("priors", "size", "shape", "names"),
+    [
+        (("wide", "standard"), (FEW, MANY), "wide", NAMED),
+        (("wide", "standard"), (FEW, MANY), "wide", PLAIN),
+        (("standard", "wide"), (FEW, MANY), "long", PLAIN),
+        (("standard", "wide"), (MANY, FEW), "wide", ("z", "theta")),
+        (("standard", "standard"), (25, FEW), "long", PLAIN),
+    ],
+)
+def test_evidence_that_conflicts_or_is_thin_asks(priors, size, shape, names):
+    with pytest.raises(ValueError, match=rf'interchangeable.*ability="{names[0]}"'):
+        read_model(rasch(priors, size, shape, names))
+
+
+@pytest.mark.parametrize("size", [(FEW, MANY), (MANY, FEW)])
+def test_two_learned_scales_are_crossed_unless_one_side_is_named(size):
+    model = rasch(("non-centred", "learned"), size, "long")
+    assert read_model(model).design.spec.map.random.sum() == FEW
+    for name in ("u", "u_z", "p"):
+        design = read_model(model, ability=name).design
+        assert (design.n_persons, design.spec.map.random.any()) == (size[0], False)
+    assert read_model(pf.without_item_priors(model, ability="u")).design.n_persons == size[0]
+    with pytest.raises(ValueError, match=r"names `U`.*`u_z`, `v`"):
+        read_model(model, ability="U")
 
 
 @pytest.mark.parametrize("size", [(FEW, MANY), (MANY, FEW)])

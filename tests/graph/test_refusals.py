@@ -17,16 +17,17 @@ from helpers.model_forms import (
     J,
     N,
     Y,
-    bambi_form,
     fixed,
     respond,
     two_pl_logits,
 )
-from helpers.readings import assert_same_design, assert_written_faithfully
+from helpers.readings import assert_same_design, assert_same_likelihood
 
 import pymc_fiducial as pf
 from pymc_fiducial.graph.flat_priors import without_item_priors
 from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.model.families import CumulativeProbit, Guessing, PartialCredit
+from pymc_fiducial.model.spec import Feature
 
 sigmoid = pm.math.sigmoid
 COVARIATE = np.linspace(-1, 1, N)[:, None]
@@ -92,45 +93,52 @@ def repeated_grades():
 
 REFUSED = {
     # Links
-    "guessing": (
-        "`c` outside.*guessing",
-        lambda: by_probability(
-            (c := pm.Beta("c", 2, 8, shape=J)) + (1 - c) * sigmoid(two_pl_logits())
-        ),
-    ),
-    "guessing on the logit scale": (
-        "`c` outside.*guessing",
-        lambda: by_probability((c := sigmoid(item("c"))) + (1 - c) * sigmoid(two_pl_logits())),
-    ),
-    "fixed guessing": ("guessing", lambda: by_probability(0.2 + 0.8 * sigmoid(two_pl_logits()))),
-    "slight guessing": ("link", lambda: by_probability(1e-4 + 0.9999 * sigmoid(two_pl_logits()))),
     "ratio of exponentials with an asymptote": (
-        "logit_p=u - v.*asymptotes",
+        "logit_p=u - v",
         lambda: by_probability(0.1 + 0.9 * (x := pt.exp(theta())) / (x + pt.exp(item("b")))),
     ),
     "slightly bent ratio of exponentials": (
         "differs at random points|logit_p=u - v",
         lambda: by_probability((x := pt.exp(theta())) / (x + pt.exp(item("b")) + 1e-9 * x**2)),
     ),
-    "probit": ("probit", lambda: by_probability(pm.math.invprobit(two_pl_logits()))),
-    "ordered probit": (
-        "probit",
-        lambda: pm.OrderedProbit(
-            "y", item("a") * theta(), item("c", shape=(J, 3), **ORDERED), observed=GRADES
-        ),
-    ),
     "log-log": ("not logistic", lambda: by_probability(1 - pt.exp(-pt.exp(two_pl_logits())))),
     "skewed link": ("not logistic", lambda: by_probability(sigmoid(two_pl_logits()) ** 1.001)),
     "clipped logit": ("`clip`", lambda: by_logit(pt.clip(two_pl_logits(), -9, 9))),
-    "partial credit": (
-        "partial credit",
+    "slipping": (
+        "`d` outside.*slipping",
+        lambda: by_probability(pm.Beta("d", 8, 2, shape=J) * sigmoid(theta() - item("b"))),
+    ),
+    "guessing with a probit link": (
+        "not logistic or probit",
+        lambda: by_probability(0.2 + 0.8 * pm.math.invprobit(two_pl_logits())),
+    ),
+    "nominal": (
+        "pf.nominal",
         lambda: pm.Categorical(
             "y",
-            logit_p=(theta(shape=(N, 1, 1)) - item("b", shape=(J, 4))).cumsum(-1),
+            logit_p=theta(shape=(N, 1, 1)) * item("a", shape=(J, 4)) + item("d", shape=(J, 4)),
             observed=GRADES,
         ),
     ),
     # Near misses
+    "tied difficulties": (
+        "solved for.*not linear",
+        lambda: by_logit(item("a") * (theta() - item("b", shape=3)[np.arange(J) // 2])),
+    ),
+    "flat mean beside flat items": (
+        "rank-deficient.*`mu`",
+        lambda: by_logit(theta(mu=pm.Flat("mu")) - pm.Flat("b", shape=J)),
+    ),
+    "three random effects": (
+        'at most two.*ability="u"',
+        lambda: by_logit(
+            sum(
+                pm.Normal(name, 0, pm.HalfNormal(f"{name}_sd"), shape=int(index.max()) + 1)[index]
+                for name, index in zip("uvw", (PERSON, ITEM, (PERSON + ITEM) % 4), strict=True)
+            ),
+            Y[PERSON, ITEM],
+        ),
+    ),
     "bent predictor": ("`theta`", lambda: by_logit((x := two_pl_logits()) + 1e-6 * x**2)),
     "bent far out": ("`theta`", lambda: with_ability(pt.minimum(theta(), 50))),
     "cubic ability": (
@@ -146,25 +154,7 @@ REFUSED = {
     ),
     "slope by person": ("varies by person", lambda: with_ability(theta() * theta("care"))),
     "slope by cell": ("varies by person", lambda: with_ability(theta(), item("a", shape=(N, J)))),
-    "slope by covariate": (
-        "vary by person",
-        lambda: with_ability(theta() * (1 + 1e-7 * COVARIATE)),
-    ),
-    "slope by group": ("ties.*`d`|ties.*`a`", lambda: with_ability(theta() * (1 + 1e-6 * GROUP))),
     "one stray cell": ("`theta`|`y`", one_stray_cell),
-    "covariate": ("covariates", lambda: by_logit(two_pl_logits() + pm.Normal("beta") * COVARIATE)),
-    "tied slopes": (
-        "ties.*`a`",
-        lambda: with_ability(theta(), item("a", shape=3)[np.arange(J) // 2]),
-    ),
-    "anchored intercept": (
-        "fixes an item's intercept",
-        lambda: with_ability(theta(), d=pt.concatenate([[0.0], item("d", shape=J - 1)])),
-    ),
-    "zero-sum intercepts": (
-        "sum constraints",
-        lambda: with_ability(theta(), d=pm.ZeroSumNormal("d", shape=J)),
-    ),
     "folded slopes": ("`a`.*abs", lambda: with_ability(theta(), abs(item("a")))),
     "ordered items": (
         "support of `d`",
@@ -195,10 +185,6 @@ REFUSED = {
         lambda: by_logit(pm.StudentT("theta", 4, shape=(N, 1)) - item("b", sigma=1)),
     ),
     "centred abilities": ("centred", lambda: with_ability((z := theta()) - z.mean())),
-    "latent regression": (
-        "`theta` differs between persons",
-        lambda: with_ability(theta(mu=pm.Normal("beta") * COVARIATE)),
-    ),
     "two groups": ("`theta` differs between persons", lambda: with_ability(theta(sigma=1 + GROUP))),
     "fixed correlation": (
         "LKJCorr",
@@ -220,8 +206,6 @@ REFUSED = {
         "LKJCorr",
         lambda: with_factors(pm.MvNormal("theta", 0, pm.LKJCorr("L", n=2, eta=1), shape=(N, 2))),
     ),
-    "equal priors": ('ability="theta"', lambda: by_logit(theta() - item("b", sigma=1))),
-    "more items than persons": ("ability=", lambda: by_logit(theta(sigma=3) - item("b", sigma=1))),
     # Further terms
     "potential": (
         "Potential `penalty`",
@@ -231,7 +215,6 @@ REFUSED = {
         "`time` is LogNormal",
         lambda: (by_logit(x := two_pl_logits()), pm.LogNormal("time", x, observed=Y + 1.0)),
     ),
-    "spare variable": ("`spare`", lambda: (by_logit(two_pl_logits()), pm.Normal("spare"))),
     "latent class": (
         "`kind`",
         lambda: with_ability(theta() + pm.Bernoulli("kind", 0.5, shape=(N, 1))),
@@ -261,16 +244,68 @@ REFUSED = {
         "item 0.*`2`, `3`",
         lambda: with_cutpoints(item("c", shape=(J, 3), **ORDERED), RAGGED),
     ),
-    "rating scale": (
-        "ties.*`b`, `steps`",
-        lambda: with_cutpoints(item("b", shape=(J, 1)) + item("steps", shape=3)),
-    ),
     "slopes by threshold": ("differs between an item's thresholds", slopes_by_threshold),
     "repeated grades": ("several graded responses", repeated_grades),
 }
 
+#: Near relatives of the above that are covered, each with a feature that its design must have.
+READ = {
+    "guessing": (
+        Guessing.name,
+        lambda: by_probability(
+            (c := pm.Beta("c", 2, 8, shape=J)) + (1 - c) * sigmoid(two_pl_logits())
+        ),
+    ),
+    "guessing on the logit scale": (
+        Guessing.name,
+        lambda: by_probability((c := sigmoid(item("c"))) + (1 - c) * sigmoid(two_pl_logits())),
+    ),
+    "fixed guessing": (Guessing.name, lambda: by_probability(0.2 + 0.8 * sigmoid(two_pl_logits()))),
+    "probit": (CumulativeProbit.name, lambda: by_probability(pm.math.invprobit(two_pl_logits()))),
+    "ordered probit": (
+        CumulativeProbit.name,
+        lambda: pm.OrderedProbit(
+            "y", item("a") * theta(), item("c", shape=(J, 3), **ORDERED), observed=GRADES
+        ),
+    ),
+    "partial credit": (
+        PartialCredit.name,
+        lambda: pm.Categorical(
+            "y",
+            logit_p=(theta(shape=(N, 1, 1)) - item("b", shape=(J, 4))).cumsum(-1),
+            observed=GRADES,
+        ),
+    ),
+    "slope by covariate": (Feature.TIES, lambda: with_ability(theta() * (1 + 1e-7 * COVARIATE))),
+    "slope by group": (Feature.TIES, lambda: with_ability(theta() * (1 + 1e-6 * GROUP))),
+    "covariate": (Feature.TIES, lambda: by_logit(two_pl_logits() + pm.Normal("beta") * COVARIATE)),
+    "tied slopes": (
+        Feature.TIES,
+        lambda: with_ability(theta(), item("a", shape=3)[np.arange(J) // 2]),
+    ),
+    "anchored intercept": (
+        Feature.FIXED_INTERCEPTS,
+        lambda: with_ability(theta(), d=pt.concatenate([[0.0], item("d", shape=J - 1)])),
+    ),
+    "zero-sum intercepts": (
+        Feature.TIES,
+        lambda: with_ability(theta(), d=pm.ZeroSumNormal("d", shape=J)),
+    ),
+    "latent regression": (
+        Feature.COVARIATES,
+        lambda: with_ability(theta(mu=pm.Normal("beta") * COVARIATE)),
+    ),
+    "rating scale": (
+        Feature.TIES,
+        lambda: with_cutpoints(
+            item("b", shape=(J, 1))
+            + item("steps", shape=3, transform=ORDERED["transform"], initval=np.arange(3))
+        ),
+    ),
+}
+
 POSITIVE_2PL = {"bounds": {"slopes": POSITIVE}}
-NEEDS_FLAT_PRIORS = {
+HIERARCHICAL = {
     "non-centred": Form(
         lambda: by_logit(
             pt.exp(pm.Normal("mu_a") + pm.HalfNormal("sd_a") * item("z_a"))
@@ -306,9 +341,7 @@ NEEDS_FLAT_PRIORS = {
         lambda: by_logit(theta() - pm.Normal("mu") - pm.HalfNormal("sd") * item("z", sigma=1)),
         Y,
         fixed(1.0),
-        ability="theta",
     ),
-    "crossed effects": bambi_form("y ~ (1|item) + (1|person)", "1|person_offset"),
 }
 
 
@@ -320,40 +353,38 @@ def test_a_model_is_refused_by_name(name):
         read_model(model)
 
 
-@pytest.mark.parametrize("name", NEEDS_FLAT_PRIORS)
-def test_the_fix_that_the_error_shows_works(name):
-    form = NEEDS_FLAT_PRIORS[name]
+@pytest.mark.parametrize("name", READ)
+def test_a_relative_is_read(name):
+    feature, build = READ[name]
+    reading = read_model(model := Form(build, Y).model())
+    assert feature in reading.design.spec.features
+    assert_same_likelihood(model, reading)
+
+
+@pytest.mark.parametrize("name", HIERARCHICAL)
+def test_hyperparameters_leave_the_design_as_it_is(name):
+    form = HIERARCHICAL[name]
     model = form.model()
     before = list(model.named_vars)
-    with pytest.raises(ValueError, match=r"pf\.without_item_priors\(model\)"):
-        read_model(model, ability=form.ability)
-    flat = without_item_priors(model, ability=form.ability)
-    reading = read_model(flat)
-    assert_same_design(reading.design, form.design())
-    assert_written_faithfully(flat, reading, form.design())
+    if name == "learned limit":
+        with pytest.raises(ValueError, match=r"pf\.without_item_priors\(model\)"):
+            read_model(model)
+    else:
+        assert_same_design((reading := read_model(model)).design, form.design())
+        assert_same_likelihood(model, reading)
+    flat = without_item_priors(model)
+    assert_same_design((reading := read_model(flat)).design, form.design())
+    assert_same_likelihood(flat, reading)
     assert list(model.named_vars) == before
 
 
-def test_ability_decides_who_the_persons_are():
-    model = Form(REFUSED["equal priors"][1], Y).model()
-    assert read_model(model, ability="theta").design.n_persons == N
-    assert read_model(model, ability="b").design.n_items == N
-    with pytest.raises(ValueError, match=r"names `Theta`.*are `theta`, `b`"):
-        read_model(model, ability="Theta")
-
-
-def test_crossed_random_effects_are_interchangeable():
-    with pytest.raises(ValueError, match=r'ability="1\|person_offset"'):
-        read_model(NEEDS_FLAT_PRIORS["crossed effects"].model())
-
-
-def test_a_bambi_model_is_not_taken_for_a_pymc_model():
-    with pytest.raises(TypeError, match=r"model\.backend\.model"):
+def test_only_a_model_is_read():
+    with pytest.raises(TypeError, match="PyMC or Bambi model, not object"):
         read_model(object())
 
 
 def test_flat_priors_keep_the_deterministic_that_users_read():
-    model = pf.without_item_priors(NEEDS_FLAT_PRIORS["non-centred"].model())
+    model = pf.without_item_priors(HIERARCHICAL["non-centred"].model())
     draws = pf.sample(model, draws=50, random_seed=1, quiet=True).posterior
     assert set(draws.data_vars) == {"z_a", "z_b", "b"}
     np.testing.assert_allclose(draws["b"], draws["z_b"])

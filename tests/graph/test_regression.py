@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from helpers.model_forms import ITEM, PERSON, Form, Y, bambi_model
+from helpers.model_forms import Form, bambi_model
 from helpers.readings import run
 from hypothesis import given
 from hypothesis import strategies as st
@@ -62,6 +62,16 @@ READ = {
         ["beta[0]", "beta[1]", "beta[2]"],
         X.T,
     ),
+    "non-centred shrinkage": (
+        lambda: bernoulli(X @ (pm.HalfNormal("tau") * beta(3))),
+        [f"tau * beta[{k}]" for k in range(3)],
+        X.T,
+    ),
+    "intercept and all levels": (
+        lambda: bernoulli(pm.Normal("a") + beta(4)[GROUP]),
+        ["a + beta[3]", *(f"beta[{k}] - beta[3]" for k in range(3))],
+        [ONES, *DUMMIES.T[:3]],
+    ),
     "doses": (
         lambda: binomial(pm.Normal("a") + pm.HalfNormal("b") * DOSE),
         ["a", "b"],
@@ -74,10 +84,7 @@ READ = {
     ),
 }
 REFUSED = {
-    "dependent columns": (
-        "rank-deficient.*'a'.*beta",
-        lambda: bernoulli(pm.Normal("a") + DUMMIES @ beta(4)),
-    ),
+    "dummy trap": (r"rank-deficient.*beta\[0\]", lambda: bernoulli(np.c_[ONES, DUMMIES] @ beta(5))),
     "zero column": (r"`beta\[1\]`.*rank-deficient", lambda: bernoulli((X * [1, 0, 1]) @ beta(3))),
     "separation": (r"Separation.*beta\[0\]", lambda: bernoulli(X @ beta(3), X[:, 0] > 0)),
     "no failures": ("Separation.*'a'", lambda: bernoulli(pm.Normal("a"), ONES)),
@@ -85,25 +92,25 @@ REFUSED = {
         "nan in row 0",
         lambda: bernoulli(pm.Normal("a") + pm.Normal("b") * np.r_[np.nan, X[1:, 0]]),
     ),
-    "random intercept": (
-        "`beta` is a random effect",
+    "dependent predictors": (
+        "rank-deficient.*'b'",
+        lambda: bernoulli(X @ beta(3) + pm.Normal("b") * X.sum(axis=1)),
+    ),
+    "heavy-tailed random intercept": (
+        "`g` is a random effect",
         lambda: bernoulli(
-            beta(4, mu=pm.Normal("mu"), sigma=pm.HalfNormal("sd"))[GROUP] + pm.Normal("b") * X[:, 0]
+            pm.Laplace("g", 0, pm.HalfNormal("sd"), shape=4)[GROUP] + pm.Normal("b") * X[:, 0]
         ),
     ),
-    "non-centred random intercept": (
-        "`beta` is a random effect",
-        lambda: bernoulli(pm.HalfNormal("sd") * beta(4)[GROUP] + pm.Normal("b") * X[:, 0]),
+    "one response a level": (
+        "`beta` has one response",
+        lambda: bernoulli(pm.Normal("a") + beta(60, sigma=pm.HalfNormal("sd"))),
     ),
-    "persons with a covariate": (
-        "`beta` is a random effect",
+    "separation beside a random intercept": (
+        "Separation.*'b'",
         lambda: bernoulli(
-            beta(150)[PERSON] + pm.Normal("b") * np.sin(PERSON + ITEM), Y[PERSON, ITEM]
+            beta(4, sigma=pm.HalfNormal("sd"))[GROUP] + pm.Normal("b") * X[:, 0], X[:, 0] > 0
         ),
-    ),
-    "non-centred shrinkage": (
-        "without_item_priors",
-        lambda: bernoulli(X @ (pm.HalfNormal("tau") * beta(3))),
     ),
     "curved": (
         "neither|applies",
@@ -148,6 +155,16 @@ def test_a_regression_is_refused_by_name(name):
         read_model(model_of(build))
 
 
+def test_a_level_whose_responses_are_all_alike_gets_a_stand_in():
+    outcome, rng = OUTCOME | (GROUP == 1), np.random.default_rng(0)
+    effects = lambda: beta(4)[GROUP] + pm.Normal("t", shape=2)[1 * TREATED]  # noqa: E731
+    reading = read_model(model_of(lambda: bernoulli(effects(), outcome)))
+    assert len(reading.design.responses) == 45
+    assert "cannot bound `beta[1]`" in reading.description
+    values = reading.write(reading.design.spec.unpack(np.zeros((5, 4))), rng)["beta"]
+    np.testing.assert_array_equal(values > 100, np.tile(np.arange(4) == 1, (5, 1)))
+
+
 def test_offsets_and_supports_are_kept():
     assert (read_model(model_of(READ["matrix"][0])).design.responses.offset == 0.5).all()
     bounds = read_model(model_of(READ["doses"][0])).design.spec.bounds
@@ -155,7 +172,7 @@ def test_offsets_and_supports_are_kept():
 
 
 def test_flat_priors_mend_non_centred_shrinkage():
-    flat = without_item_priors(model_of(REFUSED["non-centred shrinkage"][1]))
+    flat = without_item_priors(model_of(READ["non-centred shrinkage"][0]))
     assert [rv.name for rv in flat.free_RVs] == ["beta"]
     np.testing.assert_allclose(read_model(flat).design.responses.predictors, X)
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pymc as pm
 import pytest
-import xarray as xr
 from helpers.exact_cases import TOLERANCE, share_error
 from helpers.model_forms import FORMS, ITEM, ITEMS, PERSON, Form, J, N, Y, bambi_model
 
@@ -49,14 +48,6 @@ def test_bambi_fits_a_rasch_model_with_the_step():
     )
     table = pf.summary(fit, model=model.backend.model)
     assert table.loc["slope", "median"] == pytest.approx(fit.posterior["1|person_sigma"].median())
-
-
-def test_a_fit_whose_intercept_bambi_changed_is_refused():
-    reading = read_model(FORMS["bambi_contrasts"].model())
-    lead = ("chain", "draw")
-    draws = {name: (lead, [[1.0]]) for name in ("Intercept", "item", "1|person_sigma")}
-    with pytest.raises(ValueError, match=r"0 \+ item"):
-        reading.read(xr.Dataset(draws, attrs={"modeling_interface": "bambi"}))
 
 
 def test_a_fit_remembers_which_variable_held_the_abilities():

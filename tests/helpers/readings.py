@@ -6,9 +6,9 @@ import pytest
 import xarray as xr
 from scipy import stats
 
-from pymc_fiducial.graph.variables import free_variables
+from pymc_fiducial.graph.variables import free_variables, random_point
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.probabilities import category_probabilities
+from pymc_fiducial.model.probabilities import category_probabilities, response_probabilities
 
 UNCOMPILED = pytensor.compile.Mode(linker="py", optimizer=None)
 
@@ -110,3 +110,20 @@ def assert_written_faithfully(model, reading, expected):
         assert (found is None) == (wanted is None)
         if wanted is not None:
             np.testing.assert_allclose(found[0], wanted, atol=1e-9)
+
+
+def assert_same_likelihood(model, reading):
+    """Written parameters have the design's likelihood under PyTensor's own evaluation."""
+    rng = np.random.default_rng(1)
+    point = random_point(free_variables(model, rng), rng, 0.5)
+    parameters = reading.parameters_at({rv: x[None] for rv, x in point.items()})
+    values = reading.write(parameters, rng)
+    assert reading.inside(values).all()
+    [own] = run(model, [model.observedlogp], values)
+    if reading.abilities is None:
+        responses = reading.design.responses
+        logits = (responses.predictors @ parameters.coefficients[0])[responses.person]
+        cells = stats.logistic.cdf(logits * (2 * responses.category - 1))
+    else:
+        cells = response_probabilities(reading.design, next(parameters.each()))
+    assert own[0] == pytest.approx(np.log(cells).sum(), rel=1e-8)

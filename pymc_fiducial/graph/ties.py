@@ -1,0 +1,167 @@
+"""Finding the free parameters behind the items' intercepts, slopes and guesses."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+from scipy import sparse
+
+from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.graph.abilities import normal_moments
+from pymc_fiducial.graph.coords import sum_label
+from pymc_fiducial.graph.crossing import Layout
+from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
+from pymc_fiducial.graph.linear import dependencies, find_basis, without_zero_sums, zero_sums
+from pymc_fiducial.graph.polynomial import MOST_TERMS, Sum, add_term, multiply, unknowns_in
+from pymc_fiducial.graph.tracing import Tracer
+from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import bounding_thresholds
+from pymc_fiducial.model.responses import Responses
+from pymc_fiducial.model.separation import check_predictors
+
+
+class Ties(NamedTuple):
+    """Entries as a fixed part plus multiples of parameters, which are polynomials."""
+
+    parameters: list[Sum]
+    weights: sparse.csr_array  #: (entry, parameter)
+    fixed: Floats  #: (entry,)
+    #: Each parameter's name, and the multiple of it that has this name.
+    names: list[tuple[str, float]]
+
+
+def read_ties(entries: list[Sum], tied: int, model: pm.Model, tracer: Tracer) -> Ties:
+    """Make each distinct entry a parameter, unless linear relations hold among them.
+
+    Then the products of unknowns are the parameters, as they always are of the first `tied`.
+    """
+    keys = [frozenset(total.items()) for total in entries]
+    first = {key: k for k, key in reversed([*enumerate(keys)]) if unknowns_in(entries[k])}
+    core = _core({k: entries[k].keys() - {()} for k in first.values()}, tied, tracer)
+    fixed = np.array([0.0 if key in first else dict(key).get((), 0.0) for key in keys])
+    parameters, names, weights = [], [], np.zeros((len(core), 0))
+    if core:
+        columns = without_zero_sums(_columns([entries[k] for k in core], tracer), tracer)
+        if not tied and _independent(np.column_stack([*columns.values()])):
+            core = []
+        else:
+            parameters, weights, names = _coefficients(*find_basis(columns, model, tracer))
+    own = sorted(set(first.values()).difference(core))
+    blocks = [sparse.csr_array(weights[: len(core)]), sparse.eye_array(len(own))]
+    table = sparse.block_diag([*blocks, sparse.csr_array((1, 0))], "csr")
+    places = {k: place for place, k in enumerate(core + own)}
+    rows = np.array([places.get(first.get(key, -1), len(places)) for key in keys])
+    fixed += [entries[k].get((), 0.0) * (row < len(core)) for k, row in enumerate(rows)]
+    names += [term_name(model, entries[k], tracer) if tied else ("", 1.0) for k in own]
+    return Ties(parameters + [entries[k] for k in own], table[rows], fixed, names)
+
+
+def term_name(model: pm.Model, total: Sum, tracer: Tracer) -> tuple[str, float]:
+    """Name a polynomial, apart from the factor of its first term, and return that one's inverse."""
+    multiple = 1 / next(iter(total.values()))
+    return sum_label(model, multiply(total, {(): multiple}), tracer), multiple
+
+
+def _core(products: dict[int, set[tuple[int, ...]]], tied: int, tracer: Tracer) -> list[int]:
+    """Drop, round by round, the entries that have a product to themselves and so are free."""
+    bound = {number for row in zero_sums(tracer) for number in row}
+    while True:
+        uses = Counter(product for own in products.values() for product in own)
+        private = {p for p, count in uses.items() if count == 1 and bound.isdisjoint(p)}
+        left = {k: own for k, own in products.items() if k < tied or private.isdisjoint(own)}
+        if len(left) == len(products):
+            return sorted(left)
+        products = left
+
+
+def _columns(sums: list[Sum], tracer: Tracer) -> dict[tuple[int, ...], Floats]:
+    products = {product for total in sums for product in total if product}
+    if len(products) > MOST_TERMS:
+        names = quoted(v.name for v in tracer.owners(unknowns_in(*sums)))
+        raise UnsupportedModelError(
+            f"The items share more than {MOST_TERMS:,} terms in {names}, which is the limit. Give "
+            "each item parameters of its own."
+        )
+    columns = {product: np.zeros(len(sums)) for product in products}
+    for row, total in enumerate(sums):
+        for product in total.keys() - {()}:
+            columns[product][row] = total[product]
+    return columns
+
+
+def _independent(rows: Floats) -> bool:
+    return len(rows) <= rows.shape[1] and not dependencies(rows.T).size
+
+
+def _coefficients(
+    coefficients: list[Sum], predictors: Floats, names: list[str]
+) -> tuple[list[Sum], Floats, list[tuple[str, float]]]:
+    """Put first, with a weight of 1, what shifts all entries, where the sampler looks for it."""
+    largest = predictors[np.abs(predictors).argmax(axis=0), np.arange(len(names))]
+    units = np.where(((predictors == 0) | (predictors == largest)).all(axis=0), largest, 1.0)
+    order = np.argsort(~(predictors == largest).all(axis=0), kind="stable")
+    return (
+        [multiply(coefficients[k], {(): units[k]}) for k in order],
+        (predictors / units)[:, order],
+        [(names[k], 1 / float(units[k])) for k in order],
+    )
+
+
+class Effects(NamedTuple):
+    """Random effects on the intercepts, as polynomials."""
+
+    effects: list[Sum]  #: with mean zero
+    weights: sparse.csr_array  #: (entry, effect)
+    spread: Sum
+
+
+def take_effects(entries: list[Sum], layout: Layout, tracer: Tracer) -> Effects:
+    """Take a normal variable's deviations from its mean out of the entries, in place."""
+    variable, numbers = layout.variable, tracer.numbers[layout.variable].ravel().tolist()
+    means, scales = (x.sums() for x in normal_moments(variable, 0, [], tracer))
+    level, unit = {number: k for k, number in enumerate(numbers)}, {}
+    weights = sparse.dok_array((len(entries), len(numbers)))
+    alike = len(layout.axes) == 1 and len(numbers) == layout.n_persons
+    for row, total in enumerate(entries):
+        for number in unknowns_in(total) & level.keys():
+            factor: Sum = {}
+            for product in [product for product in total if number in product]:
+                add_term(factor, [n for n in product if n != number], total.pop(product))
+            weight = next(iter(factor.values()))
+            unit = unit or multiply(factor, {(): 1 / weight})
+            alike &= factor.keys() == unit.keys() and scales[level[number]] == scales[0]
+            weights[row, level[number]] = weight
+            entries[row] = multiply(factor, means[level[number]], plus=total)
+    if not alike or np.diff(weights.tocsr().indptr).max() > 1:
+        raise UnsupportedModelError(
+            f"Beside another random effect, {layout.names} must be one effect for each level, "
+            "with one scale for all. Pass ability= to make one side free parameters."
+        )
+    # The spread is on the logits' scale, where the sampler bounds it.
+    size = float(abs(weights).tocsr().max())
+    unit = multiply(unit, {(): size})
+    deviations = (
+        multiply(mean, {(): -1.0}, plus={(n,): 1.0}) for n, mean in zip(numbers, means, strict=True)
+    )
+    sign = np.sign(weights.sum()) or 1.0
+    effects = [multiply(multiply(unit, {(): sign}), deviation) for deviation in deviations]
+    return Effects(effects, sparse.csr_array(weights * (sign / size)), multiply(unit, scales[0]))
+
+
+def check_coefficients(design: Design, names: list[str], marked: Ints) -> None:
+    """Refuse shared parameters of the intercepts that are dependent, or that can grow for ever."""
+    spec, chosen = design.spec, design.responses.counts > 0
+    entries = np.where(spec.thresholds, spec.map.entries.intercepts, -1)
+    weights = spec.map.weights[:, marked]
+    below, above = (x[chosen & (x >= 0)] for x in bounding_thresholds(entries))
+    rows = np.r_[below, above]
+    signed = weights[rows].toarray()
+    used, entered = signed.any(axis=1), signed.any(axis=0)
+    if entered.any():
+        cells = np.arange(used.sum())
+        category = (np.arange(len(rows)) < len(below))[used].astype(np.intp)
+        predictors = signed[used][:, entered]
+        responses = Responses(cells, 0 * cells, category, cells, (0,), predictors=predictors)
+        shown = tuple(names[k] for k in marked[entered])
+        check_predictors(Design.of(responses, np.zeros((1, 0), bool), (), shown))
