@@ -143,6 +143,13 @@ def test_p_values_are_uniform_at_the_true_parameters(truth, missing):
         assert abs(means.mean() - 51 / 101) < 4.5 * means.std(ddof=1) / np.sqrt(20)
 
 
+def test_a_response_too_rare_to_be_replicated_is_not_missed():
+    truth = TrueModel([0.0] * 8 + [-12.0], [3.0] * 8 + [10.0])
+    fits = (constructed_fit(truth, 100, spread=0.0, seed=seed)[0] for seed in range(12))
+    found = [check_fit(fit, replicates=100, pairs=False).items["p_value"].iloc[-1] for fit in fits]
+    assert np.sum(np.less(found, 0.05)) <= 4  # binomial(12, 0.05) exceeds 4 once in 5,000
+
+
 def test_a_dependent_pair_is_found():
     table = simulated(TRUTH, 1500, 0.2)
     table[:500, 7] = table[:500, 2]
