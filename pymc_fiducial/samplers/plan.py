@@ -72,8 +72,8 @@ def _vertex_paths(design: Design, max_slope: float, reference: Floats) -> dict[s
     if can_move_jointly(design.spec, layout):
         joint = partial(JointSampler, numbering, layout, reference)
         paths["joint"] = Path(joint_wait(design, layout), joint)
-    if can_integrate(design.spec, layout) and not has_heavy_tails(design, reference):
-        patterns = PatternTiles(design, layout, reference)
+    if can_integrate(design, layout) and not has_heavy_tails(design, reference):
+        patterns = PatternTiles(numbering, layout, reference)
         integrated = partial(IntegratedSampler, numbering, layout, patterns)
         paths["integrated"] = Path(integrated_wait(patterns), integrated)
     return paths

@@ -47,12 +47,12 @@ def tuned_sampler(design, kind="dense", seed=0):
     """`kind` is "dense", "sparse", "joint", "integrated", or that with its bases "carried"."""
     rng, numbering = np.random.default_rng(seed), Numbering(design)
     layout = lay_out(numbering, 20.0, list_cells if kind == "sparse" else pack_cells)
-    assert bool(len(layout.column_persons)) == (kind == "sparse")
+    assert len(layout.column_persons) or kind != "sparse"
     reference = reference_loadings(design)
     start = dispersed_start(design, reference, 20.0, rng)
     if kind in ("integrated", "carried"):
-        assert can_integrate(design.spec, layout)
-        patterns = PatternTiles(design, layout, reference)
+        assert can_integrate(design, layout)
+        patterns = PatternTiles(numbering, layout, reference)
         sampler = IntegratedSampler(numbering, layout, patterns, start, rng)
         # Any share keeps the law. The whole is for long tests, and sticks in a tiny one's tails.
         sampler.carrying = 0.3 * (kind == "carried")
@@ -80,11 +80,11 @@ def take_over(sampler, state):
     grid, basis, layout = sampler.grid, sampler.basis, sampler.layout
     basis.held[:] = np.bincount(state.slot_person, minlength=len(basis.held))
     grid.counts[0] = np.bincount(grid.of_person, basis.held == 0, grid.counts.shape[1])
-    basis.frame[:] = basis.weights @ state.values[grid.terms]
+    basis.frame[:] = basis.weights @ state.values[layout.term_value.reshape(-1, 2)]
 
     log_sds, regression = np.log(state.covariance[:, 0, 0]) / 2, state.regression[:, 0]
     unit, n_groups = np.exp(grid.shares @ log_sds), len(log_sds)
-    values, (intercepts, slopes) = state.values.copy(), grid.terms.T
+    values, (intercepts, slopes) = state.values.copy(), layout.term_value.reshape(-1, 2).T
     values[intercepts] += values[slopes] * (grid.shares @ regression[:n_groups])
     values[slopes] *= unit
     groups = np.c_[regression[:n_groups] / unit, log_sds][np.arange(n_groups) != layout.reference]

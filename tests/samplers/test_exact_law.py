@@ -29,7 +29,8 @@ POPULATIONS = ["rasch_groups", "two_pl_groups", "two_pl_regression"]
 PATHS = {
     "dense": [*LEMMA_1, *BORDER_CASES, *FAMILY_CASES],
     "sparse": [*LEMMA_1, *POPULATIONS, "tie", "crossed", *FAMILY_CASES],
-    **dict.fromkeys(["integrated", "carried"], ONE_FACTOR),
+    "integrated": ONE_FACTOR,
+    "carried": [*ONE_FACTOR, *FAMILY_CASES],
     "joint": ["two_pl", "two_factor"],
 }
 

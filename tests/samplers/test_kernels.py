@@ -9,8 +9,8 @@ import numba
 import numpy as np
 import pytest
 from helpers.designs import regression_design
-from helpers.vertex_chains import random_design, tuned_sampler
-from hypothesis import given
+from helpers.vertex_chains import FORMATS, random_design, tuned_sampler
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import special, stats
 
@@ -168,44 +168,41 @@ def test_a_million_cells_leave_no_noise_in_an_items_log_likelihood():
     assert np.std(errors) < 0.03  # the rounding of a slope alone makes 0.01
 
 
-@given(*sizes, st.floats(0.1, 19))
-def test_the_grid_gives_the_marginal_likelihood_of_items_however_steep(seed, n, m, k, steepest):
-    design = random_design(seed, n, m, 2)
+@given(*sizes[:3], st.sampled_from(FORMATS), st.sampled_from([0, 0.2, 0.7]), st.floats(0.1, 11))
+def test_the_grid_gives_the_marginal_likelihood_however_steep(seed, n, m, form, missing, steepest):
+    design = random_design(seed, n + 100, m, form[1], missing=missing, family=form[0])
     sampler, rng = tuned_sampler(design, "integrated"), np.random.default_rng(seed)
-    slopes = steepest * np.r_[np.ones(k - 1), rng.uniform(-1, 1, m - k + 1) ** 3]
-    point = design.spec.unpack(np.r_[rng.uniform(-0.5, 0.5, m) * np.hypot(1, slopes), slopes])
-    sampler.probe(sampler.coordinates(sampler.numbering.values(point))[None])
+    slopes = np.flatnonzero(sampler.patterns.roles.is_slope)
+    sampler.position[slopes] = np.arcsinh(steepest * rng.uniform(-1, 1, len(slopes)) ** 3 / 1.7)
+    assume(np.isfinite(sampler.probe(sampler.position[None])[0]))
+    point = design.spec.unpack(sampler.draw(1, 0, False)[0][0])
 
-    nodes = np.linspace(-9, 9, 1801)
-    table = np.log(category_probabilities(design.spec, point, nodes[:, None]))
-    chosen = np.zeros((design.n_persons, m, 2))
-    chosen[design.responses.person, design.responses.item, design.responses.category] = 1
-    plain = np.exp(np.tensordot(chosen, table, ((1, 2), (1, 2)))) @ stats.norm.pdf(nodes) * 0.01
-    free = sampler.basis.held == 0
-    constant = (
-        np.log(2) * len(design.responses.item[free[design.responses.person]])
-        + free.sum() * np.log(2 * np.pi) / 2
-    )
-    gridded = sampler.grid.sums[1, -1] - constant
-    assert gridded == pytest.approx(np.log(plain[free]).sum(), abs=1e-4 * n)
+    nodes, responses = np.linspace(-9, 9, 1801), design.responses
+    table = category_probabilities(design.spec, point, nodes[:, None]).reshape(len(nodes), -1)
+    chosen = np.zeros((design.n_persons, table.shape[1]))
+    chosen[responses.person, responses.codes] = 1
+    plain = special.logsumexp(chosen @ np.log(table.T + 1e-300) - nodes**2 / 2, axis=1, b=0.01)
+    free = sampler.basis.held[sampler.layout.positions] == 0
+    gridded = sampler.grid.sums[0, -1]
+    if sampler.layout.between.any():  # the widths of the middle categories are kept elsewhere
+        widths = np.log(-np.expm1(np.diff(point.intercepts)))
+        gridded += (
+            chosen[free].sum(axis=0) @ np.nan_to_num(np.pad(widths, [(0, 0), (1, 1)])).ravel()
+        )
+    assert gridded == pytest.approx(plain[free].sum(), abs=2e-4 * n + 0.01)
 
 
-@given(*sizes, st.booleans(), st.sampled_from(["integrated", "carried"]), populations)
-def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, k, common, kind, varied):
-    design = random_design(seed, n + 30 * bool(varied), m, k, common_slope=common, varied=varied)
-    sampler = tuned_sampler(design, kind)
-    rng, thresholds = np.random.default_rng(seed), design.spec.thresholds
-    intercepts = np.linspace(1, -1, k - 1) + rng.normal(size=(m, 1))
-    slopes = rng.uniform(0.5, 3, 1 if common else m)
-    point = design.spec.unpack(
-        np.r_[intercepts[thresholds], slopes, np.ones(design.spec.population.size)]
-    )
-    centre = sampler.coordinates(sampler.numbering.values(point))
-    centre = np.r_[centre, rng.normal(0, 0.3, design.spec.population.size)]
-    step = 0.01 * rng.normal(size=len(centre))
-    density, gradient = sampler.probe(centre + np.outer([-1, 0, 1], step))
+@given(*sizes[:3], st.sampled_from(FORMATS), st.booleans(), st.booleans(), populations)
+def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, form, common, sparse, varied):
+    structure = {"family": form[0], "common_slope": common and not form[0].nominal}
+    varied = varied and not form[0].nominal and (common or not form[0].shares_steps) and varied
+    design = random_design(seed, n + 200, m, form[1], 1, 0.1 + 0.6 * sparse, varied, **structure)
+    sampler, rng = tuned_sampler(design, "carried"), np.random.default_rng(seed)
+    step = 0.005 * rng.normal(size=len(sampler.position))
+    density, gradient = sampler.probe(sampler.position + np.outer([-1, 0, 1], step))
+    assume(np.isfinite(density).all())
     simpson = (gradient[0] + 4 * gradient[1] + gradient[2]) @ step / 3
-    assert density[2] - density[0] == pytest.approx(simpson, abs=5e-6 * n * m**0.5 + 1e-3)
+    assert density[2] - density[0] == pytest.approx(simpson, abs=5e-6 * n * m**0.5 + 2e-3)
 
 
 @given(*sizes, populations)

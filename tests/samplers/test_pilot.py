@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 
 import pymc_fiducial as pf
 from pymc_fiducial.fits.diagnostics import diagnose
+from pymc_fiducial.model import families
 from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Bounds
 from pymc_fiducial.model.spec import Feature
+from pymc_fiducial.samplers import plan
 from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.samplers.explicit import joint_sampler
 from pymc_fiducial.samplers.integrated import sampler as integrated
@@ -24,6 +26,14 @@ TABLE = pf.simulate(TRUTH, 400, random_seed=0).to_numpy(float)
 PLAIN = design_from_table(TABLE)
 NOISY = TABLE.sum(axis=1) + np.random.default_rng(0).normal(0, 4, 400)
 TWO = np.c_[np.ones(6), np.arange(6) < 3]
+POLYTOMOUS = [
+    families.CumulativeProbit(),
+    families.PartialCredit(),
+    families.RatingScale(),
+    families.Nominal(),
+]
+GUESSED = pf.simulate(pf.TrueModel(np.linspace(-1.5, 0, 8), np.full(8, 1.8)), 800, random_seed=0)
+GUESSED = np.maximum(GUESSED.to_numpy(float), np.random.default_rng(0).random(GUESSED.shape) < 0.2)
 #: A design with each feature that some fast path declares, and with one that none does.
 WITH_FEATURE = {
     Feature.GRADED: random_design(0, 400, 6, 3),
@@ -33,16 +43,24 @@ WITH_FEATURE = {
     Feature.BOUNDS: changed(PLAIN, bounds=Bounds(slopes=np.tile([1.0, 3.0], (6, 1, 1)))),
     Feature.GROUPS: design_from_table(TABLE, group=(NOISY > 2.5) + 2 * (np.arange(400) % 2)),
     Feature.COVARIATES: design_from_table(TABLE, covariates=np.c_[NOISY, np.arange(400) % 3]),
+    Feature.TIES: random_design(
+        0, 400, 6, 3, family=families.RatingScale(), group=np.arange(400) % 2
+    ),
+    **{x.name: random_design(1, 500, 5, 3, family=x) for x in POLYTOMOUS},
+    families.Guessing.name: design_from_table(GUESSED, family=families.Guessing()),
     Feature.CORRELATIONS: design_from_table(TABLE, np.eye(2)[[0, 0, 0, 1, 1, 1]], lkj_eta=1.0),
 }
 SUPPORTS = {"joint": joint_sampler.SUPPORTS, "integrated": integrated.SUPPORTS}
 
 
 @pytest.mark.parametrize("path", SUPPORTS)
-def test_a_fast_path_is_offered_for_what_it_declares_and_nothing_else(path):
+def test_a_fast_path_is_offered_for_what_it_declares_and_nothing_else(path, monkeypatch):
+    monkeypatch.setattr(plan, "has_heavy_tails", lambda *_: False)
     assert SUPPORTS[path] - PLAIN.spec.features <= set(WITH_FEATURE)
     for feature, design in WITH_FEATURE.items():
-        assert (path in Plan(design, "vertex", 20.0, 1).paths) == (feature in SUPPORTS[path])
+        assert feature in design.spec.features
+        offered = path in Plan(design, "vertex", 20.0, 1).paths
+        assert offered == (design.spec.features <= SUPPORTS[path]), feature
 
 
 @pytest.mark.parametrize(

@@ -162,13 +162,19 @@ def update_basis(layout: Layout, state: State, work: Work, first: int, end: int)
             while layout.column_start[column + 1] <= pack:
                 column += 1
             cell = pack * WIDTH + lane
-            if len(layout.column_persons):
-                person = layout.column_persons[cell]
-            else:
-                person = cell - layout.column_start[column] * WIDTH
             if work.opposite[cell - base * WIDTH] > 0:
-                face = column, int(layout.column_signs[cell]), int(person)
-                offer_slot(layout, state, slot, face, 1.0)
+                offer_slot(layout, state, slot, column_face(layout, column, cell), 1.0)
+
+
+@inline
+def column_face(layout: Layout, column: int, cell: int) -> Face:
+    """Return the face of a cell, given its place among all columns' cells."""
+    listed, place = len(layout.column_persons) > 0, cell - layout.column_start[column] * WIDTH
+    return (
+        column,
+        int(layout.column_signs[cell]),
+        int(layout.column_persons[cell]) if listed else place,
+    )
 
 
 @compact

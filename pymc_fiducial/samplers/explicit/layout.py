@@ -54,7 +54,7 @@ def lay_out(
     whole, alone = np.repeat(_ranges(per_item), per_item, axis=0), _ranges(np.ones_like(kind))
     steps = numbering.multiples[:, 1:].max(axis=1, initial=1)
 
-    packs = pack(design.responses, Columns(numbering.columns, _signs(numbering), formats))
+    packs = pack(design.responses, Columns(numbering.columns, cell_signs(numbering), formats))
     if len(packs.tile_columns):  # a sparse tile's runs mix columns, so they have all factors
         runs = np.unique(formats, return_index=True)[1]
         loads = np.ones((len(runs), design.n_factors), bool)
@@ -103,7 +103,7 @@ def _ranges(sizes: Ints) -> Ints:
     return np.column_stack([np.cumsum(sizes) - sizes, np.cumsum(sizes)])
 
 
-def _signs(numbering: Numbering) -> Ints:
+def cell_signs(numbering: Numbering) -> Ints:
     """Return the (item * category, logit) signs of each response's cells."""
     spec, kinds = numbering.design.spec, numbering.kinds[:, None, None]
     if (kinds > PROBIT).any() and numbering.design.responses.table()[

@@ -13,9 +13,10 @@ from numpy import ndarray
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import integer, uniform
-from pymc_fiducial.samplers.explicit.arrays import RANDOM, Face, Layout, State, Work
+from pymc_fiducial.samplers.explicit.arrays import RANDOM, SHARED, Face, Layout, State, Work
 from pymc_fiducial.samplers.explicit.bases import (
     add_basis_terms,
+    column_face,
     face_weight,
     is_on_offer,
     offer_slot,
@@ -23,14 +24,16 @@ from pymc_fiducial.samplers.explicit.bases import (
     slot_weight,
 )
 from pymc_fiducial.samplers.explicit.cells import add_cells
+from pymc_fiducial.samplers.explicit.coupled import add_coupled
 from pymc_fiducial.samplers.explicit.determinants import invert_bases, slot_at, slots_of
+from pymc_fiducial.samplers.integrated.coordinates import Roles, partner_slope
 from pymc_fiducial.samplers.integrated.grid import (
     BY_LOG_SD,
     BY_MEAN,
     INVERSE_SD,
     MEAN,
     Grid,
-    leads_slope,
+    add_by_value,
 )
 from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
 
@@ -38,12 +41,13 @@ from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
 class BasisPersons(NamedTuple):
     """Who may take a slot, and the cells of those who have one."""
 
-    side_start: ndarray  # (2 * column + 1,): the persons with a 1, then a 0, in each column
-    side_persons: ndarray  # (cell,)
+    side_start: ndarray  # (2 * column + 1,): the cells above, then below, each column's threshold
+    side_cells: ndarray  # (cell,)
     rounds: ndarray  # (1,): the chance that a sweep has a round of exchanges
     exchanges: ndarray  # (block,): the chance that a round offers one of its slots
     held: ndarray  # (person,): how many slots
-    signs: ndarray  # lanes (column, pack)
+    packed: ndarray  # (slot,): the person whose cells lie at its place below, or -1
+    signs: ndarray  # lanes (column * pack,)
     features: ndarray  # lanes (2, pack)
     weights: ndarray  # (column,): of its logit in a standardized ability
     frame: ndarray  # (2,): the weighted sums of the intercepts and slopes, as last carried to
@@ -67,11 +71,15 @@ def exchange_persons(layout: Layout, state: State, grid: Grid, basis: BasisPerso
                 side, start = 2 * first + integer(state.random, 2 * (end - first)), basis.side_start
                 left = 2 * state.slot_column[slot] + (state.slot_sign[slot] < 0)
                 size = start[side + 1] - start[side]
-                person = int(basis.side_persons[start[side] + integer(state.random, size)])
-                odds = size / (start[left + 1] - start[left])
-                face = side // 2, 1 - 2 * (side % 2), person
-                _offer(layout, state, grid, basis, slot, face, odds)
-    for slot in range(len(state.slot_person) * layout.moving[0]):
+                if size:
+                    cell = basis.side_cells[start[side] + integer(state.random, size)]
+                    face, odds = (
+                        column_face(layout, side // 2, cell),
+                        size / (start[left + 1] - start[left]),
+                    )
+                    _offer(layout, state, grid, basis, slot, face, odds)
+    first = layout.value_start[SHARED] if len(layout.tile_columns) else 0
+    for slot in range(first, len(state.slot_person) * layout.moving[0]):
         face, odds = random_cell(layout, state, slot)
         if odds > 0:
             _offer(layout, state, grid, basis, slot, face, odds)
@@ -106,15 +114,21 @@ def _count(grid: Grid, basis: BasisPersons, person: int, change: int) -> None:
 @compact
 def gather_persons(layout: Layout, state: State, work: Work, basis: BasisPersons) -> None:
     """Pack each person's cells at the place of their last slot."""
+    stride = basis.features.shape[1]
     for slot, person in enumerate(state.slot_person):
         work.first_slot[person] = slot
     for slot, person in enumerate(state.slot_person):
         last = work.first_slot[person] == slot
         basis.features[0, slot] = last
         basis.standardized[slot] = basis.frame[0] + _scale(basis) * state.features[1, person]
-        cells = layout.tile_signs[layout.tile_start[person // WIDTH] * WIDTH + person % WIDTH :]
-        for column in range(len(basis.signs)):
-            basis.signs[column, slot] = cells[column * WIDTH] if last else 0.0
+        if basis.packed[slot] != (person if last else -1):
+            basis.packed[slot], first = person if last else -1, layout.tile_start[person // WIDTH]
+            for column in range(len(layout.column_item)):
+                basis.signs[column * stride + slot] = 0.0
+            for row in range(first, layout.tile_start[person // WIDTH + 1] * last):
+                cell = row * WIDTH + person % WIDTH
+                column = int(layout.tile_columns[cell]) if len(layout.tile_columns) else row - first
+                basis.signs[column * stride + slot] += layout.tile_signs[cell]
 
 
 @inline
@@ -138,23 +152,32 @@ def carry_persons(state: State, grid: Grid, basis: BasisPersons) -> None:
 
 @compact
 def add_persons(
-    layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, gradient: ndarray
-) -> float:
+    layout: Layout, state: State, work: Work, grid: Grid, roles: Roles, basis: BasisPersons,
+    gradient: ndarray,
+) -> float:  # fmt: skip
     """Return the log density of the bases and their persons, and set its gradient by value."""
     for value in range(len(gradient)):
         gradient[value] = 0.0
-    result = _add_responses(work, grid, basis, gradient)
+    result = _add_responses(layout, state, work, grid, basis, gradient)
     for block in range(len(layout.block_values)):
         own = gradient[layout.block_values[block, 0] :]
         terms = add_basis_terms(layout, state, block, own, work.hessian)
-        if block == 0 or layout.block_columns[block, 0]:  # a common slope's block repeats them
+        if (
+            layout.block_values[block, 0] < layout.value_start[SHARED]
+        ):  # the shared one repeats them
             result += terms
 
     # Shifting or stretching all these abilities acts as a change of the items would. A stretch
     # also widens each person's range, and the determinant for each free slope and scale.
     shift = stretch = 0.0
-    n_columns, n_free = len(layout.column_item), layout.value_start[RANDOM]
-    power, normals = float(n_free - n_columns + len(state.covariance) - 1), grid.normals
+    n_free, power, normals = layout.value_start[RANDOM], len(state.covariance) - 1.0, grid.normals
+    for value in range(len(state.values)):
+        shift += roles.multiple[value] * partner_slope(state, roles, value) * gradient[value]
+        if roles.is_slope[value]:
+            power, stretch = (
+                power + (value < n_free),
+                stretch + state.values[value] * gradient[value],
+            )
     for slot, person in enumerate(state.slot_person):
         if basis.features[0, slot]:
             pattern, z = grid.of_person[person], float(basis.features[1, slot])
@@ -169,33 +192,49 @@ def add_persons(
                 normals[BY_LOG_SD, pattern] += residual**2 - 1.0
     scale = _scale(basis)
     result -= power * math.log(scale)
-    for column in range(n_columns):
-        intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
-        shift += state.values[slope] * gradient[intercept]
-        stretch += state.values[slope] * gradient[slope] * leads_slope(grid, column)
     stretch = (stretch + power) * basis.frame[1] / scale
     for column, weight in enumerate(basis.weights):
-        gradient[grid.terms[column, 0]] -= weight * shift / scale
-        gradient[grid.terms[column, 1]] -= weight * stretch / scale
+        add_by_value(layout, column, -weight * shift / scale, -weight * stretch / scale, gradient)
 
-    # Each of the population's columns brings a slope into the determinant.
+    # Each of the population's columns brings an item's slope into the determinant.
     for column in state.slot_column[n_free:]:
-        slope = grid.terms[column, 1]
+        slope = layout.term_value[layout.slope_start[layout.unit[column, 0]]]
         result += math.log(abs(state.values[slope]))
         gradient[slope] += 1.0 / state.values[slope]
     return result
 
 
 @inline
-def _add_responses(work: Work, grid: Grid, basis: BasisPersons, gradient: ndarray) -> float:
+def _add_responses(
+    layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, gradient: ndarray
+) -> float:
     """Return the log-likelihood of the basis persons' responses, and add its gradient."""
     multipliers, scores = as_lanes(work.multipliers), as_lanes(work.lane_gradient)
     signs, features, result = as_lanes(basis.signs), as_lanes(basis.features), 0.0
-    for column in range(len(signs)):
-        for t in range(2):
-            work.rows[t] = work.targets[t] = t
-            multipliers[t], scores[t] = broadcast(grid.columns[t, column]), broadcast(0.0)
-        result += total(add_cells(work, signs[column], features, 0, 2, 2, as_lanes(work.opposite)))
-        for t in range(2):
-            gradient[grid.terms[column, t]] += total(scores[t])
+    for first, kind in enumerate(layout.kind):
+        width, n = (
+            (layout.unit[first, 1] - first) * (layout.unit[first, 0] == first),
+            features.shape[1],
+        )
+        for t in range(2 * width):
+            work.rows[t], work.places[t], work.targets[t] = t % 2, t // 2, t
+            multipliers[t], scores[t] = (
+                broadcast(grid.columns[t % 2, first + t // 2]),
+                broadcast(0.0),
+            )
+        cells = signs[first * n :]
+        if not kind:
+            result += total(add_cells(work, cells[:n], features, 0, 2, 2, as_lanes(work.opposite)))
+        elif width:
+            counts = (2 * width, 2 * width, False)
+            shape, strides = (kind, width, n), (n, 1, 0)
+            result += total(
+                add_coupled(
+                    state.table, work, shape, cells, features, 0, strides, counts, cells[:0]
+                )
+            )
+        for k in range(width):
+            add_by_value(
+                layout, first + k, total(scores[2 * k]), total(scores[2 * k + 1]), gradient
+            )
     return result

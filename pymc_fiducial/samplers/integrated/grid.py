@@ -1,10 +1,10 @@
 """One factor's abilities on a grid, and the tables that integrating over it needs.
 
-A cell with sign ``s`` and logit ``x`` has probability ``exp(s x / 2) / (2 cosh(x / 2))``. So a
-person's log density at ability ``z`` is their weighted **score** times ``z``, plus one curve that
-everyone shares, plus a **row** ``log cosh(x / 2)`` given back for each **gap**: a column in which
-they have no cell. The work on the grid thus follows the gaps, not the length of the test. A
-person's own normal law adds to their score, and bends the curve.
+An item has a **curve** of log probabilities for each response, and one of zeros for none. Its most
+common curve is the **default**, and all defaults add up to one curve that everyone shares. A person
+then lists only the **rows** by which their other curves differ from those, so work follows the
+responses. Where log odds are linear in the ability, one curve serves all responses, and the rest is
+a weighted **score** times the ability. A person's own normal law adds to that, and bends the curve.
 
 The trapezoid rule errs by about ``exp(-2 pi**2 / (slope * spacing))`` near a steep item and by
 ``exp(-2 (pi * sd / spacing)**2)`` on a narrow peak, so the spacing follows the slopes.
@@ -16,8 +16,9 @@ from typing import NamedTuple
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, Lanes, as_lanes, broadcast, exp, log, where_positive
-from pymc_fiducial.compiled.options import compact, inline
-from pymc_fiducial.samplers.explicit.arrays import Layout, State
+from pymc_fiducial.compiled.options import compact, inline, optional
+from pymc_fiducial.samplers.explicit.arrays import ADJACENT, PROBIT, Layout, State
+from pymc_fiducial.samplers.explicit.families import LOGIT, RESIDUAL, SIGN, fill_table
 
 REACH = 6.0  # of the grid, in standard deviations on each side of every mean, at least
 STEEP, NARROW = 1.4, 1.2  # the spacing over 1 / slope and over sd: both errors are near 1e-6
@@ -26,10 +27,19 @@ STEEP, NARROW = 1.4, 1.2  # the spacing over 1 / slope and over sd: both errors 
 class Grid(NamedTuple):
     """The distinct response patterns, in tiles of sixteen, and tables for the present values."""
 
-    terms: ndarray  # (column, 2): the numbers of its intercept and its slope among the values
-    halves: ndarray  # lanes (tile, column): half of each sign
-    gap_start: ndarray  # (tile + 1,)
-    gaps: ndarray  # (gap,): columns, pattern by pattern; one past the last pads a tile evenly
+    item_columns: ndarray  # (item + 1,)
+    curve_columns: ndarray  # (curve, 2)
+    curve_signs: ndarray  # (curve, column of an item)
+    leans: ndarray  # (curve,): the share of its logits that it takes back from the score
+    defaults: ndarray  # (curve,): an earlier one, or itself; one past the last stands for zeros
+    limits: (
+        ndarray  # (2,): the most items that anyone answered, and whether log densities are concave
+    )
+
+    linear: ndarray  # the columns that enter the score
+    halves: ndarray  # lanes (tile, linear column): their weights, of -1/2, 0 or 1/2
+    row_start: ndarray  # (tile + 1,)
+    rows: ndarray  # (row,): curves, pattern by pattern; one past the last pads a tile evenly
     of_person: ndarray  # (person,)
     counts: ndarray  # (2, pattern): its persons outside the bases, and the change since `sums`
     sums: ndarray  # (3, value + border + 1): gradient and log-likelihood here, on trial; scratch
@@ -44,44 +54,35 @@ class Grid(NamedTuple):
 
     spacing: ndarray  # (2,): and a bound on the curvature of anyone's log density
     n_packs: ndarray  # (1,), of nodes
-    nodes: ndarray  # lanes (4, pack)
-    columns: ndarray  # lanes (3, pack of columns): intercepts, slopes and scratch space
-    tables: ndarray  # lanes (3, pack, column + 1)
+    nodes: ndarray  # lanes (5, pack)
+    columns: ndarray  # (2, column): intercepts and slopes
+    tables: ndarray  # lanes (2, pack, curve + 1)
+    residuals: ndarray  # lanes (pack, curve, column of an item): each curve's slopes in its logits
     heights: ndarray  # lanes (2, node): a tile's log densities, then densities; and their sum
     scores: ndarray  # lanes (2, column or covariate)
+    bent: ndarray  # (free value,): the coordinates of the present values, before any straightening
+    stencil: ndarray  # lanes (1,): barycentric weights
 
 
-RAMP, ABILITY, SHARED, ROUNDING = range(4)  # of `nodes`
+RAMP, ABILITY, SHARED, ROUNDING, PERSONS = range(5)  # of `nodes`
 MEAN, INVERSE_SD, BY_MEAN, BY_LOG_SD = range(4)  # of `normals`
-ROW, TANH, EXPECTED = range(3)  # of `tables`; the last is the persons at each node with that gap
-
-
-@inline
-def leads_slope(grid: Grid, column: int) -> bool:
-    """Say whether a column is the first of those that share its slope."""
-    return bool(column == 0 or grid.terms[column - 1, 1] != grid.terms[column, 1])
-
-
-@inline
-def log_cosh(logit: Lanes) -> tuple[Lanes, Lanes]:
-    """Return ``log cosh(logit / 2)`` and its derivative."""
-    odds = exp(-abs(logit))
-    slope = (0.5 - 0.5 * odds) / (1.0 + odds)
-    return 0.5 * abs(logit) + log(0.5 + 0.5 * odds), where_positive(logit, slope, -slope)
+ROW, EXPECTED = range(2)  # of `tables`; the second is the persons at each node with that curve
+MOST_ANSWERED, CONCAVE = range(2)  # of `limits`
 
 
 @compact
 def lay_grid(layout: Layout, state: State, grid: Grid) -> bool:
     """Space the nodes for the present values and fill the tables, unless they are too small."""
-    columns, n_columns, steepest = grid.columns, len(layout.column_item), 1.0
-    middle, reach, information = grid.extent[0], grid.extent[1], grid.extent[2]
-    for column in range(n_columns):
-        columns[0, column] = state.values[grid.terms[column, 0]]
-        columns[1, column] = slope = state.values[grid.terms[column, 1]]
-        steepest = max(steepest, abs(slope))
-        # A response touches at most two of an item's columns.
-        third = column > 1 and layout.column_item[column - 2] == layout.column_item[column]
-        information += 0.0 if third else 0.25 * slope * slope
+    for column in range(len(layout.column_item)):
+        intercept = slope = 0.0
+        for t in range(layout.term_start[column], layout.term_start[column + 1]):
+            term = layout.term_weight[t] * state.values[layout.term_value[t]]
+            slope, intercept = (
+                (slope + term, intercept) if layout.term_feature[t] else (slope, intercept + term)
+            )
+        grid.columns[0, column], grid.columns[1, column] = intercept, slope
+    steepest, information = _steepness(layout, grid)
+    middle, reach, information = grid.extent[0], grid.extent[1], information + grid.extent[2]
     spacing = min(STEEP / steepest, NARROW / math.sqrt(information))
     wanted = 2 * reach / (spacing * WIDTH)
     if not wanted < grid.tables.shape[1]:
@@ -89,15 +90,79 @@ def lay_grid(layout: Layout, state: State, grid: Grid) -> bool:
     grid.n_packs[0] = n = int(wanted) + 1
     grid.spacing[0], grid.spacing[1] = min(spacing, 2 * (reach + 1) / (n * WIDTH)), information
 
-    nodes, tables = as_lanes(grid.nodes), as_lanes(grid.tables)
+    nodes, rows = as_lanes(grid.nodes), as_lanes(grid.tables)[ROW]
     for k in range(n):
         nodes[ABILITY, k] = z = middle + (nodes[RAMP, k] + 0.5 * (1 - WIDTH * n)) * grid.spacing[0]
         # Every person repeats this sum's rounding error, so it is kept (Kahan).
         shared, rounding = -0.5 * z * z, broadcast(0.0)
-        for column in range(n_columns):
-            row, tanh = log_cosh(columns[0, column] + columns[1, column] * z)
-            tables[ROW, k, column], tables[TANH, k, column] = row, tanh
-            before, shared = shared, shared + (rounding - row)
-            rounding = (rounding - row) - (shared - before)
+        for curve, default in enumerate(grid.defaults):
+            row = _tabulate(layout, state, grid, curve, k, z)
+            rows[k, curve] = row if default == curve else row - rows[k, default]
+            if default == curve:
+                before, shared = shared, shared + (rounding + row)
+                rounding = (rounding + row) - (shared - before)
         nodes[SHARED, k], nodes[ROUNDING, k] = shared, rounding
     return True
+
+
+@inline
+def _steepness(layout: Layout, grid: Grid) -> tuple[float, float]:
+    """Return the greatest slope between any two responses, and a bound on anyone's information."""
+    steepest, whole, greatest = 1.0, 0.0, 0.0
+    for item in range(len(grid.item_columns) - 1):
+        first, end, slope = grid.item_columns[item], grid.item_columns[item + 1], 0.0
+        kind = layout.kind[first]
+        for column in range(first, end if kind == ADJACENT else first + 1):
+            slope += abs(grid.columns[1, column])
+        information = slope**2 * (1.0 if kind == PROBIT else 0.5 if layout.ordered[first] else 0.25)
+        steepest, whole, greatest = (
+            max(steepest, slope),
+            whole + information,
+            max(greatest, information),
+        )
+    return steepest, min(whole, grid.limits[MOST_ANSWERED] * greatest)
+
+
+@inline
+def _tabulate(layout: Layout, state: State, grid: Grid, curve: int, k: int, z: Lanes) -> Lanes:
+    """Return a curve at a pack of nodes, and keep its derivatives."""
+    first, end = grid.curve_columns[curve, 0], grid.curve_columns[curve, 1]
+    if layout.kind[first]:
+        return _tabulate_coupled(state.table, layout.kind[first], grid, curve, k)
+    residuals, lean, result = as_lanes(grid.residuals), grid.leans[curve], broadcast(0.0)
+    for place in range(end - first):
+        sign = grid.curve_signs[curve, place]
+        if sign:
+            logit = grid.columns[0, first + place] + grid.columns[1, first + place] * z
+            odds = exp(-abs(logit))
+            result += (min(sign * logit, 0.0) + lean * logit) - log(1.0 + odds)
+            opposite = where_positive(-sign * logit, 1.0, odds) / (1.0 + odds)
+            residuals[k, curve, place] = lean + sign * opposite
+    return result
+
+
+@optional
+def _tabulate_coupled(scratch: ndarray | None, kind: int, grid: Grid, curve: int, k: int) -> Lanes:
+    if scratch is None:
+        return broadcast(0.0)
+    first, end = grid.curve_columns[curve, 0], grid.curve_columns[curve, 1]
+    table, z, result = as_lanes(scratch), as_lanes(grid.nodes)[ABILITY, k], broadcast(0.0)
+    for place in range(end - first):
+        table[SIGN, place, 0] = broadcast(grid.curve_signs[curve, place])
+        logit = grid.columns[0, first + place] + grid.columns[1, first + place] * z
+        table[LOGIT, place, 0] = logit
+        result += grid.leans[curve] * logit
+    result += fill_table(kind, table, end - first, 1)
+    for place in range(end - first):
+        as_lanes(grid.residuals)[k, curve, place] = grid.leans[curve] + table[RESIDUAL, place, 0]
+    return result
+
+
+@compact
+def add_by_value(
+    layout: Layout, column: int, by_intercept: float, by_slope: float, gradient: ndarray
+) -> None:
+    """Add derivatives in a column's intercept and slope to a `gradient` by value."""
+    for t in range(layout.term_start[column], layout.term_start[column + 1]):
+        derivative = by_slope if layout.term_feature[t] else by_intercept
+        gradient[layout.term_value[t]] += layout.term_weight[t] * derivative

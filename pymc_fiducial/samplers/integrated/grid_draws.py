@@ -1,4 +1,4 @@
-"""Exact draws of one person's ability given their responses, by rejection from the grid."""
+"""Draws of one person's ability given their responses, by rejection from the grid."""
 
 import math
 
@@ -10,12 +10,13 @@ from pymc_fiducial.compiled.random import uniform
 from pymc_fiducial.samplers.explicit.bases import search
 from pymc_fiducial.samplers.integrated.grid import (
     ABILITY,
+    CONCAVE,
     INVERSE_SD,
     MEAN,
+    RAMP,
     ROW,
     SHARED,
     Grid,
-    log_cosh,
 )
 
 
@@ -23,23 +24,23 @@ from pymc_fiducial.samplers.integrated.grid import (
 def draw_ability(grid: Grid, person: int, random: ndarray) -> float:
     """Draw an ability under the values that `lay_grid` last saw.
 
-    Proposals follow the density joined by straight lines between the nodes. The log density is
-    concave, so it lies above its chords, and by no more than its curvature allows.
+    Proposals follow the density joined by straight lines between the nodes. The log density lies
+    above its chords by no more than its curvature allows, and not below them if it is concave.
     """
     pattern, n = grid.of_person[person], grid.n_packs[0]
     precision = float(grid.normals[INVERSE_SD, pattern]) ** 2
     score, bend = precision * grid.normals[MEAN, pattern], 0.5 - 0.5 * precision
     tile, place = divmod(pattern, WIDTH)
-    halves, size = grid.halves[tile], (grid.gap_start[tile + 1] - grid.gap_start[tile]) // WIDTH
-    gaps = grid.gaps[grid.gap_start[tile] + place * size :][:size]
-    for column in range(len(halves) // WIDTH):
-        score += halves[column * WIDTH + place] * grid.columns[1, column]
+    halves, size = grid.halves[tile], (grid.row_start[tile + 1] - grid.row_start[tile]) // WIDTH
+    own = grid.rows[grid.row_start[tile] + place * size :][:size]
+    for k, column in enumerate(grid.linear):
+        score += halves[k * WIDTH + place] * grid.columns[1, column]
     heights, cumulative, nodes = grid.heights[0], grid.heights[1], as_lanes(grid.nodes)
     rows, highest = as_lanes(grid.tables)[ROW], broadcast(-math.inf)
     for k in range(n):
         height = nodes[SHARED, k] + (score + bend * nodes[ABILITY, k]) * nodes[ABILITY, k]
-        for gap in gaps:
-            height += rows[k, gap]
+        for row in own:
+            height += rows[k, row]
         as_lanes(heights)[k], highest = height, max(height, highest)
     peak, running = largest(highest), broadcast(0.0)
     for k in range(n):
@@ -55,22 +56,15 @@ def draw_ability(grid: Grid, person: int, random: ndarray) -> float:
             z = grid.nodes[ABILITY, node] + offset * grid.spacing[0]
             rise, share = float(heights[neighbour] - heights[node]), abs(offset)
             level = math.log(uniform(random) * envelope * (1.0 - share + share * math.exp(rise)))
-            if (
-                level < share * rise
-                or level < _height(grid, gaps, score + bend * z, z) - heights[node]
-            ):
+            if (grid.limits[CONCAVE] and level < share * rise) or level < _rise(grid, node, offset):
                 return z
     return math.nan
 
 
 @inline
-def _height(grid: Grid, gaps: ndarray, score: float, z: float) -> float:
-    """Return the log density at one ability."""
-    columns, rows = as_lanes(grid.columns), broadcast(0.0)
-    for k in range(columns.shape[1]):
-        columns[2, k] = log_cosh(columns[0, k] + columns[1, k] * z)[0]
-        rows += columns[2, k]
-    result = (score - 0.5 * z) * z - total(rows)
-    for gap in gaps:
-        result += grid.columns[2, gap]
-    return result
+def _rise(grid: Grid, node: int, offset: float) -> float:
+    """Return the log density near a node less that at it, from the polynomial through twelve."""
+    first = min(max(node - WIDTH // 2 + (offset > 0), 0), (grid.n_packs[0] - 1) * WIDTH)
+    heights = as_lanes(grid.heights[0, first:])[0] - grid.heights[0, node]
+    weights = as_lanes(grid.stencil)[0] / (as_lanes(grid.nodes)[RAMP, 0] - (node - first) - offset)
+    return float(total(weights * heights) / total(weights))

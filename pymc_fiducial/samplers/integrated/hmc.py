@@ -1,9 +1,7 @@
 """The vertex sampler with one factor's abilities integrated out: Hamiltonian moves of the rest.
 
-They run in coordinates where the law is nearer to normal: ``slope = BEND * sinh(u)``, which turns
-a Cauchy tail into an exponential one, and ``intercept = t * cosh(u)``, which keeps an item's
-threshold still as it steepens. The normal approximation's part of a trajectory is a rotation,
-followed exactly, so that a few steps make a quarter turn.
+The normal approximation's part of a trajectory is a rotation, followed exactly, so that a few steps
+make a quarter turn.
 """
 
 import math
@@ -17,15 +15,12 @@ from pymc_fiducial.compiled.options import compact, entry, inline
 from pymc_fiducial.compiled.random import chance_of, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import (
     ITEM_RATE,
-    RANDOM,
-    SHARED,
     Draws,
     Layout,
     State,
     Work,
     tally,
 )
-from pymc_fiducial.samplers.explicit.joint_move import BEND
 from pymc_fiducial.samplers.explicit.record import record
 from pymc_fiducial.samplers.explicit.support import within_bound, within_limits
 from pymc_fiducial.samplers.integrated.basis_persons import (
@@ -35,14 +30,15 @@ from pymc_fiducial.samplers.integrated.basis_persons import (
     exchange_persons,
     gather_persons,
 )
-from pymc_fiducial.samplers.integrated.grid import Grid, lay_grid, leads_slope
+from pymc_fiducial.samplers.integrated.coordinates import Roles, chain_rule, place_values
+from pymc_fiducial.samplers.integrated.grid import Grid, lay_grid
 from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
 from pymc_fiducial.samplers.integrated.pattern_sums import add_patterns
 from pymc_fiducial.samplers.integrated.population import (
     collect_population,
     place_population,
-    pool_gradient,
 )
+from pymc_fiducial.samplers.integrated.ridges import bend, unbend_gradient
 
 
 class HMCState(NamedTuple):
@@ -63,15 +59,15 @@ class HMCState(NamedTuple):
 @entry
 @compact
 def run_integrated(
-    layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, hmc: HMCState,
-    draws: Draws,
+    layout: Layout, state: State, work: Work, grid: Grid, roles: Roles, basis: BasisPersons,
+    hmc: HMCState, draws: Draws,
 ) -> None:  # fmt: skip
     """Complete ``hmc.probes``, then fill `draws`, with ``hmc.sweeps`` sweeps before each."""
     gather_persons(layout, state, work, basis)
     for probe in range(len(hmc.probes)):
-        _visit(layout, state, work, grid, basis, hmc.probes[probe], grid.sums[1])
+        _visit(layout, state, work, grid, roles, basis, hmc.probes[probe], grid.sums[1])
     if len(draws.values):
-        _visit(layout, state, work, grid, basis, hmc.point, grid.sums[0])
+        _visit(layout, state, work, grid, roles, basis, hmc.point, grid.sums[0])
 
     for draw in range(len(draws.values)):
         for _ in range(hmc.sweeps[0]):
@@ -81,9 +77,11 @@ def run_integrated(
                     as_lanes(grid.counts)[1, tile] = broadcast(0.0)
                 exchange_persons(layout, state, grid, basis)
                 gather_persons(layout, state, work, basis)
-                _complete(layout, state, work, grid, basis, hmc.point, grid.counts[1], grid.sums[0])
+                _complete(
+                    layout, state, work, grid, roles, basis, hmc.point, grid.counts[1], grid.sums[0]
+                )
             if hmc.steps[0]:
-                _follow_trajectory(layout, state, work, grid, basis, hmc)
+                _follow_trajectory(layout, state, work, grid, roles, basis, hmc)
         for person in range(len(basis.held) if len(draws.abilities) else 0):
             if basis.held[person] == 0:
                 state.features[1, person] = draw_ability(grid, person, hmc.random)
@@ -92,8 +90,9 @@ def run_integrated(
 
 @inline
 def _follow_trajectory(
-    layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, hmc: HMCState
-) -> None:
+    layout: Layout, state: State, work: Work, grid: Grid, roles: Roles, basis: BasisPersons,
+    hmc: HMCState,
+) -> None:  # fmt: skip
     """Follow one trajectory, and keep its end or go back."""
     position, momentum, trial = hmc.phase[0], hmc.phase[1], hmc.trial
     size = len(position)
@@ -115,7 +114,7 @@ def _follow_trajectory(
             x, p = position[a], momentum[a]
             position[a], momentum[a] = cos * x + sin * p, cos * p - sin * x
             add_multiple(trial[a:], position[a], hmc.root_t[a, a:])
-        _visit(layout, state, work, grid, basis, trial, grid.sums[1])
+        _visit(layout, state, work, grid, roles, basis, trial, grid.sums[1])
         if trial[-1] == -math.inf:
             break
         _kick(hmc, trial, 2.0 * half if step < steps else half)
@@ -126,7 +125,7 @@ def _follow_trajectory(
         copy(trial, hmc.point)
         copy(grid.sums[1], grid.sums[0])
     else:
-        _place(layout, state, grid, hmc.point)
+        _place(layout, state, grid, roles, hmc.point)
         lay_grid(layout, state, grid)
         carry_persons(state, grid, basis)
 
@@ -141,66 +140,44 @@ def _kick(hmc: HMCState, point: ndarray, time: float) -> None:
 
 
 @compact
-def _place(layout: Layout, state: State, grid: Grid, point: ndarray) -> bool:
+def _place(layout: Layout, state: State, grid: Grid, roles: Roles, point: ndarray) -> bool:
     """Set the values and the population from a point; say whether they are in the support."""
-    widest = place_population(layout, state, grid, point) if len(grid.groups) else 0
-    origin, unit, end = grid.pooled[0], grid.pooled[1], len(grid.terms)
-    for column in range(end):
-        intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
-        if slope < layout.value_start[RANDOM]:
-            state.values[slope] = BEND * math.sinh(point[slope]) / unit
-        pooled = state.values[slope] * unit
-        state.values[intercept] = point[intercept] * _stretch(pooled) - pooled * origin
+    widest, end = (
+        place_population(layout, state, grid, point) if len(grid.groups) else 0,
+        len(layout.kind),
+    )
+    copy(point[: len(grid.bent)], grid.bent)
+    bend(roles, grid.bent)
+    place_values(layout, state, grid, roles, grid.bent)
     return within_limits(layout, state, 0, end) and within_bound(layout, state, 0, end, widest)
-
-
-@inline
-def _stretch(slope: float) -> float:
-    """Return ``cosh(u)``."""
-    return math.sqrt(1.0 + (slope / BEND) ** 2)
 
 
 @compact
 def _visit(
-    layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, point: ndarray,
-    sums: ndarray,
+    layout: Layout, state: State, work: Work, grid: Grid, roles: Roles, basis: BasisPersons,
+    point: ndarray, sums: ndarray,
 ) -> None:  # fmt: skip
     """Move to a point's coordinates, and `_complete` it from all patterns."""
     point[-1] = -math.inf
-    if _place(layout, state, grid, point) and lay_grid(layout, state, grid):
+    if _place(layout, state, grid, roles, point) and lay_grid(layout, state, grid):
         for value in range(len(sums)):
             sums[value] = 0.0
-        _complete(layout, state, work, grid, basis, point, grid.counts[0], sums)
+        _complete(layout, state, work, grid, roles, basis, point, grid.counts[0], sums)
 
 
 @compact
 def _complete(
-    layout: Layout, state: State, work: Work, grid: Grid, basis: BasisPersons, point: ndarray,
-    counts: ndarray, sums: ndarray,
+    layout: Layout, state: State, work: Work, grid: Grid, roles: Roles, basis: BasisPersons,
+    point: ndarray, counts: ndarray, sums: ndarray,
 ) -> None:  # fmt: skip
     """Add patterns so counted to `sums`; with the bases, that is a point's gradient and density."""
-    by_value, values, n_free = grid.sums[2], state.values, layout.value_start[RANDOM]
-    add_patterns(grid, counts, sums)
+    by_value, values = grid.sums[2], state.values
+    add_patterns(layout, grid, counts, sums)
     collect_population(layout, grid, sums[len(values) :])
     carry_persons(state, grid, basis)
-    density = sums[-1] + add_persons(layout, state, work, grid, basis, by_value)
+    density = sums[-1] + add_persons(layout, state, work, grid, roles, basis, by_value)
     collect_population(layout, grid, by_value[len(values) :])
     add_multiple(by_value, 1.0, sums)
-    density += pool_gradient(layout, state, grid, by_value)
-
-    # The chain rule, and a Jacobian of cosh(u) for each free value.
-    gradient, border = point[len(state.slot_person) : -1], len(values) - layout.value_start[SHARED]
-    for value in range(len(gradient)):
-        gradient[value] = 0.0 if value < n_free else by_value[border + value]
-    for column in range(len(grid.terms)):
-        intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
-        pooled = values[slope] * grid.pooled[1]
-        stretch = _stretch(pooled)
-        gradient[intercept] = by_value[intercept] * stretch
-        if slope < n_free:
-            tanh = pooled / (BEND * stretch)
-            first = leads_slope(grid, column)
-            gradient[slope] += tanh * (gradient[intercept] * point[intercept] + 1.0 + first)
-            gradient[slope] += first * by_value[slope] * BEND * stretch
-            density += (1.0 + first) * math.log(stretch)
-    point[-1] = density
+    gradient = point[len(state.slot_person) : -1]
+    density += chain_rule(layout, state, grid, roles, grid.bent, by_value, gradient)
+    point[-1] = density + unbend_gradient(roles, point, grid.bent, gradient)

@@ -2,9 +2,6 @@
 
 The population's coordinates are its means, log standard deviations and coefficients, in the order
 of their columns in the border. The logarithm's Jacobian cancels the law's ``1 / sd``.
-
-A small reference group leaves the whole scale loose, and the law would bend along that direction.
-So items, means and coefficients are measured on the **pooled** scale, an average of the groups'.
 """
 
 import math
@@ -13,7 +10,7 @@ from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, any_positive, as_lanes, broadcast, largest, total
 from pymc_fiducial.compiled.options import compact
-from pymc_fiducial.samplers.explicit.arrays import RANDOM, SHARED, Layout, State
+from pymc_fiducial.samplers.explicit.arrays import SHARED, Layout, State
 from pymc_fiducial.samplers.integrated.grid import (
     BY_LOG_SD,
     BY_MEAN,
@@ -21,7 +18,6 @@ from pymc_fiducial.samplers.integrated.grid import (
     MEAN,
     REACH,
     Grid,
-    leads_slope,
 )
 
 
@@ -84,29 +80,3 @@ def collect_population(layout: Layout, grid: Grid, gradient: ndarray) -> None:
             gradient[columns[group, moment]] += by_group[moment, group]
     for k in range(n_covariates):
         gradient[columns[0, k + 2]] += total(scores[k])
-
-
-@compact
-def pool_gradient(layout: Layout, state: State, grid: Grid, gradient: ndarray) -> float:
-    """Turn a gradient by value and border column to the pooled scale; return the log Jacobian."""
-    values, n_free = state.values, layout.value_start[RANDOM]
-    origin, unit = grid.pooled[0], grid.pooled[1]
-    columns, border = layout.population_columns[:, 0], gradient[len(values) :]
-    by_origin = by_unit = power = 0.0
-    for column in range(len(grid.terms)):
-        intercept, slope = grid.terms[column, 0], grid.terms[column, 1]
-        if slope < n_free and leads_slope(grid, column):
-            power, by_unit = power - 1.0, by_unit - values[slope] * gradient[slope]
-            gradient[slope] /= unit
-        gradient[slope] -= origin * gradient[intercept]
-        by_origin -= unit * values[slope] * gradient[intercept]
-    for row in range(len(state.regression)):
-        column = columns[row, 0] if row < len(columns) else columns[0, row - len(columns) + 2]
-        if column >= 0:
-            power, by_unit = power + 1.0, by_unit + state.regression[row, 0] * border[column]
-            border[column] *= unit
-    for group, share in enumerate(grid.shares):
-        if group != layout.reference[0]:
-            border[columns[group, 0]] += share * by_origin
-            border[columns[group, 1]] += share * (by_unit + power)
-    return power * math.log(unit)

@@ -8,24 +8,26 @@ from pymc_fiducial.compiled.lanes import WIDTH
 from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.compiled.random import seed_state
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.spec import Feature, ModelSpec
+from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.explicit.arrays import ABILITY_RATE, ITEM_RATE, SHARED, Draws, Layout
 from pymc_fiducial.samplers.explicit.effort import exchange_rates
 from pymc_fiducial.samplers.explicit.joint_move import BEND
 from pymc_fiducial.samplers.explicit.joint_sampler import near_threshold
-from pymc_fiducial.samplers.explicit.numbering import Numbering
+from pymc_fiducial.samplers.explicit.numbering import KINDS, Numbering
 from pymc_fiducial.samplers.explicit.sampler import blank_draws, finished_batch
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
-from pymc_fiducial.samplers.integrated.grid import EXPECTED
-from pymc_fiducial.samplers.integrated.grid_setup import USUAL_STEPS, PatternTiles, most_packs
+from pymc_fiducial.samplers.integrated.coordinates import coordinates
+from pymc_fiducial.samplers.integrated.grid import PERSONS
+from pymc_fiducial.samplers.integrated.grid_setup import USUAL_STEPS, PatternTiles
 from pymc_fiducial.samplers.integrated.hmc import HMCState, run_integrated
+from pymc_fiducial.samplers.integrated.ridges import straighten
 from pymc_fiducial.samplers.protocol import STORING, Batch, Sampler
 
 SUPPORTS = frozenset(
     {
-        CumulativeLogit.name,
+        *KINDS,
+        Feature.TIES,
         Feature.GRADED,
         Feature.COMMON_SLOPE,
         Feature.FIXED_SLOPES,
@@ -34,10 +36,11 @@ SUPPORTS = frozenset(
         Feature.COVARIATES,
     }
 )
-_MOST_COLUMNS, _MOST_SLOTS = 100, 400  # the Hamiltonian move's work grows with their square
-_MOST_PACKS = 512  # of nodes, which bounds the tables' memory
+_MOST_SLOTS = 1200  # the Hamiltonian move's work grows with their square
 _EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no other way
 _MOST_STEPS = 5  # a law that needs more is far from normal
+_ROUNDS, _ROUND = 3, 25  # of so many sweeps, in which a 3PL settles
+_WIDEST = 3  # times the spread that the curvature gives
 _SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
 _FEW_AT_AN_ITEM, _FEW_IN_ALL = 4, 60  # persons, each counted by what they tell
@@ -48,17 +51,23 @@ _NEAR_BOUND = 0.6  # of the greatest slope
 _SPILT, _NORMAL_TAILS = 1e-3, 2e-7  # persons at the grid's ends, and the share that belongs there
 
 
-def can_integrate(spec: ModelSpec, layout: Layout) -> bool:
-    """Say whether a design has one factor on all items, dense cells and a grid of modest size."""
-    if not spec.features <= SUPPORTS or not spec.map.loads.all() or len(layout.column_persons):
+def can_integrate(design: Design, layout: Layout) -> bool:
+    """Say whether a design has one factor on all items, and a determinant of a simple form."""
+    spec, rows = design.spec, design.spec.map
+    if not (spec.features <= SUPPORTS and rows.loads.all() and spec.size <= _MOST_SLOTS):
         return False
-    if {
-        Feature.GROUPS,
-        Feature.COVARIATES,
-    } <= spec.features:  # the determinant has the coefficients
+    if layout.reference[0] < 0 or not (rows.n_own.all() and layout.parents[0, 0]):
         return False
-    small = len(layout.column_item) <= _MOST_COLUMNS and spec.size <= _MOST_SLOTS
-    return small and layout.reference[0] >= 0 and most_packs(layout) <= _MOST_PACKS
+    if (layout.term_start[1:] - layout.slope_start).max() > 1:
+        return False
+    if len(layout.column_persons) and design.responses.table().max() > 1:
+        return False
+    # Each of a population's columns must bring just a slope into the determinant.
+    one_slope = not spec.items_with("nominal").any() and (
+        rows.common_slope or not rows.shared.any()
+    )
+    both = {Feature.GROUPS, Feature.COVARIATES} <= spec.features
+    return spec.population.is_standard or (one_slope and not both)
 
 
 def has_heavy_tails(design: Design, reference: Floats) -> bool:
@@ -113,6 +122,8 @@ class IntegratedSampler(Sampler):
         self.position[: numbering.n_free] = self.coordinates(self.state.values)
         #: A coordinate's spread, roughly. The population's start at zero, as standard normal.
         self._scale = np.full(size, 2 / np.sqrt(len(layout.positions)))
+        free = slice(numbering.n_free)
+        self._scale[free] = 2 / np.sqrt(patterns.answered[free])
         own = layout.population_columns[:, 0, :2]
         self._scale[layout.value_start[SHARED] + own[own >= 0]] = np.repeat(
             np.diff(layout.group_start) ** -0.5, 2
@@ -120,45 +131,63 @@ class IntegratedSampler(Sampler):
 
     def coordinates(self, values: Floats) -> Floats:
         """Return the coordinates in which the Hamiltonian move sees these values."""
-        intercepts, slopes = self.grid.terms.T
-        coordinates = np.arcsinh(values / BEND)
-        coordinates[intercepts] = values[intercepts] / np.cosh(coordinates[slopes])
-        return coordinates[: self.numbering.n_free]
+        roles = self.patterns.roles
+        return straighten(roles, coordinates(roles, values))[: self.numbering.n_free]
 
     def tune(self, n_sweeps: int) -> None:
         """Fit the normal approximation if there is none, then fit the moves to some sweeps."""
-        hmc = self.hmc
-        if hmc.steps[0] == 0:
-            self._climb()
-            self._approximate()
-            hmc.steps[0] = USUAL_STEPS
+        if self.hmc.steps[0] == 0:
+            self._climb(np.diag(self._scale))
+            self._carry()
+            self._approximate(self.position, self._curvature())
+            self.hmc.steps[0] = USUAL_STEPS
+            if self.layout.is_guess.any():
+                self._settle()
         self.draw(1, n_sweeps, False)
         # The spread of the energy's error falls with about the cube of so few steps. Rejections
         # come in runs, so they cost more than their share.
-        errors = -special.ndtri(np.clip(self.acceptance, 0.05, 0.995) / 2)
-        steps = np.arange(1, _MOST_STEPS + 1)
+        errors, hmc = -special.ndtri(np.clip(self.acceptance, 0.05, 0.995) / 2), self.hmc
+        steps = np.arange(3 if self.layout.is_guess.any() else 1, _MOST_STEPS + 1)
         rates = 2 * special.ndtr(-errors * (hmc.steps[0] / steps) ** 3)
         hmc.steps[0] = steps[np.argmax(rates**3 / (STORING / 2 + self.patterns.cost(steps)))]
         self.cost = self.patterns.cost(hmc.steps[0])
 
+    def _settle(self) -> None:
+        """Approximate a 3PL's skewed law by its mean and its mean curvature, not at its mode."""
+        self.hmc.steps[0], positions, curvatures = _MOST_STEPS, [], []
+        for _ in range(_ROUNDS):
+            for _ in range(_ROUND):
+                self.draw(1, 1, False)
+                positions.append(self.position.copy())
+            curvatures.append(self._curvature())
+            self._approximate(np.mean(positions, axis=0), np.mean(curvatures, axis=0))
+            # A guess often has a plateau between steep sides, which is wider than they suggest.
+            wider = np.std(positions, axis=0) / np.linalg.norm(self.hmc.root, axis=1)
+            guesses = self.patterns.roles.ridges[:, 0]
+            self.hmc.root[guesses] *= np.clip(wider[guesses, None], 1, _WIDEST)
+            self.hmc.root_t[:] = self.hmc.root.T
+
     def follow(self, pilot: "IntegratedSampler") -> None:
         """Come in from the start, and take over a pilot's tuning unless it is for another mode."""
-        self._climb()
-        hmc, tuned = self.hmc, pilot.hmc
+        tuned = pilot.hmc
+        self._carry(pilot.basis.weights)
+        self._climb(tuned.root)
         offset = self.position - tuned.centre
         if np.mean(linalg.solve_triangular(tuned.root, offset, lower=True) ** 2) > _FAR**2:
-            self._approximate()
+            self._carry()
+            self._approximate(self.position, self._curvature())
         else:
-            self._carry(pilot.basis.weights)
-            self.hmc = hmc._replace(centre=tuned.centre, root=tuned.root, root_t=tuned.root_t)
-        hmc.steps[:], self.cost = tuned.steps, pilot.cost
+            self.hmc = self.hmc._replace(centre=tuned.centre, root=tuned.root, root_t=tuned.root_t)
+        self.hmc.steps[:], self.cost = tuned.steps, pilot.cost
 
     def is_sound(self) -> bool:
         """Say whether the tuned chain moves, clear of the bound, on a grid that suffices."""
         self.probe(self.position[None])
-        at_the_ends = self.grid.tables[EXPECTED, [0, self.grid.n_packs[0] - 1], [-WIDTH, -1]]
+        at_the_ends = self.grid.nodes[PERSONS, [0, self.grid.n_packs[0] * WIDTH - 1]]
         spilt = at_the_ends.sum() > _SPILT + _NORMAL_TAILS * len(self.layout.positions)
-        slopes = self.state.values[self.grid.terms[:, 1]] * np.sqrt(self.state.covariance.max())
+        slopes = (
+            self.grid.columns[1] / self.layout.slope_unit * np.sqrt(self.state.covariance.max())
+        )
         cornered = np.abs(slopes).max() > _NEAR_BOUND * self.layout.max_slope[0]
         return self.acceptance > _LEAST_ACCEPTANCE and not (spilt or cornered or self._loose)
 
@@ -169,49 +198,48 @@ class IntegratedSampler(Sampler):
         self._run(0, 0, False, probes)
         return probes[:, -1], probes[:, coordinates.shape[1] : -1]
 
-    def _climb(self) -> None:
-        """Go to the items' mode, given a basis that suits them."""
+    def _climb(self, root: Floats) -> None:
+        """Go to the items' mode, given a basis that suits them and a rough covariance's `root`."""
         for _ in range(2):
             self.draw(1, 3, False)
-            self.position[:] = self._mode()
+            self.position[:] = self._mode(root)
 
-    def _mode(self) -> Floats:
+    def _mode(self, root: Floats) -> Floats:
         start = self.position.copy()
         height = self.probe(start[None])[0][0]
 
         def objective(step: Floats) -> tuple[float, Floats]:
-            density, gradient = self.probe(start + self._scale * step[None])
-            return min(height - density[0], 1e3), -self._scale * gradient[0]
+            density, gradient = self.probe((start + root @ step)[None])
+            return min(height - density[0], 1e3), -gradient[0] @ root
 
         options = {"gtol": 0.05, "maxfun": 60}
         found = optimize.minimize(
             objective, 0 * start, jac=True, method="L-BFGS-B", options=options
         )
-        return start + self._scale * found.x if found.fun < 0 else start
+        return start + root @ found.x if found.fun < 0 else start
 
     def _carry(self, weights: Floats | None = None) -> None:
         """Standardize by these weights, or by how much each logit counts toward an ability."""
         self.probe(self.position[None])
-        intercepts, slopes = values = self.grid.columns[:2, : len(self.layout.column_item)]
+        intercepts, slopes = values = self.grid.columns
         if weights is None:
             answered = np.diff(self.basis.side_start[::2]) / len(self.layout.positions)
             density = stats.norm.pdf(intercepts, scale=np.hypot(BEND, slopes))
             weights = self.carrying * answered * slopes * density
         self.basis.weights[:], self.basis.frame[:] = weights, values @ weights
 
-    def _approximate(self) -> None:
-        """Centre the normal approximation here, with its curvature from finite differences."""
-        self._carry()
-        centre = self.position
+    def _curvature(self) -> Floats:
+        """Return minus the second derivatives here, from differences of the gradient."""
         steps = np.diag(_DIFFERENCE * self._scale)
-        behind, ahead = np.split(self.probe(centre + np.vstack([-steps, steps]))[1], 2)
+        behind, ahead = np.split(self.probe(self.position + np.vstack([-steps, steps]))[1], 2)
         curvature = (behind - ahead) / (2 * steps.sum(axis=1, keepdims=True))
-        values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+        return (curvature + curvature.T) / 2
+
+    def _approximate(self, centre: Floats, curvature: Floats) -> None:
+        values, vectors = np.linalg.eigh(curvature)
         flattest = _FLATTEST / len(self.state.covariance)  # all groups move with the reference
-        covariance = vectors / np.maximum(np.abs(values), flattest) @ vectors.T
-        self.hmc.centre[:] = centre
-        self.hmc.root[:] = np.linalg.cholesky(covariance)
-        self.hmc.root_t[:] = self.hmc.root.T
+        root = np.linalg.cholesky(vectors / np.maximum(np.abs(values), flattest) @ vectors.T)
+        self.hmc = self.hmc._replace(centre=centre.copy(), root=root, root_t=root.T.copy())
 
     def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
@@ -219,7 +247,7 @@ class IntegratedSampler(Sampler):
         self.acceptance = draws.acceptance[:, ITEM_RATE].sum() / max(n_draws, 1)
         if self.layout.moving[0] and n_draws > 1:
             values = np.hstack([draws.values, np.tile(self.numbering.fixed, (n_draws, 1))])
-            squares = np.sum(values[:, self.grid.terms[:, 1]] ** 2, axis=1, keepdims=True)
+            squares = np.sum(values[:, self.patterns.roles.is_slope] ** 2, axis=1, keepdims=True)
             scales = np.log(squares * draws.covariance[:, :, 0, 0]) / 2
             self._loose = scales.std(axis=0).max() > _LOOSEST
         return finished_batch(self.numbering, draws)
@@ -230,6 +258,15 @@ class IntegratedSampler(Sampler):
         self.hmc.sweeps[0] = sweeps
         hmc = self.hmc if probes is None else self.hmc._replace(probes=probes)
         draws = blank_draws(self.numbering, n_draws, abilities)
-        arguments = self.layout, self.state, self.work, self.grid, self.basis, hmc, draws
+        arguments = (
+            self.layout,
+            self.state,
+            self.work,
+            self.grid,
+            self.patterns.roles,
+            self.basis,
+            hmc,
+            draws,
+        )
         compile_kernel(run_integrated, *arguments)(*arguments)
         return draws

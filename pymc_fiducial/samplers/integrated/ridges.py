@@ -1,0 +1,83 @@
+"""Coordinates that straighten a 3PL's ridge, on top of those of the other items.
+
+An item's success rate and its covariance with the ability are well determined, while guessing can
+trade against knowing. So the coordinates are the logit ``m`` of that rate, the slope's coordinate
+``u`` times the chance to know, and ``-log(1 - share)`` for the share of successes that guessing
+alone would give. The last has a soft wall at 0.
+"""
+
+import math
+
+import numpy as np
+from numpy import ndarray
+from scipy import special
+
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.samplers.integrated.coordinates import Roles
+
+_WALL = 0.15  # its thickness: half the spread of a loose guess, which a harder one would make stiff
+_LEAST_KNOWN = 0.05  # is added to the chance to know, lest the slope's coordinate close up at zero
+
+
+def straighten(roles: Roles, bent: Floats) -> Floats:
+    """Invert `bend`."""
+    point = bent.copy()
+    point[roles.ridges[:, 0]] = special.expit(bent[roles.ridges[:, 0]])
+    guess, intercept, slope = roles.ridges[roles.ridges[:, 1] >= 0].T
+    known = special.expit(bent[intercept])
+    rate = known + (1 - known) * point[guess]
+    point[guess] /= rate
+    point[intercept], point[slope] = special.logit(rate), bent[slope] * (known + _LEAST_KNOWN)
+    guesses = roles.ridges[:, 0]
+    point[guesses] = _WALL * np.log(np.expm1(-np.log1p(-point[guesses]) / _WALL))
+    return point
+
+
+@inline
+def bend(roles: Roles, point: ndarray) -> None:
+    """Turn a point into the other items' coordinates, and the guesses' logits, in place."""
+    for k in range(len(roles.ridges)):
+        guess, intercept, slope = roles.ridges[k, 0], roles.ridges[k, 1], roles.ridges[k, 2]
+        point[guess] = logit = _walled(point[guess])[0]
+        if intercept >= 0:
+            chance = _expit(logit) * _expit(point[intercept])
+            point[guess] = math.log(chance / (1.0 - chance))
+            point[intercept] += math.log(_expit(-logit))
+            point[slope] /= _expit(point[intercept]) + _LEAST_KNOWN
+
+
+@inline
+def unbend_gradient(roles: Roles, point: ndarray, bent: ndarray, gradient: ndarray) -> float:
+    """Turn a gradient at a `bent` point into one at the `point`; return the log Jacobian."""
+    result = 0.0
+    for k in range(len(roles.ridges)):
+        guess, intercept, slope = roles.ridges[k, 0], roles.ridges[k, 1], roles.ridges[k, 2]
+        logit, jacobian, curvature = _walled(point[guess])
+        if intercept >= 0:
+            share, rate, known = _expit(logit), _expit(point[intercept]), _expit(bent[intercept])
+            divisor, by_guess = known + _LEAST_KNOWN, gradient[guess] / (1.0 - share * rate)
+            by_known = (gradient[slope] * bent[slope] + 1.0) / divisor
+            by_intercept = gradient[intercept] - by_known * known * (1.0 - known)
+            gradient[guess] = by_guess * (1.0 - share) - by_intercept * share
+            gradient[intercept] = by_guess * (1.0 - rate) + by_intercept
+            gradient[slope] /= divisor
+            result -= math.log(divisor)
+        gradient[guess] = gradient[guess] * jacobian + curvature / jacobian
+        result += math.log(jacobian)
+    return result
+
+
+@inline
+def _expit(logit: float) -> float:
+    return 1.0 / (1.0 + math.exp(-logit))
+
+
+@compact
+def _walled(coordinate: float) -> tuple[float, float, float]:
+    """Return the logit of a share, and its first two derivatives in the share's coordinate."""
+    x = coordinate / _WALL
+    ramp, step = _WALL * (max(x, 0.0) + math.log1p(math.exp(-abs(x)))), _expit(x)
+    share = -math.expm1(-ramp)
+    slope = step / share
+    return ramp + math.log(share), slope, slope * ((1.0 - step) / _WALL - slope * (1.0 - share))
