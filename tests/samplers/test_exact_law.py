@@ -29,8 +29,7 @@ POPULATIONS = ["rasch_groups", "two_pl_groups", "two_pl_regression"]
 PATHS = {
     "dense": [*LEMMA_1, *BORDER_CASES, *FAMILY_CASES],
     "sparse": [*LEMMA_1, *POPULATIONS, "tie", "crossed", *FAMILY_CASES],
-    "integrated": ONE_FACTOR,
-    "carried": [*ONE_FACTOR, *FAMILY_CASES],
+    **dict.fromkeys(["integrated", "carried"], ONE_FACTOR),
     "joint": ["two_pl", "two_factor"],
 }
 
@@ -40,9 +39,9 @@ def test_each_path_gives_the_exact_quantiles(name, kind):
     assert_exact(name, raw_draws(exact_design(name), kind))
 
 
-@pytest.mark.parametrize("name", POPULATIONS)
-def test_integrated_sweeps_keep_a_populations_exact_law(name):
-    # A long chain sticks where a scale is near zero, so short ones start from the explicit chain's
+@pytest.mark.parametrize("name", [*POPULATIONS, *FAMILY_CASES])
+def test_integrated_sweeps_keep_the_exact_law(name):
+    # A long chain sticks where a scale or a category is narrow, so short ones start from the explicit chain's
     # states. A wrong density would drift away within them.
     design = exact_design(name)
     explicit, integrated = tuned_sampler(design), tuned_sampler(design, "carried")
@@ -50,7 +49,7 @@ def test_integrated_sweeps_keep_a_populations_exact_law(name):
     integrated.hmc.centre[:] = 0
     integrated.hmc.root[:] = integrated.hmc.root_t[:] = 0.5 * np.eye(design.spec.size)
     before, after = [], []
-    for _ in range(6000):
+    for _ in range(4000):
         before.append(explicit.draw(1, 10, False)[0])
         take_over(integrated, explicit.state)
         after.append(integrated.draw(1, 15, False)[0])

@@ -44,7 +44,7 @@ WITH_FEATURE = {
     Feature.GROUPS: design_from_table(TABLE, group=(NOISY > 2.5) + 2 * (np.arange(400) % 2)),
     Feature.COVARIATES: design_from_table(TABLE, covariates=np.c_[NOISY, np.arange(400) % 3]),
     Feature.TIES: random_design(
-        0, 400, 6, 3, family=families.RatingScale(), group=np.arange(400) % 2
+        0, 400, 6, 3, family=families.RatingScale(), common_slope=True, group=np.arange(400) % 2
     ),
     **{x.name: random_design(1, 500, 5, 3, family=x) for x in POLYTOMOUS},
     families.Guessing.name: design_from_table(GUESSED, family=families.Guessing()),

@@ -71,7 +71,13 @@ def can_integrate(design: Design, layout: Layout) -> bool:
 
 
 def has_heavy_tails(design: Design, reference: Floats) -> bool:
-    """Say whether a steep slope or a weak factor rests on too few persons to be near normal."""
+    """Say whether a steep slope, a weak factor or a narrow category rests on too few persons."""
+    spec, counts = design.spec, design.responses.counts
+    inner = (
+        spec.thresholds[:, :-1] & spec.thresholds[:, 1:] & spec.items_with("descending")[:, None]
+    )
+    if (counts[:, 1:-1][inner] < _FEW_AT_AN_ITEM).any():
+        return True
     if not design.spec.map.free.any():
         return False
     unique = 1 - reference[:, 0] ** 2
