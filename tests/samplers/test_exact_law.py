@@ -41,8 +41,8 @@ def test_each_path_gives_the_exact_quantiles(name, kind):
 
 @pytest.mark.parametrize("name", [*POPULATIONS, *FAMILY_CASES])
 def test_integrated_sweeps_keep_the_exact_law(name):
-    # A long chain sticks where a scale or a category is narrow, so short ones start from the explicit chain's
-    # states. A wrong density would drift away within them.
+    # A long chain sticks where a scale or a category is narrow, so short ones start from the
+    # explicit chain's states. A wrong density would drift away within them.
     design = exact_design(name)
     explicit, integrated = tuned_sampler(design), tuned_sampler(design, "carried")
     integrated.basis.rounds[0], integrated.hmc.steps[0] = 1, 5

@@ -108,19 +108,23 @@ def lay_grid(layout: Layout, state: State, grid: Grid) -> bool:
 @inline
 def _steepness(layout: Layout, grid: Grid) -> tuple[float, float]:
     """Return the greatest slope between any two responses, and a bound on anyone's information."""
-    steepest, whole, greatest = 1.0, 0.0, 0.0
-    for item in range(len(grid.item_columns) - 1):
-        first, end, slope = grid.item_columns[item], grid.item_columns[item + 1], 0.0
-        kind = layout.kind[first]
-        for column in range(first, end if kind == ADJACENT else first + 1):
-            slope += abs(grid.columns[1, column])
-        information = slope**2 * (1.0 if kind == PROBIT else 0.5 if layout.ordered[first] else 0.25)
-        steepest, whole, greatest = (
-            max(steepest, slope),
-            whole + information,
-            max(greatest, information),
-        )
-    return steepest, min(whole, grid.limits[MOST_ANSWERED] * greatest)
+    steepest, whole, excess, level = 1.0, 0.0, 0.0, 0.0
+    n_items = len(grid.item_columns) - 1
+    # No few items inform more than at some level each, plus all that any item has above it.
+    for _ in range(1 + (grid.limits[MOST_ANSWERED] < n_items / 2)):
+        level, whole, excess = 2 * whole / n_items, 0.0, 0.0
+        for item in range(n_items):
+            first, end, slope = grid.item_columns[item], grid.item_columns[item + 1], 0.0
+            kind = layout.kind[first]
+            for column in range(first, end if kind == ADJACENT else first + 1):
+                slope += abs(grid.columns[1, column])
+            own = slope**2 * (1.0 if kind == PROBIT else 0.5 if layout.ordered[first] else 0.25)
+            steepest, whole, excess = (
+                max(steepest, slope),
+                whole + own,
+                excess + max(own - level, 0.0),
+            )
+    return steepest, min(whole, grid.limits[MOST_ANSWERED] * level + excess)
 
 
 @inline

@@ -41,6 +41,7 @@ _EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no o
 _MOST_STEPS = 5  # a law that needs more is far from normal
 _ROUNDS, _ROUND = 3, 25  # of so many sweeps, in which a 3PL settles
 _WIDEST = 3  # times the spread that the curvature gives
+_USUAL_DRAWS = 1000
 _SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
 _FEW_AT_AN_ITEM, _FEW_IN_ALL = 4, 60  # persons, each counted by what they tell
@@ -89,8 +90,11 @@ def has_heavy_tails(design: Design, reference: Floats) -> bool:
 
 
 def integrated_wait(patterns: PatternTiles) -> float:
-    """Return the operations in which the sampler decorrelates on a normal law: one sweep."""
-    return float(patterns.cost(USUAL_STEPS))
+    """Return the operations in which the sampler decorrelates on a normal law: one sweep.
+
+    That includes a draw's share of the gradients that find the curvature.
+    """
+    return float(patterns.cost(USUAL_STEPS + len(patterns.answered) / _USUAL_DRAWS))
 
 
 class IntegratedSampler(Sampler):
@@ -237,8 +241,10 @@ class IntegratedSampler(Sampler):
     def _curvature(self) -> Floats:
         """Return minus the second derivatives here, from differences of the gradient."""
         steps = np.diag(_DIFFERENCE * self._scale)
-        behind, ahead = np.split(self.probe(self.position + np.vstack([-steps, steps]))[1], 2)
-        curvature = (behind - ahead) / (2 * steps.sum(axis=1, keepdims=True))
+        # Groups leave flat directions, which only central differences resolve.
+        back = steps if self.layout.moving[0] else 0 * steps[:1]
+        behind, ahead = (self.probe(self.position + x)[1] for x in (-back, steps))
+        curvature = (behind - ahead) / (steps + back).sum(axis=1, keepdims=True)
         return (curvature + curvature.T) / 2
 
     def _approximate(self, centre: Floats, curvature: Floats) -> None:
