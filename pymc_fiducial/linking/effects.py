@@ -1,6 +1,7 @@
 """The tables of a scan for DIF."""
 
 from collections.abc import Hashable
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from pymc_fiducial.model.identification import why_unbounded
 
 _LIMITS = ["median", "lower", "upper"]
 _LARGEST_R_HAT = 1.05
+_LOOSE = 10  # the ratio of a standard deviation's limits
 
 
 def effect_tables(
@@ -79,11 +81,13 @@ def group_rows(
     values = np.hstack([means, np.exp(logs)])
     labels = [f"{name}[{group}]" for name in ("group_mean", "group_sd") for group in links]
     bulk, tail, r_hat = diagnose(values.reshape(chains, -1, len(labels)))
-    notes = np.select(
-        [~np.tile(trusted, 2), r_hat > _LARGEST_R_HAT],
-        ["too many items differ to trust the link", "chains disagree (high R-hat)"],
-        "",
-    )
+    loose = np.ptp(np.quantile(logs, interval_levels(0.95), axis=0), axis=0) > np.log(_LOOSE)
+    causes = {
+        "too many items differ to trust the link": ~np.tile(trusted, 2),
+        "the responses barely determine the scale": np.tile(loose, 2),
+        "chains disagree (high R-hat)": r_hat > _LARGEST_R_HAT,
+    }
+    notes = ["; ".join(compress(causes, row)) for row in zip(*causes.values(), strict=True)]
     table = pd.DataFrame(_limits(values, prob).T, labels, _LIMITS)
     return table.assign(ess_bulk=bulk.round(), ess_tail=tail.round(), r_hat=r_hat, note=notes)
 
