@@ -13,6 +13,7 @@ nav:
       - data.md
       - models.md
       - groups.md
+      - linking.md
       - own-models.md
       - summary.md
       - factors.md
