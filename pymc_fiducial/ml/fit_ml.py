@@ -97,14 +97,15 @@ class MLFit:
         """Test the model against the margins of its items and their pairs.
 
         Responses may be missing at random, as in booklet designs and adaptive tests. Each
-        group has its own margins. A model with covariates is refused.
+        group has its own margins. Nominal items have one for each pair of categories.
 
         Returns
         -------
         Series
             The ``statistic`` (M2, or C2 for ordered items) with its ``df`` and ``p_value``;
-            ``rmsea`` with its 90% interval, ``rmsea_lower`` and ``rmsea_upper``; ``cfi``, against
-            independent items; and ``srmsr``, the root mean square residual correlation.
+            ``rmsea`` with its 90% interval, ``rmsea_lower`` and ``rmsea_upper``, which allows for
+            the statistic's variance under misfit; ``cfi``, against independent items;
+            and ``srmsr``, the root mean square residual correlation.
         """
         return goodness_of_fit(self.design, self.maximum)
 

@@ -4,14 +4,14 @@ Each group has its own margins, which are independent of the other groups'.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
+from scipy import linalg, optimize, special
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.marginal.imputation import FEWEST_IN_PAIR, Imputed, population_nodes, respondents
+from pymc_fiducial.marginal.patterns import PERSONS_AT_ONCE
 from pymc_fiducial.ml.margins import Margins
 from pymc_fiducial.ml.maximize import Maximum
 from pymc_fiducial.ml.surface import by_group, central_differences
@@ -66,15 +66,25 @@ class _Group(Margins):
 
     def totals(self) -> Floats:
         """Return the sums over persons of the margins, of the responses that were given."""
-        shares, products = 0.0, np.zeros((len(self.items),) * 2)
-        for persons in np.array_split(
-            np.arange(self.design.n_persons), 1 + self.design.n_persons // 4096
-        ):
-            chosen, scores = self.observed(
-                replace(self.design, responses=self.design.responses.select(persons))
-            )
+        shares, products = (
+            np.zeros(self.size - len(self.together)),
+            np.zeros((len(self.items),) * 2),
+        )
+        for chosen, scores in self._batches():
             shares, products = shares + chosen.sum(axis=0), products + scores.T @ scores
         return np.r_[shares, products[*self.pairs]]
+
+    def variance_along(self, direction: Floats) -> float:
+        """Return the variance of a weighted sum of `standardize`d margins of complete responses."""
+        weights, form = self.standardize(direction, 1), np.zeros((len(self.items),) * 2)
+        by_share, form[*self.pairs] = np.split(weights, [self.size - len(self.together)])
+        values = [chosen @ by_share + np.vecdot(x @ form, x) for chosen, x in self._batches()]
+        return float(np.concatenate(values).var()) / self.design.n_persons
+
+    def _batches(self) -> Iterator[tuple[Floats, Floats]]:
+        responses, n_persons = self.design.responses, self.design.n_persons
+        for persons in np.array_split(np.arange(n_persons), -(-n_persons // PERSONS_AT_ONCE)):
+            yield self.observed(responses.select(persons))
 
 
 def goodness_of_fit(design: Design, maximum: Maximum) -> pd.Series:
@@ -108,21 +118,28 @@ def goodness_of_fit(design: Design, maximum: Maximum) -> pd.Series:
         )
     fitted = np.linalg.qr(np.vstack([g.standardize(g.jacobian @ moves) for g in groups]))[0]
     sizes = np.concatenate([np.full(len(g.together), g.design.n_persons) for g in groups])
+    totals = [group.totals() for group in groups]
     if complete:
-        observed, adjusted = [group.totals() / group.design.n_persons for group in groups], 0.0
+        observed = [total / g.design.n_persons for g, total in zip(groups, totals, strict=True)]
     else:
-        observed, adjusted = _adjusted_statistic(groups, fitted, df)
+        observed, adjusted, variance = _adjusted_statistic(groups, fitted, df)
     both = list(zip(groups, observed, strict=True))
-    gaps = np.concatenate([group.standardize(margins - group.mean) for group, margins in both])
-    statistic = float(np.sum(_misfit(gaps, fitted) ** 2))
-    trust = min(np.abs(1 - together / sizes).mean() / _NEARLY_COMPLETE, 1.0)
-    statistic += trust * (adjusted - statistic)
+    gaps = _misfit(np.concatenate([g.standardize(margins - g.mean) for g, margins in both]), fitted)
+    statistic = float(gaps @ gaps)
+    if complete:
+        parts = np.split(gaps, np.cumsum([group.size for group in groups[:-1]], dtype=int))
+        surplus = sum(map(_Group.variance_along, groups, parts)) - statistic
+    else:
+        trust = min(np.abs(1 - together / sizes).mean() / _NEARLY_COMPLETE, 1.0)
+        statistic, surplus = statistic + trust * (adjusted - statistic), variance - adjusted
 
     excess, n = max(statistic - df, 0.0), together.mean()
-    lower, upper = (np.sqrt(_noncentrality(statistic, df, p) / (df * n)) for p in (0.95, 0.05))
-    baseline = sum(
-        np.sum(g.totals()[g.size - len(g.together) :] ** 2 / g.together - 1) for g in groups
+    limits = [_noncentrality(statistic, df, surplus, level) for level in (0.95, 0.05)]
+    lower, upper = np.sqrt(np.divide(limits, df * n))
+    products = np.concatenate(
+        [x[g.size - len(g.together) :] for g, x in zip(groups, totals, strict=True)]
     )
+    baseline = np.sum(products**2 / together - 1)  # M2 less its df, for independent items
     residuals = np.concatenate(
         [g.correlations(margins) - g.correlations(g.mean) for g, margins in both]
     )
@@ -147,10 +164,12 @@ def _misfit(gaps: Floats, fitted: Floats) -> Floats:
 
 def _adjusted_statistic(
     groups: list[_Group], fitted: Floats, df: int
-) -> tuple[list[Floats], float]:
-    """Return each group's margins, and a statistic with a chi-square's two moments.
+) -> tuple[list[Floats], float, float]:
+    """Return each group's margins, a statistic with a chi-square's two moments, and a variance.
 
-    Their covariance depends on the unknown rule by which responses went missing. But products of
+    The last is that of the margins along their misfit, in the statistic's units.
+
+    The margins' covariance depends on the unknown rule by which responses went missing. But products of
     different persons' misfits have a mean of zero under any rule, and show their own variance.
     """
     rng, size, start = np.random.default_rng(0), len(fitted), 0
@@ -167,9 +186,27 @@ def _adjusted_statistic(
             fourth += float(np.sum(np.sum(gaps**2, axis=0) ** 2))
         start += group.size
     between = total @ total - np.trace(squares)
-    return observed, max(df + between * np.sqrt(df / (np.vdot(squares, squares) - fourth)), 0.0)
+    scale = np.sqrt(df / (np.vdot(squares, squares) - fourth))
+    along = total @ squares @ total - (total @ total) ** 2 / sum(g.design.n_persons for g in groups)
+    return observed, max(df + between * scale, 0.0), along * scale**2
 
 
-def _noncentrality(statistic: float, df: int, level: float) -> float:
-    """Return the noncentrality at which the statistic is this quantile, or zero if none is."""
-    return special.chndtrinc(statistic, df, level) if special.chdtr(df, statistic) > level else 0.0
+def _noncentrality(statistic: float, df: int, surplus: float, level: float) -> float:
+    """Return the noncentrality at which the statistic is this quantile, or zero if none is.
+
+    Where a model misfits, the margins vary more than it says, by `surplus` along the misfit. That
+    grows as the misfit's cube, and widens the noncentral chi-square about its mean.
+    """
+    seen = max(statistic - df, np.sqrt(2 * df))
+
+    def beyond(size: float) -> float:
+        widening = np.sqrt(1 + max(surplus, 0.0) * (size / seen) ** 1.5 / (df / 2 + size))
+        quantile = df + size + (statistic - df - size) / widening
+        return float(special.chndtr(max(quantile, 0.0), df, size)) - level
+
+    if beyond(0.0) <= 0:
+        return 0.0
+    highest = 2 * seen
+    while beyond(highest) > 0:
+        highest *= 2
+    return float(optimize.brentq(beyond, 0.0, highest))

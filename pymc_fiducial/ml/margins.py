@@ -15,6 +15,7 @@ from pymc_fiducial.marginal.imputation import FEWEST_IN_PAIR, N_SETS, Imputed
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities, format_logits
+from pymc_fiducial.model.responses import Responses
 
 _NODES_AT_ONCE = 1024
 
@@ -53,9 +54,9 @@ class Margins:
         self.together = together[*self.items[self.pairs]]
         self.size = int(self._shares.sum()) + len(self.together)
 
-    def observed(self, design: Design) -> tuple[Floats, Floats]:
+    def observed(self, responses: Responses) -> tuple[Floats, Floats]:
         """Return the (person, share) indicators and (person, score) scores; zero if missing."""
-        chosen = _chosen(design)
+        chosen = _chosen(responses)
         return chosen[:, self._shares], self._means(chosen)
 
     def expected(
@@ -122,7 +123,7 @@ class Margins:
         Each is the model's value at the person's abilities, plus the residuals of the responses
         that were given, which stand in for the missing ones by the inverse of their response rates.
         """
-        chosen, own, pairs = _chosen(imputed.design), np.diag(self.rates), self.pairs
+        chosen, own, pairs = _chosen(imputed.design.responses), np.diag(self.rates), self.pairs
         chances = category_probabilities(self._spec, imputed.parameters, imputed.abilities)
         means, average = np.moveaxis(self._means(chances), 0, 1), chances.mean(axis=0)
         given = chosen.sum(axis=-1, keepdims=True)
@@ -148,8 +149,8 @@ class Margins:
         return np.einsum("...sc,sc->...s", chances[..., self.items, :], self.values)
 
 
-def _chosen(design: Design) -> Floats:
-    responses, chosen = design.responses, np.zeros((design.n_persons, *design.spec.possible.shape))
+def _chosen(responses: Responses) -> Floats:
+    chosen = np.zeros((len(responses.persons), *responses.counts.shape))
     np.add.at(chosen, (responses.person, responses.item, responses.category), 1.0)
     return chosen
 

@@ -50,6 +50,7 @@ def test_log_likelihoods_are_labelled_integrals(fits, table, monkeypatch):
     np.testing.assert_allclose(values[1, 7], exact[1:], atol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 def test_the_table_agrees_with_arviz_and_with_maximum_likelihood(fits, table):
     found = pf.compare_models(fits)
     assert list(found.index) == ["2PL", "Rasch"]

@@ -29,8 +29,6 @@ MIRT = {
     "df": 5,
     "p_value": 0.03564,
     "rmsea": 0.03727,
-    "rmsea_lower": 0.00895,
-    "rmsea_upper": 0.06497,
     "srmsr": 0.03196,
 }
 
@@ -52,6 +50,10 @@ def test_the_lsat_matches_mirt_and_passes_over_empty_rows_and_constant_items():
     table = pd.DataFrame(lsat7()).assign(constant=1.0, empty=np.nan).reindex(range(1005))
     found = pf.fit_ml(pf.two_pl(table)).goodness_of_fit()
     np.testing.assert_allclose(found[list(MIRT)], list(MIRT.values()), atol=2e-5)
+    # Its interval takes the model's variance of the statistic, and ours is never the shorter.
+    customary = [np.sqrt(module._noncentrality(11.93841, 5, 0.0, p) / 5000) for p in (0.95, 0.05)]
+    np.testing.assert_allclose(customary, [0.00895, 0.06497], atol=2e-5)
+    assert found["rmsea_lower"] <= customary[0] < customary[1] <= found["rmsea_upper"]
     independent = 1000 * np.sum(np.triu(np.corrcoef(lsat7().T), 1) ** 2)
     assert found["cfi"] == pytest.approx(1 - (11.93841 - 5) / (independent - 10), abs=1e-5)
 
@@ -68,7 +70,7 @@ def test_the_moments_of_the_margins_are_sums_over_all_patterns(n_factors):
     design, truth = random_case(0, np.ones((4, n_factors)), 3, 0.0, 60, family=family)
     spec, margins, (nodes, weights) = design.spec, Margins(design), population_nodes(design, truth)
     patterns = np.array(list(itertools.product(*map(np.flatnonzero, spec.possible))))
-    shares, scores = margins.observed(design_from_table(patterns, family=family))
+    shares, scores = margins.observed(design_from_table(patterns).responses)
     values = np.hstack([shares, scores[:, margins.pairs].prod(axis=1)])
     assert margins.size == 7 + 13
 
@@ -123,6 +125,17 @@ def test_several_factors_fit_where_one_does_not(structure, df):
     assert right["p_value"] > 1e-4 > wrong["p_value"]
     assert wrong["rmsea_lower"] < wrong["rmsea"] < wrong["rmsea_upper"]
     assert wrong["cfi"] < right["cfi"]
+
+
+def test_the_variance_along_the_misfit_is_that_of_the_persons_own_margins():
+    table = simulated(true_model(6, 2, 3, "correlated"), 300, np.random.default_rng(0))
+    design = design_from_table(table)
+    group = module._Group(0, np.ones(6, bool), design)
+    group.fit(maximize(design), design.spec.logit_item)
+    direction = np.random.default_rng(1).normal(size=group.size)
+    values = np.vstack(list(group.by_person(np.random.default_rng(2))))
+    expected = np.var(direction @ group.standardize(values.T)) / 300
+    assert group.variance_along(direction) == pytest.approx(expected)
 
 
 def test_what_cannot_be_tested_is_refused(monkeypatch):
