@@ -8,7 +8,7 @@ from scipy import special
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.marginal.importance import point_sets
 from pymc_fiducial.marginal.patterns import Patterns
-from pymc_fiducial.marginal.quadrature import ability_grid, log_joints
+from pymc_fiducial.marginal.quadrature import ability_grid, log_joints, log_prior, normal_statistics
 from pymc_fiducial.marginal.tabulated import weighted_points
 from pymc_fiducial.model.parameters import Parameters
 
@@ -49,19 +49,22 @@ def log_likelihoods(patterns: Patterns, draws: Parameters) -> Floats:
 
 def _on_grid(patterns: Patterns, draws: Parameters, nodes: Floats) -> Floats:
     spec, result = patterns.design.spec, np.empty((len(draws.slopes), len(patterns)))
-    intercepts, covariances = spec.logit_rows(draws)[0], spec.population.moments(draws)[1]
+    intercepts, statistics = spec.logit_rows(draws)[0], normal_statistics(nodes)
     for block, joints in log_joints(patterns, draws, nodes):
-        for row, joint in zip(result, joints, strict=True):
-            top = joint.max(axis=1)
-            joint -= top[:, None]
-            # Single precision halves the time of the exponentials, and their sum is near one.
-            row[block.rows] = top + np.log(np.exp(joint.astype(np.float32).clip(-60)).sum(axis=1))
+        laws, law = np.unique(patterns.law[block.rows], return_inverse=True)
+        priors = log_prior(patterns.laws.select(laws), spec.population, draws)
+        for row, joint, prior in zip(result, joints, priors, strict=True):
+            row[block.rows] = _log_totals(joint) - _log_totals(prior @ statistics)[law]
         result[:, block.rows] += (block.linear @ intercepts.T).T
-    means, groups = patterns.means(draws), patterns.laws.groups
-    squares = np.einsum("slf,slfg,slg->sl", means, np.linalg.inv(covariances)[:, groups], means)
-    constants = (squares + np.linalg.slogdet(2 * np.pi * covariances)[1][:, groups]) / 2
-    volume = np.prod([np.diff(np.unique(axis))[0] for axis in nodes.T])
-    return result + np.log(volume) - constants[:, patterns.law]
+    return result
+
+
+def _log_totals(logs: Floats) -> Floats:
+    """Add up each row's exponentials in single precision, which halves the time; spoil `logs`."""
+    top = logs.max(axis=1)
+    logs -= top[:, None]
+    shares = logs.astype(np.float32)
+    return top + np.log(np.exp(np.maximum(shares, -60, out=shares), out=shares).sum(axis=1))
 
 
 def _by_sampling(patterns: Patterns, draws: Parameters, n_points: int, stride: int) -> Floats:

@@ -167,10 +167,9 @@ def _adjusted_statistic(
 ) -> tuple[list[Floats], float, float]:
     """Return each group's margins, a statistic with a chi-square's two moments, and a variance.
 
-    The last is that of the margins along their misfit, in the statistic's units.
-
-    The margins' covariance depends on the unknown rule by which responses went missing. But products of
+    Their covariance depends on the unknown rule by which responses went missing. But products of
     different persons' misfits have a mean of zero under any rule, and show their own variance.
+    The last result is the margins' variance along their misfit, in the statistic's units.
     """
     rng, size, start = np.random.default_rng(0), len(fitted), 0
     observed: list[Floats] = []

@@ -65,7 +65,7 @@ def test_the_table_agrees_with_arviz_and_with_maximum_likelihood(fits, table):
     assert found.elpd_diff["Rasch"] == pytest.approx(found.elpd.diff()["Rasch"])
     other = pf.log_likelihood(fits["Rasch"])
     gaps = (az.loo(other, pointwise=True).elpd_i - loo.elpd_i).drop_sel(person=["p0", "p1"])
-    assert found.dse["Rasch"] == pytest.approx(20 * gaps.std(), rel=0.02)
+    assert found.dse["Rasch"] == pytest.approx(20 * gaps.values.std(), rel=0.02)
     assert az.compare({"Rasch": other, "2PL": loo}).index[0] == "2PL"
 
 
