@@ -27,6 +27,7 @@ from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.rescaling import unlinked
 
 _FEWEST_DRAWS = 25
+_EFFORT = 2e7  # steps toward the maximum, times the squared number of parameters
 #: Importance weights do no harm unless one is this many times their mean.
 _HEAVY = 4.0
 _WORST_SHAPE = 0.7  # of the Pareto law that fits the largest weights
@@ -87,7 +88,7 @@ def compare_models(
         rows[name] = _criteria(design, own, fit.max_slope or 20.0)
         notes = {
             f"elpd may be too high: influential persons ({doubtful:,})": doubtful,
-            "log_likelihood is at the medians, below its maximum": not rows[name].pop("maximized"),
+            "log_likelihood is below its maximum": not rows[name].pop("maximized"),
             "without the items that another fit cannot bound": not kept.all(),
         }
         rows[name]["note"] = "; ".join(text for text, applies in notes.items() if applies)
@@ -150,7 +151,8 @@ def _criteria(design: Design, draws: Parameters, max_slope: float) -> dict[str, 
     except ValueError:
         maximized = False
     else:
-        value, maximized = max(value, maximize(design, max_slope).derivatives.value), True
+        maximum = maximize(design, max_slope, int(np.clip(_EFFORT / spec.size**2, 12, 500)))
+        value, maximized = max(value, maximum.derivatives.value), maximum.converged
     size = spec.size - sum(len(x) * (len(x) - 1) // 2 for x in symmetric_groups(spec))
     # The likelihood is conditional on any random effects of the items, so no count suits it.
     deviance = np.nan if spec.map.random.any() else -2 * value

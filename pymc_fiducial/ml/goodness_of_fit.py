@@ -194,12 +194,14 @@ def _noncentrality(statistic: float, df: int, surplus: float, level: float) -> f
     """Return the noncentrality at which the statistic is this quantile, or zero if none is.
 
     Where a model misfits, the margins vary more than it says, by `surplus` along the misfit. That
-    grows as the misfit's cube, and widens the noncentral chi-square about its mean.
+    grows as the misfit's cube, up to twice the misfit seen and as its square from there. It widens
+    the noncentral chi-square about its mean.
     """
     seen = max(statistic - df, np.sqrt(2 * df))
 
     def beyond(size: float) -> float:
-        widening = np.sqrt(1 + max(surplus, 0.0) * (size / seen) ** 1.5 / (df / 2 + size))
+        growth = size / seen * min(np.sqrt(size / seen), 2.0)
+        widening = np.sqrt(1 + max(surplus, 0.0) * growth / (df / 2 + size))
         quantile = df + size + (statistic - df - size) / widening
         return float(special.chndtr(max(quantile, 0.0), df, size)) - level
 

@@ -72,7 +72,7 @@ def check_feasible(spec: ModelSpec) -> None:
         )
 
 
-def maximize(design: Design, max_slope: float = 20.0, max_iterations: int = 200) -> Maximum:
+def maximize(design: Design, max_slope: float = 20.0, max_iterations: int = 500) -> Maximum:
     """Maximize the marginal likelihood, with every slope between ``-max_slope`` and `max_slope`."""
     check_feasible(design.spec)
     reference = reference_loadings(design)
@@ -100,11 +100,12 @@ def _search(
         point, budget = path[-1], budget - len(path)
         beyond = point - np.clip(point, lower, upper)
         if beyond.any():
-            step = point - path[-2]
+            # Stop at every limit that the step passed, or, if that loses height, at the first.
+            step, before = point - path[-2], surface.at(path[-2], tolerance).value
             excess = np.divide(beyond, step, out=np.zeros_like(step), where=beyond != 0)
-            point = np.clip(point - excess.max() * step, lower, upper)
-            held = held | (excess == excess.max())
-            budget += len(path)  # Meeting a limit is progress, however many there are.
+            if not surface.at(np.clip(point, lower, upper), tolerance).value > before:
+                point, beyond = point - excess.max() * step, excess == excess.max()
+            point, held = np.clip(point, lower, upper), held | (beyond != 0)
             continue
         outward = np.where(upper - point < point - lower, 1, -1)
         released = held & (outward * surface.at(point, tolerance).gradient < -1e-6)

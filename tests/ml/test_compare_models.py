@@ -115,7 +115,7 @@ def test_beyond_maximum_likelihood_the_medians_serve():
     fit = constructed_fit(true_model(12, 4, structure="correlated"), 60, n_draws=30, spread=0.02)[0]
     row = pf.compare_models({"four": fit}).iloc[0]
     assert (row.n_parameters, row.elpd_diff, row.dse) == (30, 0, 0)
-    assert "at the medians" in row.note
+    assert "below its maximum" in row.note
     assert row.log_likelihood == pytest.approx(row.elpd, abs=2)
 
 
