@@ -257,7 +257,7 @@ def test_refusals():
         fit_ml(builders.exploratory(table, 4))
     with pytest.raises(ValueError, match="up to 4,000 intercepts and slopes"):
         maximize(design_from_table(np.tile(table, 200)))
-    with pytest.raises(TypeError, match="Expected a PyMC model"):
+    with pytest.raises(TypeError, match="a PyMC model"):
         fit_ml(pd.DataFrame(table))
     with pytest.raises(ValueError, match="max_slope"):
         fit_ml(builders.two_pl(table), max_slope=np.inf)

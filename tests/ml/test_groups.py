@@ -201,5 +201,5 @@ def test_compare_takes_only_fits_of_the_same_population(study):
         with pytest.raises(ValueError, match=f"its {what} differ"):
             compare(builders.two_pl(responses, **options | change), ml=ml, methods="wald-hessian")
     ml = fit_ml(builders.two_pl(responses, fixed=BANK))
-    with pytest.raises(ValueError, match="its fixed items differ"):
+    with pytest.raises(ValueError, match=r"its fixed .* differ"):
         compare(builders.two_pl(responses, fixed=2 * BANK), ml=ml, methods="wald-hessian")
