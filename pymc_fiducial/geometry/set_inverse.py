@@ -143,8 +143,8 @@ def draw_set_inverse(
     on_box = bool(shape.facets[-1] >= unboxed)
     whole = intersect(normals[:unboxed], planes.offsets[0]) if on_box else shape
     lengths = np.linalg.norm(shape.vertices, axis=1)
-    others = shape.vertices[lengths > 1e-7 * np.median(lengths) + 1e-13]
-    steps = np.vstack([np.zeros(layout.dimension), others])
+    corners = shape.vertices[lengths > 1e-7 * np.median(lengths) + 1e-13]
+    steps = np.vstack([np.zeros(layout.dimension), corners])
     if layout.dimension == 2:
         steps = go_round(steps)
     responses, data = np.arange(len(layout.cell)), design.responses
