@@ -83,7 +83,8 @@ def _slope_intercept(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
     if terms := spec.labels.terms:
         own = spec.map.parameters(parameters.rows, parameters.effects)[..., ~spec.map.random]
         values = np.concatenate([x for x in (own, parameters.effect_sd) if x is not None], axis=-1)
-        return [_test_rows(spec, "coefficient", [*terms], values * [*terms.values()])]
+        named = [values[..., [*term]] @ [*term.values()] for term in terms.values()]
+        return [_test_rows(spec, "coefficient", [*terms], np.stack(named, axis=-1))]
     return [_threshold_rows(spec, "intercept", parameters.intercepts), *_shapes(spec, parameters)]
 
 

@@ -116,8 +116,8 @@ class _Limits:
         """Arrange the intervals as the design's arrays."""
         rows, direct = self.spec.map.entries, self.direct
         tables = direct[rows.intercepts], direct[rows.slopes], self.difficulties[rows.intercepts]
-        coefficients = direct[self.spec.map.weights.shape[0] :]
-        return Bounds(*(None if np.isinf(x).all() else x for x in (*tables, coefficients)))
+        others = direct[self.spec.map.weights.shape[0] :], direct[rows.guesses]
+        return Bounds(*(None if np.isinf(x).all() else x for x in (*tables, *others)))
 
 
 def _equal(first: Floats, second: Floats) -> bool:

@@ -147,7 +147,7 @@ def _tie(
         unused = (x for k, x in enumerate(effects.effects) if k not in used)
         parameters += [effects.effects[k] for k in used]
         spread = [effects.spread, *unused]
-        names.append(term_name(model, effects.spread, tracer))
+        names.append(term_name(model, effects.spread, n_fixed, tracer))
     is_random = np.arange(len(parameters)) >= n_fixed
     item_of = Rows._make(np.indices(x.shape)[0] for x in blank).join()
     reach = sparse.csr_array((np.ones(len(item_of)), (item_of, np.arange(len(item_of))))) @ abs(
@@ -166,7 +166,7 @@ def _tie(
         design = replace(design, spec=replace(design.spec, map=rows))
     _check_categories(design)
     shown = [
-        name or term_name(model, x, tracer)[0] if s else ""
+        name or term_name(model, x, 0, tracer)[0] if s else ""
         for (name, _), x, s in zip(names, parameters, rows.shared, strict=False)
     ]
     if rows.ties.intercepts.any() or kept.any():

@@ -7,18 +7,21 @@ import numpy as np
 import pymc as pm
 from scipy import sparse
 
-from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.graph.abilities import normal_moments
 from pymc_fiducial.graph.coords import sum_label
 from pymc_fiducial.graph.crossing import Layout
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
-from pymc_fiducial.graph.linear import dependencies, find_basis, without_zero_sums, zero_sums
+from pymc_fiducial.graph.linear import Basis, dependencies, find_basis, without_zero_sums, zero_sums
 from pymc_fiducial.graph.polynomial import MOST_TERMS, Sum, add_term, multiply, unknowns_in
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import bounding_thresholds
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.separation import check_predictors
+
+#: A quantity's name in the model, and its multiple of each parameter.
+type Name = tuple[str, dict[int, float]]
 
 
 class Ties(NamedTuple):
@@ -27,8 +30,7 @@ class Ties(NamedTuple):
     parameters: list[Sum]
     weights: sparse.csr_array  #: (entry, parameter)
     fixed: Floats  #: (entry,)
-    #: Each parameter's name, and the multiple of it that has this name.
-    names: list[tuple[str, float]]
+    names: list[Name]  #: one for each parameter
 
 
 def read_ties(entries: list[Sum], tied: int, model: pm.Model, tracer: Tracer) -> Ties:
@@ -46,21 +48,26 @@ def read_ties(entries: list[Sum], tied: int, model: pm.Model, tracer: Tracer) ->
         if not tied and _independent(np.column_stack([*columns.values()])):
             core = []
         else:
-            parameters, weights, names = _coefficients(*find_basis(columns, model, tracer))
+            parameters, weights, names = _coefficients(
+                find_basis(columns, model, tracer), np.array(core) < tied
+            )
     own = sorted(set(first.values()).difference(core))
     blocks = [sparse.csr_array(weights[: len(core)]), sparse.eye_array(len(own))]
     table = sparse.block_diag([*blocks, sparse.csr_array((1, 0))], "csr")
     places = {k: place for place, k in enumerate(core + own)}
     rows = np.array([places.get(first.get(key, -1), len(places)) for key in keys])
     fixed += [entries[k].get((), 0.0) * (row < len(core)) for k, row in enumerate(rows)]
-    names += [term_name(model, entries[k], tracer) if tied else ("", 1.0) for k in own]
+    names += [
+        term_name(model, entries[k], len(names) + place, tracer) if tied else ("", {})
+        for place, k in enumerate(own)
+    ]
     return Ties(parameters + [entries[k] for k in own], table[rows], fixed, names)
 
 
-def term_name(model: pm.Model, total: Sum, tracer: Tracer) -> tuple[str, float]:
-    """Name a polynomial, apart from the factor of its first term, and return that one's inverse."""
+def term_name(model: pm.Model, total: Sum, parameter: int, tracer: Tracer) -> Name:
+    """Name a parameter by its polynomial, apart from the factor of the first term."""
     multiple = 1 / next(iter(total.values()))
-    return sum_label(model, multiply(total, {(): multiple}), tracer), multiple
+    return sum_label(model, multiply(total, {(): multiple}), tracer), {parameter: multiple}
 
 
 def _core(products: dict[int, set[tuple[int, ...]]], tied: int, tracer: Tracer) -> list[int]:
@@ -94,18 +101,28 @@ def _independent(rows: Floats) -> bool:
     return len(rows) <= rows.shape[1] and not dependencies(rows.T).size
 
 
-def _coefficients(
-    coefficients: list[Sum], predictors: Floats, names: list[str]
-) -> tuple[list[Sum], Floats, list[tuple[str, float]]]:
-    """Put first, with a weight of 1, what shifts all entries, where the sampler looks for it."""
-    largest = predictors[np.abs(predictors).argmax(axis=0), np.arange(len(names))]
-    units = np.where(((predictors == 0) | (predictors == largest)).all(axis=0), largest, 1.0)
-    order = np.argsort(~(predictors == largest).all(axis=0), kind="stable")
-    return (
-        [multiply(coefficients[k], {(): units[k]}) for k in order],
-        (predictors / units)[:, order],
-        [(names[k], 1 / float(units[k])) for k in order],
-    )
+def _coefficients(basis: Basis, intercepts: Bools) -> tuple[list[Sum], Floats, list[Name]]:
+    """Make the first parameter one that shifts all `intercepts`, which the sampler looks for.
+
+    Indicators get a weight of 1. Where several add up to such a shift, as shared thresholds do,
+    the first becomes the shift and the others differences from it.
+    """
+    predictors = basis.predictors
+    largest = predictors[np.abs(predictors).argmax(axis=0), np.arange(len(basis.names))]
+    indicators = ((predictors == 0) | (predictors == largest)).all(axis=0)
+    units = np.where(indicators, largest, 1.0)
+    predictors = predictors / units
+    shift = np.linalg.lstsq(predictors * indicators, intercepts * 1.0)[0].round(6) == 1
+    shift &= np.array_equal(predictors @ shift, intercepts)
+    order = np.argsort(~shift, kind="stable")
+    parameters = [multiply(basis.coefficients[k], {(): units[k]}) for k in order]
+    names = [(basis.names[k], {place: 1 / float(units[k])}) for place, k in enumerate(order)]
+    predictors = predictors[:, order]
+    for k in range(1, shift.sum()):
+        predictors[:, 0] += predictors[:, k]
+        parameters[k] = multiply(parameters[0], {(): -1.0}, plus=parameters[k])
+        names[k][1][0] = names[k][1][k]
+    return parameters, predictors, names
 
 
 class Effects(NamedTuple):

@@ -127,6 +127,7 @@ class Bounds(NamedTuple):
     slopes: Floats | None = None  #: (item, factor, 2)
     difficulties: Floats | None = None  #: (item, threshold, 2), of -intercept / slope; one factor
     coefficients: Floats | None = None  #: (predictor, 2)
+    guesses: Floats | None = None  #: (item, 1, 2), of their logits
 
     def select(self, items: Any) -> "Bounds":
         """Keep some items."""

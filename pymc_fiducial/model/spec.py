@@ -45,9 +45,9 @@ class Labels(NamedTuple):
     groups: tuple[Hashable, ...] = ()  #: none for one standard population
     covariates: tuple[Hashable, ...] = ()
     splits: Mapping[Hashable, int] = {}  #: as in `Coding`
-    #: Where the items are only rows of predictors, or a sample: the name of each parameter that is
-    #: no random effect, and of the effects' scale, with the multiple of it that has this name.
-    terms: Mapping[str, float] = {}
+    #: Where the items are only rows of predictors, or a sample: the quantities that a table lists,
+    #: as multiples of the parameters that are no random effects and then of the effects' scale.
+    terms: Mapping[str, Mapping[int, float]] = {}
 
 
 class Format(NamedTuple):

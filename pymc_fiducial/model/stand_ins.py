@@ -43,6 +43,8 @@ def with_stand_ins(design: Design, draws: Parameters, rng: np.random.Generator) 
         nominal = spec.items_with("nominal")[:, None]
         own = np.where(nominal, np.sum(noise * free * last[..., None], axis=-2), own)
     rare = -rng.uniform(*_GUESSES, (*lead, *spec.map.fixed.guesses.shape))
+    if spec.bounds.guesses is not None:
+        rare = np.maximum(rare, spec.bounds.guesses[..., 0] - 1 / rare)
     rare = np.where(
         spec.map.ties.guesses, _shared(guesses, rows.ties.guesses, left_out, rare), rare
     )

@@ -37,7 +37,8 @@ def dispersed_start(
         coefficients = squeeze(whitening(responses) @ logits, spec.bounds.coefficients)
     abilities = _abilities(design, slopes, rng)
     rows = spec.map.fixed
-    rows = rows._replace(guesses=rng.normal(_GUESS, 0.4, rows.guesses.shape) + 0 * rows.guesses)
+    guesses = squeeze(rng.normal(_GUESS, 0.4, rows.guesses.shape), spec.bounds.guesses)
+    rows = rows._replace(guesses=guesses + 0 * rows.guesses)
     if rows.category_slopes.size:
         category_slopes = _category_slopes(design, abilities, max_slope) + 0 * rows.category_slopes
         rows = rows._replace(category_slopes=category_slopes)

@@ -62,6 +62,14 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
     if design.responses.predictors is not None:
         yield from _binding("", draws.coefficients, design.spec.bounds.coefficients, tail)
         return
+    if design.spec.labels.terms:  # its items are rows of predictors, or a sample
+        if (
+            fit.max_slope
+            and np.mean(np.abs(draws.slopes) > fit.max_slope / 2) > _SHARE_OF_TAIL * tail
+        ):
+            every = np.ones(sum(len(rows.labels) for rows in blocks), bool)
+            yield f"limits rest on the bound max_slope={fit.max_slope:g}", every
+        return
     names = np.repeat([rows.name for rows in blocks], [len(rows.labels) for rows in blocks])
     items = np.concatenate([rows.items for rows in blocks])
     factors = np.concatenate([rows.factors for rows in blocks])

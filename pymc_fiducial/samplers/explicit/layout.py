@@ -173,6 +173,8 @@ def _limits(numbering: Numbering) -> dict[str, Any]:
     for j, k, limits in bounded(bounds.difficulties, spec.map.free_intercepts):
         (values, shares), ([slope], [weight]) = entry(columns[j, k], 0), entry(columns[j, k], 1)
         rows.append((columns[j, k], values, -shares / weight, slope, limits))
+    for j, _, limits in bounded(bounds.guesses, spec.map.leading.guesses >= 0):
+        rows.append((columns[j].max(), *entry(columns[j].max(), 0), -1, limits))
     if numbering.whitening is not None:
         for p, limits in bounded(bounds.coefficients, True):
             rows.append((0, np.arange(numbering.n_free), numbering.whitening[p], -1, limits))
