@@ -69,11 +69,16 @@ def first_state(
         overlaps=np.zeros(border),
         block_gram=np.zeros((block + 1, block)),
         table=lane_zeros(len(FIELDS), np.diff(layout.unit).max(), PACKS_PER_TABLE)
-        if layout.kind.any()
+        if needs_table(layout)
         else None,
         random=seed_state(rng),
         tallies=np.zeros((3, 3)),
     )
+
+
+def needs_table(layout: Layout) -> bool:
+    """Say whether any columns are coupled, so that a kernel is compiled with their code."""
+    return bool(layout.kind.any())
 
 
 def border_size(layout: Layout) -> int:
