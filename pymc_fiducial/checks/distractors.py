@@ -84,8 +84,9 @@ def option_curves(cells: pd.DataFrame) -> xr.Dataset:
         "percentile": 100 * place.groupby([cells["item"], band]).mean(),
         "key": keys.stack(),
     }
-    data = xr.Dataset({name: x.to_xarray() for name, x in data.items()})
-    return data.sel(option=list(chosen.columns))
+    return xr.Dataset({name: x.to_xarray() for name, x in data.items()}).sel(
+        option=list(chosen.columns)
+    )
 
 
 def _cell_options(responses: Responses, options: Any) -> np.ndarray:
@@ -106,7 +107,8 @@ def _cell_options(responses: Responses, options: Any) -> np.ndarray:
     numbers = pd.Series(np.arange(len(frame)), distinct(frame.index))
     column, row = _find(items, frame.columns), by_person(numbers, persons, "options").iloc[:, 0]
     table = frame.to_numpy(object)[row.to_numpy()[responses.person], column[item]]
-    return np.where(column[item] >= 0, table, None)
+    table[column[item] < 0] = None
+    return table
 
 
 def _find(items: pd.Index, names: pd.Index) -> Ints:

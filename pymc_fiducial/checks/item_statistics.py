@@ -33,7 +33,10 @@ def scored_cells(fit: Fit, estimates: Parameters) -> pd.DataFrame:
     responses, labels = whole.responses, whole.spec.labels.categories
     values = np.indices(whole.spec.possible.shape)[1].astype(float)
     values[kept] = ItemScores.of(fit.design.spec, estimates).values
-    if all(isinstance(label, numbers.Real) for label in labels) and (np.diff(labels) > 0).all():
+    if (
+        all(isinstance(label, numbers.Real) for label in labels)
+        and pd.Index(labels).is_monotonic_increasing
+    ):
         values[~whole.spec.items_with("nominal")] = labels
     factor = whole.spec.map.loads.argmax(axis=1)
     factor[kept] = main_factors(fit.design.spec, item_draws(fit, 200))

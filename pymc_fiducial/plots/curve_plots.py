@@ -141,7 +141,7 @@ def draw_curve(axes: "Axes", curve: xr.Dataset, colour: Any, banded: bool) -> No
 
 def _heights(data: xr.Dataset, kind: str, spec: ModelSpec, items: list[int]) -> Floats:
     """Give each panel its full range of scores, or else one range that flattens no usual curve."""
-    tops = np.max(spec.possible * np.arange(spec.possible.shape[1]), axis=1)[items]
+    tops = np.max(spec.possible * np.arange(spec.possible.shape[1], dtype=float), axis=1)[items]
     if kind in ("item", "category"):
         return tops if kind == "item" else np.ones(len(items))
     if kind == "expected-score":

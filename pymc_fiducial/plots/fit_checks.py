@@ -144,7 +144,7 @@ def _draw_matrix(axes: "Axes", z: Floats, flagged: tuple[Ints, ...], quantity: s
     axes.grid(False)
     axes.spines[["top", "right"]].set_visible(False)
     if len(flagged[0]):
-        figure.legend(dots, ["flagged"], **LEGEND | {"loc": "outside upper right"})
+        figure.legend(dots, ["flagged"], loc="outside upper right", fontsize=8, frameon=False)
     bar = figure.colorbar(
         image, ax=axes, shrink=min(0.9, 4 / figure.bbox.height * figure.dpi), extend="both"
     )

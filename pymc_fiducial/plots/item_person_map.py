@@ -120,17 +120,24 @@ def _draw_persons(axes: "Axes", data: xr.Dataset, groups: tuple[Hashable, ...]) 
     values, stacked = data["plausible_value"].values, 0 < len(groups) <= _MOST_GROUPS
     members = [[x == g for x in data["group"].values] for g in groups] if stacked else [slice(None)]
     parts = [values[:, own].ravel() for own in members]
-    *_, bars = axes.hist(
+    axes.hist(
         parts,
         bins=(data.attrs["mean"] + data.attrs["sd"] * np.linspace(-_WIDEST, _WIDEST, 49)).tolist(),
         weights=[np.full(len(part), 1 / len(values)) for part in parts],
-        color=colormaps["Set2"](range(len(groups))) if stacked else "0.6",
+        color=list(colormaps["Set2"](range(len(groups)))) if stacked else "0.6",
         rwidth=0.92,
         stacked=True,
     )
     if stacked:
         names = [literal(group, 16) for group in groups]
-        axes.legend(bars, names, fontsize=7, frameon=False, loc="upper left", labelspacing=0.2)
+        axes.legend(
+            [bars[0] for bars in axes.containers],
+            names,
+            fontsize=7,
+            frameon=False,
+            loc="upper left",
+            labelspacing=0.2,
+        )
     axes.set_ylabel("Persons", fontsize=9)
 
 
