@@ -77,7 +77,7 @@ def times() -> Iterator[dict[str, str]]:
     for name, model in {
         "2PL, 1,000 x 20": pf.two_pl(simulate("2PL", 1000, 20, rng)),
         "2PL, 10,000 x 50": pf.two_pl(simulate("2PL", 10_000, 50, rng)),
-        "graded, five factors, 500 x 25": pf.confirmatory(bfi[:500], traits),
+        "graded, five factors, 500 x 25": pf.confirmatory(bfi[:500], traits, ordinal=True),
     }.items():
         fit, sampling = timed(sample, model)
         yield {

@@ -1,4 +1,4 @@
-"""The time that maximum likelihood takes with groups and covariates, and the level of their M2.
+"""The time that maximum likelihood takes with groups, items with DIF, and covariates.
 
     python benchmarks/ml_groups.py
 
@@ -10,67 +10,33 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from agreement import show
 
-from pymc_fiducial.ml.fit_ml import MLFit
-from pymc_fiducial.ml.maximize import maximize
-from pymc_fiducial.model.design import design_from_table
-
-N_SETS = 300
-
-
-def fit(
-    sizes: list[int],
-    n_items: int,
-    rng: np.random.Generator,
-    n_covariates: int = 0,
-    n_fixed: int = 0,
-    lost: float = 0.0,
-) -> MLFit:
-    """Simulate and fit a 2PL for groups of these sizes. The first `n_fixed` items are a bank."""
-    group = np.repeat(np.arange(len(sizes)), sizes)
-    means, scales = rng.normal(0, 0.5, len(sizes)), rng.uniform(0.8, 1.3, len(sizes))
-    covariates = rng.normal(size=(len(group), n_covariates))
-    abilities = rng.normal(means[group], scales[group]) + 0.15 * covariates.sum(axis=1)
-    slopes, intercepts = rng.uniform(0.8, 2, n_items), rng.normal(0, 0.8, n_items)
-    logits = intercepts + slopes * abilities[:, None]
-    table = np.where(rng.random(logits.shape) < lost, np.nan, rng.logistic(logits) > 0)
-    known = np.arange(n_items) < n_fixed
-    structure: dict[str, Any] = {
-        "group": group,
-        "covariates": covariates if n_covariates else None,
-        "fixed": (slopes * known)[:, None],
-        "fixed_intercepts": np.where(known, intercepts, np.nan)[:, None],
-    }
-    design = design_from_table(table, ~known[:, None], **structure)
-    return MLFit(design, maximize(design))
+import pymc_fiducial as pf
 
 
 def times(rng: np.random.Generator) -> Iterator[dict[str, str]]:
-    """Fit 5,000 persons on 30 items."""
-    for n_groups, n_covariates in [(1, 0), (2, 0), (50, 0), (1, 30), (50, 30)]:
-        start = time.process_time()
-        fit([5000 // n_groups] * n_groups, 30, rng, n_covariates).summary()
-        seconds = f"{time.process_time() - start:.2f}"
-        yield {"Groups": str(n_groups), "Covariates": str(n_covariates), "CPU seconds": seconds}
-
-
-def levels(rng: np.random.Generator) -> Iterator[dict[str, str]]:
-    """Test true models of ten items."""
-    cases: dict[str, tuple[list[int], dict[str, Any]]] = {
-        "300 and 300 persons": ([300, 300], {}),
-        "300, 100 and 25 persons": ([300, 100, 25], {}),
-        "300 and 100 persons, half the items in a bank": ([300, 100], {"n_fixed": 5}),
-        "300 and 150 persons, 20% missing": ([300, 150], {"lost": 0.2}),
+    """Fit a 2PL to 5,000 persons in 50 groups on 30 items, and take the best of three runs."""
+    group, covariates = np.arange(5000) // 100, pd.DataFrame(rng.normal(size=(5000, 30)))
+    abilities = rng.normal(rng.normal(0, 0.5, 50)[group], rng.uniform(0.8, 1.3, 50)[group])
+    abilities += 0.05 * covariates.to_numpy().sum(axis=1)
+    logits = rng.normal(0, 0.8, 30) + rng.uniform(0.8, 2, 30) * abilities[:, None]
+    table = pd.DataFrame(1 * (rng.logistic(logits) > 0)).add_prefix("q")
+    cases: dict[str, dict[str, Any]] = {
+        "one population": {},
+        "30 covariates": {"covariates": covariates.add_prefix("x")},
+        "50 groups": {"by": group},
+        "50 groups, 5 items with DIF": {"by": group, "dif": list(table.columns[:5])},
     }
-    for name, (sizes, options) in cases.items():
-        tests = [fit(sizes, 10, rng, **options).goodness_of_fit() for _ in range(N_SETS)]
-        yield {
-            "Design": name,
-            "Rejected at 5%": f"{np.mean([t.p_value < 0.05 for t in tests]):.3f}",
-        }
+    for name, options in cases.items():
+        model, seconds = pf.two_pl(table, **options), []
+        for _ in range(3):
+            start = time.process_time()
+            pf.fit_ml(model).summary()
+            seconds.append(time.process_time() - start)
+        yield {"Model": name, "CPU seconds": f"{min(seconds):.2f}"}
 
 
 if __name__ == "__main__":
-    for lines in (times, levels):
-        show(lines(np.random.default_rng(1)))
+    show(times(np.random.default_rng(1)))
