@@ -20,6 +20,7 @@ nav:
       - scores.md
       - fit-checks.md
       - figures.md
+      - choosing.md
       - compare.md
       - saving.md
       - from-mirt.md

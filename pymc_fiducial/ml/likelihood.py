@@ -22,7 +22,6 @@ from pymc_fiducial.ml.moments import (
     weighted_square,
 )
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.population import lattice_log_weights
 
 _BLOCK_SIZE = 2**20
 #: Spacings come from a ladder with this ratio, so that the grid holds still near a maximum.
@@ -189,12 +188,18 @@ class MarginalLikelihood:
             rows = coefficients[span].reshape(-1, terms.n_logits).T
             inner = quadrature.grid_nodes(spacing[factors], radius(factors))
             nodes = np.hstack([outer.repeat(len(inner), axis=0), np.tile(inner, (len(outer), 1))])
-            log_prior = np.tile(lattice_log_weights(inner, inner), (1, len(outer)))
+            log_prior = np.tile(_log_weights(inner), (1, len(outer)))
             logits = rows[:, :1] + rows[:, 1:] @ nodes.T
             curves = quadrature.Curves(rows[:, 1:], nodes, terms.values(logits))
             table = Tabulated(terms, np.c_[np.ones(len(nodes)), nodes], terms.gradients(logits))
             parts.append(_Part(span, rows[:, 0], logits, log_prior, curves, table))
-        return lattice_log_weights(outer, outer), parts, tolerance ** (1 / widening**2)
+        return _log_weights(outer), parts, tolerance ** (1 / widening**2)
+
+
+def _log_weights(nodes: Floats) -> Floats:
+    """Return a lattice's standard normal log weights, which sum to one."""
+    logs = -0.5 * np.sum(nodes**2, axis=1)
+    return logs - np.log(np.exp(logs).sum())
 
 
 def _integrate(

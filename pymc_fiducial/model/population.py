@@ -119,10 +119,6 @@ class Population:
         """Draw (person, factor) abilities of the reference, under one value of the parameters."""
         return rng.standard_normal((n_persons, self.n_factors)) @ self.root(parameters)
 
-    def log_weights(self, nodes: Floats, parameters: Parameters) -> Floats:
-        """Return the (node,) log probabilities of a lattice's (node, factor) points."""
-        return lattice_log_weights(nodes, nodes @ np.linalg.inv(parameters.correlation))
-
 
 def symmetric_root(matrices: Floats) -> Floats:
     """Return the symmetric square roots of covariance matrices, singular or not."""
@@ -134,9 +130,3 @@ def scales_and_correlations(covariances: Floats) -> tuple[Floats, Floats]:
     """Return the (..., factor) standard deviations and the correlations of covariance matrices."""
     scales = np.sqrt(np.diagonal(covariances, axis1=-2, axis2=-1))
     return scales, covariances / (scales[..., None] * scales[..., None, :])
-
-
-def lattice_log_weights(nodes: Floats, scaled: Floats) -> Floats:
-    """Return normal log weights that sum to one, given the nodes times the precision matrix."""
-    logs = -0.5 * np.sum(scaled * nodes, axis=1)
-    return logs - np.log(np.exp(logs).sum())
