@@ -82,11 +82,11 @@ def guessing() -> Section:
     """The 3PL, with and without a prior."""
     prior = {"methods": "bayesian", "sampler": MarginalHmc}
     rows = {
-        "500x15": (guessed(), 500, 200),
-        "500x15, Beta(5, 17)": (guessed(), 500, 200, prior),
-        "2000x15": (guessed(), 2000, 100),
+        "500x15": (guessed(), 500, 100),
+        "500x15, Beta(5, 17)": (guessed(), 500, 100, prior),
+        "2000x15": (guessed(), 2000, 100, {"draws": 800}),
         "2000x15, Beta(5, 17)": (guessed(), 2000, 100, prior),
-        "500x15, nobody guesses": (guessed(0.0), 500, 50),
+        "2000x15, nobody guesses": (guessed(0.0), 2000, 20),
     }
     methods, metrics = ("fiducial", "wald-hessian"), ("slope-intercept", "difficulty")
     return section(rows, methods=methods, metric=metrics, draws=500, random_seed=2016)
