@@ -76,7 +76,7 @@ if __name__ == "__main__":
     from pymc_fiducial.factors.symmetry import align
 
     data = guessed().draw(500, np.random.default_rng(0))
-    found = [x(data, None).sample(data, 2000, 1, 0)[0] for x in (MarginalHmc, Nuts)]
+    found = [x(data, None).sample(data, 1000, 1, 0)[0] for x in (MarginalHmc, Nuts)]
     own, nuts = (data.spec.pack(align(data.spec, x, np.ones((15, 1))))[0] for x in found)
     gaps = (np.quantile(own, [0.025, 0.975], 0) - np.quantile(nuts, [0.025, 0.975], 0)) / nuts.std(
         0
