@@ -10,31 +10,30 @@ nav:
   - Getting started: index.md
   - Guides:
       - calibrate.md
-      - data.md
-      - models.md
+      - factors.md
       - groups.md
       - linking.md
+      - choosing.md
       - own-models.md
+  - Reference:
+      - data.md
+      - models.md
       - summary.md
-      - factors.md
       - scores.md
       - fit-checks.md
       - figures.md
-      - choosing.md
       - compare.md
       - saving.md
       - from-mirt.md
-  - Background:
+      - limits.md
+      - api.md
+  - Method and evidence:
       - method.md
       - set-inverse.md
-      - limits.md
-  - Measurements:
       - coverage.md
       - agreement.md
       - speed.md
-  - Reference:
-      - api.md
-      - contributing.md
+  - contributing.md
 
 validation:
   omitted_files: warn
