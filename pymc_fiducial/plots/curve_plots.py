@@ -15,6 +15,7 @@ from pymc_fiducial.fits.keying import keying
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.plots.panels import (
+    NOTE,
     add_legend,
     category_colours,
     check_size,
@@ -106,8 +107,9 @@ def plot_curves(
             draw_curve(axes, panel.isel({hue: k}, missing_dims="ignore"), colour, banded)
         axes.set_ylim(-0.02 * height, 1.02 * height)
         if dim == "item" or several:
-            name = panel[dim].item()
-            set_title(axes, name, "check the key" if dim == "item" and name in miskeyed else "")
+            set_title(axes, panel[dim].item())
+        if dim == "item" and panel["item"].item() in miskeyed:
+            axes.text(0.5, 0.93, "check the key", transform=axes.transAxes, **NOTE)
         if dim == "item" and several:
             axes.set_xlabel(literal(panel["factor"].item(), 28), fontsize=8, labelpad=1)
 
