@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from pymc_fiducial.array_types import Floats
-from pymc_fiducial.fits.item_draws import item_positions, read_item_fit
+from pymc_fiducial.fits.item_draws import item_positions, positions, read_item_fit
 from pymc_fiducial.fits.keying import keying
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.spec import ModelSpec
@@ -143,12 +143,14 @@ def draw_curve(axes: "Axes", curve: xr.Dataset, colour: Any, banded: bool) -> No
 
 def _heights(data: xr.Dataset, kind: str, spec: ModelSpec, items: list[int]) -> Floats:
     """Give each panel its full range of scores, or else one range that flattens no usual curve."""
-    tops = np.max(spec.possible * np.arange(spec.possible.shape[1], dtype=float), axis=1)[items]
-    if kind in ("item", "category"):
-        return tops if kind == "item" else np.ones(len(items))
+    tops = np.max(spec.possible * np.arange(spec.possible.shape[1], dtype=float), axis=1)
+    if kind == "category":
+        return np.ones(data.sizes["item"])
+    if kind == "item":
+        return tops[positions(data["item"].values.tolist(), spec.labels.items, "item")]
     if kind == "expected-score":
         tests = [spec.items_of(group)[items] for group in range(spec.population.n_groups)]
-        return np.full(data.sizes["factor"], np.max(tests @ tops))
+        return np.full(data.sizes["factor"], np.max(tests @ tops[items]))
     data = data.max("group") if "group" in data.dims else data
     if kind == "standard-error":
         least = data["median"].values.min(axis=1)

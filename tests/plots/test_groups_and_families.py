@@ -39,7 +39,7 @@ def rendered(collection):
 
 
 def test_each_item_gets_its_own_range_and_nominal_ones_their_categories(fit):
-    panels = rendered(pf.plot_curves(fit, items=["q4", "q5"]))
+    panels = rendered(pf.plot_curves(fit, items=["q3", "q5"], group="Kenya"))
     assert [round(axes.get_ylim()[1]) for axes in panels] == [1, 3]
     assert pf.plot_curves(fit, items=["q8"]).data.attrs["kind"] == "category"
 
