@@ -38,7 +38,7 @@ _HEADROOM = 2
 _ERROR_HEADROOM = 3
 _MOST_BANDS, _MOST_IN_LEGEND = 6, 30  # of groups in one panel
 _QUANTITIES = {
-    "item": "Expected category, counted from 0",
+    "item": "Expected category, from 0",
     "category": "Probability of the category",
     "item-information": "Item information",
     "expected-score": "Expected sum score",
@@ -116,14 +116,12 @@ def plot_curves(
     quantity = _QUANTITIES[kind]
     if kind == "item" and not design.spec.ordinal:
         quantity = f"Probability of {literal(design.spec.labels.categories[1], 20)}"
-    if group is not None:
-        quantity += f" in {literal(group, 24)}"
-    aside = ""
+    aside = "" if group is None else f" in {literal(group, 24)}"
     if design.part_of is not None and items is None:
         names = listing(
             design.whole.spec.labels.items, where=design.whole.unbounded, noun="item", show=str
         )
-        aside = f"\n{literal(f'Left out as unbounded: {names}', 70)}"
+        aside += f"\n{literal(f'Left out as unbounded: {names}', 70)}"
     label_figure(collection, literal(trait, 70) + aside, quantity)
     add_curve_legend(
         collection, hue, colours, f"{100 * prob:g}% {kind_name(fit)}" if banded else ""
