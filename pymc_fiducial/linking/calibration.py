@@ -34,7 +34,7 @@ class Calibration:
     recode: Floats  #: (category, category): from its own to those that calibrations share
 
     @classmethod
-    def of(cls, spec: ModelSpec, draws: Parameters, answered: Floats) -> Self:
+    def of(cls, spec: ModelSpec, draws: Parameters, answered: np.ndarray) -> Self:
         """Return a calibration without constant items, in its own categories."""
         return cls(
             spec, draws, answered, np.zeros(spec.n_items, bool), np.eye(spec.possible.shape[1])

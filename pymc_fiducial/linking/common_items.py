@@ -129,7 +129,7 @@ def _check_families(own: Calibration, other: Calibration) -> None:
     unequal = ties[0] & ~np.isclose(slopes, slopes[ties[0].argmax()])
     for j, item in enumerate(own.items):
         families = own.spec.families[j], other.spec.families[j]
-        kinds = {_kind(x, counts[:, j].max()) for x in families}
+        kinds = {_kind(x, int(counts[:, j].max())) for x in families}
         if len(kinds) > 1:
             problem = "is among the {.name} of the fit, but the {.name} of the base".format(
                 *families

@@ -29,7 +29,7 @@ def as_one_population(design: Design, group: int | None = None) -> Design:
     first = np.unique(source, return_index=True)[1]
     if group is not None:
         responses = responses.select(np.flatnonzero(responses.groups == group))
-    rows, guesses = spec.map, {}
+    rows, guesses = spec.map, dict[str, Any]()
     if rows.fixed.guesses.size:
         own = rows.leading.guesses[first, 0]
         guesses = {
