@@ -128,7 +128,7 @@ class Tuning(NamedTuple):
     learning_rate: ndarray  # (1,): the weight of this sweep in `curvature`; 0 after warm-up
     item_share: ndarray  # (1,): the chance that a block's values get their own moves in a sweep
     persistence: ndarray  # (block,): of the Newton proposal; below 0 it overshoots
-    exchanges: ndarray  # (block,): the chance of a basis move in a sweep
+    exchanges: ndarray  # (block,): mean number of basis moves in a sweep
     slices: ndarray  # (block,): mean number of slice moves in a sweep
     tilts: ndarray  # (factor,): how many in a sweep; none for uncorrelated factors
     tilt_steps: ndarray  # (factor,)

@@ -138,8 +138,10 @@ def is_on_offer(layout: Layout, state: State, slot: int, first: int, end: int) -
 
 
 @compact
-def update_basis(layout: Layout, state: State, work: Work, first: int, end: int) -> None:
-    """Offer each slot in columns `first` to `end` to a cell of theirs drawn by weight.
+def update_basis(
+    layout: Layout, state: State, work: Work, first: int, end: int, rounds: int
+) -> None:
+    """Offer each slot in columns `first` to `end`, `rounds` times, to a cell drawn by weight.
 
     ``work.opposite`` holds those cells' weights, less any `narrowness`.
     """
@@ -153,17 +155,18 @@ def update_basis(layout: Layout, state: State, work: Work, first: int, end: int)
             as_lanes(cumulative)[pack - base] = running
 
     n_packs, whole = layout.column_start[end] - base, total(running)
-    for count in slots_of(layout, state, first, end):
-        slot = slot_at(layout, end, count)
-        if is_on_offer(layout, state, slot, first, end):
-            pack, lane = search(cumulative, n_packs, whole * uniform(state.random))
-            pack += base
-            column = first
-            while layout.column_start[column + 1] <= pack:
-                column += 1
-            cell = pack * WIDTH + lane
-            if work.opposite[cell - base * WIDTH] > 0:
-                offer_slot(layout, state, slot, column_face(layout, column, cell), 1.0)
+    for _ in range(rounds):
+        for count in slots_of(layout, state, first, end):
+            slot = slot_at(layout, end, count)
+            if is_on_offer(layout, state, slot, first, end):
+                pack, lane = search(cumulative, n_packs, whole * uniform(state.random))
+                pack += base
+                column = first
+                while layout.column_start[column + 1] <= pack:
+                    column += 1
+                cell = pack * WIDTH + lane
+                if work.opposite[cell - base * WIDTH] > 0:
+                    offer_slot(layout, state, slot, column_face(layout, column, cell), 1.0)
 
 
 @inline

@@ -4,6 +4,7 @@ import numpy as np
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.lanes import WIDTH
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.samplers.explicit.arrays import GUESSING, Layout
 from pymc_fiducial.samplers.explicit.state import border_size
@@ -13,6 +14,7 @@ from pymc_fiducial.samplers.protocol import OVERHEAD
 # the more its bases matter and the heavier its tails.
 _RARE_FOR_BASES, _RARE_FOR_SLICES = 40, 8
 _EXCHANGES, _SLICES = (0.15, 1), (0.01, 2)  # the least and the most in a sweep
+_SWEEPS_A_RARE_FACE = 20
 _PASSES = 4  # over all cells: for abilities and for items, at both ends of a proposal
 _COUPLED = 2.5  # operations that a term of a coupled column is worth
 _MOVING_UPDATES = 4  # of the border's inverse for each slot, as its item moves there and back
@@ -21,6 +23,16 @@ _MOVING_UPDATES = 4  # of the border's inverse for each slot, as its item moves 
 def exchange_rates(responses: Responses, layout: Layout, extra: Floats | float) -> Floats:
     """Return each block's chance of a basis move."""
     return np.clip(extra + _RARE_FOR_BASES / _rarest(responses, layout), *_EXCHANGES)
+
+
+def nominal_repeats(design: Design, layout: Layout) -> Floats:
+    """Return how many basis moves each block needs in place of one.
+
+    A nominal category's slots accept only its own faces, which are as rare as it is.
+    """
+    responses, items = design.responses, layout.column_item[layout.block_columns[:, 0]]
+    odds = responses.counts.sum(axis=1)[items] / _rarest(responses, layout)
+    return np.maximum(odds * design.spec.items_with("nominal")[items] / _SWEEPS_A_RARE_FACE, 1)
 
 
 def slice_rates(responses: Responses, layout: Layout, rejected: Floats) -> Floats:

@@ -44,8 +44,9 @@ def update_block(layout: Layout, state: State, tuning: Tuning, work: Work, block
         moves &= BASES
     newton = moves & ITEMS > 0
     density = log_likelihood(layout, state, work, block, newton)
-    if moves & BASES and uniform(state.random) < tuning.exchanges[block]:
-        update_basis(layout, state, work, first, end)
+    rounds = int(tuning.exchanges[block] + 1.0 - uniform(state.random)) if moves & BASES else 0
+    if rounds:
+        update_basis(layout, state, work, first, end, rounds)
     density += add_basis_terms(layout, state, block, work.gradient[: size * newton], work.hessian)
     density += state.log_determinant[0]
 

@@ -10,7 +10,12 @@ from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.explicit import arrays
 from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, Tuning
-from pymc_fiducial.samplers.explicit.effort import exchange_rates, slice_rates, sweep_cost
+from pymc_fiducial.samplers.explicit.effort import (
+    exchange_rates,
+    nominal_repeats,
+    slice_rates,
+    sweep_cost,
+)
 from pymc_fiducial.samplers.explicit.joint_move import blank_joint
 from pymc_fiducial.samplers.explicit.layout import lay_out
 from pymc_fiducial.samplers.explicit.numbering import KINDS, Numbering
@@ -104,6 +109,7 @@ class ExplicitSampler(Sampler):
         rejected = 1 - tuning.accepted / n_sweeps
         tuning.slices[:] = slice_rates(responses, self.layout, rejected)
         tuning.exchanges[:] = exchange_rates(responses, self.layout, 2 * rejected)
+        tuning.exchanges[:] *= nominal_repeats(self.design, self.layout)
         tuning.persistence[:] = np.interp(rejected, [*_PERSISTENCE], [*_PERSISTENCE.values()])
         if self._tilted:
             self._count_tilts(draws.correlation)
