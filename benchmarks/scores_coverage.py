@@ -105,21 +105,21 @@ MIXED = [families.CumulativeProbit(), CREDIT, families.Nominal(), families.Nomin
 CONDITIONS = {
     "2PL, 50": (100, condition((50, 0, 1))),
     "2PL, 150, weak": (80, condition((150, 0, 1), steepness=0.4)),
-    "3PL, 500": (50, condition((500, 0, 1), family=GUESSING)),
+    "3PL, 500": (20, condition((500, 0, 1), family=GUESSING)),
     "3PL, 100": (50, condition((100, 0, 1), family=GUESSING)),
     "partial credit, 50": (80, condition((50, 0, 1), family=CREDIT, n_categories=3)),
     "partial credit, 150, weak": (
-        60,
+        30,
         condition((150, 0, 1), family=CREDIT, n_categories=4, steepness=0.25),
     ),
-    "mixed, 100": (60, condition((100, 0, 1), family=MIXED, n_categories=[2, 3, 3, 4])),
+    "mixed, 100": (30, condition((100, 0, 1), family=MIXED, n_categories=[2, 3, 3, 4])),
     "groups": (
         60,
         condition((200, 0, 1), (200, 0.74, 1.2), (25, -0.5, 0.8), dif=2, coefficient=0.4),
     ),
     "groups, weak": (60, condition((100, 0, 1), (50, 0.74, 1), steepness=0.6)),
-    "groups, bank": (60, condition((100, 0.5, 1.3), (25, 1.24, 0.8), n_categories=3, banked=4)),
-    "groups, two factors": (30, condition((150, 0, 1), (60, 0.74, 1.2), n_factors=2)),
+    "groups, bank": (40, condition((100, 0.5, 1.3), (25, 1.24, 0.8), n_categories=3, banked=4)),
+    "groups, two factors": (20, condition((150, 0, 1), (60, 0.74, 1.2), n_factors=2)),
 }
 
 

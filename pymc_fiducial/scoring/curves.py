@@ -252,7 +252,7 @@ def curve_draws(
     """Return (category or 1, draw, point) curves of some items together."""
     spec, draws = spec.select(list(items)), draws.select(list(items))
     step = max(1, _VALUES_AT_ONCE // (len(grid) * spec.possible.size))
-    pieces = []
+    pieces: list[Any] = []
     for start in range(0, len(draws.slopes), step):
         some = draws.apply(itemgetter(slice(start, start + step)))
         origin, direction = factor_line(spec, some, group, factor)

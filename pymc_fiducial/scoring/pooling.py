@@ -50,7 +50,7 @@ def pooled_draws(fit: Fit, most: int, *, steep: bool = False) -> Parameters:
     ]
     angles, sample = np.arctan(slopes / units[0]), np.arctan(sample / units[1])
     for family, factor in product(set(spec.families), range(spec.n_factors)):
-        own = (np.equal(spec.families, family) & spec.map.own_slopes[:, factor])[item]
+        own = (spec.map.own_slopes[:, factor] & [x == family for x in spec.families])[item]
         if own.sum() > 1:
             angles[:, own, factor] = shrink(angles[:, own, factor], sample[:, own, factor], levels)
     squares = np.sum(angles**2, axis=1)

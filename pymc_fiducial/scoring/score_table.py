@@ -122,7 +122,7 @@ def fit_score_table(
     else:
         nodes, volumes, axes = _points(design, draws, np.isin(member, groups))
 
-    masses = np.zeros((highest - lowest + 1, *axes.T.shape))
+    masses: Floats = np.zeros((highest - lowest + 1, *axes.T.shape))
     for k, draw in enumerate(track(list(draws.each()), "Tabulating", show=progressbar)):
         joint = np.zeros((len(masses), nodes.shape[1]))
         for start, form, chosen, own in parts:

@@ -39,7 +39,8 @@ def _signs(signs: Floats, estimates: Floats, errors: Floats) -> Floats:
     rng, (count, n_items) = np.random.default_rng(1), signs.shape
     for _ in range(_SWEEPS):
         turned, n_reversed = signs * estimates, np.sum(signs < 0, axis=1, keepdims=True)
-        weights = 1 / (errors + _true_variances(_contrasts(turned), errors, rng.random(count)))
+        variances = _true_variances(_contrasts(turned), errors, rng.random((count,)))
+        weights = np.reciprocal(np.add(errors, variances))
         precision = weights.sum(axis=1, keepdims=True)
         mean = rng.normal(np.vecdot(weights, turned)[:, None] / precision, precision**-0.5)
         share = rng.beta(n_reversed + 0.5, n_items - n_reversed + 0.5)
