@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from itertools import product
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
@@ -87,7 +87,7 @@ class Bank:
         )
         self._check_names(items, responses)
         used = items.isin(self.items)
-        own = [families[j] for j in np.flatnonzero(used)]
+        own = list(compress(families, used))
         self._check_families(items[used], own)
         nominal, rated = (
             used & [getattr(x, trait) for x in families] for trait in ("nominal", "shares_steps")

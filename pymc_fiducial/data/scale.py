@@ -77,8 +77,8 @@ def _unordered(
     # Options such as a to e are every item's, and answers in words are each item's own.
     common = len(labels) <= 2 * max(map(len, orders))
     if len(columns) < len(items) or not common:
-        labels = _merge([x for x in orders if x]) if common else None
-        labels = labels or tuple(dict.fromkeys(label for order in orders for label in order))
+        merged = _merge([x for x in orders if x]) if common else None
+        labels = merged or tuple(dict.fromkeys(label for order in orders for label in order))
     shared = tuple(dict.fromkeys(shared + labels))
     if not 2 <= len(labels) <= _MOST_LABELS:
         raise ValueError(
@@ -152,10 +152,10 @@ def _declared(
         return [
             scale if long or len(scale) == 2 else x for x, long in zip(orders, longer, strict=True)
         ]
-    for j, scale in zip(
+    for j, own in zip(
         _find(columns, categories or {}, "categories"), (categories or {}).values(), strict=True
     ):
-        orders[j] = _checked(scale, longer[j])
+        orders[j] = _checked(own, longer[j])
     return orders
 
 

@@ -44,7 +44,7 @@ class ParameterMap:
         If some of the items are fixed, the steps are the mean of theirs.
         """
         free = self.free_intercepts & items[:, None]
-        own, n_items = self.entries.intercepts[free], np.count_nonzero(free.any(axis=1))
+        own, n_items = self.entries.intercepts[free], int(free.any(axis=1).sum())
         if not n_items or items.sum() < 2:
             return self
         n_steps, fixed = len(own) // n_items, self.fixed_intercepts.copy()
