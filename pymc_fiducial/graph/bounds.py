@@ -98,7 +98,7 @@ class _Limits:
             return False
         item = entry // spec.thresholds.shape[1]
         one_slope = spec.n_factors == 1 and spec.map.free[item, 0]
-        slope = self.values[slope_entry := spec.thresholds.size + item]
+        slope = self.values[slope_entry := (spec.thresholds.size + item) * one_slope]
         own = item * spec.thresholds.shape[1] + np.flatnonzero(spec.thresholds[item])
         for other in (*own[own < entry][-1:], *own[own > entry][:1]) * spec.families[
             item

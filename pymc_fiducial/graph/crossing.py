@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import toposort
 
@@ -56,7 +57,7 @@ class Layout:
     @property
     def n_persons(self) -> int:
         """The length of the abilities' axis of persons."""
-        return self.variable.shape[self.axes[self.variable]]
+        return self.variable.shape[self.axes[self.variable]] if self.axes else self.person.max() + 1
 
     @property
     def names(self) -> str:
@@ -149,6 +150,14 @@ def find_layouts(
             if named or not layouts[0].is_additive:
                 break
     return layouts
+
+
+def without_persons(likelihood: Likelihood, tracer: Tracer) -> Layout:
+    """Lay out a regression: each row of predictors is an item, and its responses take turns."""
+    values = likelihood.logits.at(tracer.probe).ravel()
+    item, examples = distinct(_signatures(values, [*likelihood.positions.T, *likelihood.guesses.T]))
+    turns = pd.Series(item).groupby(item).cumcount().to_numpy()
+    return Layout({}, turns, item, examples, np.full(len(tracer.probe), -1), likelihood, None)
 
 
 def _candidates(variables: Sequence[FreeVariable]) -> Iterator[Axes]:

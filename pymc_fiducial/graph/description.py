@@ -23,7 +23,7 @@ def describe(reading: Reading) -> str:
         sizes.append(
             f"{count} {'parameter' if spec.labels.terms else 'coefficient'}{'s' * (count > 1)}"
         )
-    if spec.labels.terms:
+    if spec.labels.terms and reading.abilities:
         sizes.append(f"{design.n_persons:,} levels in {_names(reading.persons)}")
         sizes += [f"{spec.map.random.sum():,} in {_names(reading.effects)}"] * len(reading.effects)
     elif reading.abilities is not None:
@@ -100,7 +100,8 @@ def _kind(design: Design) -> str:
     other = " and ".join(sorted(kinds)).replace(Guessing.name, "3PL")
     if spec.labels.terms:
         effects = "crossed random effects" if spec.map.random.any() else "a random effect"
-        return f"a {other or ('graded' if spec.ordinal else 'logistic')} regression with {effects}"
+        kind = other or ("graded" if spec.ordinal else "logistic")
+        return f"a {kind} regression" + f" with {effects}" * bool(spec.n_factors)
     family = other or ("graded response" if spec.ordinal else "logistic item response")
     plain = not (other or spec.ordinal)
     if design.n_factors > 1:

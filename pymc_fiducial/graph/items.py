@@ -12,6 +12,7 @@ from scipy import sparse, special
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.graph.abilities import Law
+from pymc_fiducial.graph.bambi import is_bambi
 from pymc_fiducial.graph.coords import read_labels
 from pymc_fiducial.graph.crossing import Layout
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
@@ -40,7 +41,6 @@ class ItemModel:
 
     def logits(self, parameters: Parameters, rows: slice) -> Floats:
         """Return (draw, row, threshold) logits. Infinite ones leave out the unused categories."""
-        assert parameters.abilities is not None
         spec, person, item = self.design.spec, self.person[rows], self.item[rows]
         above = bounding_thresholds(spec.logit_numbers[:, : spec.thresholds.shape[1]])[1][:, :-1]
         index = np.where(np.cumsum(spec.possible, axis=1)[:, :-1], above, -2)
@@ -48,6 +48,7 @@ class ItemModel:
         intercepts = np.hstack([intercepts, np.tile([np.inf, -np.inf], (len(intercepts), 1))])
         logits = intercepts[:, index].take(item, axis=1)
         for factor in range(spec.n_factors):
+            assert parameters.abilities is not None
             slopes = parameters.slopes[..., factor].take(item, axis=1)
             slopes *= parameters.abilities[..., factor].take(person, axis=1)
             logits += slopes[..., None]
@@ -79,8 +80,9 @@ def read_items(
     own = _own_elements([item.intercepts for item in items], tracer)
     # Without a parameter for each, the items are rows of predictors, and the terms get the names.
     distinct = len({frozenset(elements) for elements in own if elements})
-    named = effects is not None or distinct < max(len(items) - 1, 2)
-    if effects is None and not named:
+    named = effects is not None or not layout.axes or distinct < max(len(items) - 1, 2)
+    named |= width > 1 and is_bambi(model)  # its thresholds belong to no item
+    if not named:
         items += unanswered_items(items, tracer)
         kinds += kinds[-1:] * (len(items) - len(kinds))
         own = _own_elements([item.intercepts for item in items], tracer)

@@ -1,6 +1,7 @@
 """Recognising a model that a user wrote, from its logits as polynomials."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ import numpy as np
 import pymc as pm
 from pytensor.graph.basic import Variable
 
-from pymc_fiducial.graph.abilities import Abilities, read_abilities
+from pymc_fiducial.graph.abilities import Abilities, Law, read_abilities
 from pymc_fiducial.graph.correlation import held_correlations
+from pymc_fiducial.graph.crossing import without_persons
 from pymc_fiducial.graph.equations import Equations
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import sources
@@ -23,9 +25,11 @@ from pymc_fiducial.graph.outcomes import (
 from pymc_fiducial.graph.persons import MOST_LEVELS, find_persons
 from pymc_fiducial.graph.polynomial import MOST_TERMS, unknowns_in
 from pymc_fiducial.graph.population import PopulationVariables
-from pymc_fiducial.graph.regression import Regression, read_regression
+from pymc_fiducial.graph.pymc_internals import LKJCholeskyCovRV
+from pymc_fiducial.graph.regression import Regression, read_regression, regression_columns
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.graph.variables import FreeVariable, free_variables, random_point
+from pymc_fiducial.model.families import CumulativeLogit
 
 
 class Recognised(NamedTuple):
@@ -42,14 +46,28 @@ class Recognised(NamedTuple):
 
 def recognise(model: pm.Model, ability: Sequence[str], rng: np.random.Generator) -> Recognised:
     """Read an item response model if there are abilities, and otherwise a regression."""
+    found = _recognise(model, ability, rng, [])
+    # A Cholesky factor above non-centred items can be traced too, so that any fit can be read.
+    if roots := [v.rv for v in found.matrices if isinstance(v.rv.owner.op, LKJCholeskyCovRV)]:
+        with suppress(UnsupportedModelError):
+            return _recognise(model, ability, rng, roots)
+    return found
+
+
+def _recognise(
+    model: pm.Model, ability: Sequence[str], rng: np.random.Generator, traced: list[Variable]
+) -> Recognised:
     responses = response_variables(model)
     variables = free_variables(model, rng)
     outcomes = read_outcomes(model, responses, random_point(variables, rng))
     reached = set(sources([outcome.link.probabilities for outcome in outcomes], variables))
     in_logits = [variable for variable in variables.values() if variable.rv in reached]
-    tracer = Tracer(variables.values(), held_correlations(variables.values()), rng)
+    lkj = [
+        variable for variable in variables.values() if variable.is_lkj and variable.rv not in traced
+    ]
+    tracer = Tracer(variables.values(), held_correlations(lkj), rng)
     likelihood = trace_likelihood(outcomes, tracer)
-    plain = [variable for variable in in_logits if not variable.is_lkj]
+    plain = [variable for variable in in_logits if variable not in lkj]
     layout, effects = find_persons(model, likelihood, plain, tracer, ability)
 
     def finish(structure: ItemModel | Regression, abilities: Abilities | None) -> Recognised:
@@ -57,20 +75,18 @@ def recognise(model: pm.Model, ability: Sequence[str], rng: np.random.Generator)
         present = tracer.owners(unknowns_in(*structure.parameters))
         trace_transforms([v for v in tracer.numbers if v in {*plain, *present} - {*own}], tracer)
         equations = Equations(structure.parameters, tracer)
-        matrices = [v for v in in_logits if v.is_lkj and v not in own]
+        matrices = [v for v in in_logits if v in lkj and v not in own]
         return Recognised(structure, abilities, equations, tracer, variables, outcomes, matrices)
 
     refusal = UnsupportedModelError(
         f"The logits, in {quoted(variable.name for variable in in_logits)}, are neither a "
-        f"logistic regression with at most {MOST_TERMS:,} coefficients, nor intercept + slope "
-        "* ability with one person's abilities in each. Not covered are slopes that vary by "
-        "person, probit or ordinal regression without a random effect, and abilities that are "
-        "centred or pass through a function."
+        f"regression with at most {MOST_TERMS:,} coefficients, nor intercept + slope * ability "
+        "with one person's abilities in each. Not covered are slopes that vary by person, and "
+        "abilities that are centred or pass through a function."
     )
     if layout is not None:
         try:
-            matrices = [variable for variable in variables.values() if variable.is_lkj]
-            law = read_abilities(model, layout, in_logits, matrices, tracer)
+            law = read_abilities(model, layout, in_logits, lkj, tracer)
             items, abilities = read_items(model, layout, law, effects, tracer), law.abilities
             if layout.non_centred:
                 abilities = replace(abilities, population=PopulationVariables(items.design, {}))
@@ -80,10 +96,13 @@ def recognise(model: pm.Model, ability: Sequence[str], rng: np.random.Generator)
             if ability or layout.n_persons > MOST_LEVELS or layout.has_learned_scale:
                 raise
             refusal = error
-    regression = None if ability else read_regression(model, likelihood, tracer)
-    if regression is None:
+    if ability or not (columns := regression_columns(likelihood, tracer)):
         raise refusal
-    return finish(regression, None)
+    logistic = all(outcome.link.family == CumulativeLogit() for outcome in outcomes)
+    if logistic and likelihood.positions.shape[1] == 1:
+        return finish(read_regression(model, likelihood, columns, tracer), None)
+    rows, nobody = without_persons(likelihood, tracer), Law(Abilities({}, [], []), [], [])
+    return finish(read_items(model, rows, nobody, None, tracer), None)
 
 
 def trace_transforms(variables: list[FreeVariable], tracer: Tracer) -> None:

@@ -13,7 +13,6 @@ from pymc_fiducial.graph.outcomes import Likelihood
 from pymc_fiducial.graph.polynomial import Sum, unknowns_in
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Responses
 
@@ -34,15 +33,21 @@ class Regression:
         return (self.offset[rows] + parameters.coefficients @ self.predictors[rows].T)[..., None]
 
 
-def read_regression(model: pm.Model, likelihood: Likelihood, tracer: Tracer) -> Regression | None:
-    """Give each product of unknowns a coefficient; return None if there are too many."""
-    logistic = all(x.link.family == CumulativeLogit() for x in likelihood.outcomes)
-    if not logistic or likelihood.positions.shape[1] > 1:
-        return None
+def regression_columns(likelihood: Likelihood, tracer: Tracer) -> Columns | None:
+    """Collect the terms of the first logits; return None unless they are linear in few enough."""
     columns = columns_of(likelihood.logits.take(likelihood.positions[:, 0]), tracer) or {}
-    offset = columns.pop((), np.zeros(len(likelihood.positions)))
-    if not 0 < len(columns) <= len(tracer.elements(unknowns_in(dict.fromkeys(columns, 1.0)))):
+    products = dict.fromkeys(columns.keys() - {()}, 1.0)
+    if not 0 < len(products) <= len(tracer.elements(unknowns_in(products))):
         return None
+    _levels(columns, tracer)
+    return columns
+
+
+def read_regression(
+    model: pm.Model, likelihood: Likelihood, columns: Columns, tracer: Tracer
+) -> Regression:
+    """Give each product of unknowns a coefficient."""
+    offset = columns.pop((), np.zeros(len(likelihood.positions)))
     for product, column in [*columns.items(), ((), offset)]:
         if not np.isfinite(column).all():
             name = sum_label(model, {product: 1.0}, tracer) if product else "the offset"
@@ -85,7 +90,7 @@ def _levels(columns: Columns, tracer: Tracer) -> list[tuple[int, ...]]:
     for variable, numbers in tracer.numbers.items():
         own = set(numbers.ravel().tolist())
         products = [product for product in columns if own & set(product)]
-        if variable.size < 3 or np.sum([columns[x] != 0 for x in products], axis=0).max() != 1:
+        if len(products) < 3 or np.sum([columns[x] != 0 for x in products], axis=0).max() != 1:
             continue
         if variable.parents or set.intersection(*map(set, products)):
             raise UnsupportedModelError(

@@ -59,7 +59,9 @@ def _raised(exponent: float, x: Floats) -> Floats:
 
 @cache
 def _power(exponent: float) -> Function:
-    return Function("power", partial(_raised, exponent), partial(_raised, 1 / exponent))
+    return Function(
+        f"power[{exponent:g}]", partial(_raised, exponent), partial(_raised, 1 / exponent)
+    )
 
 
 IDENTITY = Function("", np.positive, np.positive)

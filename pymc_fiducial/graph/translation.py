@@ -182,7 +182,7 @@ class Reading:
             if not np.allclose(point[rv], identity):
                 raise ValueError(
                     f"A fit in which `{rv.name}` varies above non-centred items cannot be read. "
-                    "Write the items' parameters centred, with pm.MvNormal."
+                    "Use pm.LKJCholeskyCov, or write the items centred, with pm.MvNormal."
                 )
         return self.parameters_at(point).apply(lambda x: x.reshape(*lead, *x.shape[1:]))
 

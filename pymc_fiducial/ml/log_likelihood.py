@@ -73,6 +73,8 @@ def by_pattern(
             logs = own.answered * special.log_expit(-logits) + successes * logits
             yield rows, np.arange(len(rows)), logs
         return
+    if not design.n_factors:
+        raise ValueError("For an ordinal or probit regression, call pm.compute_log_likelihood.")
     # Equal patterns go together, and so do a group's, which share a grid and any items with DIF.
     order = np.lexsort([distinct_persons(responses)[1][persons], responses.groups[persons]])
     with progress_bar("Integrating over abilities", len(persons), show=progressbar) as advance:

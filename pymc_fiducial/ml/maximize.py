@@ -51,6 +51,10 @@ class Maximum(NamedTuple):
 
 def check_feasible(spec: ModelSpec) -> None:
     """Refuse a design that is not covered, or whose integral or information would be too large."""
+    if spec.labels.terms and not spec.n_factors:
+        raise ValueError(
+            "Maximum likelihood covers no ordinal or probit regression. Sampling does."
+        )
     supported = SUPPORTS | {family.name for family in spec.families}
     # A bound on a number is a limit of a coordinate only if that coordinate is the number.
     rows, bounds = spec.map, spec.bounds

@@ -64,7 +64,8 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
         return
     if design.spec.labels.terms:  # its items are rows of predictors, or a sample
         if (
-            fit.max_slope
+            design.n_factors
+            and fit.max_slope
             and np.mean(np.abs(draws.slopes) > fit.max_slope / 2) > _SHARE_OF_TAIL * tail
         ):
             every = np.ones(sum(len(rows.labels) for rows in blocks), bool)

@@ -45,6 +45,8 @@ DESIGNS = {
     "bambi_covariates": ({Feature.TIES}, 4),
     "bambi_cumulative": (CROSSED | {Feature.GRADED}, 5 + J),
     "bambi_cumulative_repeated": ({Feature.TIES, Feature.GRADED}, 5),
+    "bambi_ordinal_regression": ({Feature.TIES, Feature.GRADED}, 5),
+    "probit_regression": ({CumulativeProbit.name}, 3),
     "varying_intercepts": ({Feature.TIES}, 3),
     "two_indexed_effects": ({Feature.PREDICTORS}, 10),
 }
@@ -59,7 +61,9 @@ def test_a_shape_is_read_as_the_model_it_states(name):
     assert_same_likelihood(inner_model(model), reading)
 
 
-@pytest.mark.parametrize("name", ["crossed", "two_pl_groups", "varying_intercepts"])
+@pytest.mark.parametrize(
+    "name", ["crossed", "two_pl_groups", "varying_intercepts", "probit_regression"]
+)
 def test_a_shape_samples_and_is_summarized_inside_its_block(name):
     with SHAPES[name](N, J):
         fit = pm.sample(50, step=pf.FiducialStep(), **QUICK)
@@ -76,7 +80,7 @@ def test_a_shape_samples_and_is_summarized_inside_its_block(name):
 )
 def test_bambi_fits_predicts_and_is_summarized(name, ability):
     model = SHAPES[name](N, J)
-    fit = model.fit(50, 5, step=pf.FiducialStep(model=model, ability=ability), **QUICK)
+    fit = pf.sample(model, draws=50, ability=ability, **QUICK)
     rows = pf.summary(fit, model=model)["median"]
     first = fit.posterior["threshold" if "threshold" in fit.posterior else "Intercept"]
     first = first + fit.posterior["1|item"] if ability else first

@@ -116,10 +116,6 @@ REFUSED = {
         "neither|applies",
         lambda: bernoulli(pm.Normal("a") + pt.exp(pm.Normal("b") * X[:, 0])),
     ),
-    "ordinal": (
-        "ordinal regression",
-        lambda: pm.OrderedLogistic("y", X @ beta(3), pm.Normal("c", shape=3), observed=GROUP),
-    ),
 }
 
 

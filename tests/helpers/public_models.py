@@ -218,6 +218,9 @@ def bambi_model(formula, n, j, rng, family="bernoulli"):
     frame["y"] = (latent > 0).astype(int)
     if family == "cumulative":
         frame["y"] = pd.Categorical(np.digitize(latent, [-1, 0.3, 1.5]), ordered=True)
+        ordered = pm.distributions.transforms.ordered
+        wide = bambi.Prior("Normal", mu=[-2, 0, 2], sigma=10, transform=ordered)
+        return bambi.Model(formula, frame, family=family, priors={"threshold": wide})
     return bambi.Model(formula, frame, family=family)
 
 
@@ -239,6 +242,18 @@ def bambi_cumulative(n, j, rng):
 @shape("threshold", "b", "1|id_sigma", "1|id")
 def bambi_cumulative_repeated(n, j, rng):
     return bambi_model("y ~ b + (1|id)", n, j, rng, "cumulative")
+
+
+@shape("threshold", "a", "b")
+def bambi_ordinal_regression(n, j, rng):
+    return bambi_model("y ~ a + b", n, 1, rng, "cumulative")
+
+
+@shape("beta")
+def probit_regression(n, j, rng):
+    x = np.c_[np.ones(n), rng.normal(size=(n, 2))]
+    y = (rng.normal(size=n) < x @ [0.3, 0.8, -0.4]).astype(int)
+    pm.Bernoulli("y", pm.math.invprobit(x @ pm.Normal("beta", 0, 5, shape=3)), observed=y)
 
 
 @shape("mu", "sd", "slope", "a")

@@ -120,10 +120,12 @@ def assert_same_likelihood(model, reading):
     values = reading.write(parameters, rng)
     assert reading.inside(values).all()
     [own] = run(model, [model.observedlogp], values)
-    if reading.abilities is None:
+    if reading.design.spec.labels.predictors:
         responses = reading.design.responses
         logits = (responses.predictors @ parameters.coefficients[0])[responses.person]
         cells = stats.logistic.cdf(logits * (2 * responses.category - 1))
     else:
+        if reading.abilities is None:
+            parameters = parameters._replace(abilities=np.empty((1, reading.design.n_persons, 0)))
         cells = response_probabilities(reading.design, next(parameters.each()))
     assert own[0] == pytest.approx(np.log(cells).sum(), rel=1e-8)
