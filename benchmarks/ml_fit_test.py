@@ -2,7 +2,7 @@
 
     python benchmarks/ml_fit_test.py {level,rmsea} [--sets 400]
 
-docs/compare.md holds the results.
+docs/coverage.md holds the results.
 """
 
 import argparse

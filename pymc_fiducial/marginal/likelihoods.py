@@ -34,7 +34,7 @@ def log_likelihoods(patterns: Patterns, draws: Parameters) -> Floats:
     if sampled:
         work = sum(map(len, sampled)) * design.responses.answered[patterns.examples].sum()
         n_points = 2 ** int(
-            np.log2(np.clip(_EVALUATIONS / max(work, 1), _FEWEST_POINTS, _MOST_POINTS))
+            np.log2(np.clip(_EVALUATIONS / max(int(work), 1), _FEWEST_POINTS, _MOST_POINTS))
         )
         for some in sampled:
             result[some] = _by_sampling(patterns, draws.apply(itemgetter(some)), n_points, 0)

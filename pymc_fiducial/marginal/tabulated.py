@@ -85,8 +85,8 @@ def _tabulate(patterns: Patterns, draws: Parameters) -> Items:
             along = values[..., None] + step[..., None] * (np.arange(_KNOTS) - middle)
             table[items, categories] = np.log(family.probabilities(along) + 1e-300)
         for k in np.flatnonzero(family.nominal & (spec.map.loads[items].sum(axis=1) > 1)):
-            first, own = sum(x.shape[1] for x in rows), logits[:, k]
-            linear = np.concatenate([slopes[:, own], intercepts[:, own, None]], axis=-1)
+            first, numbers = sum(x.shape[1] for x in rows), logits[:, k]
+            linear = np.concatenate([slopes[:, numbers], intercepts[:, numbers, None]], axis=-1)
             rows.append(np.asarray(family.log_odds(len(categories))) @ linear)
             spans[items[k], :, :2] = first, first + len(categories)
             spans[items[k], categories[:, k], 2] = first + np.arange(len(categories))

@@ -84,7 +84,7 @@ def compare_models(
         for some, columns, logs in by_pattern(design, own, progressbar):
             values, unsure = _leave_out(logs)
             elpd[persons[some]] = values[columns]
-            doubtful += unsure[columns].sum()
+            doubtful += int(unsure[columns].sum())
         rows[name] = _criteria(design, own, fit.max_slope or 20.0)
         notes = {
             f"elpd may be too high: influential persons ({doubtful:,})": doubtful,

@@ -119,6 +119,7 @@ def goodness_of_fit(design: Design, maximum: Maximum) -> pd.Series:
     fitted = np.linalg.qr(np.vstack([g.standardize(g.jacobian @ moves) for g in groups]))[0]
     sizes = np.concatenate([np.full(len(g.together), g.design.n_persons) for g in groups])
     totals = [group.totals() for group in groups]
+    observed: list[Floats]
     if complete:
         observed = [total / g.design.n_persons for g, total in zip(groups, totals, strict=True)]
     else:

@@ -78,6 +78,6 @@ def by_pattern(
     # Equal patterns go together, and so do a group's, which share a grid and any items with DIF.
     order = np.lexsort([distinct_persons(responses)[1][persons], responses.groups[persons]])
     with progress_bar("Integrating over abilities", len(persons), show=progressbar) as advance:
-        for rows, patterns in in_batches(design, persons[order]):
-            yield rows, patterns.of_person, log_likelihoods(patterns, draws)
-            advance(len(rows))
+        for batch, patterns in in_batches(design, persons[order]):
+            yield batch, patterns.of_person, log_likelihoods(patterns, draws)
+            advance(len(batch))

@@ -88,7 +88,7 @@ def _ranks(responses: Responses, sources: Ints, by_code: bool) -> Ints:
     if by_code:
         scales = (responses.scale(label).positions for label in responses.items)
         codes = [{place: as_text(code) for code, place in scale.items()} for scale in scales]
-        values = [codes[j].get(k, "") for j, k in zip(item, category, strict=True)]
+        values = [codes[j].get(int(k), "") for j, k in zip(item, category, strict=True)]
     ranks = np.zeros(responses.counts.shape, np.intp)
     ranks[item, category] = pd.Series(values).groupby(source[item]).rank(method="dense") - 1
     return ranks.take(responses.codes)

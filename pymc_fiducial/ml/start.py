@@ -21,8 +21,8 @@ def rough_estimates(
     Estimates for all persons together are moved to the scale of the reference, or of a bank.
     """
     spec, fixed = design.spec, design.spec.map.fixed
-    slopes = spec.link_scales * loadings / np.sqrt(1 - np.sum(loadings**2, axis=1, keepdims=True))
-    slopes, by_category = _multinomial_slopes(design, slopes)
+    graded = spec.link_scales * loadings / np.sqrt(1 - np.sum(loadings**2, axis=1, keepdims=True))
+    slopes, by_category = _multinomial_slopes(design, graded)
     means, scales = _group_moments(design, loadings)
     if spec.population.reference is None:
         known = np.abs(fixed.slopes)
