@@ -120,3 +120,11 @@ def test_a_checkpoint_tells_families_apart(tmp_path):
 def test_impossible_items_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         TrueModel(**MIXED | arguments)
+
+
+def test_a_study_of_a_mixed_test_follows_scores_and_parameters():
+    metrics = ["slope-intercept", "reliability", "score", "item"]
+    options = {"methods": "fiducial", "draws": 60, "random_seed": 0, "cores": 1}
+    table = coverage_study(TrueModel(**MIXED), 400, 1, metric=metrics, **options)
+    assert (table.intervals == 1).all()
+    assert table.coverage.mean() > 0.6
