@@ -50,7 +50,8 @@ def draw_figure() -> None:
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("Coverage of 95% intervals")
     panels[0].yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
-    figure.supxlabel("Nine items by strength; 100 persons; 1,000 simulated data sets", fontsize=10)
+    caption = f"Nine items by strength; 100 persons; {rows.intervals.max():,} simulated data sets"
+    figure.supxlabel(caption, fontsize=10)
     handles, names = panels[0].get_legend_handles_labels()
     figure.legend(handles, names, loc="outside upper center", ncols=4, frameon=False)
     FIGURE.parent.mkdir(exist_ok=True)
