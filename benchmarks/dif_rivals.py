@@ -94,6 +94,7 @@ class LikelihoodRatio:
                 inverse -= bent + bent.T
         return point, value
 
+    @np.errstate(all="ignore")  # a step that overflows is shortened
     def _evaluate(self, point: Floats, cross: bool = False) -> tuple:
         """Return the log likelihood, its gradient, and if asked the scores' cross-product."""
         rows, value, scores = point[:-2].reshape(2, *self.shape).cumsum(axis=0), 0.0, []

@@ -188,7 +188,7 @@ def test_what_cannot_be_scanned_is_refused_by_name(model):
     }.items():
         with pytest.raises(ValueError, match=text):
             pf.dif(model, **options)
-    with pytest.raises(TypeError, match="Expected a PyMC model"):
+    with pytest.raises(TypeError, match="a PyMC model"):
         pf.dif(table)
 
 
