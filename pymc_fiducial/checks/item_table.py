@@ -118,7 +118,7 @@ def _parameters(fit: Fit, summary: pd.DataFrame, prob: float) -> pd.DataFrame:
     spec = _untied(fit.design.whole.spec)
     columns: dict[tuple[str, str], Floats] = defaultdict(lambda: np.full((3, spec.n_items), np.nan))
     for rows in _of_items([x for metric in _METRICS for x in row_layout(spec, metric)]):
-        for label, j in zip(rows.labels, rows.items.argmax(axis=1), strict=True):
+        for label, j in zip(rows.labels, rows.item, strict=True):
             within = label.removeprefix(f"{rows.name}[{spec.labels.items[j]}")[2:-1]
             columns[rows.name, within][:, j] = found.get(label, np.nan)
     order = ["", *map(str, (*spec.labels.categories, *spec.labels.factors))]
@@ -161,10 +161,9 @@ def _summary_notes(spec: ModelSpec, notes: pd.Series) -> list[list[str]]:
     """Collect for each item the notes on its rows of `summary`."""
     found: list[list[str]] = [[] for _ in range(spec.n_items)]
     for rows in _of_items([x for metric in _METRICS for x in row_layout(spec, metric)]):
-        texts = notes[~notes.index.duplicated()].reindex(rows.labels, fill_value="")
-        for text, items in zip(texts, rows.items, strict=True):
-            for j in np.flatnonzero(items) if text else ():
-                found[j] += text.split("; ")
+        texts = notes[~notes.index.duplicated()].reindex(rows.labels, fill_value="").tolist()
+        for row, j in zip(*rows.items.nonzero(), strict=True):
+            found[j] += filter(None, texts[row].split("; "))
     return found
 
 

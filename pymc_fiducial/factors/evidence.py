@@ -8,7 +8,8 @@ responses simulated from the other factors alone.
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats
-from pymc_fiducial.factors.reference import cross_products, standard_scores
+from pymc_fiducial.factors.pairs import Pairs, leading_axes
+from pymc_fiducial.factors.reference import standard_scores
 from pymc_fiducial.factors.symmetry import on_principal_axes, symmetric_groups
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
@@ -73,11 +74,14 @@ def _agreement(loadings: Floats, structure: Floats) -> float:
     This is the squared length of their mean over their mean squared length. The arguments are
     (draw, item) loadings, and the items' correlations with the factor.
     """
-    mean = loadings.T @ structure / len(loadings)
-    np.fill_diagonal(mean, 0)
+    if len(loadings) < loadings.shape[1]:  # the same sum, from the smaller of two tables
+        whole = np.vdot(loadings @ loadings.T, structure @ structure.T)
+    else:
+        whole = np.sum((loadings.T @ structure) ** 2)
+    apart = (whole - np.sum(np.vecdot(loadings, structure, axis=0) ** 2)) / len(loadings) ** 2
     squares, others = loadings**2, structure**2
     total = np.mean(np.sum(squares * (others.sum(axis=1, keepdims=True) - others), axis=1))
-    return float(np.sum(mean**2) / total) if total > 0 else 0.0
+    return float(apart / total) if total > 0 else 0.0
 
 
 def _without(spec: ModelSpec, draws: Parameters, factors: list[int]) -> Parameters:
@@ -103,30 +107,31 @@ def _p_value(design: Design, null: Parameters, items: Bools, leading: bool) -> f
     for a `leading` factor. A later principal axis is a contrast, and would not show in it.
     """
     rng, loadings = np.random.default_rng(0), design.spec.loadings(null)
-    counts = cross_products(design.responses, np.ones(len(design.responses)))
+    pairs = Pairs(design.responses)
     # A residual varies less in a pair that more persons gave, or that `null` explains better.
     unique = 1 - _ATTENUATION**2 * np.minimum(np.sum(loadings**2, axis=1), 1)
-    weights = counts / np.outer(unique, unique)
-    np.fill_diagonal(weights, 0)
+    weights = pairs.together / (unique[pairs.first] * unique[pairs.second])
 
     def correlations(data: Design) -> Floats:
-        products = cross_products(data.responses, standard_scores(data.responses, data.points))
-        return products / np.maximum(counts, 1)
+        return pairs.products(standard_scores(data.responses, data.points)) / pairs.together
 
     def simulated() -> Floats:
         data = design.with_categories(simulate_responses(design, null, rng))
         return correlations(data.with_contrasts())
 
     def statistics(tables: list[Floats]) -> Floats:
-        residuals = _residuals(np.array(tables), weights, loadings, null.correlation)
-        residuals = residuals[:, items][:, :, items]
-        largest, total = np.linalg.eigvalsh(residuals)[:, -1], residuals.sum(axis=(1, 2))
+        residuals = _residuals(pairs, np.array(tables), weights, loadings, null.correlation)
+        matrix, support = pairs.matrix(residuals), np.tile(items, (len(tables), 1))
+        largest = leading_axes(lambda x: (matrix @ x.ravel()).reshape(x.shape), support)[0]
+        total = residuals @ (items[pairs.first] & items[pairs.second])
         return np.column_stack([largest, total] if leading else [largest])
 
     values = statistics([correlations(design)])
     for size, few, many in _LOOKS:
         while len(values) <= size:
-            batch = range(min(size + 1 - len(values), 1 + _BATCH // counts.size))
+            batch = range(
+                min(size + 1 - len(values), 1 + _BATCH // max(len(weights), 64 * design.n_items))
+            )
             values = np.vstack([values, statistics([simulated() for _ in batch])])
         scores = np.max((values - values[1:].mean(axis=0)) / (values[1:].std(axis=0) + 1e-9), 1)
         exceeding = np.sum(scores[1:] >= scores[0])
@@ -137,17 +142,22 @@ def _p_value(design: Design, null: Parameters, items: Bools, leading: bool) -> f
     return float(exceeding / size)
 
 
-def _residuals(correlations: Floats, weights: Floats, start: Floats, phi: Floats) -> Floats:
-    """Refit factors that correlate by `phi` to (data set, item, item) correlations."""
-    loadings = np.tile(_ATTENUATION * start, (len(correlations), 1, 1))
-
-    def residuals() -> Floats:
-        return correlations - loadings @ phi @ loadings.mT
-
+def _residuals(
+    pairs: Pairs, correlations: Floats, weights: Floats, start: Floats, phi: Floats
+) -> Floats:
+    """Refit factors that correlate by `phi` to (data set, pair) correlations."""
+    loadings = np.tile(_ATTENUATION * start[:, None], (1, len(correlations), 1))
+    observed, weighing = pairs.matrix(weights * correlations), pairs.matrix(weights)
     for factor in np.tile(np.flatnonzero(start.any(axis=0)), _SWEEPS):
-        structure = loadings @ phi[factor]
-        gradient = np.einsum("njk,nk->nj", weights * residuals(), structure)
+        structures = loadings @ phi  # (item, data set, factor)
+        structure = structures[..., factor]
+        sums = weighing @ (structures * structure[..., None]).reshape(len(start), -1)
+        sums = sums.reshape(loadings.shape)
+        gradient = (observed @ structure.T.ravel()).reshape(-1, len(start)).T
         # Both items of a pair move at once, so each goes half of the way.
-        step = 0.5 * gradient / (structure**2 @ weights + 1)
-        loadings[..., factor] += step * (start[:, factor] != 0)
-    return np.sqrt(weights) * residuals()
+        step = 0.5 * (gradient - np.vecdot(loadings, sums)) / (sums[..., factor] + 1)
+        loadings[..., factor] += step * (start[:, [factor]] != 0)
+    for own, structure in zip(loadings.T, (loadings @ phi).T, strict=True):
+        if own.any():
+            correlations = correlations - own[:, pairs.first] * structure[:, pairs.second]
+    return np.sqrt(weights) * correlations

@@ -1,9 +1,12 @@
 """Rough loadings from the data alone, which orient every chain and centre its start."""
 
+from functools import partial
+
 import numpy as np
-from scipy import linalg, sparse, special
+from scipy import sparse, special
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.factors.pairs import Pairs, leading_axes
 from pymc_fiducial.factors.routing import mend_signs
 from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.model.design import Design
@@ -11,6 +14,8 @@ from pymc_fiducial.model.responses import Responses
 
 _SWEEPS = 30
 _LONGEST, _TYPICAL = 0.95, 0.5
+PRIOR_PERSONS = 5  #: who shrink the correlation of a pair that few others gave
+_UNDERSTATED = 2  # loadings too small by this factor are stretched
 
 
 def standard_scores(responses: Responses, points: Floats | None = None) -> Floats:
@@ -20,31 +25,6 @@ def standard_scores(responses: Responses, points: Floats | None = None) -> Float
     deviation = values - np.sum(shares * values, axis=1, keepdims=True)
     spread = np.sqrt(np.sum(shares * deviation**2, axis=1, keepdims=True))
     return (deviation / np.where(spread > 0, spread, 1)).take(responses.codes)
-
-
-def cross_products(responses: Responses, values: Floats) -> Floats:
-    """Return (item, item) sums over persons of the products of (cell,) values."""
-    shape = (len(responses.persons), len(responses.items))
-    if 8 * len(values) <= shape[0] * shape[1]:
-        table = sparse.csr_array((values, (responses.person, responses.item)), shape=shape)
-        return (table.T @ table).toarray()
-    dense = np.zeros(shape, values.dtype)
-    places = responses.person.astype(np.intp, copy=False) * shape[1] + responses.item
-    np.add.at(dense.ravel(), places, values)
-    return dense.T @ dense
-
-
-def item_correlations(design: Design) -> Floats:
-    """Return (item, item) correlations of the responses, each over the persons who gave both.
-
-    Pairs that few persons share shrink toward zero.
-    """
-    responses = design.responses
-    together = cross_products(responses, np.ones(len(responses), np.float32))
-    scores = standard_scores(responses, design.points)
-    correlations = cross_products(responses, scores) / (together + 5)
-    np.fill_diagonal(correlations, 1.0)
-    return correlations
 
 
 def reference_loadings(design: Design, mend: bool = True) -> Floats:
@@ -61,25 +41,27 @@ def reference_loadings(design: Design, mend: bool = True) -> Floats:
     if spec.labels.terms:  # its items can be as many as the responses, and have no loadings
         slopes = spec.map.rows(np.ones(spec.map.size)).slopes
         return _TYPICAL * slopes / np.abs(slopes).max(axis=0) / np.sqrt(design.n_factors)
-    correlations = item_correlations(design)
-    np.fill_diagonal(correlations, 0.0)
+    pairs, scores = Pairs(design.responses), standard_scores(design.responses, design.points)
+    products = pairs.products(scores)
+    correlations = pairs.matrix(products / (pairs.together + PRIOR_PERSONS))
     # Broad factors go first, so that narrow ones fit what those leave. Ties go by label.
     order = sorted(
         range(design.n_factors),
         key=lambda d: (-spec.map.loads[:, d].sum(), str(spec.labels.factors[d])),
     )
     for factor in order:
-        rows = np.flatnonzero(spec.map.loads[:, factor])
-        residual = correlations[np.ix_(rows, rows)] - loadings[rows] @ loadings[rows].T
-        np.fill_diagonal(residual, 0.0)
-        value, vector = linalg.eigh(residual, subset_by_index=[len(rows) - 1] * 2)
-        loadings[rows, factor] = vector[:, 0] * np.sqrt(max(value[0], 0.01))
+        residuals = partial(_residuals_times, correlations, loadings)
+        (value,), (vector,) = leading_axes(residuals, spec.map.loads[None, :, factor])
+        loadings[:, factor] = vector * np.sqrt(max(value, 0.01))
     if not spec.population.correlated:
         for _ in range(_SWEEPS):
             for factor in order:
                 _refit_factor(correlations, loadings, factor, spec.map.loads[:, factor])
+    # Pairs that nobody gave count as uncorrelated, which shrinks all loadings of a sparse design.
+    fitted = np.vdot(loadings**2, pairs.matrix(pairs.together) @ loadings**2)
+    ratio = np.vdot(loadings, pairs.matrix(products) @ loadings) / (fitted + PRIOR_PERSONS)
+    loadings *= np.sqrt(ratio) if ratio > _UNDERSTATED**2 else 1.0
     if design.n_factors == 1 and mend:
-        scores = standard_scores(design.responses, design.points)
         loadings[:, 0] = mend_signs(design.responses, scores, loadings[:, 0]) * spec.map.loads[:, 0]
     loadings *= _attenuation(design.responses)[:, None]
     loadings /= np.maximum(1.0, np.linalg.norm(loadings, axis=1, keepdims=True) / _LONGEST)
@@ -91,11 +73,18 @@ def reference_loadings(design: Design, mend: bool = True) -> Floats:
     return np.where(tied, np.sum(np.abs(loadings) * tied, 0) / tied.sum(axis=0).clip(1), loadings)
 
 
-def _refit_factor(correlations: Floats, loadings: Floats, factor: int, loads: np.ndarray) -> None:
+def _residuals_times(correlations: sparse.csr_array, loadings: Floats, vectors: Floats) -> Floats:
+    """Multiply (..., item) vectors by the off-diagonal correlations that `loadings` leave."""
+    own = np.sum(loadings**2, axis=1) * vectors
+    return (correlations @ vectors.T).T - vectors @ loadings @ loadings.T + own
+
+
+def _refit_factor(
+    correlations: sparse.csr_array, loadings: Floats, factor: int, loads: np.ndarray
+) -> None:
     """Move one column of `loadings` halfway to its ridge fit of the off-diagonal residuals."""
     column = loadings[:, factor]
-    own = np.sum(loadings**2, axis=1) * column
-    residual = correlations @ column - loadings @ (loadings.T @ column) + own
+    residual = _residuals_times(correlations, loadings, column)
     step = (residual - 0.02 * column) / (column @ column - column**2 + 0.02)
     column[:] = np.clip(column + 0.5 * step * loads, -_LONGEST, _LONGEST)
 

@@ -7,6 +7,7 @@ false mode with slopes of both signs. A likelihood is not misled, so a linear mo
 from operator import itemgetter
 
 import numpy as np
+from scipy import sparse
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.model.responses import Responses
@@ -22,27 +23,26 @@ def mend_signs(responses: Responses, scores: Floats, loadings: Floats) -> Floats
     if complete or not loadings.min() < 0 < loadings.max():
         return loadings
     starts = (loadings, np.full(len(loadings), 0.5))
-    _, best = max((_climb(responses, scores, start) for start in starts), key=itemgetter(0))
+    tables = responses.table(np.ones(len(responses))), responses.table(scores)
+    _, best = max((_climb(*tables, start) for start in starts), key=itemgetter(0))
     return loadings if abs(best @ loadings) > _AGREEMENT * np.abs(best * loadings).sum() else best
 
 
-def _climb(responses: Responses, scores: Floats, slopes: Floats) -> tuple[float, Floats]:
+def _climb(
+    answered: sparse.csr_array, scores: sparse.csr_array, slopes: Floats
+) -> tuple[float, Floats]:
     """Fit a linear factor model by EM, and return twice its log likelihood and its loadings."""
-    person, item = responses.person, responses.item
-    counts = np.maximum(responses.counts.sum(axis=1), 1)
+    counts = np.maximum(answered.sum(axis=0), 1)
     means, variances = np.zeros(len(slopes)), np.ones(len(slopes))
-
-    def average(values: Floats) -> Floats:
-        return np.bincount(item, values, len(counts)) / counts
-
     for _ in range(_CYCLES):
-        centred, weights = scores - means[item], slopes / variances
-        precision = 1 + np.bincount(person, (weights * slopes)[item])
-        ability = np.bincount(person, weights[item] * centred) / precision
+        weights = slopes / variances
+        precision = 1 + answered @ (weights * slopes)
+        ability = (scores @ weights - answered @ (weights * means)) / precision
         height = np.sum(precision * ability**2 - np.log(precision))
-        height -= np.sum(counts * (np.log(variances) + average(centred**2) / variances))
-        first, second = average(ability[person]), average((ability**2 + 1 / precision)[person])
-        covariances = average(ability[person] * scores)
+        # The scores' own sum of squares is the count, unless they are constant and stay unfitted.
+        height -= np.sum(counts * (np.log(variances) + (1 + means**2) / variances))
+        first, second = (x @ answered / counts for x in (ability, ability**2 + 1 / precision))
+        covariances = ability @ scores / counts
         slopes = covariances / np.maximum(second - first**2, 1e-9)
         means, variances = -slopes * first, np.maximum(1 - slopes * covariances, _LEAST_VARIANCE)
     return height, slopes / np.sqrt(slopes**2 + variances)

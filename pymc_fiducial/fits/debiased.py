@@ -38,7 +38,7 @@ def fit_communalities(fit: Fit) -> Floats:
 def _values(fit: Fit, rows: Rows) -> Floats:
     if rows.name == "communality" and fit.design.n_factors > 1:
         shares = fit_communalities(fit) if fit.communalities is None else fit.communalities
-        return shares[..., rows.items.argmax(axis=1)]
+        return shares[..., rows.item]
     if rows.name == "explained_common_variance" and fit.kind == "fiducial":
         spec = fit.design.spec
         loadings = np.concatenate(spec.loadings(fit.draws))[:, spec.items_of(spec.first_group)]

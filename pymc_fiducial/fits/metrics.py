@@ -5,7 +5,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.data.saved_population import group_labels, population_draws
@@ -19,9 +19,15 @@ class Rows(NamedTuple):
     name: str
     labels: list[str]
     values: Floats  #: (..., row)
-    items: Bools  #: (row, item): the items whose parameters enter the row
+    items: sparse.csr_array  #: (row, item): marks the items whose parameters enter the row
     factors: Bools  #: (row, factor): the factors whose meaning the row depends on
     groups: Ints | None = None  #: (row,): the group of a group's mean, scale or correlation
+
+    @property
+    def item(self) -> Ints:
+        """(row,): the only item that enters each, or -1."""
+        starts = self.items.indptr
+        return np.where(np.diff(starts) == 1, np.r_[self.items.indices, 0][starts[:-1]], -1)
 
 
 def metric_values(spec: ModelSpec, parameters: Parameters, metric: str) -> tuple[list[str], Floats]:
@@ -232,7 +238,7 @@ def _correlations(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
     labels = [_label("correlation", names[d], names[e]) for d, e in zip(first, second, strict=True)]
     factors = each[first] | each[second]
     values = parameters.correlation[..., first, second]
-    return [Rows("correlation", labels, values, factors @ spec.map.loads.T, factors)]
+    return [Rows("correlation", labels, values, _items_on(spec, factors), factors)]
 
 
 def _population(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
@@ -251,7 +257,7 @@ def _population(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
             for k, *at in zip(owner, *axes, strict=True)
         ]
         factors = each[axes[0]] | each[axes[-1]]
-        about = factors @ spec.map.loads.T, factors, owner if grouped else None
+        about = _items_on(spec, factors), factors, owner if grouped else None
         blocks.append(Rows(name, labels, values[..., owner, *axes], *about))
     return blocks
 
@@ -298,8 +304,10 @@ def _item_rows(
     factors: Bools | None = None,
 ) -> Rows:
     """Make rows that each belong to one item."""
-    rows = _test_rows(spec, name, labels, values, factors)
-    return rows._replace(items=item[:, None] == np.arange(spec.n_items))
+    marks = np.ones(len(item), bool), item, np.arange(len(item) + 1)
+    items = sparse.csr_array(marks, (len(item), spec.n_items))
+    none = np.zeros((len(item), spec.n_factors), bool)
+    return Rows(name, labels, values, items, none if factors is None else factors)
 
 
 def _test_rows(
@@ -308,7 +316,13 @@ def _test_rows(
     """Make rows that belong to all items together."""
     if factors is None:
         factors = np.zeros((len(labels), spec.n_factors), bool)
-    return Rows(name, labels, values, np.ones((len(labels), spec.n_items), bool), factors)
+    items = sparse.csr_array(np.ones((len(labels), spec.n_items), bool))
+    return Rows(name, labels, values, items, factors)
+
+
+def _items_on(spec: ModelSpec, factors: Bools) -> sparse.csr_array:
+    """Mark the (row, item) items that load on each row's (row, factor) factors."""
+    return sparse.csr_array(factors @ spec.map.loads.T)
 
 
 def _label(name: str, *coordinates: Hashable) -> str:

@@ -67,8 +67,8 @@ def _parameters(side: Calibration) -> dict[tuple[str, bytes], Floats]:
     meanings = spec.possible & ~spec.items_with("descending")[:, None]
     for metric in "slope-intercept", "difficulty":
         for rows in metric_rows(spec, side.draws, metric):
-            for row in np.flatnonzero(rows.items.sum(axis=1) == 1):
-                if not side.constant[item := rows.items[row].argmax()]:
+            for row, item in enumerate(rows.item):
+                if item >= 0 and not side.constant[item]:
                     found[rows.labels[row], meanings[item].tobytes()] = rows.values[:, row]
     return found
 

@@ -50,12 +50,14 @@ def log_likelihoods(patterns: Patterns, draws: Parameters) -> Floats:
 def _on_grid(patterns: Patterns, draws: Parameters, nodes: Floats) -> Floats:
     spec, result = patterns.design.spec, np.empty((len(draws.slopes), len(patterns)))
     intercepts, statistics = spec.logit_rows(draws)[0], normal_statistics(nodes)
-    for block, joints in log_joints(patterns, draws, nodes):
+    for block, span, joints in log_joints(patterns, draws, nodes):
         laws, law = np.unique(patterns.law[block.rows], return_inverse=True)
-        priors = log_prior(patterns.laws.select(laws), spec.population, draws)
-        for row, joint, prior in zip(result, joints, priors, strict=True):
+        priors = log_prior(
+            patterns.laws.select(laws), spec.population, draws.apply(itemgetter(span))
+        )
+        for row, joint, prior in zip(result[span], joints, priors, strict=True):
             row[block.rows] = _log_totals(joint) - _log_totals(prior @ statistics)[law]
-        result[:, block.rows] += (block.linear @ intercepts.T).T
+        result[span, block.rows] += (block.linear @ intercepts[span].T).T
     return result
 
 

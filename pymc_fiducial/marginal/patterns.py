@@ -18,6 +18,7 @@ type Table = Any
 
 #: Taking persons in batches keeps the tables of their responses small.
 PERSONS_AT_ONCE = 4096
+_RESPONSES_AN_ITEM = 64  # in a batch, to repay tabulating the item's curves
 _SPARSE_BELOW = 0.06  # the share of responses under which sparse products are the faster
 
 
@@ -96,8 +97,10 @@ class Patterns:
 def in_batches(design: Design, order: Ints | None = None) -> Iterator[tuple[Ints, Patterns]]:
     """Yield all persons, batch by batch in `order`, with their response patterns."""
     order = np.arange(design.n_persons) if order is None else order
-    for start in range(0, len(order), PERSONS_AT_ONCE):
-        persons = order[start : start + PERSONS_AT_ONCE]
+    repaying = _RESPONSES_AN_ITEM * design.n_items / max(design.responses.answered.mean(), 1)
+    size = max(PERSONS_AT_ONCE, int(repaying))
+    for start in range(0, len(order), size):
+        persons = order[start : start + size]
         yield persons, Patterns(replace(design, responses=design.responses.select(persons)))
 
 

@@ -22,7 +22,7 @@ from pymc_fiducial.model.spec import ModelSpec
 #: The most dimensions that a grid may have.
 MAX_DIMENSIONS = 3
 _MAX_NODES = 40_000
-_MEANS_AT_ONCE = 2**20
+_MEANS_AT_ONCE, _CURVES_AT_ONCE = 2**20, 2**23
 _NARROWEST = 0.25  # of a group's usual scale: rarer draws than that do not refine a grid
 
 
@@ -157,21 +157,25 @@ def normal_statistics(nodes: Floats) -> Floats:
 
 def log_joints(
     patterns: Patterns, draws: Parameters, nodes: Floats
-) -> Iterator[tuple[Block, Iterator[Floats]]]:
-    """Yield blocks of patterns, each with its `log_joint` under one draw after another."""
+) -> Iterator[tuple[Block, slice, Iterator[Floats]]]:
+    """Yield blocks of patterns and of draws, with a `log_joint` under one draw after another."""
     spec, terms, statistics = patterns.design.spec, patterns.terms, normal_statistics(nodes)
-    tables = [
-        Curves(slopes, nodes, terms.values(intercepts[:, None] + slopes @ nodes.T))
-        for intercepts, slopes in zip(*spec.logit_rows(draws), strict=True)
-    ]
 
-    def each_draw(block: Block) -> Iterator[Floats]:
+    def each_draw(block: Block, some: Parameters, tables: list[Curves]) -> Iterator[Floats]:
         laws, law = np.unique(patterns.law[block.rows], return_inverse=True)
-        priors = log_prior(patterns.laws.select(laws), spec.population, draws)
+        priors = log_prior(patterns.laws.select(laws), spec.population, some)
         for curves, prior in zip(tables, priors, strict=True):
             yield log_joint(block, curves, prior.take(law, axis=0), statistics)
 
-    return ((block, each_draw(block)) for block in patterns.blocks(len(nodes)))
+    step = max(1, _CURVES_AT_ONCE // (len(terms.term_item) * len(nodes)))
+    for start in range(0, len(draws.slopes), step):
+        some = draws.apply(itemgetter(span := slice(start, start + step)))
+        tables = [
+            Curves(slopes, nodes, terms.values(intercepts[:, None] + slopes @ nodes.T))
+            for intercepts, slopes in zip(*spec.logit_rows(some), strict=True)
+        ]
+        for block in patterns.blocks(len(nodes)):
+            yield block, span, each_draw(block, some, tables)
 
 
 def ability_posteriors(
@@ -181,8 +185,10 @@ def ability_posteriors(
 
     `draws` has one leading axis, and the posteriors are averaged over it.
     """
-    for block, joints in log_joints(patterns, draws, nodes):
-        total = np.zeros((len(block.weights), len(nodes)))
+    totals: dict[slice, Floats] = {}
+    for block, span, joints in log_joints(patterns, draws, nodes):
+        total = totals.setdefault(block.rows, np.zeros((len(block.weights), len(nodes))))
         for joint in joints:
             total += normalize(joint)[0]
-        yield block.rows, total / len(draws.slopes)
+        if span.stop >= len(draws.slopes):
+            yield block.rows, totals.pop(block.rows) / len(draws.slopes)

@@ -8,9 +8,10 @@ nominal item has one for each category above the lowest.
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.factors.reference import cross_products
+from pymc_fiducial.factors.pairs import cross_products
 from pymc_fiducial.marginal.imputation import FEWEST_IN_PAIR, N_SETS, Imputed
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
@@ -45,7 +46,7 @@ class Margins:
         self._spec, responses = design.spec, design.responses
         self._shares = np.pad(design.spec.thresholds, ((0, 0), (1, 0)))
         self.items, self.values = _scores(design)
-        together = cross_products(responses, np.ones(len(responses)))
+        together = sparse.coo_array(cross_products(responses, np.ones(len(responses)))).toarray()
         self.rates = together / design.n_persons
         self.complete = bool((self.rates == 1).all())
         np.fill_diagonal(self.rates, responses.counts.sum(axis=1) / design.n_persons)

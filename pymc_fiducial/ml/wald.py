@@ -101,7 +101,7 @@ def _rows_moved(design: Design, maximum: Maximum, metric: str, marked: Bools) ->
         [
             _differ(rows.values, moved.values)
             if rows.groups is not None or rows.name in ("correlation", "coefficient")
-            else rows.items[:, items].any(axis=1)
+            else rows.items @ items
             for rows, moved in zip(before, after, strict=True)
         ]
     )

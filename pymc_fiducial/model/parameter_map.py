@@ -1,14 +1,18 @@
 """The map from a model's free parameters to its items' intercepts and slopes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.model.parameters import Rows
+
+RIDGE = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,16 +194,27 @@ class ParameterMap:
             return rows.join()[..., self.first_entries]
         parameters = np.zeros((*rows.slopes.shape[:-2], self.size))
         parameters[..., self.random] = 0.0 if effects is None else effects
-        rest = np.nan_to_num(rows.join() - self.rows(parameters).join())
-        parameters[..., ~self.random] = rest @ self._inverse.T
+        entries, columns = rows.join(), self.weights[:, ~self.random]
+        lengths, solve = ridge_solver(columns)
+        for _ in range(2):  # the second round undoes the ridge
+            rest = np.nan_to_num(entries - self.rows(parameters).join())
+            sums = rest.reshape(-1, rest.shape[-1]) @ columns / lengths
+            parameters[..., ~self.random] += (solve(sums.T).T / lengths).reshape(
+                *rest.shape[:-1], len(lengths)
+            )
         return parameters
-
-    @cached_property
-    def _inverse(self) -> Floats:
-        return np.linalg.pinv(self.weights[:, ~self.random].toarray())
 
     @cached_property
     def first_entries(self) -> Ints:
         """(parameter,): the first entry that each enters."""
         by_parameter = self.weights.tocsc()
         return by_parameter.indices[by_parameter.indptr[:-1]]
+
+
+def ridge_solver(columns: sparse.csr_array) -> tuple[Floats, Callable[[Floats], Floats]]:
+    """Return the columns' lengths, and a solver for the Gram matrix at unit length plus `RIDGE`."""
+    gram = (columns.T @ columns).tocoo()
+    lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    gram.data /= lengths[gram.row] * lengths[gram.col]
+    ridged = sparse.csc_array(gram + RIDGE * sparse.eye_array(len(lengths)))
+    return lengths, splu(ridged, diag_pivot_thresh=0).solve

@@ -6,6 +6,7 @@ from scipy import linalg, sparse
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.parameter_map import RIDGE, ridge_solver
 from pymc_fiducial.model.separation import open_direction
 from pymc_fiducial.model.spec import ModelSpec
 
@@ -179,10 +180,14 @@ def check_ties(design: Design) -> None:
     columns = sparse.hstack(
         [rows.weights[:, ~rows.random], rows.weights @ (noise * rows.random[:, None])], format="csr"
     )[seen[items]]
-    gram = (columns.T @ columns).toarray()
-    lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-    null_space = linalg.eigh(gram / lengths / lengths[:, None], subset_by_value=(-1, 1e-11))[1]
-    if not (loose := np.linalg.norm(null_space, axis=1) > 1e-5).any():
+    # Inverse iteration leaves of any vectors only their part in the null space.
+    solve, vectors = (
+        ridge_solver(columns)[1],
+        np.random.default_rng(1).normal(size=(columns.shape[1], 3)),
+    )
+    for _ in range(6):
+        vectors = RIDGE * solve(vectors)
+    if not (loose := np.linalg.norm(vectors, axis=1) > 1e-5).any():
         return
     marked = rows.random & loose[-1]
     marked[~rows.random] = loose[: (~rows.random).sum()]

@@ -113,7 +113,7 @@ def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
     metrics, altered = METRICS.keys() & study.metrics, _altered_items(study.truth, whole)
     for metric in metrics if altered.any() else ():
         for block in row_layout(whole.spec, metric):
-            for label in compress(block.labels, ~block.items[:, ~altered].any(axis=1)):
+            for label in compress(block.labels, ~(block.items @ ~altered)):
                 for intervals in found.values():
                     _withhold(intervals, rows[label])
     open_rows = {rows[label] for metric in metrics for label in unbounded_rows(design, metric)}

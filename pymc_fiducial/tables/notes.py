@@ -5,7 +5,7 @@ from functools import reduce
 from itertools import combinations, product
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.factors.copies import copied_items
@@ -72,23 +72,23 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
             yield f"limits rest on the bound max_slope={fit.max_slope:g}", every
         return
     names = np.repeat([rows.name for rows in blocks], [len(rows.labels) for rows in blocks])
-    items = np.concatenate([rows.items for rows in blocks])
+    items = sparse.vstack([rows.items for rows in blocks], "csr")
     factors = np.concatenate([rows.factors for rows in blocks])
 
     def rows_within(marked: Bools) -> Bools:
         """Select the rows that draw on marked items alone."""
-        return ~items[:, ~marked].any(axis=1)
+        return ~(items @ ~marked)
 
-    yield _UNIDENTIFIED, items[:, unidentified(design)].any(axis=1)
+    yield _UNIDENTIFIED, items @ unidentified(design)
     text, marked = _factor_note(fit)
     yield text, factors[:, marked].any(axis=1)
     miskeyed, toss_up = keying(fit, 1 - 2 * tail)
     yield MISKEYED, rows_within(miskeyed)
     yield TOSS_UP, factors[:, toss_up].any(axis=1)
-    alone = items.sum(axis=1) == 1
+    alone = np.concatenate([rows.item for rows in blocks])
     for item, (twin, mirrored) in copied_items(design).items():
         text = f"{'mirrors' if mirrored else 'repeats'} {design.spec.labels.items[twin]}: a copy?"
-        yield text, items[:, item] & alone
+        yield text, alone == item
     if fit.max_slope is not None:
         sizes = _slope_sizes(fit)
         steep, wide = (
@@ -104,7 +104,7 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
         loose = upper - lower > _WIDEST_GUESSING
         yield (
             "guessing not located by the data",
-            rows_within(loose) | (names == "guessing") & items[:, loose].any(axis=1),
+            rows_within(loose) | (names == "guessing") & (items @ loose),
         )
     for text, marked in _binding_supports(fit, tail):
         yield text, rows_within(marked)

@@ -19,6 +19,8 @@ from pymc_fiducial.geometry.open_sets import open_limits
 from pymc_fiducial.tables.notes import limit_notes, row_notes
 from pymc_fiducial.tables.unbounded import unbounded_rows, with_unbounded_rows
 
+_ROWS_AT_ONCE = 512  # sorting and taking quantiles each copy their draws
+
 
 def summary(
     idata: xr.DataTree,
@@ -116,8 +118,11 @@ def tabulate(fit: Fit, blocks: list[Rows], prob: float) -> pd.DataFrame:
 
 def _statistics(blocks: list[Rows], prob: float) -> tuple[pd.DataFrame, Diagnostics]:
     values = np.concatenate([rows.values for rows in blocks], axis=-1)
-    ordered = np.sort(np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T))
-    median, lower, upper = np.quantile(ordered, [0.5, *interval_levels(prob)], axis=1)
+    by_row, levels = values.reshape(-1, values.shape[-1]).T, [0.5, *interval_levels(prob)]
+    parts = np.array_split(by_row, -(-len(by_row) // _ROWS_AT_ONCE))
+    median, lower, upper = np.hstack(
+        [np.quantile(np.sort(np.ascontiguousarray(x)), levels, axis=1) for x in parts]
+    )
     diagnostics = diagnose(values)
     columns = {
         "median": median,

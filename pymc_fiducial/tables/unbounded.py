@@ -13,8 +13,8 @@ def unbounded_rows(design: Design, metric: str) -> dict[str, str]:
     return {
         label: reasons[item]
         for rows in (row_layout(design.whole.spec, metric) if reasons else ())
-        for label, items in zip(rows.labels, rows.items, strict=True)
-        if items.sum() == 1 and (item := int(items.argmax())) in reasons
+        for label, item in zip(rows.labels, rows.item.tolist(), strict=True)
+        if item in reasons
     }
 
 

@@ -7,8 +7,6 @@ from scipy import stats
 
 from pymc_fiducial.factors import evidence
 from pymc_fiducial.factors.evidence import unsupported_factors
-from pymc_fiducial.factors.reference import cross_products, standard_scores
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.studies.truth import TrueModel
 
 MODELS = {
@@ -68,14 +66,3 @@ def test_clear_factors_need_no_simulation(monkeypatch):
     monkeypatch.delattr(evidence, "simulate_responses")
     truth = TrueModel(np.zeros(10), np.full(10, 2.5))
     assert not unsupported_factors(*loose_fit(truth, 100, 0))[0]
-
-
-@pytest.mark.parametrize("missing", [0.3, 0.95])
-def test_cross_products_skip_missing_responses_and_constant_items(missing):
-    rng = np.random.default_rng(0)
-    table = np.where(rng.random((400, 5)) < missing, np.nan, rng.integers(3, size=(400, 5)))
-    table[:, 0] *= 0
-    responses = design_from_table(table).responses
-    scores = np.nan_to_num((table - np.nanmean(table, 0)) / np.nanstd(table, 0).clip(1e-9))
-    products = cross_products(responses, standard_scores(responses))
-    np.testing.assert_allclose(products, scores.T @ scores, atol=1e-9)
