@@ -13,7 +13,15 @@ from numpy import ndarray
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import integer, uniform
-from pymc_fiducial.samplers.explicit.arrays import RANDOM, SHARED, Face, Layout, State, Work
+from pymc_fiducial.samplers.explicit.arrays import (
+    ADJACENT,
+    RANDOM,
+    SHARED,
+    Face,
+    Layout,
+    State,
+    Work,
+)
 from pymc_fiducial.samplers.explicit.bases import (
     add_basis_terms,
     column_face,
@@ -25,7 +33,7 @@ from pymc_fiducial.samplers.explicit.bases import (
 )
 from pymc_fiducial.samplers.explicit.cells import add_cells
 from pymc_fiducial.samplers.explicit.coupled import add_coupled
-from pymc_fiducial.samplers.explicit.determinants import invert_bases, slot_at, slots_of
+from pymc_fiducial.samplers.explicit.determinants import face_at, invert_bases, slot_at, slots_of
 from pymc_fiducial.samplers.integrated.coordinates import Roles, partner_slope
 from pymc_fiducial.samplers.integrated.grid import (
     BY_LOG_SD,
@@ -41,10 +49,13 @@ from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
 class BasisPersons(NamedTuple):
     """Who may take a slot, and the cells of those who have one."""
 
-    side_start: ndarray  # (2 * column + 1,): the cells above, then below, each column's threshold
+    column_sides: (
+        ndarray  # (column + 1,): a **side** is a column's faces with one sign, lowest first
+    )
+    side_start: ndarray  # (side + 1,)
     side_cells: ndarray  # (cell,)
     rounds: ndarray  # (1,): the chance that a sweep has a round of exchanges
-    exchanges: ndarray  # (block,): the chance that a round offers one of its slots
+    exchanges: ndarray  # (block,): the mean number of offers of each slot in a round
     held: ndarray  # (person,): how many slots
     packed: ndarray  # (slot,): the person whose cells lie at its place below, or -1
     signs: ndarray  # lanes (column * pack,)
@@ -67,15 +78,21 @@ def exchange_persons(layout: Layout, state: State, grid: Grid, basis: BasisPerso
         for count in slots_of(layout, state, first, end):
             slot = slot_at(layout, end, count)
             own = is_on_offer(layout, state, slot, first, end)
-            if own and uniform(state.random) < basis.exchanges[block]:
-                side, start = 2 * first + integer(state.random, 2 * (end - first)), basis.side_start
-                left = 2 * state.slot_column[slot] + (state.slot_sign[slot] < 0)
+            for _ in range(int(basis.exchanges[block] + uniform(state.random)) if own else 0):
+                column, start = first + integer(state.random, end - first), basis.side_start
+                side = basis.column_sides[column] + integer(state.random, _n_sides(basis, column))
+                leaving, sign, _ = face_at(state, slot)
+                lowest = (
+                    layout.unit[leaving, 0] - leaving if layout.kind[leaving] == ADJACENT else 0
+                )
+                left = basis.column_sides[leaving] + sign + (sign < 0) - lowest
                 size = start[side + 1] - start[side]
                 if size:
                     cell = basis.side_cells[start[side] + integer(state.random, size)]
+                    odds = size * _n_sides(basis, column) / _n_sides(basis, leaving)
                     face, odds = (
-                        column_face(layout, side // 2, cell),
-                        size / (start[left + 1] - start[left]),
+                        column_face(layout, column, cell),
+                        odds / (start[left + 1] - start[left]),
                     )
                     _offer(layout, state, grid, basis, slot, face, odds)
     first = layout.value_start[SHARED] if len(layout.tile_columns) else 0
@@ -83,6 +100,11 @@ def exchange_persons(layout: Layout, state: State, grid: Grid, basis: BasisPerso
         face, odds = random_cell(layout, state, slot)
         if odds > 0:
             _offer(layout, state, grid, basis, slot, face, odds)
+
+
+@inline
+def _n_sides(basis: BasisPersons, column: int) -> int:
+    return int(basis.column_sides[column + 1] - basis.column_sides[column])
 
 
 @compact

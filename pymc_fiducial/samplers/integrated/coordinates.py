@@ -1,7 +1,9 @@
 """Coordinates in which the law of the items' values is nearer to normal.
 
 ``slope = BEND * sinh(u)`` turns a Cauchy tail into an exponential one, and
-``intercept = t * cosh(u)`` keeps an item's threshold still as it steepens.
+``intercept = t * cosh(u)`` keeps an item's threshold still as it steepens. A nominal category has
+no threshold, and keeps its slope as it is. Its share stays still if its intercept falls by half the
+square of that slope, taken against the item's most common category.
 
 A small reference group leaves the whole scale loose, and the law would bend along that direction.
 So items, means and coefficients are measured on the **pooled** scale, an average of the groups'.
@@ -17,6 +19,7 @@ from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.samplers.explicit.arrays import RANDOM, SHARED, Layout, State
 from pymc_fiducial.samplers.explicit.joint_move import BEND
+from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.integrated.grid import Grid
 
 
@@ -26,12 +29,18 @@ class Roles(NamedTuple):
     is_slope: ndarray  # (value,)
     partner: ndarray  # (value,): the slope that a shift of the abilities adds to it, or -1
     multiple: ndarray  # (value,): of that slope
+    side: ndarray  # (value,): of a nominal value, from the most common category; otherwise 0
+    inward: ndarray  # (value,): a nominal intercept's neighbour toward that category, or -1
     ridges: ndarray  # (guess, 3): itself, and its item's intercept and slope, or -1 unless all own
 
 
-def find_roles(layout: Layout, size: int) -> Roles:
-    """Read the roles of so many values from a layout's terms."""
-    slopes = np.flatnonzero(layout.term_feature)
+def find_roles(numbering: Numbering, layout: Layout) -> Roles:
+    """Read the values' roles from a layout's terms."""
+    slopes, size, design = (
+        np.flatnonzero(layout.term_feature),
+        numbering.terms.shape[1],
+        numbering.design,
+    )
     leading = layout.term_value[layout.term_start[layout.term_column[slopes]]]
     partner, multiple = np.full(size, -1), np.zeros(size)
     partner[leading], multiple[leading] = layout.term_value[slopes], layout.term_weight[slopes]
@@ -43,13 +52,25 @@ def find_roles(layout: Layout, size: int) -> Roles:
     column[layout.term_value] = layout.unit[layout.term_column, 0]
     ridges = np.c_[guesses, layout.term_value[layout.term_start[column[guesses], None] + [0, 1]]]
     ridges[ridges.max(axis=1) >= layout.value_start[SHARED], 1:] = -1
-    return Roles(is_slope, partner, multiple, ridges)
+    side, inward = np.zeros(size), np.full(size, -1)
+    for item in np.flatnonzero(design.spec.items_with("nominal")):
+        own = layout.term_value[
+            layout.term_start[numbering.columns[item][design.spec.has_logit[item]]]
+        ]
+        usual = design.responses.counts[item, design.spec.possible[item]].argmax()
+        for sign, outward in ((1, own[usual:]), (-1, own[:usual][::-1])):
+            side[outward] = side[partner[outward]] = sign
+            inward[outward[1:]] = outward[:-1]
+    return Roles(is_slope, partner, multiple, side, inward, ridges)
 
 
 def coordinates(roles: Roles, values: Floats) -> Floats:
     """Return the coordinates of all values, on the reference's scale."""
     bent = np.r_[np.arcsinh(values / BEND), 0]
-    return np.where(roles.is_slope, bent[:-1], values / np.cosh(bent[roles.partner]))
+    others = values / np.cosh(bent[roles.partner] * (roles.side == 0))
+    for value in np.flatnonzero(roles.side * ~roles.is_slope):
+        others[value] += _fall.py_func(values, roles, value)[0]
+    return np.where(roles.is_slope & (roles.side == 0), bent[:-1], others)
 
 
 @inline
@@ -58,13 +79,27 @@ def place_values(layout: Layout, state: State, grid: Grid, roles: Roles, point: 
     values, origin, unit = state.values, grid.pooled[0], grid.pooled[1]
     for value in range(layout.value_start[RANDOM]):
         if roles.is_slope[value]:
-            values[value] = BEND * math.sinh(point[value]) / unit
+            bent = point[value] if roles.side[value] else BEND * math.sinh(point[value])
+            values[value] = bent / unit
     for value in range(layout.value_start[RANDOM]):
-        if not roles.is_slope[value]:
+        if roles.is_slope[value]:
+            continue
+        if roles.side[value]:
+            values[value] = point[value] - _fall(values, roles, value)[0]
+        else:
             pooled = unit * partner_slope(state, roles, value)
             values[value] = (
                 point[value] * _stretch(pooled) - roles.multiple[value] * pooled * origin
             )
+
+
+@compact
+def _fall(values: ndarray, roles: Roles, value: int) -> tuple[float, float]:
+    """Return a nominal step in half the squared slopes, and the sum of the slopes inward of it."""
+    own, inner, other = values[roles.partner[value]], 0.0, roles.inward[value]
+    while other >= 0:
+        inner, other = inner + values[roles.partner[other]], roles.inward[other]
+    return roles.side[value] * own * (inner + 0.5 * own), inner
 
 
 @inline
@@ -88,11 +123,22 @@ def chain_rule(
     n_free, values, unit = layout.value_start[RANDOM], state.values, grid.pooled[1]
     result = _pool(layout, state, grid, roles, by_value)
     border = len(values) - layout.value_start[SHARED]
+    for value in range(n_free):
+        if roles.side[value] and not roles.is_slope[value]:
+            slope, other, pull = (
+                roles.partner[value],
+                roles.inward[value],
+                roles.side[value] * by_value[value],
+            )
+            by_value[slope] -= pull * (values[slope] + _fall(values, roles, value)[1])
+            while other >= 0:
+                by_value[roles.partner[other]] -= pull * values[slope]
+                other = roles.inward[other]
     for value in range(len(gradient)):
         gradient[value] = 0.0 if value < n_free else by_value[border + value]
     for value in range(n_free):
         slope = value if roles.is_slope[value] else roles.partner[value]
-        if slope < 0:
+        if slope < 0 or roles.side[value]:
             jacobian, gradient[value] = 1.0, by_value[value]
         else:
             jacobian = _stretch(unit * values[slope])

@@ -11,7 +11,7 @@ from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
 from pymc_fiducial.marginal.patterns import distinct_persons
 from pymc_fiducial.model.responses import Responses
-from pymc_fiducial.samplers.explicit.arrays import ADJACENT, GUESSING, PROBIT, Layout, State
+from pymc_fiducial.samplers.explicit.arrays import ADJACENT, GUESSING, Layout, State
 from pymc_fiducial.samplers.explicit.effort import border_cost
 from pymc_fiducial.samplers.explicit.layout import cell_signs
 from pymc_fiducial.samplers.explicit.numbering import Numbering
@@ -130,7 +130,7 @@ class PatternTiles:
         self.answered = np.ones(numbering.terms.shape[1])
         by_term = responses.counts.sum(axis=1)[layout.column_item[layout.term_column]]
         np.maximum.at(self.answered, layout.term_value, by_term)
-        self.roles = find_roles(layout, len(self.answered))
+        self.roles = find_roles(numbering, layout)
 
         #: A tile's nodes take about as long as a loop's overhead, and thrice that if it has rows.
         n_tiles, n_slots, n_columns = len(tiles), design.spec.size, len(layout.column_item)
@@ -148,16 +148,17 @@ class PatternTiles:
         return steps * self._gradient + self.rounds * self._round
 
     @cached_property
-    def _sides(self) -> tuple[Ints, Ints]:
-        """Where each side of each column starts, in a list of the cells with a face there."""
-        layout, sides = self._layout, []
-        for kind, (start, end) in zip(
-            layout.kind, pairwise(layout.column_start * WIDTH), strict=True
-        ):
-            signs = layout.column_signs[start:end]
-            signs = signs if kind == PROBIT else np.sign(signs)
-            sides += [start + np.flatnonzero(signs == sign) for sign in (1, -1)]
-        return np.cumsum([0, *map(len, sides)]), np.concatenate(sides)
+    def _sides(self) -> tuple[Ints, Ints, Ints]:
+        """The first three fields of `BasisPersons`."""
+        layout, sides, column_sides = self._layout, [], [0]
+        for column, (start, end) in enumerate(pairwise(layout.column_start * WIDTH)):
+            first, after = (
+                layout.unit[column] - column if layout.kind[column] == ADJACENT else (0, 1)
+            )
+            signs = [*range(first - 1, 0), *range(1, after + 1)]
+            sides += [start + np.flatnonzero(layout.column_signs[start:end] == x) for x in signs]
+            column_sides.append(len(sides))
+        return np.array(column_sides), np.cumsum([0, *map(len, sides)]), np.concatenate(sides)
 
     def allocate(self, state: State, exchanges: Floats) -> tuple[Grid, BasisPersons]:
         """Return one chain's arrays, for the basis in its state."""
@@ -205,7 +206,7 @@ class PatternTiles:
         return grid, BasisPersons(
             *self._sides,
             rounds=np.array([self.rounds]),
-            exchanges=exchanges / self.rounds,
+            exchanges=np.minimum(exchanges / self.rounds, np.maximum(exchanges, 1)),
             held=held,
             packed=np.full(n_slots, -1),
             signs=lane_zeros(n_columns * slot_packs),

@@ -10,7 +10,14 @@ from pymc_fiducial.compiled.random import seed_state
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import Feature
-from pymc_fiducial.samplers.explicit.arrays import ABILITY_RATE, ITEM_RATE, SHARED, Draws, Layout
+from pymc_fiducial.samplers.explicit.arrays import (
+    ABILITY_RATE,
+    ADJACENT,
+    ITEM_RATE,
+    SHARED,
+    Draws,
+    Layout,
+)
 from pymc_fiducial.samplers.explicit.effort import exchange_rates
 from pymc_fiducial.samplers.explicit.joint_move import BEND
 from pymc_fiducial.samplers.explicit.joint_sampler import near_threshold
@@ -39,8 +46,10 @@ SUPPORTS = frozenset(
 _MOST_SLOTS = 1200  # the Hamiltonian move's work grows with their square
 _EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no other way
 _MOST_STEPS = 5  # a law that needs more is far from normal
-_ROUNDS, _ROUND = 3, 25  # of so many sweeps, in which a 3PL settles
+_ROUNDS, _ROUND = 3, 25  # of so many sweeps, in which a skewed law's approximation settles
 _WIDEST = 3  # times the spread that the curvature gives
+# A category with few responses has a skewed law, which follows the persons in its basis closely.
+_RARE, _RARE_EXCHANGES = 10, 20
 _USUAL_DRAWS = 1000
 _SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
@@ -113,6 +122,12 @@ class IntegratedSampler(Sampler):
         self.state = first_state(numbering, layout, start, rng)
         self.carrying = float(numbering.design.n_items >= _SHORT)  #: how far basis persons follow
         exchanges = exchange_rates(numbering.design.responses, layout, _EXCHANGES)
+        spec, counts = numbering.design.spec, numbering.design.responses.counts
+        rare = ((counts < _RARE) & spec.possible).any(axis=1)[layout.column_item] & (
+            layout.kind == ADJACENT
+        )
+        exchanges[rare[layout.block_columns[:, 0]]] = _RARE_EXCHANGES
+        self._skewed = layout.is_guess.any() or rare.any()
         self.grid, self.basis = patterns.allocate(self.state, exchanges)
         self.work = scratch(layout, self.state)
         self.state.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly
@@ -151,19 +166,19 @@ class IntegratedSampler(Sampler):
             self._carry()
             self._approximate(self.position, self._curvature())
             self.hmc.steps[0] = USUAL_STEPS
-            if self.layout.is_guess.any():
+            if self._skewed:
                 self._settle()
         self.draw(1, n_sweeps, False)
         # The spread of the energy's error falls with about the cube of so few steps. Rejections
         # come in runs, so they cost more than their share.
         errors, hmc = -special.ndtri(np.clip(self.acceptance, 0.05, 0.995) / 2), self.hmc
-        steps = np.arange(3 if self.layout.is_guess.any() else 1, _MOST_STEPS + 1)
+        steps = np.arange(3 if self._skewed else 1, _MOST_STEPS + 1)
         rates = 2 * special.ndtr(-errors * (hmc.steps[0] / steps) ** 3)
         hmc.steps[0] = steps[np.argmax(rates**3 / (STORING / 2 + self.patterns.cost(steps)))]
         self.cost = self.patterns.cost(hmc.steps[0])
 
     def _settle(self) -> None:
-        """Approximate a 3PL's skewed law by its mean and its mean curvature, not at its mode."""
+        """Approximate a skewed law by its mean and its mean curvature, not at its mode."""
         self.hmc.steps[0], positions, curvatures = _MOST_STEPS, [], []
         for _ in range(_ROUNDS):
             for _ in range(_ROUND):
@@ -233,7 +248,9 @@ class IntegratedSampler(Sampler):
         self.probe(self.position[None])
         intercepts, slopes = values = self.grid.columns
         if weights is None:
-            answered = np.diff(self.basis.side_start[::2]) / len(self.layout.positions)
+            answered = np.diff(self.basis.side_start[self.basis.column_sides]) / len(
+                self.layout.positions
+            )
             density = stats.norm.pdf(intercepts, scale=np.hypot(BEND, slopes))
             weights = self.carrying * answered * slopes * density
         self.basis.weights[:], self.basis.frame[:] = weights, values @ weights
@@ -250,6 +267,7 @@ class IntegratedSampler(Sampler):
     def _approximate(self, centre: Floats, curvature: Floats) -> None:
         values, vectors = np.linalg.eigh(curvature)
         flattest = _FLATTEST / len(self.state.covariance)  # all groups move with the reference
+        flattest /= 4 if self.patterns.roles.side.any() else 1  # a rare category is looser still
         root = np.linalg.cholesky(vectors / np.maximum(np.abs(values), flattest) @ vectors.T)
         self.hmc = self.hmc._replace(centre=centre.copy(), root=root, root_t=root.T.copy())
 
