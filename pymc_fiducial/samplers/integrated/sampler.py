@@ -12,7 +12,6 @@ from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.explicit.arrays import (
     ABILITY_RATE,
-    ADJACENT,
     ITEM_RATE,
     SHARED,
     Draws,
@@ -48,8 +47,9 @@ _EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no o
 _MOST_STEPS = 5  # a law that needs more is far from normal
 _ROUNDS, _ROUND = 3, 25  # of so many sweeps, in which a skewed law's approximation settles
 _WIDEST = 3  # times the spread that the curvature gives
-# A category with few responses has a skewed law, which follows the persons in its basis closely.
-_RARE, _RARE_EXCHANGES = 10, 20
+# A nominal category with few responses has a skewed law, which follows the persons in its basis
+# closely. Its rare excursions take longer than a pilot sees.
+_RARE, _RARE_EXCHANGES, _RARE_LAG = 10, 20, 8
 _USUAL_DRAWS = 1000
 _SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
@@ -123,10 +123,9 @@ class IntegratedSampler(Sampler):
         self.carrying = float(numbering.design.n_items >= _SHORT)  #: how far basis persons follow
         exchanges = exchange_rates(numbering.design.responses, layout, _EXCHANGES)
         spec, counts = numbering.design.spec, numbering.design.responses.counts
-        rare = ((counts < _RARE) & spec.possible).any(axis=1)[layout.column_item] & (
-            layout.kind == ADJACENT
-        )
-        exchanges[rare[layout.block_columns[:, 0]]] = _RARE_EXCHANGES
+        rare = ((counts < _RARE) & spec.possible).any(axis=1) & spec.items_with("nominal")
+        exchanges[rare[layout.column_item[layout.block_columns[:, 0]]]] = _RARE_EXCHANGES
+        self.least_lag = _RARE_LAG * rare.any()
         self._skewed = layout.is_guess.any() or rare.any()
         self.grid, self.basis = patterns.allocate(self.state, exchanges)
         self.work = scratch(layout, self.state)
