@@ -15,12 +15,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import arviz as az
 import designs
 import numpy as np
 import pymc as pm
 
 import pymc_fiducial as pf
-from pymc_fiducial.graph.bambi import inner_model
+from pymc_fiducial.graph.bambi import as_sampled, inner_model
 from pymc_fiducial.graph.reader import read_model
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -35,7 +36,7 @@ def nuts(*names: str) -> None:
     """Compare the medians and the 80% intervals of the variables that both methods estimate."""
     import nutpie
 
-    print("| Shape | CPU s | NUTS | Gap in deviations, ratio of lengths |\n|---|---|---|---|")
+    print("| Shape | CPU s | NUTS | Gap, ratio of lengths (NUTS ESS) |\n|---|---|---|---|")
     for name in names or SHAPES:
         make = SHAPES[name]
         model = inner_model(source := make(PERSONS, ITEMS))
@@ -44,15 +45,17 @@ def nuts(*names: str) -> None:
         middle = time.process_time()
         compiled = nutpie.compile_pymc_model(model, var_names=make.compared)
         other = nutpie.sample(compiled, draws=800, tune=300, chains=1, seed=1, progress_bar=False)
+        both = as_sampled(own.posterior.to_dataset(), model), other.posterior
         cells = []
         for variable in make.compared:
             first, second = (
-                fit.posterior[variable].quantile([0.1, 0.5, 0.9], ("chain", "draw")).to_numpy()
-                for fit in (own, other)
+                x[variable].quantile([0.1, 0.5, 0.9], ("chain", "draw")).to_numpy() for x in both
             )
             length = second[2] - second[0]
             gap = np.sqrt(np.mean(((first[1] - second[1]) / (length / 2.563)) ** 2))
-            cells.append(f"{variable} {gap:.2f}, {np.median((first[2] - first[0]) / length):.2f}")
+            ratio = np.median((first[2] - first[0]) / length)
+            ess = np.median(az.ess(other.posterior[variable].to_dataset())[variable])
+            cells.append(f"{variable} {gap:.2f}, {ratio:.2f} ({ess:.0f})")
         times = f"{middle - start:.1f} | {time.process_time() - middle:.0f}"
         print(f"| {name} | {times} | {'; '.join(cells)} |".replace("1|", "1:"), flush=True)
 

@@ -9,6 +9,7 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.graph.evaluate import sources
 
 #: How the dimension of a group term, such as ``(1|person)``, ends.
 GROUP_DIM = "__factor_dim"
@@ -67,6 +68,6 @@ def as_sampled(posterior: xr.Dataset, model: pm.Model) -> xr.Dataset:
             restored[name] += values.reshape(*values.shape[:2], -1) @ mean
     for offset in {str(rv.name) for rv in model.free_RVs}.difference(posterior):
         if (term := offset.removesuffix("_offset")) in posterior:
-            scales = [x.name for x in model[term].owner.inputs[0].owner.inputs if x.name != offset]
-            restored[offset] = posterior[term] / posterior[scales[0] or f"{term}_sigma"]
+            [scale] = {x.name for x in sources([model[term]], model.free_RVs)} - {offset}
+            restored[offset] = posterior[term] / posterior[scale]
     return posterior.assign(restored)

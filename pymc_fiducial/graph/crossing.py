@@ -48,6 +48,7 @@ class Layout:
     factor_of: Ints  #: for each unknown, its factor; -1 if it is no ability
     likelihood: Likelihood
     non_centred: NonCentred | None
+    of_persons: bool = True  #: False for a random effect that the user's words call something else
 
     @property
     def variable(self) -> FreeVariable:
@@ -157,7 +158,9 @@ def without_persons(likelihood: Likelihood, tracer: Tracer) -> Layout:
     values = likelihood.logits.at(tracer.probe).ravel()
     item, examples = distinct(_signatures(values, [*likelihood.positions.T, *likelihood.guesses.T]))
     turns = pd.Series(item).groupby(item).cumcount().to_numpy()
-    return Layout({}, turns, item, examples, np.full(len(tracer.probe), -1), likelihood, None)
+    return Layout(
+        {}, turns, item, examples, np.full(len(tracer.probe), -1), likelihood, None, False
+    )
 
 
 def _candidates(variables: Sequence[FreeVariable]) -> Iterator[Axes]:

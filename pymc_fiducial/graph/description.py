@@ -53,14 +53,15 @@ def _priors(reading: Reading) -> Iterator[str]:
     population = reading.abilities.population if reading.abilities else None
     ignored = [v for v in reading.elements if v not in {*held, *reading.effects}]
     ignored += population.variables.values() if population else ()
-    if gauge is None:
-        yield f"the priors of {quoted(v.name for v in ignored)} are ignored"
-    else:
-        yield (
-            f"the responses leave the origin or unit of {_names(gauge.moved)} open, "
-            "and the priors set that and nothing else"
+    text = f"the priors of {quoted(v.name for v in ignored)} are ignored"
+    if gauge is not None:
+        text += (
+            f", except that they alone set the origin or unit of {_names(gauge.moved)}, of which "
+            "the responses say nothing"
         )
-    if bounded := [name for name, x in spec.bounds._asdict().items() if x is not None]:
+    yield text
+    bounded = [name for name, x in spec.bounds._asdict().items() if x is not None]
+    if bounded and not spec.labels.terms:
         yield f"the bounds on the {' and '.join(bounded)} are kept"
     if spec.population.correlated:
         yield f"the correlations keep their LKJ({spec.population.lkj_eta:g}) law"

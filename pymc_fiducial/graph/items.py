@@ -1,9 +1,10 @@
 """Reading an item response model's design from its layout."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import isfinite
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from scipy import sparse, special
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.graph.abilities import Law
 from pymc_fiducial.graph.bambi import is_bambi
-from pymc_fiducial.graph.coords import read_labels
+from pymc_fiducial.graph.coords import read_labels, sum_label
 from pymc_fiducial.graph.crossing import Layout
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.polynomial import Sum, multiply, unknowns_in
@@ -71,16 +72,15 @@ def read_items(
     """Read every item's parameters for standard abilities, and how they are tied."""
     likelihood, width = layout.likelihood, layout.likelihood.positions.shape[1]
     ends = [outcome.rows.stop for outcome in likelihood.outcomes]
-    links = [likelihood.outcomes[k].link for k in np.searchsorted(ends, layout.examples, "right")]
-    sources = layout.spell(likelihood.positions), layout.spell(likelihood.guesses), links
-    read = [
-        _read_item(a, b, x.family, layout, law, tracer) for a, b, x in zip(*sources, strict=True)
-    ]
+    outcomes = np.searchsorted(ends, layout.examples, "right")
+    families = [likelihood.outcomes[k].link.family for k in outcomes]
+    spelled = layout.spell(likelihood.positions), layout.spell(likelihood.guesses), families
+    read = [_read_item(*parts, layout, law, tracer) for parts in zip(*spelled, strict=True)]
     items, kinds = map(list, zip(*read, strict=True))
     own = _own_elements([item.intercepts for item in items], tracer)
     # Without a parameter for each, the items are rows of predictors, and the terms get the names.
     distinct = len({frozenset(elements) for elements in own if elements})
-    named = effects is not None or not layout.axes or distinct < max(len(items) - 1, 2)
+    named = effects is not None or not layout.of_persons or distinct < max(len(items) - 1, 2)
     named |= width > 1 and is_bambi(model)  # its thresholds belong to no item
     if not named:
         items += unanswered_items(items, tracer)
@@ -100,12 +100,8 @@ def read_items(
         labels = labels._replace(items=tuple(range(len(order))) if len(copies) else labels.items)
     items, kinds = [items[j] for j in order], [kinds[j] for j in order]
 
-    possible = np.array(
-        [
-            [k == x.lowest or k - 1 in y.intercepts for k in range(width + 1)]
-            for x, y in zip(kinds, items, strict=True)
-        ]
-    )
+    possible = np.arange(width + 1) == np.array([[kind.lowest] for kind in kinds])
+    possible[:, 1:] |= [[k in x.intercepts for k in range(width)] for x in items]
     rows, response = likelihood.cells
     cells = layout.person[rows], item[rows], response
     responses = Responses(*cells, persons, labels.items, labels.categories, **law.background)
@@ -152,9 +148,7 @@ def _tie(
         names.append(term_name(model, effects.spread, n_fixed, tracer))
     is_random = np.arange(len(parameters)) >= n_fixed
     item_of = Rows._make(np.indices(x.shape)[0] for x in blank).join()
-    reach = sparse.csr_array((np.ones(len(item_of)), (item_of, np.arange(len(item_of))))) @ abs(
-        weights
-    )
+    reach = sparse.eye_array(len(items), format="csc")[:, item_of] @ abs(weights)
     shared = ((reach > 0).sum(axis=0) > 1) | named
     rows = ParameterMap(
         weights.sorted_indices(), blank.split(blank.join() + fixed), shared, is_random
@@ -167,12 +161,10 @@ def _tie(
         rows = replace(rows, shared=shared | (kept @ reach > 0))
         design = replace(design, spec=replace(design.spec, map=rows))
     _check_categories(design)
-    shown = [
-        name or term_name(model, x, 0, tracer)[0] if s else ""
-        for (name, _), x, s in zip(names, parameters, rows.shared, strict=False)
-    ]
     if rows.ties.intercepts.any() or kept.any():
-        check_coefficients(design, shown, np.flatnonzero(rows.shared & ~is_random))
+        marked = np.flatnonzero(rows.shared & ~is_random)
+        shown = [names[k][0] or sum_label(model, parameters[k], tracer) for k in marked]
+        check_coefficients(design, marked, shown)
     return design, parameters + spread
 
 
@@ -195,7 +187,12 @@ def _check_categories(design: Design) -> None:
 
 
 def _one_response_each(
-    person: Ints, item: Ints, n_items: int, named: bool, persons: tuple, items: tuple
+    person: Ints,
+    item: Ints,
+    n_items: int,
+    named: bool,
+    persons: Sequence[Any],
+    items: Sequence[Any],
 ) -> tuple[Ints, Ints]:
     """Give a person's further responses to a row of predictors copies of it; list the originals."""
     pairs = pd.Series(person.astype(np.int64) * n_items + item)

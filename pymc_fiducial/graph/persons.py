@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -42,7 +43,7 @@ def find_persons(
         return next(iter(layouts), None), None
     if is_bambi(model):  # its formula says which terms are populations
         layouts = [x for x in layouts if any(GROUP_DIM in str(dim) for dim in x.variable.dims)]
-    sides = [x for x in layouts if population(x) or not _repeats(x)]
+    sides = [x for x in layouts if population(x) or _in_rows(x) or not _repeats(x)]
     learned = [x for x in sides if x.has_learned_scale]
     if len(learned) > 1 and sides[0] in learned:
         return _crossed(model, learned)
@@ -52,7 +53,7 @@ def find_persons(
         varied = len({str(side.split(logits[0])[1].values()) for logits in side.sample}) > 1
         ordinal = likelihood.positions.shape[1] > 1
         if population(side) or varied or ordinal or side.n_persons > len(side.examples):
-            return side, None
+            return replace(side, of_persons=_dims(model, side) + _names(model, side) >= 0), None
     return None, None
 
 

@@ -1,6 +1,7 @@
 """Finding the free parameters behind the items' intercepts, slopes and guesses."""
 
 from collections import Counter
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -166,7 +167,7 @@ def take_effects(entries: list[Sum], layout: Layout, tracer: Tracer) -> Effects:
     return Effects(effects, sparse.csr_array(weights * (sign / size)), multiply(unit, scales[0]))
 
 
-def check_coefficients(design: Design, names: list[str], marked: Ints) -> None:
+def check_coefficients(design: Design, marked: Ints, names: list[str]) -> None:
     """Refuse shared parameters of the intercepts that are dependent, or that can grow for ever."""
     spec, chosen = design.spec, design.responses.counts > 0
     entries = np.where(spec.thresholds, spec.map.entries.intercepts, -1)
@@ -180,5 +181,5 @@ def check_coefficients(design: Design, names: list[str], marked: Ints) -> None:
         category = (np.arange(len(rows)) < len(below))[used].astype(np.intp)
         predictors = signed[used][:, entered]
         responses = Responses(cells, 0 * cells, category, cells, (0,), predictors=predictors)
-        shown = tuple(names[k] for k in marked[entered])
+        shown = tuple(compress(names, entered))
         check_predictors(Design.of(responses, np.zeros((1, 0), bool), (), shown))

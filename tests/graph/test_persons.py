@@ -88,6 +88,18 @@ def test_evidence_that_conflicts_or_is_thin_asks(priors, size, shape, names):
         read_model(rasch(priors, size, shape, names))
 
 
+def test_repeated_trials_do_not_turn_items_into_persons():
+    def model(dim, shape):
+        with pm.Model(coords={dim: range(MANY)}) as model:
+            logits = pm.Normal("u", 0, 3, shape=(FEW, 1)) - pm.Normal("v", dims=dim)
+            counts = 1 + responses(FEW, MANY).reshape(shape)
+            pm.Binomial("y", 4, logit_p=logits.reshape(shape), observed=counts)
+        return model
+
+    assert read_model(model("q", (FEW, MANY))).abilities is None  # a regression
+    assert "u[0, 0]" in read_model(model("item", (FEW * MANY,))).design.spec.labels.terms
+
+
 @pytest.mark.parametrize("size", [(FEW, MANY), (MANY, FEW)])
 def test_two_learned_scales_are_crossed_unless_one_side_is_named(size):
     model = rasch(("non-centred", "learned"), size, "long")
