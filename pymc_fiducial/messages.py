@@ -1,4 +1,4 @@
-"""Naming items, values and coefficients in messages."""
+"""Naming items, values and coefficients in messages, and joining the notes of a table."""
 
 from collections.abc import Callable, Iterable
 from itertools import compress
@@ -26,3 +26,12 @@ def listing(
         shown.append(f"{len(chosen) - len(shown):,} more")
     text = " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
     return f"{noun}{'s' * (len(chosen) > 1)} {text}" if noun else text
+
+
+def joined_notes(notes: Iterable[tuple[str, Any]], n_rows: int) -> list[str]:
+    """Write a table's ``note`` column, given each text and the (row,) marks of who gets it."""
+    by_row: list[list[str]] = [[] for _ in range(n_rows)]
+    for text, marked in notes:
+        for row in np.flatnonzero(marked):
+            by_row[row].append(text)
+    return ["; ".join(texts) for texts in by_row]

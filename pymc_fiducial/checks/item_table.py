@@ -23,7 +23,8 @@ from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.estimates import point_estimates
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
-from pymc_fiducial.fits.metrics import Rows, metric_rows, row_layout
+from pymc_fiducial.fits.metrics import metric_rows, row_layout
+from pymc_fiducial.fits.table_rows import TableRows
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import CumulativeProbit
 from pymc_fiducial.model.parameters import Parameters
@@ -153,7 +154,7 @@ def _untied(spec: ModelSpec) -> ModelSpec:
     return replace(spec, map=free.map)
 
 
-def _of_items(blocks: list[Rows]) -> list[Rows]:
+def _of_items(blocks: list[TableRows]) -> list[TableRows]:
     return [rows for rows in blocks if rows.name in _PARAMETERS]
 
 

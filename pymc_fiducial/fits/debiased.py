@@ -9,12 +9,13 @@ import numpy as np
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.factors.symmetry import on_principal_axes
 from pymc_fiducial.fits.fit import Fit
-from pymc_fiducial.fits.metrics import Rows, communalities, general_factor, metric_rows
+from pymc_fiducial.fits.metrics import communalities, general_factor, metric_rows
+from pymc_fiducial.fits.table_rows import TableRows
 
 _TINY = 1e-12
 
 
-def fit_rows(fit: Fit, metric: str) -> list[Rows]:
+def fit_rows(fit: Fit, metric: str) -> list[TableRows]:
     """Return the draws that a fit's table summarizes in `metric`."""
     return [
         rows._replace(values=_values(fit, rows))
@@ -35,7 +36,7 @@ def fit_communalities(fit: Fit) -> Floats:
     return np.where(doubtful, np.maximum(squares, 0).reshape(shares.shape), shares)
 
 
-def _values(fit: Fit, rows: Rows) -> Floats:
+def _values(fit: Fit, rows: TableRows) -> Floats:
     if rows.name == "communality" and fit.design.n_factors > 1:
         shares = fit_communalities(fit) if fit.communalities is None else fit.communalities
         return shares[..., rows.item]

@@ -10,8 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Bools, Floats
 
+DISAGREE = "chains disagree (high R-hat)"
+_LARGEST_R_HAT = 1.05
+_TAIL = 0.11  #: the tail ESS is the smaller of this quantile's and its mirror's, as in ArviZ
 _FEWEST_DRAWS = 4
 _BATCH = 2**17  #: values handled together, so that the temporaries stay in the processor's cache
 
@@ -23,13 +26,20 @@ class Diagnostics(NamedTuple):
     ess_tail: Floats
     r_hat: Floats
 
+    @property
+    def disagree(self) -> Bools:
+        """Which quantities get the note `DISAGREE`."""
+        return self.r_hat > _LARGEST_R_HAT
 
-def diagnose(draws: Floats, tail: float = 0.11) -> Diagnostics:
-    """Diagnose draws of shape (chain, draw, quantity).
+    @property
+    def columns(self) -> dict[str, Floats]:
+        """The values as a table shows them."""
+        bulk, tail, r_hat = self
+        return {"ess_bulk": bulk.round(), "ess_tail": tail.round(), "r_hat": r_hat}
 
-    The tail ESS is the smaller of those of the quantiles `tail` and ``1 - tail``. The default
-    is that of `arviz.summary`.
-    """
+
+def diagnose(draws: Floats) -> Diagnostics:
+    """Diagnose draws of shape (chain, draw, quantity)."""
     n_chains, n_draws, n_quantities = draws.shape
     result = np.full((3, n_quantities), np.nan)
     if n_draws >= _FEWEST_DRAWS:
@@ -41,20 +51,20 @@ def diagnose(draws: Floats, tail: float = 0.11) -> Diagnostics:
             batch = finite[start : start + step]
             series = np.ascontiguousarray(np.moveaxis(draws[..., batch], -1, 0), dtype=float)
             with np.errstate(divide="ignore", invalid="ignore"):
-                result[:, batch] = _diagnose_batch(series, scores, tail)
+                result[:, batch] = _diagnose_batch(series, scores)
     if n_chains < 2:
         result[2] = np.nan
     return Diagnostics(*result)
 
 
-def _diagnose_batch(series: Floats, scores: Floats, tail: float) -> Diagnostics:
+def _diagnose_batch(series: Floats, scores: Floats) -> Diagnostics:
     """Diagnose (quantity, chain, draw) series."""
     half = series.shape[-1] // 2
     halves = np.concatenate([series[..., :half], series[..., -half:]], axis=1)
     bulk = _normal_scores(halves, scores)
     centre = np.median(halves, axis=(1, 2), keepdims=True)
     folded = _normal_scores(np.abs(halves - centre), scores)
-    low, high = np.quantile(series, [tail, 1 - tail], axis=(1, 2), keepdims=True)
+    low, high = np.quantile(series, [_TAIL, 1 - _TAIL], axis=(1, 2), keepdims=True)
     return Diagnostics(
         ess_bulk=_ess(bulk),
         ess_tail=np.minimum(_ess(1.0 * (halves <= low)), _ess(1.0 * (halves <= high))),

@@ -1,33 +1,24 @@
 """The quantities that a table reports, as labelled functions of the parameters."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
-from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.data.saved_population import group_labels, population_draws
+from pymc_fiducial.fits.table_rows import (
+    TableRows,
+    by_item,
+    by_slope,
+    by_threshold,
+    of_test,
+    row_label,
+    stacked,
+)
 from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
 from pymc_fiducial.model.spec import ModelSpec
-
-
-class Rows(NamedTuple):
-    """The rows of a table that hold one kind of quantity, and what each row is about."""
-
-    name: str
-    labels: list[str]
-    values: Floats  #: (..., row)
-    items: sparse.csr_array  #: (row, item): marks the items whose parameters enter the row
-    factors: Bools  #: (row, factor): the factors whose meaning the row depends on
-    groups: Ints | None = None  #: (row,): the group of a group's mean, scale or correlation
-
-    @property
-    def item(self) -> Ints:
-        """(row,): the only item that enters each, or -1."""
-        starts = self.items.indptr
-        return np.where(np.diff(starts) == 1, np.r_[self.items.indices, 0][starts[:-1]], -1)
 
 
 def metric_values(spec: ModelSpec, parameters: Parameters, metric: str) -> tuple[list[str], Floats]:
@@ -35,12 +26,10 @@ def metric_values(spec: ModelSpec, parameters: Parameters, metric: str) -> tuple
 
     The values are smooth functions of the parameters, whose leading axes they keep.
     """
-    blocks = metric_rows(spec, parameters, metric)
-    labels = [label for rows in blocks for label in rows.labels]
-    return labels, np.concatenate([rows.values for rows in blocks], axis=-1)
+    return stacked(metric_rows(spec, parameters, metric))
 
 
-def metric_rows(spec: ModelSpec, parameters: Parameters, metric: str) -> list[Rows]:
+def metric_rows(spec: ModelSpec, parameters: Parameters, metric: str) -> list[TableRows]:
     """Return a table's rows in `metric`, one entry for each kind of quantity."""
     check_metric(metric)
     if spec.labels.predictors:
@@ -50,7 +39,7 @@ def metric_rows(spec: ModelSpec, parameters: Parameters, metric: str) -> list[Ro
                 "abilities. Leave `metric` at its default."
             )
         labels = [str(name) for name in spec.labels.predictors]
-        return [_test_rows(spec, "coefficient", labels, parameters.coefficients)]
+        return [of_test(spec, "coefficient", labels, parameters.coefficients)]
     blocks = METRICS[metric](spec, parameters) + _correlations(spec, parameters)
     if metric == "logits":
         scales = _common_slopes(spec, parameters)[..., None] * np.eye(spec.n_factors)
@@ -59,7 +48,7 @@ def metric_rows(spec: ModelSpec, parameters: Parameters, metric: str) -> list[Ro
     return [rows for rows in blocks if rows.labels]
 
 
-def row_layout(spec: ModelSpec, metric: str) -> list[Rows]:
+def row_layout(spec: ModelSpec, metric: str) -> list[TableRows]:
     """Return a table's rows with arbitrary values, for their labels and what they are about."""
     return metric_rows(spec, spec.unpack(np.ones(spec.size)), metric)
 
@@ -85,43 +74,43 @@ def general_factor(spec: ModelSpec) -> int | None:
     return int(complete[0])
 
 
-def _slope_intercept(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
+def _slope_intercept(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
     if terms := spec.labels.terms:
         own = spec.map.parameters(parameters.rows, parameters.effects)[..., ~spec.map.random]
         values = np.concatenate([x for x in (own, parameters.effect_sd) if x is not None], axis=-1)
         named = [values[..., [*term]] @ [*term.values()] for term in terms.values()]
-        return [_test_rows(spec, "coefficient", [*terms], np.stack(named, axis=-1))]
-    return [_threshold_rows(spec, "intercept", parameters.intercepts), *_shapes(spec, parameters)]
+        return [of_test(spec, "coefficient", [*terms], np.stack(named, axis=-1))]
+    return [by_threshold(spec, "intercept", parameters.intercepts), *_shapes(spec, parameters)]
 
 
-def _shapes(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
+def _shapes(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
     """Return the slopes of items and of nominal categories, and the chances to guess."""
     shown = spec.map.free & ~spec.items_with("nominal")[:, None]
-    blocks = [_slope_rows(spec, "slope", parameters.slopes, shown)]
+    blocks = [by_slope(spec, "slope", parameters.slopes, shown)]
     if parameters.category_slopes is not None:
         item, k, factor = np.nonzero(spec.map.leading.category_slopes >= 0)
         items, factors, categories = spec.labels[:3]
         labels = [
-            _label("slope", items[j], categories[c + 1], *[factors[d]][: spec.n_factors - 1])
+            row_label("slope", items[j], categories[c + 1], *[factors[d]][: spec.n_factors - 1])
             for j, c, d in zip(item, k, factor, strict=True)
         ]
         values, about = parameters.category_slopes[..., item, k, factor], np.eye(len(factors)) > 0
-        blocks.append(_item_rows(spec, "slope", labels, values, item, about[factor]))
+        blocks.append(by_item(spec, "slope", labels, values, item, about[factor]))
     return blocks + _guessing(spec, parameters)
 
 
-def _guessing(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
+def _guessing(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
     if parameters.guesses is None:
         return []
     item = np.nonzero(spec.map.leading.guesses >= 0)[0]
     chances = special.expit(parameters.guesses[..., item])
     if spec.map.ties.guesses.any():
-        return [_test_rows(spec, "guessing", ["guessing"], chances[..., :1])]
-    labels = [_label("guessing", spec.labels.items[j]) for j in item]
-    return [_item_rows(spec, "guessing", labels, chances, item)]
+        return [of_test(spec, "guessing", ["guessing"], chances[..., :1])]
+    labels = [row_label("guessing", spec.labels.items[j]) for j in item]
+    return [by_item(spec, "guessing", labels, chances, item)]
 
 
-def _difficulty(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
+def _difficulty(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
     # An item on several factors has its difficulty along the direction of its slopes.
     single, nominal = spec.map.loads.sum(axis=1) == 1, spec.items_with("nominal")
     slopes = _threshold_slopes(spec, parameters)
@@ -130,10 +119,8 @@ def _difficulty(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
     with np.errstate(divide="ignore", invalid="ignore"):
         difficulties = -parameters.intercepts / steepness
     return [
-        _threshold_rows(
-            spec, "difficulty", difficulties, ~nominal, spec.map.loads & single[:, None]
-        ),
-        _threshold_rows(spec, "intercept", parameters.intercepts, nominal),
+        by_threshold(spec, "difficulty", difficulties, ~nominal, spec.map.loads & single[:, None]),
+        by_threshold(spec, "intercept", parameters.intercepts, nominal),
         *_shapes(spec, parameters),
     ]
 
@@ -143,48 +130,48 @@ def _threshold_slopes(spec: ModelSpec, parameters: Parameters) -> Floats:
     return spec.logit_rows(parameters)[1][..., spec.logit_numbers[:, : spec.thresholds.shape[1]], :]
 
 
-def _loadings(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
+def _loadings(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
     loadings, shares = spec.loadings(parameters), communalities(spec, parameters)
     variance = np.vecdot(parameters.slopes @ parameters.correlation, parameters.slopes)
     thresholds = -parameters.intercepts / np.sqrt(spec.link_scales**2 + variance[..., None])
     varies = spec.map.free.any(axis=1)
     if spec.map.common_slope:
-        communality = _test_rows(spec, "communality", ["communality"], shares[..., :1])
+        communality = of_test(spec, "communality", ["communality"], shares[..., :1])
     else:
         (item,) = np.nonzero(varies)
-        labels = [_label("communality", spec.labels.items[j]) for j in item]
-        communality = _item_rows(spec, "communality", labels, shares[..., item], item)
+        labels = [row_label("communality", spec.labels.items[j]) for j in item]
+        communality = by_item(spec, "communality", labels, shares[..., item], item)
     return [
-        _slope_rows(spec, "loading", loadings, spec.map.loads & varies[:, None]),
+        by_slope(spec, "loading", loadings, spec.map.loads & varies[:, None]),
         communality,
-        _threshold_rows(spec, "threshold", thresholds, ~spec.items_with("nominal")),
+        by_threshold(spec, "threshold", thresholds, ~spec.items_with("nominal")),
         *_bifactor_indices(spec, loadings, shares),
     ]
 
 
-def _logits(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
+def _logits(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
     slopes, located = _common_slopes(spec, parameters), spec.located
     # A step over a category that nobody chose earns several points.
     points = _threshold_slopes(
         spec, parameters._replace(slopes=spec.map.loads + 0.0 * parameters.slopes)
     )
     difficulties = -parameters.intercepts / points.sum(axis=-1)
-    blocks = [_threshold_rows(spec, "difficulty", difficulties, ~located)]
+    blocks = [by_threshold(spec, "difficulty", difficulties, ~located)]
     if located.any():
         item, steps = np.flatnonzero(located), spec.thresholds[located.argmax()]
         own = difficulties[..., item, :][..., steps]
         points = points[..., item[0], steps, :].sum(axis=-1)
         middles = np.vecdot(own, points[..., None, :]) / points.sum(axis=-1, keepdims=True)
-        labels = [_label("difficulty", spec.labels.items[j]) for j in item]
-        blocks.append(_item_rows(spec, "difficulty", labels, middles, item))
+        labels = [row_label("difficulty", spec.labels.items[j]) for j in item]
+        blocks.append(by_item(spec, "difficulty", labels, middles, item))
         if spec.map.ties.intercepts[item[0]].any():
-            labels = [_label("step", x) for x in compress(spec.labels.categories[1:], steps)]
-            blocks.append(_test_rows(spec, "step", labels, own[..., 0, :] - middles[..., :1]))
+            labels = [row_label("step", x) for x in compress(spec.labels.categories[1:], steps)]
+            blocks.append(of_test(spec, "step", labels, own[..., 0, :] - middles[..., :1]))
     shown, each = spec.map.tied.any(axis=0), np.eye(spec.n_factors, dtype=bool)
     names = [
-        _label("ability_sd", x) if len(shown) > 1 else "ability_sd" for x in spec.labels.factors
+        row_label("ability_sd", x) if len(shown) > 1 else "ability_sd" for x in spec.labels.factors
     ]
-    spread = _test_rows(
+    spread = of_test(
         spec, "ability_sd", list(compress(names, shown)), slopes[..., shown], each[shown]
     )
     return [*blocks, *_guessing(spec, parameters), spread]
@@ -204,7 +191,7 @@ def _common_slopes(spec: ModelSpec, parameters: Parameters) -> Floats:
     return parameters.slopes[..., *first]
 
 
-METRICS: dict[str, Callable[[ModelSpec, Parameters], list[Rows]]] = {
+METRICS: dict[str, Callable[[ModelSpec, Parameters], list[TableRows]]] = {
     "slope-intercept": _slope_intercept,
     "difficulty": _difficulty,
     "loadings": _loadings,
@@ -212,7 +199,7 @@ METRICS: dict[str, Callable[[ModelSpec, Parameters], list[Rows]]] = {
 }
 
 
-def _bifactor_indices(spec: ModelSpec, loadings: Floats, shares: Floats) -> list[Rows]:
+def _bifactor_indices(spec: ModelSpec, loadings: Floats, shares: Floats) -> list[TableRows]:
     """Return the general factor's share of the common variance and of the total score's."""
     general = general_factor(spec)
     if general is None or spec.given.all():
@@ -224,7 +211,7 @@ def _bifactor_indices(spec: ModelSpec, loadings: Floats, shares: Floats) -> list
     omega = totals[..., general] / (totals.sum(axis=-1) + (1 - shares).sum(axis=-1))
     factors = np.arange(spec.n_factors)[None] == general
     return [
-        _test_rows(spec, name, [name], values[..., None], factors)
+        of_test(spec, name, [name], values[..., None], factors)
         for name, values in [
             ("explained_common_variance", explained),
             ("omega_hierarchical", omega),
@@ -232,16 +219,18 @@ def _bifactor_indices(spec: ModelSpec, loadings: Floats, shares: Floats) -> list
     ]
 
 
-def _correlations(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
-    first, second = np.triu_indices(spec.n_factors if spec.population.correlated else 0, 1)
+def _correlations(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
+    first, second = spec.population.pairs
     names, each = spec.labels.factors, np.eye(spec.n_factors, dtype=bool)
-    labels = [_label("correlation", names[d], names[e]) for d, e in zip(first, second, strict=True)]
+    labels = [
+        row_label("correlation", names[d], names[e]) for d, e in zip(first, second, strict=True)
+    ]
     factors = each[first] | each[second]
     values = parameters.correlation[..., first, second]
-    return [Rows("correlation", labels, values, _items_on(spec, factors), factors)]
+    return [TableRows("correlation", labels, values, _items_on(spec, factors), factors)]
 
 
-def _population(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
+def _population(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
     """Return the free groups' means, scales and correlations, and the covariates' coefficients."""
     population, each, blocks = spec.population, np.eye(spec.n_factors, dtype=bool), []
     if population.is_standard:
@@ -253,77 +242,15 @@ def _population(spec: ModelSpec, parameters: Parameters) -> list[Rows]:
         entries = np.triu(~each) if paired else np.ones(spec.n_factors, bool)
         owner, *axes = np.nonzero(np.multiply.outer(shown, entries))
         labels = [
-            _label(name, owners[k], *(spec.labels.factors[d] for d in at if spec.n_factors > 1))
+            row_label(name, owners[k], *(spec.labels.factors[d] for d in at if spec.n_factors > 1))
             for k, *at in zip(owner, *axes, strict=True)
         ]
         factors = each[axes[0]] | each[axes[-1]]
         about = _items_on(spec, factors), factors, owner if grouped else None
-        blocks.append(Rows(name, labels, values[..., owner, *axes], *about))
+        blocks.append(TableRows(name, labels, values[..., owner, *axes], *about))
     return blocks
-
-
-def _threshold_rows(
-    spec: ModelSpec,
-    name: str,
-    values: Floats,
-    shown: Bools | bool = True,
-    factors: Bools | None = None,
-) -> Rows:
-    """Make a row for each threshold of the `shown` items that vary; `factors` is (item, factor)."""
-    varies = spec.map.free_intercepts | spec.map.free.any(axis=1, keepdims=True)
-    varies &= np.reshape(shown, (-1, 1))
-    item, threshold = np.nonzero(spec.thresholds & varies)
-    items, categories = spec.labels.items, spec.labels.categories
-    labels = [
-        _label(name, items[j], categories[k + 1]) if spec.ordinal else _label(name, items[j])
-        for j, k in zip(item, threshold, strict=True)
-    ]
-    factors = None if factors is None else factors[item]
-    return _item_rows(spec, name, labels, values[..., item, threshold], item, factors)
-
-
-def _slope_rows(spec: ModelSpec, name: str, values: Floats, shown: Bools) -> Rows:
-    if spec.map.common_slope:
-        return _test_rows(spec, name, [name], values[..., 0, :], np.ones((1, 1), bool))
-    item, factor = np.nonzero(shown)
-    items, factors = spec.labels.items, spec.labels.factors
-    labels = [
-        _label(name, items[j], factors[d]) if spec.n_factors > 1 else _label(name, items[j])
-        for j, d in zip(item, factor, strict=True)
-    ]
-    about = factor[:, None] == np.arange(spec.n_factors)
-    return _item_rows(spec, name, labels, values[..., item, factor], item, about)
-
-
-def _item_rows(
-    spec: ModelSpec,
-    name: str,
-    labels: list[str],
-    values: Floats,
-    item: Ints,
-    factors: Bools | None = None,
-) -> Rows:
-    """Make rows that each belong to one item."""
-    marks = np.ones(len(item), bool), item, np.arange(len(item) + 1)
-    items = sparse.csr_array(marks, (len(item), spec.n_items))
-    none = np.zeros((len(item), spec.n_factors), bool)
-    return Rows(name, labels, values, items, none if factors is None else factors)
-
-
-def _test_rows(
-    spec: ModelSpec, name: str, labels: list[str], values: Floats, factors: Bools | None = None
-) -> Rows:
-    """Make rows that belong to all items together."""
-    if factors is None:
-        factors = np.zeros((len(labels), spec.n_factors), bool)
-    items = sparse.csr_array(np.ones((len(labels), spec.n_items), bool))
-    return Rows(name, labels, values, items, factors)
 
 
 def _items_on(spec: ModelSpec, factors: Bools) -> sparse.csr_array:
     """Mark the (row, item) items that load on each row's (row, factor) factors."""
     return sparse.csr_array(factors @ spec.map.loads.T)
-
-
-def _label(name: str, *coordinates: Hashable) -> str:
-    return f"{name}[{', '.join(map(str, coordinates))}]"

@@ -9,6 +9,7 @@ from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.metrics import metric_rows
+from pymc_fiducial.fits.table_rows import stacked
 from pymc_fiducial.geometry.half_spaces import covered, draw_inequalities, with_abilities
 from pymc_fiducial.geometry.inequalities import ENDLESS
 from pymc_fiducial.geometry.item_planes import ItemPlanes, item_planes, item_rows
@@ -38,9 +39,8 @@ def conservative_limits(
     n_draws = fit.draws.slopes.shape[0] * fit.draws.slopes.shape[1]
     draws = fit.draws.apply(lambda values: values.reshape(n_draws, *values.shape[2:]))
     blocks = metric_rows(fit.reported.spec, draws, metric)
-    row = {label: k for k, label in enumerate(label for rows in blocks for label in rows.labels)}
-    smallest = np.concatenate([rows.values for rows in blocks], axis=-1)
-    largest = smallest.copy()
+    labels, smallest = stacked(blocks)
+    row, largest = {label: k for k, label in enumerate(labels)}, smallest.copy()
     known = np.concatenate([[rows.name == "correlation"] * len(rows.labels) for rows in blocks])
 
     with progress_bar("Drawing polytopes", n_draws, show=progressbar) as advance:

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.fits.metrics import Rows, metric_rows
+from pymc_fiducial.fits.metrics import metric_rows
+from pymc_fiducial.fits.table_rows import TableRows
 from pymc_fiducial.geometry.faces import Faces, faces_of
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
@@ -118,7 +119,7 @@ def item_alone(spec: ModelSpec, item: int, possible: Bools | bool = True) -> Mod
     return replace(spec.select([item], possible), population=Population(spec.n_factors))
 
 
-def item_rows(test: ModelSpec, item: ModelSpec, values: Parameters, metric: str) -> list[Rows]:
+def item_rows(test: ModelSpec, item: ModelSpec, values: Parameters, metric: str) -> list[TableRows]:
     """Return the table of an `item_alone`, under the labels that its `test` has."""
     blocks = metric_rows(item, values, metric)
     if test.map.common_slope or not item.map.common_slope:

@@ -12,6 +12,7 @@ import xarray as xr
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.item_draws import item_positions, named_items
+from pymc_fiducial.fits.table_rows import stacked
 from pymc_fiducial.geometry.half_spaces import box_sides, covered, draw_inequalities, with_abilities
 from pymc_fiducial.geometry.inequalities import Inequalities
 from pymc_fiducial.geometry.item_planes import ItemPlanes, item_planes, item_rows
@@ -169,12 +170,9 @@ def reported_axes(layout: ItemPlanes, points: Floats) -> tuple[tuple[str, ...], 
     """Return the table's rows that span an item's axes, their values, and (axis, row) weights."""
     q = layout.dimension
     vectors = np.vstack([np.eye(1 + q, q, -1), points])
-    table = item_rows(
-        layout.design.spec, layout.spec, layout.spec.unpack(vectors), "slope-intercept"
-    )
-    labels, values = (
-        [x for rows in table for x in rows.labels],
-        np.hstack([x.values for x in table]),
+    at_vectors = layout.spec.unpack(vectors)
+    labels, values = stacked(
+        item_rows(layout.design.spec, layout.spec, at_vectors, "slope-intercept")
     )
     matrix = values[1 : 1 + q] - values[0]
     ranks = [np.linalg.matrix_rank(matrix[:, : k + 1]) for k in range(len(labels))]

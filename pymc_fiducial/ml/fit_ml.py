@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 import pymc as pm
 
 from pymc_fiducial.arguments import check_max_slope, check_prob
 from pymc_fiducial.factors.symmetry import align
-from pymc_fiducial.fits.metrics import metric_rows
+from pymc_fiducial.fits.metrics import row_layout
+from pymc_fiducial.fits.table_rows import subjects
 from pymc_fiducial.graph.reader import check_one_population, read_model
+from pymc_fiducial.messages import joined_notes
 from pymc_fiducial.ml.goodness_of_fit import goodness_of_fit
 from pymc_fiducial.ml.maximize import Maximum, maximize
 from pymc_fiducial.ml.wald import wald
@@ -65,7 +66,7 @@ class MLFit:
         se : {"hessian", "cross-product"}
             Take the information from the log likelihood's second derivatives, or from the outer
             products of the persons' scores.
-        metric : {"slope-intercept", "difficulty", "loadings"}
+        metric : {"slope-intercept", "difficulty", "loadings", "logits"}
             As in `summary`. The delta method carries standard errors into the metric.
         prob : float
             The nominal probability of each interval.
@@ -81,14 +82,11 @@ class MLFit:
         result = wald(design, self.maximum, self._orient, metric, se)
         notes = result.notes
         if design.responses.predictors is None and (loose := unidentified(design)).any():
-            items = np.concatenate(
-                [r.items for r in metric_rows(design.spec, self.estimates, metric)]
-            )
-            notes = [("not identified", items[:, loose].any(axis=1)), *notes]
+            items, _ = subjects(row_layout(design.spec, metric))
+            notes = [("not identified", items @ loose), *notes]
         lower, upper = result.limits(prob)
         columns = {"estimate": result.estimate, "se": result.se, "lower": lower, "upper": upper}
-        texts = ["; ".join(t for t, marked in notes if marked[row]) for row in range(len(lower))]
-        table = pd.DataFrame(columns | {"note": texts}, index=result.labels)
+        table = pd.DataFrame(columns | {"note": joined_notes(notes, len(lower))}, result.labels)
         table.columns.name = f"Wald ({se})"
         table.attrs.update(kind=se, prob=prob)
         return with_unbounded_rows(table, design, metric, "no finite estimate")

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from scipy import sparse
 
 from pymc_fiducial.arguments import check_prob
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.fits.debiased import fit_rows
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.metrics import general_factor
+from pymc_fiducial.fits.table_rows import subjects
 from pymc_fiducial.model.identification import why_unbounded
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.tables.notes import undetermined
@@ -95,8 +95,8 @@ def loading_grid(fit: Fit, prob: float, sort: bool) -> LoadingGrid:
         raise ValueError("This model has no free slopes, and so no loadings. Use pf.summary.")
     blocks = [rows for rows in fit_rows(fit, "loadings") if rows.name in ("loading", "communality")]
     table = tabulate(fit, blocks, prob)
-    factors = np.concatenate([rows.factors for rows in blocks])
-    row, item = sparse.vstack([rows.items for rows in blocks], "csr").nonzero()
+    items, factors = subjects(blocks)
+    row, item = items.nonzero()
     column = np.where(factors.any(axis=1), factors.argmax(axis=1), design.n_factors)[row]
     limits = np.full((3, design.n_items, design.n_factors + 1), np.nan)
     limits[:, item, column] = table[["median", "lower", "upper"]].to_numpy()[row].T

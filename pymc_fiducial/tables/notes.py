@@ -5,15 +5,16 @@ from functools import reduce
 from itertools import combinations, product
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.factors.copies import copied_items
-from pymc_fiducial.fits.diagnostics import Diagnostics
+from pymc_fiducial.fits.diagnostics import DISAGREE, Diagnostics
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.keying import MISKEYED, TOSS_UP, keying
-from pymc_fiducial.fits.metrics import Rows, general_factor
-from pymc_fiducial.messages import listing
+from pymc_fiducial.fits.metrics import general_factor
+from pymc_fiducial.fits.table_rows import TableRows, subjects
+from pymc_fiducial.messages import joined_notes, listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import unidentified
 from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
@@ -21,7 +22,6 @@ from pymc_fiducial.model.spec import ModelSpec
 
 #: A truncation matters once it cuts off this share of the probability beyond a limit.
 _SHARE_OF_TAIL = 0.2
-_LARGEST_R_HAT = 1.05
 _LEAST_ESS_PER_CHAIN = 100
 #: A 95% interval this wide cannot tell an item without guessing from one with four options.
 _WIDEST_GUESSING = 0.25
@@ -32,14 +32,12 @@ _UNSUPPORTED = "not supported by the data"
 type Note = tuple[str, Bools]  #: its text, and the rows or factors that get it
 
 
-def row_notes(fit: Fit, blocks: list[Rows], diagnostics: Diagnostics, prob: float) -> list[str]:
+def row_notes(
+    fit: Fit, blocks: list[TableRows], diagnostics: Diagnostics, prob: float
+) -> list[str]:
     """Return each row's notes, joined by semicolons; a sound row has an empty string."""
-    notes: list[list[str]] = [[] for rows in blocks for _ in rows.labels]
     found = [*_model_notes(fit, blocks, (1 - prob) / 2), *_mixing_notes(fit, diagnostics)]
-    for text, marked in found:
-        for row in np.flatnonzero(marked):
-            notes[row].append(text)
-    return ["; ".join(texts) for texts in notes]
+    return joined_notes(found, len(diagnostics.r_hat))
 
 
 def limit_notes(notes: Iterable[str], lower: Floats, upper: Floats) -> list[str]:
@@ -57,7 +55,7 @@ def undetermined(note: str) -> bool:
     return any(text in note for text in (_UNIDENTIFIED, _UNSUPPORTED, "on the slope binds"))
 
 
-def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
+def _model_notes(fit: Fit, blocks: list[TableRows], tail: float) -> Iterator[Note]:
     design, draws = fit.design, fit.draws
     if design.responses.predictors is not None:
         yield from _binding("", draws.coefficients, design.spec.bounds.coefficients, tail)
@@ -72,8 +70,7 @@ def _model_notes(fit: Fit, blocks: list[Rows], tail: float) -> Iterator[Note]:
             yield f"limits rest on the bound max_slope={fit.max_slope:g}", every
         return
     names = np.repeat([rows.name for rows in blocks], [len(rows.labels) for rows in blocks])
-    items = sparse.vstack([rows.items for rows in blocks], "csr")
-    factors = np.concatenate([rows.factors for rows in blocks])
+    items, factors = subjects(blocks)
 
     def rows_within(marked: Bools) -> Bools:
         """Select the rows that draw on marked items alone."""
@@ -135,8 +132,8 @@ def _factor_note(fit: Fit) -> Note:
 
 def _mixing_notes(fit: Fit, diagnostics: Diagnostics) -> Iterator[Note]:
     enough = _LEAST_ESS_PER_CHAIN * len(fit.draws.slopes)
-    disagree = diagnostics.r_hat > _LARGEST_R_HAT
-    yield "chains disagree (high R-hat)", disagree
+    disagree = diagnostics.disagree
+    yield DISAGREE, disagree
     yield "low ESS", ~(np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail) >= enough) & ~disagree
 
 

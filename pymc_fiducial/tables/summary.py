@@ -13,7 +13,8 @@ from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.debiased import fit_rows
 from pymc_fiducial.fits.diagnostics import Diagnostics, diagnose
 from pymc_fiducial.fits.fit import Fit, read_fit
-from pymc_fiducial.fits.metrics import Rows, check_metric, metric_rows
+from pymc_fiducial.fits.metrics import check_metric, metric_rows
+from pymc_fiducial.fits.table_rows import TableRows, stacked
 from pymc_fiducial.geometry.conservative import conservative_limits
 from pymc_fiducial.geometry.open_sets import open_limits
 from pymc_fiducial.tables.notes import limit_notes, row_notes
@@ -110,29 +111,22 @@ def unbounded_statistics(fit: Fit, metric: str, prob: float) -> pd.DataFrame:
     return _statistics(metric_rows(whole.spec, draws, metric), prob)[0].loc[labels]
 
 
-def tabulate(fit: Fit, blocks: list[Rows], prob: float) -> pd.DataFrame:
+def tabulate(fit: Fit, blocks: list[TableRows], prob: float) -> pd.DataFrame:
     """Summarize rows of draws."""
     table, diagnostics = _statistics(blocks, prob)
     return label_kind(table.assign(note=row_notes(fit, blocks, diagnostics, prob)), fit, prob)
 
 
-def _statistics(blocks: list[Rows], prob: float) -> tuple[pd.DataFrame, Diagnostics]:
-    values = np.concatenate([rows.values for rows in blocks], axis=-1)
+def _statistics(blocks: list[TableRows], prob: float) -> tuple[pd.DataFrame, Diagnostics]:
+    labels, values = stacked(blocks)
     by_row, levels = values.reshape(-1, values.shape[-1]).T, [0.5, *interval_levels(prob)]
     parts = np.array_split(by_row, -(-len(by_row) // _ROWS_AT_ONCE))
     median, lower, upper = np.hstack(
         [np.quantile(np.sort(np.ascontiguousarray(x)), levels, axis=1) for x in parts]
     )
     diagnostics = diagnose(values)
-    columns = {
-        "median": median,
-        "lower": lower,
-        "upper": upper,
-        "ess_bulk": diagnostics.ess_bulk.round(),
-        "ess_tail": diagnostics.ess_tail.round(),
-        "r_hat": diagnostics.r_hat,
-    }
-    return pd.DataFrame(columns, [label for rows in blocks for label in rows.labels]), diagnostics
+    columns = {"median": median, "lower": lower, "upper": upper} | diagnostics.columns
+    return pd.DataFrame(columns, labels), diagnostics
 
 
 def kind_name(fit: Fit) -> str:
