@@ -9,6 +9,7 @@ PACKAGE = Path(__file__).parents[1] / "pymc_fiducial"
 #: Each layer may import those before it.
 LAYERS = [
     "array_types",
+    "subsets",
     "messages",
     "arguments",
     "progress",

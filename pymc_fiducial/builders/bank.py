@@ -11,8 +11,7 @@ import pandas as pd
 
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.builders.item_kinds import KINDS, Kind
-from pymc_fiducial.data.dif import source_items
-from pymc_fiducial.data.labels import as_text
+from pymc_fiducial.data.labels import as_text, text_index
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import CumulativeLogit, CumulativeProbit, ItemFamily
@@ -40,7 +39,7 @@ class Bank:
             )
         if "infit" in fixed:  # an item table, which also lists the items that have no estimates
             fixed = fixed[fixed.filter(regex=r"^slope(\[|$)").notna().any(axis=1)]
-        self.items = pd.Index(list(map(as_text, fixed.index)), dtype=object)
+        self.items = text_index(fixed.index)
         self.table = fixed.set_axis(self.items)
         for names, noun in (self.items, "item"), (fixed.columns, "column"):
             if not names.is_unique:
@@ -81,10 +80,7 @@ class Bank:
         tied: Bools,
     ) -> dict[str, Any]:
         """Return the arguments of `Design.of` that fix the bank's items in a loading pattern."""
-        items, upper = (
-            pd.Index(list(map(as_text, responses.items)), dtype=object),
-            responses.categories[1:],
-        )
+        items, upper = text_index(responses.items), responses.categories[1:]
         self._check_names(items, responses)
         used = items.isin(self.items)
         own = list(compress(families, used))
@@ -126,7 +122,7 @@ class Bank:
         chances: Floats,
     ) -> Floats:
         """Put the bank's chances to guess in place of those that ``guessing=`` has fixed."""
-        items = pd.Index(list(map(as_text, responses.items)), dtype=object)
+        items = text_index(responses.items)
         own, guessed = self.chances.reindex(items).to_numpy(), [x.guessed for x in families]
         _refuse(items, (own < 0) | (own >= 1), "no guessing from 0 to below 1 for {}.")
         pairs = zip(kinds, families, strict=True)
@@ -147,7 +143,7 @@ class Bank:
     def _check_names(self, items: pd.Index, responses: Responses) -> None:
         """Refuse unknown items that may be misnamed ones, which would be estimated unnoticed."""
         unused, new = self.items.difference(items, sort=False), items.difference(self.items, False)
-        if len(both := unused.intersection(list(map(as_text, source_items(responses))))):
+        if len(both := unused.intersection(text_index(responses.sources))):
             raise ValueError(f"Both dif= and fixed= have {listing(both, noun='item')}. {_DROP}")
         spellings = {_spelling(item): item for item in new}
         near = [

@@ -1,1 +1,1 @@
-"""Predictive checks of fit."""
+"""Predictive checks of fit, and the table of items."""

@@ -11,8 +11,7 @@ from pymc_fiducial.array_types import Ints
 from pymc_fiducial.checks.item_statistics import rest_correlations
 from pymc_fiducial.data.by_person import by_person
 from pymc_fiducial.data.cell_values import code, parse, tidy
-from pymc_fiducial.data.dif import source_items
-from pymc_fiducial.data.labels import as_text, distinct
+from pymc_fiducial.data.labels import distinct, text_index
 from pymc_fiducial.data.pairs import is_long, numbered_pairs
 from pymc_fiducial.data.validation import as_frame
 from pymc_fiducial.messages import listing
@@ -91,8 +90,8 @@ def option_curves(cells: pd.DataFrame) -> xr.Dataset:
 
 def _cell_options(responses: Responses, options: Any) -> np.ndarray:
     """Return each cell's option, matched by label unless `options` is a plain array."""
-    source, items = pd.factorize(pd.Index(list(map(as_text, source_items(responses)))))
-    persons, item = pd.Index(responses.persons), source[responses.item]
+    sources, source = responses.distinct_sources()
+    persons, items, item = pd.Index(responses.persons), text_index(sources), source[responses.item]
     if is_long(options):
         rows, labels, columns, names = numbered_pairs(*map(options.index.get_level_values, (0, 1)))
         row, column = distinct(labels).get_indexer(persons), _find(items, names)
@@ -113,7 +112,7 @@ def _cell_options(responses: Responses, options: Any) -> np.ndarray:
 
 def _find(items: pd.Index, names: pd.Index) -> Ints:
     """Return the position of each of the fit's items among the options' `names`, or -1."""
-    texts = pd.Index(list(map(as_text, names)))
+    texts = text_index(names)
     if texts.has_duplicates:
         repeated = listing(texts[texts.duplicated()].unique(), noun="item")
         raise ValueError(f"options= repeats the {repeated}. Keep one of each.")

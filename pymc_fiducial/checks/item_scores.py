@@ -14,6 +14,7 @@ from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.population import symmetric_root
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.scoring.forms import sum_probabilities
+from pymc_fiducial.subsets import evenly_spaced
 
 _MOST_NODES, _FEWEST_NODES = 2**14, 2**10
 _NODES_AT_ONCE = 256
@@ -64,7 +65,7 @@ def _group_nodes(design: Design, parameters: Parameters) -> list[tuple[int, Floa
     for group in np.unique(groups):
         own = means[groups == group]
         count = max(_FEWEST_NODES, 2 ** int(np.log2(_MOST_NODES * len(own) / len(means))))
-        own = own[np.argsort(own.sum(axis=1))[(2 * np.arange(count) + 1) * len(own) // (2 * count)]]
+        own = own[np.argsort(own.sum(axis=1))[evenly_spaced(count, len(own))]]
         if grid is None:
             nodes = own + proposal_points(1, count, design.n_factors)[0] @ roots[group]
             found.append((group, nodes, np.full(count, 1 / count)))

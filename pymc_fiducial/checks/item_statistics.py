@@ -7,7 +7,6 @@ import pandas as pd
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.checks.item_scores import ItemScores
-from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws
 from pymc_fiducial.marginal.imputation import N_SETS, Imputed, respondents
@@ -40,7 +39,7 @@ def scored_cells(fit: Fit, estimates: Parameters) -> pd.DataFrame:
         values[~whole.spec.items_with("nominal")] = labels
     factor = whole.spec.map.loads.argmax(axis=1)
     factor[kept] = main_factors(fit.design.spec, item_draws(fit, 200))
-    source = pd.factorize(pd.Series(source_items(responses)))[0][responses.item]
+    source = responses.distinct_sources()[1][responses.item]
     score, person = pd.Series(values.take(responses.codes)), responses.person
     centred = score - score.groupby(source).transform("mean")
     scale, own = (centred.groupby([person, x]) for x in (factor[responses.item], source))

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 from scipy.sparse.linalg import eigsh
 
@@ -18,6 +17,7 @@ from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.checks.statistics import FitStatistics, Statistics
 from pymc_fiducial.marginal.imputation import Imputed, batch_size
 from pymc_fiducial.progress import track
+from pymc_fiducial.subsets import places_within
 
 N_BLOCKS = 512
 _MOST_BLOCKS_A_REPLICATE, _FEWEST_IN_BLOCK = 32, 12
@@ -80,14 +80,14 @@ class Replicates(NamedTuple):
         return np.concatenate([np.moveaxis(observed, 0, 1), replicates])
 
 
-class Comparison(NamedTuple):
+class Departures(NamedTuple):
     """By data set: adjusted statistics, and how far they stray from the replicates."""
 
     residuals: Floats  #: (data set, ...) sums over persons
     discrepancies: Floats  #: (data set, unit), comparable across units
 
 
-def compare_sum_scores(replicates: Replicates) -> Comparison:
+def compare_sum_scores(replicates: Replicates) -> Departures:
     """Compare the counts of sum scores, by an Anderson-Darling distance between distributions."""
     by_group, spec = replicates.statistics.scores, replicates.observed.design.spec
     counts, excess = replicates.measures.score_counts, by_group.sum(axis=1)
@@ -101,20 +101,20 @@ def compare_sum_scores(replicates: Replicates) -> Comparison:
     features = np.hstack([moments.sum(axis=1), levels @ moments])
     residuals, counts = replicates.adjust(excess[:, None], features[:, None])[:, 0], counts.sum(0)
     below = _count_scores(np.cumsum(residuals, axis=1), np.cumsum(counts), total)
-    return Comparison(residuals, (below**2 @ (counts - excess[0]) / total)[:, None])
+    return Departures(residuals, (below**2 @ (counts - excess[0]) / total)[:, None])
 
 
-def compare_items(replicates: Replicates) -> Comparison:
+def compare_items(replicates: Replicates) -> Departures:
     """Compare each item's sums in rest-score bands, by their sum of squared z-scores."""
     measures = replicates.measures
     residuals = replicates.adjust(replicates.statistics.bands, _own_gradients(replicates))
     most = measures.band_sizes * measures.scores.values.max(axis=1, keepdims=True)
     z = _count_scores(residuals, measures.band_sums, most)
     # The cube root makes sums of different numbers of squares about equally normal.
-    return Comparison(residuals, standardize(np.cbrt(np.sum(z**2, axis=-1))))
+    return Departures(residuals, standardize(np.cbrt(np.sum(z**2, axis=-1))))
 
 
-def compare_groups(replicates: Replicates, cells: Ints) -> Comparison:
+def compare_groups(replicates: Replicates, cells: Ints) -> Departures:
     """Compare the sums of some (2, cell) items and groups, by their z-scores."""
     statistics, measures = replicates.statistics, replicates.measures
     gradients, everyone = _own_gradients(replicates), statistics.abilities.sum(axis=1)
@@ -129,7 +129,7 @@ def compare_groups(replicates: Replicates, cells: Ints) -> Comparison:
     return _compare_singly(replicates, parts, cells.shape[1])
 
 
-def compare_pairs(replicates: Replicates, pairs: Ints) -> Comparison:
+def compare_pairs(replicates: Replicates, pairs: Ints) -> Departures:
     """Compare the products of the residuals of (2, pair) items, by their z-scores."""
     spec, measures, statistics = replicates.observed.design.spec, *replicates[1:3]
     # An item's own curve is the matter of its own check, so here even a fixed one counts as fitted.
@@ -139,7 +139,7 @@ def compare_pairs(replicates: Replicates, pairs: Ints) -> Comparison:
     owners = spec.logit_item[np.nonzero(used)[0][first]]
     gradients = _by_item(_entry_gradients(replicates)[:, entries], owners, spec.n_items)
     # All items together also reproduce the abilities' means, variances and free correlations.
-    correlated = spec.population.correlated or spec.population.full_covariance
+    correlated = spec.population.any_correlated
     fitted = np.pad(np.eye(spec.n_factors, dtype=bool) | correlated, (1, 0), constant_values=True)
     abilities = statistics.abilities * fitted
     asked = measures.group_sizes / np.maximum(measures.group_sizes.max(axis=0), 1)
@@ -157,13 +157,13 @@ def compare_pairs(replicates: Replicates, pairs: Ints) -> Comparison:
 
 def _compare_singly(
     replicates: Replicates, parts: Callable[[slice], tuple[Floats, Floats]], count: int
-) -> Comparison:
+) -> Departures:
     """Adjust many units, a few at a time. `parts` gives their values and their features."""
     residuals = np.empty((1 + len(replicates.weights), count), np.float32)
     for start in range(0, count, _UNITS_AT_ONCE):
         values, features = parts(some := slice(start, start + _UNITS_AT_ONCE))
         residuals[:, some] = replicates.adjust(values[..., None], features)[..., 0]
-    return Comparison(residuals, standardize(residuals))
+    return Departures(residuals, standardize(residuals))
 
 
 def _along(moments: Floats, first: Floats, second: Floats) -> Floats:
@@ -192,7 +192,7 @@ def _own_gradients(replicates: Replicates) -> Floats:
 
 def _by_item(values: Floats, owners: Ints, n_items: int) -> Floats:
     """Arrange (block, column) values as (block, item, k), padded with zeros."""
-    places = pd.Series(owners).groupby(owners).cumcount().to_numpy()
+    places = places_within(owners)
     result = np.zeros((len(values), n_items, places.max(initial=0) + 1))
     result[:, owners, places] = values
     return result

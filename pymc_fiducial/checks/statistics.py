@@ -10,12 +10,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse, special
 
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.checks.item_scores import ItemScores, sum_score_shares
-from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.marginal.imputation import FEWEST_IN_PAIR, N_SETS, Imputed
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.probabilities import cell_logits
@@ -146,9 +144,8 @@ class FitStatistics:
     def _residuals(self, imputed: Imputed, block: Ints) -> tuple[Floats, Floats]:
         """Return the (set, cell) residuals, and the gradients of each (person,) block."""
         design, parameters, abilities = imputed
-        responses, n_logits = design.responses, len(design.spec.logit_item)
+        responses, ranks, n_logits = design.responses, design.ranks, len(design.spec.logit_item)
         residuals = np.tile(self.scores.values.take(responses.codes).astype(float), (N_SETS, 1))
-        ranks = (design.spec.possible.cumsum(axis=1) - 1).take(responses.codes)
         gradients = np.zeros(((block[-1] + 1) * n_logits, 1 + design.n_factors))
         for row, drawn in zip(residuals, abilities, strict=True):
             at = parameters._replace(abilities=drawn)
@@ -207,7 +204,7 @@ def _tests(design: Design, most: int) -> tuple[Ints, Ints]:
 
     The columns are the `most` answered items, and the parts of an item with DIF share one.
     """
-    source = pd.factorize(pd.Series(source_items(design.responses)))[0]
+    _, source = design.responses.distinct_sources()
     answers = np.bincount(source, design.responses.counts.sum(axis=1))
     column = np.argsort(np.argsort(-answers, kind="stable"))[source]
     tests = np.full((design.spec.population.n_groups, min(most, len(answers))), -1)

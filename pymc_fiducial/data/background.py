@@ -9,7 +9,7 @@ import pandas as pd
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.data.cell_values import tidy
 from pymc_fiducial.data.columns import plain
-from pymc_fiducial.data.labels import as_text, storable, suggestion
+from pymc_fiducial.data.labels import as_text, storable, suggestion, text_index
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.responses import Coding, Responses
 
@@ -101,7 +101,7 @@ def _refuse_missing(column: pd.Series, missing: Any, subject: str, fault: str = 
 
 
 def _columns(covariates: pd.DataFrame) -> dict[str, pd.Series]:
-    names = pd.Index(list(map(as_text, covariates.columns)))
+    names = text_index(covariates.columns)
     if not names.is_unique:
         repeated = listing(names[names.duplicated()].unique(), noun="column")
         raise ValueError(f"covariates= repeats the {repeated}. Give each its own name.")

@@ -5,10 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from pymc_fiducial.array_types import Ints
-from pymc_fiducial.data.labels import as_list, as_text, storable, suggestion
+from pymc_fiducial.data.labels import as_list, as_text, storable, suggestion, text_index
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.responses import Responses
 
@@ -57,17 +56,15 @@ def split_like(fitted: Responses, responses: Responses) -> Responses:
     """Give each cell its group's item of `fitted`, and drop it if that group has none."""
     if not fitted.coding.splits:
         return responses
-    known = pd.Index(list(map(as_text, responses.items)))
-    sources = known.get_indexer(list(map(as_text, source_items(fitted))))
+    known = text_index(responses.items)
+    sources = known.get_indexer(text_index(fitted.sources))
     places = np.full((len(known), len(fitted.coding.groups)), -1)
     for j, (source, item) in enumerate(zip(sources, fitted.items, strict=True)):
         places[source, fitted.coding.splits.get(item, slice(None))] = j
     items = places[responses.item, responses.groups[responses.person]]
     return replace(
-        responses,
-        person=responses.person[items >= 0],
+        responses.with_cells(items >= 0),
         item=items[items >= 0],
-        category=responses.category[items >= 0],
         items=fitted.items,
         scales=fitted.scales,
         coding=fitted.coding,

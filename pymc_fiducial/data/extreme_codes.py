@@ -14,6 +14,7 @@ from scipy import sparse, special
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.responses import Responses
+from pymc_fiducial.subsets import in_parts
 
 _ITEMS_AT_ONCE = 100
 _MOST_PERSONS = 20_000
@@ -76,7 +77,7 @@ def _ends(responses: Responses) -> Iterator[_End]:
     shape = len(responses.persons), len(responses.items)
     cells = responses.category + 1, (responses.person, responses.item)
     table, clear = sparse.coo_array(cells, shape).tocsc(), _stricter(_CLEAR_TREND, responses)
-    for items in np.array_split(np.arange(shape[1]), -(-shape[1] // _ITEMS_AT_ONCE)):
+    for items in in_parts(np.arange(shape[1]), _ITEMS_AT_ONCE):
         block = table[:, items].tocsr()
         rows = np.flatnonzero(np.diff(block.indptr) > 1)
         block = block[rows[:: len(rows) // _MOST_PERSONS + 1]].toarray()

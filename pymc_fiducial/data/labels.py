@@ -36,6 +36,11 @@ def as_text(label: Any) -> str:
     return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
+def text_index(labels: Iterable[Any]) -> pd.Index:
+    """Return labels as text, by which those from different places are matched."""
+    return pd.Index([as_text(label) for label in labels], dtype=object)
+
+
 def as_list(labels: Any) -> list[Any]:
     """List several labels, or a single one."""
     return list(labels) if np.iterable(labels) and not isinstance(labels, str) else [labels]

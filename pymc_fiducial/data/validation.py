@@ -13,7 +13,7 @@ from pymc_fiducial.array_types import Ints
 from pymc_fiducial.data.background import coded_background, with_background
 from pymc_fiducial.data.by_person import by_person, detach
 from pymc_fiducial.data.columns import Column, as_array, observed, refuse_strays
-from pymc_fiducial.data.dif import source_items, split_like
+from pymc_fiducial.data.dif import split_like
 from pymc_fiducial.data.extreme_codes import refuse_missing_codes
 from pymc_fiducial.data.labels import distinct, storable
 from pymc_fiducial.data.orientation import refuse_long, refuse_transposed
@@ -73,11 +73,11 @@ def coded_like(
 ) -> Responses:
     """Code new persons' responses, groups and covariates in the same way as `fitted`.
 
-    The table has one column for each of the distinct `source_items`, in their order. A response to
+    The table has one column for each of `Responses.distinct_sources`, in order. A response to
     an item with DIF goes to the item of the person's group, and is left out if that has none.
     """
     columns = _columns(frame)
-    by_source = dict(zip(source_items(fitted), map(fitted.scale, fitted.items), strict=True))
+    by_source = dict(zip(fitted.sources, map(fitted.scale, fitted.items), strict=True))
     scales = [scale._replace(declared=True) for scale in by_source.values()]
     refuse_strays(columns, scales, len(frame), [len(x.positions) > 2 for x in scales])
     new = replace(_cells(frame.index, columns, fitted.categories, scales), coding=fitted.coding)

@@ -39,7 +39,7 @@ def copied_items(design: Design) -> dict[int, tuple[int, bool]]:
 
 def _nearest_items(design: Design) -> dict[int, int]:
     """Map each item that correlates like a copy to the one with which it correlates most."""
-    responses, nearest = design.responses, {}
+    responses, nearest = design.responses, dict[int, int]()
     scores = product_table(responses, standard_scores(responses, design.points))
     answered = product_table(responses, np.ones(len(responses), np.float32))
     pairs = np.minimum(answered.T @ responses.answered.astype(np.float32), design.n_items).sum()

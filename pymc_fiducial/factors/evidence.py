@@ -78,7 +78,7 @@ def _agreement(loadings: Floats, structure: Floats) -> float:
         whole = np.vdot(loadings @ loadings.T, structure @ structure.T)
     else:
         whole = np.sum((loadings.T @ structure) ** 2)
-    apart = (whole - np.sum(np.vecdot(loadings, structure, axis=0) ** 2)) / len(loadings) ** 2
+    apart = (whole - np.sum(np.vecdot(loadings.T, structure.T) ** 2)) / len(loadings) ** 2
     squares, others = loadings**2, structure**2
     total = np.mean(np.sum(squares * (others.sum(axis=1, keepdims=True) - others), axis=1))
     return float(apart / total) if total > 0 else 0.0

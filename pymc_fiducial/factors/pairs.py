@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.model.responses import Responses
 
 #: A table may have so many pairs, or else so many for each response.
@@ -52,7 +52,7 @@ class Pairs:
 
 def _short_records(responses: Responses) -> Responses:
     lengths, most = responses.answered, max(MOST_PAIRS, _PARTNERS * len(responses))
-    if min(len(responses.items) ** 2, lengths @ lengths) <= most:
+    if min(len(responses.items) ** 2, int(lengths @ lengths)) <= most:
         return responses
     parts = -(-lengths // (most // len(responses)))
     part = np.random.default_rng(0).integers(parts[responses.person])
@@ -79,7 +79,7 @@ def cross_products(responses: Responses, values: Floats) -> Any:
     return products.tocsr() if sparse.issparse(products) else products
 
 
-def leading_axes(times: Callable[[Floats], Floats], support: Floats) -> tuple[Floats, Floats]:
+def leading_axes(times: Callable[[Floats], Floats], support: Bools) -> tuple[Floats, Floats]:
     """Return the largest eigenvalue and its vector for symmetric tables whose diagonal is zero.
 
     `times` multiplies each by its row of (table, item) vectors, and only the items in the (table,

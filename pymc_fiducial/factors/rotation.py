@@ -17,7 +17,7 @@ _TOLERANCE = 1e-5  #: on the length of the projected gradient
 _MOST_ITERATIONS = 500
 _LONGEST_MOVE = 0.3  #: in radians, roughly; a longer one could leap to another minimum
 _BATCH = 2**16  #: loadings handled together, so that the temporaries stay in the processor's cache
-_STARTS = 100
+_STARTS, _CONSENSUS_ROUNDS = 100, 3
 #: Debiasing leaves each direction this share of its variance, so that no two factors coincide.
 _LEAST_VARIANCE = 0.1
 
@@ -132,7 +132,7 @@ def _correlate(matrices: Floats, correlations: Floats) -> Floats:
     return nearest_orthogonal(matrices @ closed.mT) @ closed
 
 
-def consensus(loadings: Floats, rounds: int = 3) -> tuple[Floats, Floats]:
+def consensus(loadings: Floats) -> tuple[Floats, Floats]:
     """Turn (draw, item, factor) loadings toward their own mean, which lies on principal axes.
 
     Returns the orthogonal matrices and the mean of the turned draws.
@@ -142,7 +142,7 @@ def consensus(loadings: Floats, rounds: int = 3) -> tuple[Floats, Floats]:
     n_factors = loadings.shape[-1]
     vectors, values, _ = np.linalg.svd(np.hstack(list(sample)), full_matrices=False)
     centre = vectors[:, :n_factors] * values[:n_factors]
-    for _ in range(rounds):
+    for _ in range(_CONSENSUS_ROUNDS):
         centre = np.mean(sample @ nearest_orthogonal(sample.mT @ centre), axis=0)
     turns = nearest_orthogonal(loadings.mT @ centre)
     centre = np.mean(loadings @ turns, axis=0)

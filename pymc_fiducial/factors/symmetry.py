@@ -3,7 +3,7 @@
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.factors.rotation import consensus
+from pymc_fiducial.factors.rotation import consensus, nearest_orthogonal
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 
@@ -53,8 +53,7 @@ def align(spec: ModelSpec, parameters: Parameters, reference: Floats) -> Paramet
         if len(group) == 1:
             matrix[block] = np.where(overlap[block] < 0, -1.0, 1.0)
         else:
-            left, _, right = np.linalg.svd(overlap[block])
-            matrix[block] = left @ right
+            matrix[block] = nearest_orthogonal(overlap[block])
     turned = parameters.transform(matrix, matrix.mT)
     return (
         turned

@@ -9,6 +9,7 @@ import numpy as np
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.factors.symmetry import on_principal_axes
 from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.fits.item_draws import item_draws
 from pymc_fiducial.fits.metrics import communalities, general_factor, metric_rows
 from pymc_fiducial.fits.table_rows import TableRows
 
@@ -29,8 +30,7 @@ def fit_communalities(fit: Fit) -> Floats:
     several = spec.map.loads.sum(axis=1) > 1
     if fit.kind != "fiducial" or not several.any() or not fit.unsupported.any():
         return shares
-    draws = fit.draws._replace(abilities=None).apply(np.concatenate)
-    draws = on_principal_axes(spec, draws)
+    draws = on_principal_axes(spec, item_draws(fit))
     squares = _squared_lengths(spec.loadings(draws) @ np.linalg.cholesky(draws.correlation))
     doubtful = several & spec.map.loads[:, fit.unsupported].any(axis=1)
     return np.where(doubtful, np.maximum(squares, 0).reshape(shares.shape), shares)

@@ -7,13 +7,13 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.data.labels import as_text
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import name_unbounded
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.subsets import evenly_spaced
 
 
 def read_item_fit(idata: xr.DataTree, model: pm.Model | None) -> Fit:
@@ -27,11 +27,11 @@ def read_item_fit(idata: xr.DataTree, model: pm.Model | None) -> Fit:
     return fit
 
 
-def item_draws(fit: Fit, most: int) -> Parameters:
-    """Return at most `most` draws, evenly spaced over all chains, on one axis."""
+def item_draws(fit: Fit, most: int | None = None) -> Parameters:
+    """Return all draws on one axis, or at most `most` that are evenly spaced over all chains."""
     n_chains, length = fit.draws.slopes.shape[:2]
-    count = min(most, n_chains * length)
-    chain, draw = np.divmod((2 * np.arange(count) + 1) * n_chains * length // (2 * count), length)
+    size = n_chains * length
+    chain, draw = np.divmod(evenly_spaced(min(most or size, size), size), length)
     return fit.draws._replace(abilities=None).apply(lambda values: values[chain, draw])
 
 
@@ -51,7 +51,7 @@ def positions(
 def named_items(design: Design, names: Hashable | Iterable[Hashable]) -> list[int]:
     """Find items by name. The plain name of an item with DIF stands for that of every group."""
     items, meanings = design.spec.labels.items, defaultdict(list)
-    for j, (source, item) in enumerate(zip(source_items(design.responses), items, strict=True)):
+    for j, (source, item) in enumerate(zip(design.responses.sources, items, strict=True)):
         for name in {source, item}:
             meanings[name].append(j)
     known = tuple(dict.fromkeys([*items, *meanings]))
@@ -64,10 +64,10 @@ def item_positions(design: Design, items: Iterable[Hashable] | None) -> list[int
     if items is None:
         return list(range(design.n_items))
     whole = design.whole
-    named, places = named_items(whole, items), np.cumsum(~whole.unbounded)
+    named, places = named_items(whole, items), whole.estimable_positions
     if whole.unbounded[named].all():
         raise ValueError(
             f"The data cannot bound {name_unbounded(whole, named)}, so there are no draws to show. "
             "pf.summary gives the limits."
         )
-    return [int(places[j]) - 1 for j in named if not whole.unbounded[j]]
+    return [int(places[j]) for j in named if not whole.unbounded[j]]

@@ -68,8 +68,11 @@ def communalities(spec: ModelSpec, parameters: Parameters) -> Floats:
 def general_factor(spec: ModelSpec) -> int | None:
     """Return the position of the general factor of a bifactor pattern; None for other patterns."""
     complete = np.flatnonzero(spec.map.loads.all(axis=0))
-    correlated = spec.population.correlated or spec.population.full_covariance
-    if correlated or len(complete) != 1 or spec.map.loads.sum(axis=1).max() != 2:
+    if (
+        spec.population.any_correlated
+        or len(complete) != 1
+        or spec.map.loads.sum(axis=1).max() != 2
+    ):
         return None
     return int(complete[0])
 
@@ -127,7 +130,7 @@ def _difficulty(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
 
 def _threshold_slopes(spec: ModelSpec, parameters: Parameters) -> Floats:
     """Return the (..., item, threshold, factor) slopes of each threshold's logit."""
-    return spec.logit_rows(parameters)[1][..., spec.logit_numbers[:, : spec.thresholds.shape[1]], :]
+    return spec.logit_rows(parameters)[1][..., spec.threshold_logits, :]
 
 
 def _loadings(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:

@@ -16,7 +16,7 @@ _SMALLEST_WEIGHT = 1e-30
 _NO_VERTEX = "The planes do not meet in a point, so the draw is not a vertex."
 
 
-class _Lottery:
+class _CategoricalSampler:
     """Picks columns of a (draw, column) array in proportion to their weights."""
 
     def __init__(self, weights: Floats) -> None:
@@ -29,8 +29,8 @@ class _Lottery:
     def pick(self, draws: Ints, before: Ints, rng: np.random.Generator) -> Ints:
         """Pick, for each of `draws`, a column below each in its row of `before`."""
         rows = draws[:, None]
-        tickets = rows + 1j * self.totals[rows, before] * (1 - rng.random(before.shape))
-        return np.searchsorted(self._ladder.ravel(), tickets) - self.totals.shape[1] * rows - 1
+        levels = rows + 1j * self.totals[rows, before] * (1 - rng.random(before.shape))
+        return np.searchsorted(self._ladder.ravel(), levels) - self.totals.shape[1] * rows - 1
 
 
 def draw_bases(
@@ -69,17 +69,17 @@ def _propose_sets(
 ) -> Ints:
     """Draw (draw, try, size) planes in proportion to their weights' product.
 
-    A plane can follow those below its entry in `earlier`. Lottery ``k`` weighs each plane by all
+    A plane can follow those below its entry in `earlier`. Sampler ``k`` weighs each plane by all
     the sets of ``k + 1`` that end in it.
     """
-    lotteries = [_Lottery(weights)]
+    samplers = [_CategoricalSampler(weights)]
     for _ in range(size - 1):
-        lotteries.append(_Lottery(weights * lotteries[-1].totals.take(earlier, axis=1)))
-    if not lotteries[-1].totals[:, -1].all():
+        samplers.append(_CategoricalSampler(weights * samplers[-1].totals.take(earlier, axis=1)))
+    if not samplers[-1].totals[:, -1].all():
         raise ValueError(_NO_VERTEX)
     draws, before, picks = np.arange(len(weights)), np.full((len(weights), tries), len(earlier)), []
-    for lottery in reversed(lotteries):
-        picks.append(lottery.pick(draws, before, rng))
+    for sampler in reversed(samplers):
+        picks.append(sampler.pick(draws, before, rng))
         before = earlier[picks[-1]]
     return np.stack(picks, axis=-1)
 
@@ -121,13 +121,15 @@ def draw_tied_bases(
             bases[:, j, :width] = starts[j] + draw_bases(mine, weights[j], cells[j], rng, joint[j])
     item = np.r_[np.repeat(np.arange(len(own)), sizes), np.zeros(q + k, int)]
     cell = np.r_[np.concatenate(cells) + starts[item[:n_planes]], n_planes : n_planes + q + k]
-    lottery = _Lottery(np.maximum(np.hstack(weights), _SMALLEST_WEIGHT) * boosts[:, :n_planes])
+    sampler = _CategoricalSampler(
+        np.maximum(np.hstack(weights), _SMALLEST_WEIGHT) * boosts[:, :n_planes]
+    )
 
     draws = np.arange(n_draws)
     for step in range(_ROUNDS * _EXCHANGES):
         if step >= _EXCHANGES * k and extras.max() < n_planes:
             return np.hstack([bases.reshape(n_draws, -1), extras])
-        extras = np.hstack([extras, lottery.pick(draws, np.full((n_draws, 1), -1), rng)])
+        extras = np.hstack([extras, sampler.pick(draws, np.full((n_draws, 1), -1), rng)])
         # Each extra, followed by its item's basis.
         sets = np.dstack([extras, bases[draws[:, None], item[extras]]])
         chances = _minors(normals[draws[:, None, None], sets], item[extras])

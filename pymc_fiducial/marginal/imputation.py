@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.marginal.importance import proposal_points, sample_under_draw
+from pymc_fiducial.marginal.importance import Weighted, proposal_points, sample_under_draw
 from pymc_fiducial.marginal.patterns import PERSONS_AT_ONCE, Patterns, in_batches
 from pymc_fiducial.marginal.quadrature import (
     ability_grid,
@@ -24,6 +24,7 @@ from pymc_fiducial.marginal.quadrature import (
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.simulate import simulate_responses
+from pymc_fiducial.subsets import in_parts
 
 #: Two items are compared only if this many persons answered both.
 FEWEST_IN_PAIR = 20
@@ -52,9 +53,10 @@ class Imputed(NamedTuple):
         """Draw each person's abilities from equal strata of their posterior."""
         abilities = np.empty((N_SETS, design.n_persons, design.n_factors))
         for persons, patterns in in_batches(design):
-            for rows, values, weights in _posteriors(patterns, parameters, n_points, rng):
-                inside = (patterns.of_person >= rows.start) & (patterns.of_person < rows.stop)
-                own = patterns.of_person[inside] - rows.start
+            for rows, values, weights in posteriors_under_draw(patterns, parameters, n_points, rng):
+                (inside, own), totals = patterns.persons_of(rows), weights.sum(axis=1, dtype=float)
+                values = np.broadcast_to(values, (len(weights), *values.shape[1:]))
+                weights = weights / totals[:, None]
                 levels = (np.arange(N_SETS)[:, None] + rng.random((N_SETS, len(own)))) / N_SETS
                 # Each pattern's weights sum to one, so one running total serves them all.
                 chosen = np.searchsorted(np.cumsum(weights), own + levels) - own * weights.shape[1]
@@ -69,7 +71,7 @@ class Imputed(NamedTuple):
     def batches(self, width: int) -> Iterator[Self]:
         """Yield all persons, so few at a time that each set can have `width` values for each."""
         persons = np.arange(self.design.n_persons)
-        return map(self.select, np.array_split(persons, -(-len(persons) // batch_size(width))))
+        return map(self.select, in_parts(persons, batch_size(width)))
 
     def replicate(self, n_persons: int, rng: np.random.Generator) -> Self:
         """Simulate persons, each with the items and a plausible ability of an observed one."""
@@ -78,6 +80,22 @@ class Imputed(NamedTuple):
         truth = self.parameters._replace(abilities=abilities)
         design = models.design.with_categories(simulate_responses(models.design, truth, rng))
         return self.draw(design, self.parameters, rng, _REPLICATE_POINTS)
+
+
+def posteriors_under_draw(
+    patterns: Patterns,
+    draw: Parameters,
+    n_points: int,
+    rng: np.random.Generator,
+    widest: float = np.inf,
+) -> Iterator[Weighted]:
+    """Yield the patterns' posteriors: on one `ability_grid` for all, or else at `n_points` each."""
+    if patterns.design.n_factors > 1:
+        yield from sample_under_draw(patterns, draw, n_points, rng)
+        return
+    nodes = ability_grid(patterns, draw, widest=widest)
+    for rows, masses in ability_posteriors(patterns, draw.apply(lambda x: x[None]), nodes):
+        yield rows, nodes.T[None], masses
 
 
 def batch_size(width: int) -> int:
@@ -98,7 +116,7 @@ def population_nodes(design: Design, parameters: Parameters) -> tuple[Floats, Fl
         nodes = ability_grid(patterns, parameters, 1e-10)
         priors = log_prior(patterns.laws, population, parameters)
         sizes, statistics = np.bincount(patterns.law, patterns.weights), normal_statistics(nodes)
-        parts = np.array_split(np.arange(len(sizes)), -(-len(sizes) // PERSONS_AT_ONCE))
+        parts = in_parts(np.arange(len(sizes)), PERSONS_AT_ONCE)
         masses = sum(sizes[own] @ normalize(priors[own] @ statistics)[0] for own in parts)
         return nodes, np.asarray(masses) / design.n_persons
     # Each law takes its share of the points, in a run of opposite pairs that is evenly spread.
@@ -107,16 +125,3 @@ def population_nodes(design: Design, parameters: Parameters) -> tuple[Floats, Fl
     normals = proposal_points(1, _SOBOL_NODES, design.n_factors)[0]
     nodes = population.place(normals, patterns.laws.select(laws), parameters)
     return nodes, np.full(_SOBOL_NODES, 1 / _SOBOL_NODES)
-
-
-def _posteriors(
-    patterns: Patterns, parameters: Parameters, n_points: int, rng: np.random.Generator
-) -> Iterator[tuple[slice, Floats, Floats]]:
-    """Yield some patterns' rows, (pattern, factor, point) abilities and their weights."""
-    if patterns.design.n_factors > 1:
-        for rows, values, weights in sample_under_draw(patterns, parameters, n_points, rng):
-            yield rows, values, weights / weights.sum(axis=1, keepdims=True, dtype=float)
-        return
-    nodes = ability_grid(patterns, parameters)
-    for rows, masses in ability_posteriors(patterns, parameters.apply(lambda x: x[None]), nodes):
-        yield rows, np.broadcast_to(nodes.T, (len(masses), *nodes.T.shape)), masses

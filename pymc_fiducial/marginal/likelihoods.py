@@ -11,6 +11,7 @@ from pymc_fiducial.marginal.patterns import Patterns
 from pymc_fiducial.marginal.quadrature import ability_grid, log_joints, log_prior, normal_statistics
 from pymc_fiducial.marginal.tabulated import weighted_points
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.subsets import in_parts
 
 _DRAWS_AT_ONCE = 50
 _TOLERANCES = {1: 1e-6, 2: 1e-4}  # by the number of factors
@@ -24,7 +25,7 @@ def log_likelihoods(patterns: Patterns, draws: Parameters) -> Floats:
     """Return the (draw, pattern) marginal log likelihoods under `draws`, which has one axis."""
     (n_draws, _, n_factors), design = draws.slopes.shape, patterns.design
     result, sampled = np.empty((n_draws, len(patterns))), []
-    for some in np.array_split(np.arange(n_draws), -(-n_draws // _DRAWS_AT_ONCE)):
+    for some in in_parts(np.arange(n_draws), _DRAWS_AT_ONCE):
         own, tolerance = draws.apply(itemgetter(some)), _TOLERANCES.get(n_factors)
         nodes = ability_grid(patterns, own, tolerance) if tolerance else None
         if nodes is not None and (n_factors == 1 or len(nodes) <= _MOST_NODES):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pymc_fiducial.array_types import Floats, Ints
+from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.marginal.terms import terms_of
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
@@ -56,12 +56,11 @@ class Patterns:
         complete = np.zeros(len(first), bool)
         if not sparse.issparse(counts):
             complete = (counts == 1).all(axis=1)
-        holders, law = _distinct_laws(design.responses)
+        members, law = _distinct_laws(design.responses)
         order = np.lexsort([law[first], ~complete])
         self.of_person, self.examples = np.argsort(order)[inverse], first[order]
         self.weights = sizes[order].astype(float)
-        none = first[:0]
-        self.laws = replace(design.responses, person=none, item=none, category=none).select(holders)
+        self.laws = design.responses.without_cells().select(members)
         self.law = law[self.examples]
         self.width = counts.size // max(1, len(first))
         self._n_complete = int(complete.sum())
@@ -81,6 +80,11 @@ class Patterns:
             rows = slice(start, min(start + step, len(self)))
             counts = self._counts[start - split : rows.stop - split]
             yield Block(rows, self.weights[rows], self._linear[rows], counts)
+
+    def persons_of(self, rows: slice) -> tuple[Bools, Ints]:
+        """Mark the persons who gave some patterns, and return each one's place among those."""
+        inside = (self.of_person >= rows.start) & (self.of_person < rows.stop)
+        return inside, self.of_person[inside] - rows.start
 
     def means(self, draws: Parameters) -> Floats:
         """Return the (..., law, factor) means of the abilities."""
@@ -110,9 +114,9 @@ def distinct_persons(responses: Responses) -> tuple[Ints, Ints, Ints]:
     Persons are grouped by a 64-bit fingerprint of their group, their covariates and their
     responses, whatever the order of cells.
     """
-    holders, law = _distinct_laws(responses)
+    members, law = _distinct_laws(responses)
     size = responses.counts.size
-    keys = np.random.default_rng(0).integers(2**64, size=size + len(holders), dtype=np.uint64)
+    keys = np.random.default_rng(0).integers(2**64, size=size + len(members), dtype=np.uint64)
     fingerprints = (keys[size:] - keys[size : size + 1])[law]
     np.add.at(fingerprints, responses.person, keys[responses.codes])
     return np.unique(fingerprints, return_index=True, return_inverse=True, return_counts=True)[1:]

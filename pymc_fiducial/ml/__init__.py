@@ -1,1 +1,1 @@
-"""Marginal maximum likelihood and Wald intervals."""
+"""Marginal likelihood: its maximum with Wald intervals and M2, and comparisons of models."""

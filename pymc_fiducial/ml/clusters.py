@@ -30,7 +30,7 @@ def find_clusters(spec: ModelSpec) -> Clusters:
     """Split the items so that the largest grid is smallest; refuse if it is still too large."""
     factors = np.arange(spec.n_factors)
     best = Clusters(factors[:0], [np.arange(spec.n_items)], [factors])
-    if not (spec.population.correlated or spec.population.full_covariance) and spec.n_factors > 1:
+    if not spec.population.any_correlated and spec.n_factors > 1:
         broadest = np.argsort(-spec.map.loads.sum(axis=0), kind="stable")
         splits = [_split(spec, broadest[:count]) for count in range(MAX_DIMENSIONS)]
         best = min([best, *splits], key=lambda clusters: clusters.dimensions)

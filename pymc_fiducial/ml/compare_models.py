@@ -1,7 +1,6 @@
 """Comparing fits of the same responses by how well they predict new persons."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -123,10 +122,7 @@ def _read_fits(fits: Any, models: Any) -> dict[Hashable, Fit]:
 
 
 def _with_cells(design: Design, kept: Bools) -> Design:
-    if kept.all():
-        return design
-    cells = {x: getattr(design.responses, x)[kept] for x in ("person", "item", "category")}
-    return Design(replace(design.responses, **cells), design.spec)
+    return design if kept.all() else Design(design.responses.with_cells(kept), design.spec)
 
 
 def _leave_out(logs: Floats) -> tuple[Floats, Bools]:

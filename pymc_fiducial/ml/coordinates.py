@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.ml.start import rough_estimates
 from pymc_fiducial.model.design import Design
@@ -22,6 +22,7 @@ from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters, Rows
 from pymc_fiducial.model.population import scales_and_correlations
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.samplers.start import squeeze, whitening
+from pymc_fiducial.subsets import places_within
 
 _ANYWHERE = np.array([-np.inf, np.inf])
 _TOUCHING = 1e-3
@@ -47,8 +48,7 @@ class Coordinates:
 
     def __init__(self, design: Design, loadings: Floats, max_slope: float) -> None:
         self._spec = spec = design.spec
-        population, by_parameter = spec.population, spec.map.weights.tocsc()
-        self._entries = by_parameter.indices[by_parameter.indptr[:-1]]
+        population = spec.population
         self._difficulties = spec.bounds.difficulties is not None
         self._basis = _predictor_basis(design)
         covariates = design.responses.covariates
@@ -70,7 +70,7 @@ class Coordinates:
         self.kinds = np.cumsum(common) - 1
         for homes in self.items, self.groups:
             first = self.kinds[common].max(initial=-1) + 1
-            self.kinds[homes >= 0] = first + _ranks(homes[homes >= 0])
+            self.kinds[homes >= 0] = first + places_within(homes[homes >= 0])
             common |= homes >= 0
 
         intercept_limits, slope_limits, coefficient_limits = self._limits(max_slope)
@@ -166,7 +166,7 @@ class Coordinates:
         }
         parts = [np.broadcast_to(values.get(name, rest), shape) for name, shape in shapes.items()]
         rows, others = Rows._make(parts[: len(Rows._fields)]), parts[len(Rows._fields) :]
-        items = rows.join()[self._entries] if items is None else items
+        items = rows.join()[spec.map.first_entries] if items is None else items
         return np.concatenate([items, *others], axis=None, dtype=float)[self._kept]
 
     def _limits(self, max_slope: float) -> tuple[Floats, Floats, Floats]:
@@ -182,12 +182,6 @@ class Coordinates:
         if bounds.coefficients is not None:
             coefficients = bounds.coefficients / np.diag(self._basis)[:, None]
         return _ANYWHERE if intercepts is None else intercepts, slopes, coefficients
-
-
-def _ranks(homes: Ints) -> Ints:
-    """Count, for each value, the equal ones before it."""
-    order = np.argsort(homes, kind="stable")
-    return (np.arange(len(homes)) - np.searchsorted(homes[order], homes[order]))[np.argsort(order)]
 
 
 def _root(angles: Floats) -> Floats:

@@ -16,6 +16,7 @@ from pymc_fiducial.ml.margins import Margins
 from pymc_fiducial.ml.maximize import Maximum
 from pymc_fiducial.ml.surface import by_group, central_differences
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.subsets import in_parts
 
 #: These serve 100 binary items; their covariance then takes 200 MB.
 MOST_MARGINS = 5050
@@ -83,7 +84,7 @@ class _Group(Margins):
 
     def _batches(self) -> Iterator[tuple[Floats, Floats]]:
         responses, n_persons = self.design.responses, self.design.n_persons
-        for persons in np.array_split(np.arange(n_persons), -(-n_persons // PERSONS_AT_ONCE)):
+        for persons in in_parts(np.arange(n_persons), PERSONS_AT_ONCE):
             yield self.observed(responses.select(persons))
 
 

@@ -16,6 +16,7 @@ from pymc_fiducial.marginal.patterns import PERSONS_AT_ONCE, distinct_persons, i
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.progress import progress_bar
+from pymc_fiducial.subsets import in_parts
 
 
 def log_likelihood(
@@ -45,8 +46,7 @@ def log_likelihood(
     responses, lead = fit.design.responses, fit.draws.slopes.shape[:2]
     answered = responses.answered > 0
     values, places = np.empty((*lead, answered.sum())), answered.cumsum() - 1
-    draws = item_draws(fit, lead[0] * lead[1])
-    for persons, columns, logs in by_pattern(fit.design, draws, progressbar):
+    for persons, columns, logs in by_pattern(fit.design, item_draws(fit), progressbar):
         values[..., places[persons]] = logs.reshape(*lead, -1)[..., columns]
     posterior = with_dims(idata["posterior"].to_dataset(), *DRAW_DIMS)
     coords = {dim: posterior[dim].values for dim in DRAW_DIMS}
@@ -63,7 +63,7 @@ def by_pattern(
     responses = design.responses
     persons = np.flatnonzero(responses.answered)
     if responses.predictors is not None:
-        for rows in np.array_split(persons, -(-len(persons) // PERSONS_AT_ONCE)):
+        for rows in in_parts(persons, PERSONS_AT_ONCE):
             own = responses.select(rows)
             assert own.predictors is not None
             logits = draws.coefficients @ own.predictors.T + (

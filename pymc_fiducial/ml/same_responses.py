@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_fiducial.array_types import Ints
-from pymc_fiducial.data.dif import source_items
-from pymc_fiducial.data.labels import as_text, distinct
+from pymc_fiducial.data.labels import as_text, distinct, text_index
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.responses import Responses
 
@@ -64,15 +63,15 @@ def match_responses(own: Responses, base: Responses, names: tuple[Any, Any]) -> 
 
 def _sources(responses: Responses) -> tuple[pd.Index, Ints]:
     """Return the items before any split by group, and each cell's position among them."""
-    numbers, labels = pd.factorize(pd.Index(list(map(as_text, source_items(responses)))))
-    return pd.Index(labels), numbers[responses.item]
+    labels, numbers = responses.distinct_sources()
+    return text_index(labels), numbers[responses.item]
 
 
 def _positions(labels: pd.Index, base: pd.Index) -> Ints:
     """Find labels by their text; or by position, if one side merely counts and none is found."""
     if labels.equals(base):
         return np.arange(len(base))
-    texts = [pd.Index(list(map(as_text, x))) for x in (labels, base)]
+    texts = [text_index(x) for x in (labels, base)]
     found, numbers = texts[1].get_indexer(texts[0]), pd.RangeIndex(len(base)).astype(str)
     if len(labels) == len(base) and found.max() < 0 and any(x.equals(numbers) for x in texts):
         return np.arange(len(base))

@@ -118,20 +118,18 @@ class Design:
         kept = ~self.unbounded
         return self if kept.all() else replace(self.select(kept), part_of=self)
 
+    @property
+    def estimable_positions(self) -> Ints:
+        """(item,): each one's position in `estimable`, or -1 if it is unbounded."""
+        return np.where(self.unbounded, -1, np.cumsum(~self.unbounded) - 1)
+
     def select(self, kept: Bools) -> "Design":
         """Keep the (item,) marked items, and every person."""
         if kept.all():
             return self
-        old = self.responses
-        spec, cells = self.spec.select(kept), kept[old.item]
-        responses = replace(
-            old,
-            person=old.person[cells],
-            item=(np.cumsum(kept) - 1)[old.item[cells]],
-            category=old.category[cells],
-            items=spec.labels.items,
-        )
-        return Design(responses, spec)
+        spec, cells = self.spec.select(kept), self.responses.with_cells(kept[self.responses.item])
+        item = (np.cumsum(kept) - 1)[cells.item]
+        return Design(replace(cells, item=item, items=spec.labels.items), spec)
 
     @property
     def whole(self) -> "Design":
@@ -150,6 +148,11 @@ class Design:
             return self
         contrasts = category_contrasts(self.responses, self.spec)
         return replace(self, spec=replace(self.spec, contrasts=contrasts))
+
+    @property
+    def ranks(self) -> Ints:
+        """(cell,): each response's position among the categories that its item has."""
+        return (self.spec.possible.cumsum(axis=1) - 1).take(self.responses.codes)
 
     @property
     def points(self) -> Floats:

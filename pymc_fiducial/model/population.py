@@ -31,6 +31,11 @@ class Population:
         return not (self.free_groups.any() or self.n_covariates)
 
     @property
+    def any_correlated(self) -> bool:
+        """Whether factors may correlate, in the reference or in the other groups."""
+        return self.correlated or self.full_covariance
+
+    @property
     def free_groups(self) -> Bools:
         """(group,): all but the reference."""
         return np.arange(self.n_groups) != self.reference

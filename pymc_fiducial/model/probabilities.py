@@ -54,8 +54,7 @@ def cell_logits(
 
 def response_probabilities(design: Design, parameters: Parameters) -> Floats:
     """Return the (cell,) probability of each response, as in `cell_logits`."""
-    result = np.zeros(len(design.responses))
-    ranks = (design.spec.possible.cumsum(axis=1) - 1).take(design.responses.codes)
+    result, ranks = np.zeros(len(design.responses)), design.ranks
     for form, cells, _, logits in cell_logits(design, parameters):
         probabilities = form.family.probabilities(logits)
         result[cells] = np.take_along_axis(probabilities, ranks[None, cells], axis=0)[0]

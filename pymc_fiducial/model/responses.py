@@ -114,6 +114,12 @@ class Responses:
             for item in self.items
         ]
 
+    def distinct_sources(self) -> tuple[list[Hashable], Ints]:
+        """Return the `sources`, each once, and the (item,) positions among them."""
+        numbers: dict[Hashable, int] = {}
+        positions = [numbers.setdefault(name, len(numbers)) for name in self.sources]
+        return list(numbers), np.array(positions, np.intp)
+
     @property
     def on_scale(self) -> Bools:
         """(item, category): those for which the item has a code."""
@@ -140,7 +146,7 @@ class Responses:
         if len(self.categories) > 3:
             own |= ((~own).sum(axis=1, keepdims=True) == 1) & (chosen.mean(axis=0) > 0.5)
         if self.coding.splits:  # What one group chose, the others could have.
-            _, source = np.unique(list(map(str, self.sources)), return_inverse=True)
+            _, source = self.distinct_sources()
             anyone = np.zeros_like(chosen)
             np.logical_or.at(anyone, source, chosen)
             own |= anyone[source]
@@ -164,6 +170,16 @@ class Responses:
             persons=range(len(persons)),
             **{name: values[persons] for name, values in by_name.items() if values is not None},
         )
+
+    def with_cells(self, kept: Bools | Ints) -> Self:
+        """Keep some cells, and every person and item."""
+        return replace(
+            self, person=self.person[kept], item=self.item[kept], category=self.category[kept]
+        )
+
+    def without_cells(self) -> Self:
+        """Keep only what is known of the persons beforehand."""
+        return self.with_cells(np.arange(0))
 
     @cached_property
     def _by_person(self) -> tuple[Ints, Ints]:

@@ -107,8 +107,7 @@ def _check_scales(spec: ModelSpec, answered: Bools, anchors: Bools) -> None:
     """Refuse a lone binary anchor, unless the group's other items tell its slope there."""
     rows, population = spec.map, spec.population
     lone = anchors @ (rows.loads * spec.thresholds.sum(axis=1, keepdims=True)) < 2
-    borrows = population.correlated or population.full_covariance
-    needed = 2 + (answered @ rows.own_slopes & (not borrows))
+    needed = 2 + (answered @ rows.own_slopes & (not population.any_correlated))
     if (short := lone & (answered @ rows.loads.astype(int) < needed)).any():
         raise ValueError(
             f"One binary anchor cannot identify the scale of {_groups(spec, short.any(axis=1))}"
@@ -181,10 +180,8 @@ def check_ties(design: Design) -> None:
         [rows.weights[:, ~rows.random], rows.weights @ (noise * rows.random[:, None])], format="csr"
     )[seen[items]]
     # Inverse iteration leaves of any vectors only their part in the null space.
-    solve, vectors = (
-        ridge_solver(columns)[1],
-        np.random.default_rng(1).normal(size=(columns.shape[1], 3)),
-    )
+    _, solve = ridge_solver(columns)
+    vectors: Floats = np.random.default_rng(1).normal(size=(columns.shape[1], 3))
     for _ in range(6):
         vectors = RIDGE * solve(vectors)
     if not (loose := np.linalg.norm(vectors, axis=1) > 1e-5).any():

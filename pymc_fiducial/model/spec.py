@@ -147,6 +147,11 @@ class ModelSpec:
         """(item, threshold and any guess): each logit's number, or -1."""
         return self.has_logit.cumsum().reshape(self.has_logit.shape) * self.has_logit - 1
 
+    @property
+    def threshold_logits(self) -> Ints:
+        """(item, threshold): the `logit_numbers` without those of guesses."""
+        return self.logit_numbers[:, : self.thresholds.shape[1]]
+
     @cached_property
     def logit_item(self) -> Ints:
         """(logit,): the item of each."""

@@ -9,6 +9,7 @@ import xarray as xr
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.plots.panels import LEGEND, wrap_panels
 from pymc_fiducial.plots.text import literal
+from pymc_fiducial.subsets import in_parts
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -50,11 +51,7 @@ def plot_compare(table: pd.DataFrame, **pc_kwargs: Any) -> "PlotCollection":
     methods = _checked_methods(table)
     kinds, names = zip(*(_split_label(str(label)) for label in table.index), strict=True)
     groups = [np.flatnonzero(np.array(kinds) == kind) for kind in dict.fromkeys(kinds)]
-    pieces = [
-        (rows, piece)
-        for rows in groups
-        for piece in np.array_split(rows, -(-len(rows) // _ROWS_IN_PANEL))
-    ]
+    pieces = [(rows, piece) for rows in groups for piece in in_parts(rows, _ROWS_IN_PANEL)]
     values = np.stack([table[method][_LIMITS].to_numpy(float) for method in methods])
     noted = np.stack([table[method]["note"].fillna("").to_numpy() != "" for method in methods])
     ticks = [literal(name, 30) for name in names]

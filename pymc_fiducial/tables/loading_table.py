@@ -109,7 +109,7 @@ def loading_grid(fit: Fit, prob: float, sort: bool) -> LoadingGrid:
 
     # An unbounded item has no loadings of its own, and shares only a common one.
     whole, reasons = design.whole, why_unbounded(design.whole)
-    source = np.where(whole.unbounded, 0, np.cumsum(~whole.unbounded) - 1)
+    source = whole.estimable_positions.clip(0)
     limits, doubtful = limits[:, source], doubtful[source]
     if not design.spec.map.common_slope:
         limits[:, whole.unbounded] = np.nan

@@ -21,7 +21,7 @@ from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.tables.criteria import read_criterion
 
-_log = logging.getLogger(__name__)
+_log = logging.getLogger("pymc.fiducial")
 
 
 def rotate(

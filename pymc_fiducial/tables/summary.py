@@ -17,6 +17,7 @@ from pymc_fiducial.fits.metrics import check_metric, metric_rows
 from pymc_fiducial.fits.table_rows import TableRows, stacked
 from pymc_fiducial.geometry.conservative import conservative_limits
 from pymc_fiducial.geometry.open_sets import open_limits
+from pymc_fiducial.subsets import in_parts
 from pymc_fiducial.tables.notes import limit_notes, row_notes
 from pymc_fiducial.tables.unbounded import unbounded_rows, with_unbounded_rows
 
@@ -120,7 +121,7 @@ def tabulate(fit: Fit, blocks: list[TableRows], prob: float) -> pd.DataFrame:
 def _statistics(blocks: list[TableRows], prob: float) -> tuple[pd.DataFrame, Diagnostics]:
     labels, values = stacked(blocks)
     by_row, levels = values.reshape(-1, values.shape[-1]).T, [0.5, *interval_levels(prob)]
-    parts = np.array_split(by_row, -(-len(by_row) // _ROWS_AT_ONCE))
+    parts = in_parts(by_row, _ROWS_AT_ONCE)
     median, lower, upper = np.hstack(
         [np.quantile(np.sort(np.ascontiguousarray(x)), levels, axis=1) for x in parts]
     )
