@@ -54,10 +54,14 @@ def test_explained_common_variance_is_covered_where_percentiles_fail(specific):
 def test_communalities_lose_the_noise_of_unsupported_factors_alone():
     truth = bifactor(0.0)
     fits = [noisy_fit(truth, seed, unsupported=True) for seed in range(100)]
-    removed = np.mean([communalities(fit.draws) - fit_communalities(fit) for fit in fits])
+    removed = np.mean(
+        [communalities(fit.design.spec, fit.draws) - fit_communalities(fit) for fit in fits]
+    )
     assert removed == pytest.approx(2 * NOISE**2, rel=0.05)
     for fit in (noisy_fit(truth, 0), noisy_fit(truth, 0, True, "bayesian")):
-        np.testing.assert_array_equal(fit_communalities(fit), communalities(fit.draws))
+        np.testing.assert_array_equal(
+            fit_communalities(fit), communalities(fit.design.spec, fit.draws)
+        )
 
 
 def test_a_rotated_fit_keeps_its_communalities_and_the_table_shows_them():
