@@ -118,7 +118,7 @@ def fit_score_table(
         used = np.isin(np.arange(spec.n_items), np.concatenate([x.items for x in takers]))
         axes = _grid(design.select(used), draws.select(used), laws, list(groups))
         nodes = np.broadcast_to(axes, (len(draws.slopes), *axes.shape))
-        volumes = np.ones(nodes.shape[:2])
+        volumes: Floats = np.ones(nodes.shape[:2])
     else:
         nodes, volumes, axes = _points(design, draws, np.isin(member, groups))
 
