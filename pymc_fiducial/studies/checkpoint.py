@@ -78,9 +78,9 @@ class Checkpoint:
 def _describe(study: Study) -> dict[str, Any]:
     spec, true = study.truth.design.spec, study.truth.parameters
     values = [x for x in true if x is not None]
-    arrays = [*values, spec.map.free, *spec.bounds]
+    arrays: list[Any] = [*values, spec.map.free, *spec.bounds]
     names = [str(names) for names in (range(len(spec.labels.categories)), *spec.labels[:4])]
-    structure = [spec.map.common_slope, spec.population.lkj_eta, names]
+    structure: list[Any] = [spec.map.common_slope, spec.population.lkj_eta, names]
     if not spec.population.is_standard:
         persons = study.truth.design.responses
         arrays += [

@@ -27,7 +27,7 @@ def described_persons(labels: Labels, by: Any, covariates: Any, dif: Any) -> Res
     each = np.arange(len(index))
     lent = Responses(each, 0 * each, 0 * each, index, labels.items, labels.categories)
     persons = without_cells(with_background(lent, *frames))
-    splits = {}
+    splits: dict[Hashable, int] = {}
     for name in [] if dif is None else as_list(dif):
         rows = {f"{as_text(name)}, {group}": g for g, group in enumerate(persons.coding.groups)}
         if not rows or name in labels.items or not rows.keys() <= set(labels.items):
@@ -63,7 +63,9 @@ def with_laws(
     regression = _by_name("coefficient", coefficient, spec.labels.covariates, "covariates", spec, 0)
     if (scales <= 0).any():
         raise ValueError(f"`group_sd` must be positive, but is {sd}.")
-    if (home := population.reference) is not None and (means[home].any() or (scales[home] != 1).any()):
+    if (home := population.reference) is not None and (
+        means[home].any() or (scales[home] != 1).any()
+    ):
         raise ValueError(
             f"Group {groups[home]!r} sets the scale, with a mean of 0 and a standard deviation of "
             "1. Leave it out of `group_mean` and `group_sd`, or pass reference= or fixed=."
@@ -93,7 +95,9 @@ def _by_name(
     for name, value in () if given is None else given.items():
         if as_text(name) not in texts:
             hint = suggestion(name, names, plural) if names else "Give them in covariates=."
-            raise ValueError(f"`{argument}` names {name!r}, which is not among the {plural}. {hint}")
+            raise ValueError(
+                f"`{argument}` names {name!r}, which is not among the {plural}. {hint}"
+            )
         if np.shape(value) not in ((), (spec.n_factors,)) or not np.isfinite(value).all():
             raise ValueError(
                 f"`{argument}` has {value!r} for {name!r}. Give a finite number, or one for each "
