@@ -58,10 +58,8 @@ def assemble(design: Design, ordinal: bool, priors: Priors) -> pm.Model:
         data = pm.Data("observed_response", observed, dims=dims)
         # In the data's own type, or else a fit would hold them a second time as constant data.
         shared = {"observed": data, "dims": dims, "dtype": data.dtype}
-        intercept, codes = (
-            by_cell(intercept),
-            by_cell(model.named_vars.get("item_family", pt.zeros(1))),
-        )
+        intercept = by_cell(intercept)
+        codes = by_cell(model.named_vars.get("item_family", pt.zeros(1)))
         chance = pt.zeros(codes.shape) + (0.0 if guessing is None else by_cell(guessing))
         by_family = partial(_by_family, spec, codes, len(dims) - 1)
         if ordinal and "item_family" not in model:
@@ -119,10 +117,8 @@ def _probabilities(
         return pt.special.softmax(pt.concatenate([zero, odds], axis=-1) + offset, axis=-1)
     absent, chance = pt.isinf(logits), guessing[:, None]
     logits = pt.where(absent, logits, _logistic(family, pt.where(absent, 0.0, logits), chance))
-    upper, lower = (
-        pt.concatenate([zero + np.inf, logits], -1),
-        pt.concatenate([logits, zero - np.inf], -1),
-    )
+    upper = pt.concatenate([zero + np.inf, logits], -1)
+    lower = pt.concatenate([logits, zero - np.inf], -1)
     # Each difference is taken in the nearer tail.
     side = pt.where(upper > -lower, -1.0, 1.0)
     return side * (pt.sigmoid(side * upper) - pt.sigmoid(side * lower))

@@ -65,10 +65,8 @@ def _by_label(values: pd.DataFrame, persons: pd.Index, argument: str) -> pd.Data
     if not values.index.is_unique:
         codes = [pd.factorize(x)[0] for x in (values.index, *(x for _, x in values.items()))]
         values = values[~pd.DataFrame(np.transpose(codes)).duplicated().to_numpy()]
-    repeated, lacking = (
-        values.index[values.index.duplicated()],
-        persons[~persons.isin(values.index)],
-    )
+    repeated = values.index[values.index.duplicated()]
+    lacking = persons[~persons.isin(values.index)]
     if len(repeated) or len(lacking):
         labels = listing((lacking if len(lacking) else repeated).unique(), noun="person")
         raise ValueError(

@@ -68,12 +68,9 @@ def _shared_parts(test: ModelSpec, item: ModelSpec, draws: Parameters) -> tuple[
     )
     slopes = draws.slopes[:, tied.argmax(axis=0), np.arange(test.n_factors)]
     slopes = np.where(item.map.tied, slopes, item.map.fixed_slopes)
-    complete = (
-        item.map.ties.intercepts.any() <= rated.any() and (item.map.tied <= tied.any(0)).all()
-    )
-    return draws._replace(intercepts=np.nan_to_num(steps)[:, None], slopes=slopes[:, None]), bool(
-        complete
-    )
+    known = draws._replace(intercepts=np.nan_to_num(steps)[:, None], slopes=slopes[:, None])
+    has_steps = item.map.ties.intercepts.any() <= rated.any()
+    return known, bool(has_steps and (item.map.tied <= tied.any(0)).all())
 
 
 def _side(family: ItemFamily, constant: int, low: int, high: int) -> int:

@@ -138,11 +138,9 @@ def sample_under_draw(
 def _sample(answers: Answers, batches: Batches) -> tuple[Floats, Floats]:
     """Return (pattern, factor, batch, point, lane) abilities, and weights summing to 1 by point."""
     size = len(answers.starts) - 1
-    n_batches, n_factors, n_points = (
-        len(batches.terms),
-        batches.roots.shape[1],
-        batches.points.shape[1],
-    )
+    n_batches = len(batches.terms)
+    n_factors = batches.roots.shape[1]
+    n_points = batches.points.shape[1]
     work = Workspace(lane_zeros(3, n_factors), lane_zeros(2, n_factors, n_factors))
     sample = Sample(
         lane_zeros(size, n_factors, n_batches, n_points), lane_zeros(size, n_batches, n_points)

@@ -67,10 +67,8 @@ class _Group(Margins):
 
     def totals(self) -> Floats:
         """Return the sums over persons of the margins, of the responses that were given."""
-        shares, products = (
-            np.zeros(self.size - len(self.together)),
-            np.zeros((len(self.items),) * 2),
-        )
+        shares = np.zeros(self.size - len(self.together))
+        products = np.zeros((len(self.items),) * 2)
         for chosen, scores in self._batches():
             shares, products = shares + chosen.sum(axis=0), products + scores.T @ scores
         return np.r_[shares, products[*self.pairs]]

@@ -99,10 +99,8 @@ class Margins:
 
         jacobian = np.zeros((self.size, len(spec.logit_item), features.shape[1]))
         for j in range(spec.n_items):
-            shares, (side, pair) = (
-                np.flatnonzero(share_item == j),
-                np.nonzero(self.items[pairs] == j),
-            )
+            shares = np.flatnonzero(share_item == j)
+            side, pair = np.nonzero(self.items[pairs] == j)
             rows, own = np.r_[shares, n_shares + pair], pairs[side, pair]
             others = means[:, pairs[1 - side, pair]]
             ((form, logits),) = format_logits(spec.select([j]), parameters.select([j]), nodes)

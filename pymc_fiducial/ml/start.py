@@ -94,10 +94,8 @@ def _group_moments(design: Design, loadings: Floats) -> tuple[Floats, Floats]:
     def by_group(values: Floats) -> Floats:
         return np.bincount(responses.groups, values, shape[0])
 
-    scores, sizes = (
-        standard_scores(responses, design.points),
-        by_group(1.0 * (responses.answered > 0)),
-    )
+    scores = standard_scores(responses, design.points)
+    sizes = by_group(1.0 * (responses.answered > 0))
     trust = sizes / (sizes + _FEW_PERSONS)
     usable = design.spec.item_groups(-1) < 0
     for factor, column in enumerate(0.8 * loadings.T * usable):

@@ -113,9 +113,8 @@ def why_unbounded(design: Design) -> dict[int, str]:
         if constant[item] >= 0:
             reasons[item] = f"every response is {categories[constant[item]]}"
         else:
-            reasons[item] = (
-                "too few" if design.responses.counts[item].any() else "no"
-            ) + " responses"
+            some = design.responses.counts[item].any()
+            reasons[item] = "too few responses" if some else "no responses"
     return reasons
 
 

@@ -146,10 +146,8 @@ def _posterior(fit: Fit, draws: Parameters, factors: tuple[Hashable, ...]) -> xr
     population = design.spec.population
     for name, values in population_draws(population, draws).items():
         dims = population_dims(population)[name]
-        coords[dims[0]], variables[name] = (
-            list(population_coordinates(design)[dims[0]]),
-            (dims, values),
-        )
+        coords[dims[0]] = list(population_coordinates(design)[dims[0]])
+        variables[name] = dims, values
     if draws.abilities is not None:
         coords["person"] = list(design.responses.persons)
         variables["ability"] = (("person", "factor"), draws.abilities)

@@ -71,11 +71,12 @@ def test_a_rotated_fit_keeps_its_communalities_and_the_table_shows_them():
     idata = next(idata for idata in saved if read_fit(idata).unsupported.any())
     rotated = rotate(rotate(idata, "geomin"))
     shares = rotated["posterior"]["communality"]
-    assert (shares.mean(("chain", "draw")) < communalities(read_fit(idata).draws).mean(1)[0]).all()
+    plain = communalities(truth.design.spec, read_fit(idata).draws)
+    assert (shares.mean(("chain", "draw")) < plain.mean(1)[0]).all()
 
     def medians(fit):
         return summary(fit, metric="loadings").filter(like="communality", axis=0)["median"]
 
     np.testing.assert_allclose(medians(rotated), medians(idata), atol=1e-6)
-    shares.values[:] = communalities(read_fit(rotated).draws)
+    shares.values[:] = communalities(truth.design.spec, read_fit(rotated).draws)
     np.testing.assert_allclose(medians(rotated), shares.median(("chain", "draw")))
