@@ -47,9 +47,10 @@ _EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no o
 _MOST_STEPS = 5  # a law that needs more is far from normal
 _ROUNDS, _ROUND = 3, 25  # of so many sweeps, in which a skewed law's approximation settles
 _WIDEST = 3  # times the spread that the curvature gives
-# A nominal category with few responses has a skewed law, which follows the persons in its basis
-# closely. Its rare excursions take longer than a pilot sees.
-_RARE, _RARE_EXCHANGES, _RARE_LAG = 10, 20, 8
+# A nominal category with few responses has a skewed law, which follows the persons in its basis.
+_RARE, _RARE_EXCHANGES = 10, 20
+# Such a category, or a guess with this spread, makes excursions that a pilot is too short to see.
+_LOOSE_GUESS, _HIDDEN_LAG = 0.4, 12
 _USUAL_DRAWS = 1000
 _SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
@@ -125,7 +126,7 @@ class IntegratedSampler(Sampler):
         spec, counts = numbering.design.spec, numbering.design.responses.counts
         rare = ((counts < _RARE) & spec.possible).any(axis=1) & spec.items_with("nominal")
         exchanges[rare[layout.column_item[layout.block_columns[:, 0]]]] = _RARE_EXCHANGES
-        self.least_lag = _RARE_LAG * rare.any()
+        self.least_lag = _HIDDEN_LAG * rare.any()
         self._skewed = layout.is_guess.any() or rare.any()
         self.grid, self.basis = patterns.allocate(self.state, exchanges)
         self.work = scratch(layout, self.state)
@@ -190,6 +191,8 @@ class IntegratedSampler(Sampler):
             guesses = self.patterns.roles.ridges[:, 0]
             self.hmc.root[guesses] *= np.clip(wider[guesses, None], 1, _WIDEST)
             self.hmc.root_t[:] = self.hmc.root.T
+        if (np.linalg.norm(self.hmc.root[guesses], axis=1) > _LOOSE_GUESS).any():
+            self.least_lag = _HIDDEN_LAG
 
     def follow(self, pilot: "IntegratedSampler") -> None:
         """Come in from the start, and take over a pilot's tuning unless it is for another mode."""
