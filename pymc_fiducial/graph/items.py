@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from math import isfinite
 from typing import Any, NamedTuple
 
@@ -88,7 +89,7 @@ def read_items(
         own = _own_elements([item.intercepts for item in items], tracer)
     in_slopes = [tracer.elements(unknowns_in(*item.slopes.values())) for item in items]
     order = sorted(range(len(items)), key=lambda j: sorted(own[j] - in_slopes[j], reverse=True))
-    item = np.argsort(order).astype(np.int32)[layout.item]
+    item: Ints = np.argsort(order).astype(np.int32)[layout.item]
     persons, labels = read_labels(
         model, layout, item, [own[j] | in_slopes[j] for j in order], tracer
     )
@@ -177,7 +178,7 @@ def _check_categories(design: Design) -> None:
     asked = ~design.unbounded & spec.map.free_intercepts.any(axis=1) & spec.ordinal
     unused = spec.possible & ~wanted & asked[:, None]
     for item in np.flatnonzero((unused | (chosen & ~spec.possible)).any(axis=1)):
-        names = quoted(np.compress(unused[item], spec.labels.categories))
+        names = quoted(compress(spec.labels.categories, unused[item]))
         found = f"category {names}, which nobody chose" if names else "too few categories"
         raise ValueError(
             f"The cutpoints of item {spec.labels.items[item]!r} give a probability to {found}, "
@@ -252,7 +253,7 @@ def _read_item(
             f"The logit is not linear in the abilities {layout.names}. Make it intercept + slope * "
             "ability."
         )
-    guesses = {}
+    guesses: dict[int, Sum] = {}
     for chance in filter(None, guess):
         free = unknowns_in(chance)
         guesses[0] = (

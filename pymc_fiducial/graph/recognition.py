@@ -55,7 +55,7 @@ def recognise(model: pm.Model, ability: Sequence[str], rng: np.random.Generator)
 
 
 def _recognise(
-    model: pm.Model, ability: Sequence[str], rng: np.random.Generator, traced: list[Variable]
+    model: pm.Model, ability: Sequence[str], rng: np.random.Generator, traced: Sequence[Variable]
 ) -> Recognised:
     responses = response_variables(model)
     variables = free_variables(model, rng)

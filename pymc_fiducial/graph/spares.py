@@ -39,7 +39,7 @@ class Gauge:
     drawn: list[int]  #: positions in `Equations.spares`, of the gauge's own and then of others
     n_own: int
     hyperparameters: list[FreeVariable]
-    inputs: dict[FreeVariable, Variable]
+    inputs: dict[FreeVariable, pt.TensorVariable]
     density: Variable  #: (draw,)
 
     def draw(
@@ -58,7 +58,8 @@ class Gauge:
         )
         n_steps = size * (_STEPS if states else _FIRST_STEPS)
         if states:
-            state = rng.choice(states.pop(), packed.shape[1], axis=1)
+            last = states.pop()
+            state = last[:, rng.integers(last.shape[1], size=packed.shape[1])]
         else:
             state = rng.normal(0, 0.3, (size, packed.shape[1]))
             state[: len(self.drawn)] += spares[self.drawn]

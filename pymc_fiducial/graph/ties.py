@@ -13,7 +13,14 @@ from pymc_fiducial.graph.abilities import normal_moments
 from pymc_fiducial.graph.coords import sum_label
 from pymc_fiducial.graph.crossing import Layout
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
-from pymc_fiducial.graph.linear import Basis, dependencies, find_basis, without_zero_sums, zero_sums
+from pymc_fiducial.graph.linear import (
+    Basis,
+    Columns,
+    dependencies,
+    find_basis,
+    without_zero_sums,
+    zero_sums,
+)
 from pymc_fiducial.graph.polynomial import MOST_TERMS, Sum, add_term, multiply, unknowns_in
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.model.design import Design
@@ -43,7 +50,9 @@ def read_ties(entries: list[Sum], tied: int, model: pm.Model, tracer: Tracer) ->
     first = {key: k for k, key in reversed([*enumerate(keys)]) if unknowns_in(entries[k])}
     core = _core({k: entries[k].keys() - {()} for k in first.values()}, tied, tracer)
     fixed = np.array([0.0 if key in first else dict(key).get((), 0.0) for key in keys])
-    parameters, names, weights = [], [], np.zeros((len(core), 0))
+    parameters: list[Sum] = []
+    names: list[Name] = []
+    weights: Floats = np.zeros((len(core), 0))
     if core:
         columns = without_zero_sums(_columns([entries[k] for k in core], tracer), tracer)
         if not tied and _independent(np.column_stack([*columns.values()])):
@@ -83,7 +92,7 @@ def _core(products: dict[int, set[tuple[int, ...]]], tied: int, tracer: Tracer) 
         products = left
 
 
-def _columns(sums: list[Sum], tracer: Tracer) -> dict[tuple[int, ...], Floats]:
+def _columns(sums: list[Sum], tracer: Tracer) -> Columns:
     products = {product for total in sums for product in total if product}
     if len(products) > MOST_TERMS:
         names = quoted(v.name for v in tracer.owners(unknowns_in(*sums)))
@@ -91,7 +100,7 @@ def _columns(sums: list[Sum], tracer: Tracer) -> dict[tuple[int, ...], Floats]:
             f"The items share more than {MOST_TERMS:,} terms in {names}, which is the limit. Give "
             "each item parameters of its own."
         )
-    columns = {product: np.zeros(len(sums)) for product in products}
+    columns: Columns = {product: np.zeros(len(sums)) for product in products}
     for row, total in enumerate(sums):
         for product in total.keys() - {()}:
             columns[product][row] = total[product]
@@ -138,7 +147,8 @@ def take_effects(entries: list[Sum], layout: Layout, tracer: Tracer) -> Effects:
     """Take a normal variable's deviations from its mean out of the entries, in place."""
     variable, numbers = layout.variable, tracer.numbers[layout.variable].ravel().tolist()
     means, scales = (x.sums() for x in normal_moments(variable, 0, [], tracer))
-    level, unit = {number: k for k, number in enumerate(numbers)}, {}
+    level = {number: k for k, number in enumerate(numbers)}
+    unit: Sum = {}
     weights = sparse.dok_array((len(entries), len(numbers)))
     alike = len(layout.axes) == 1 and len(numbers) == layout.n_persons
     for row, total in enumerate(entries):
