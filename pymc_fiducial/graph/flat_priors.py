@@ -11,6 +11,7 @@ from pymc.pytensorf import toposort_replace
 from pytensor.graph.basic import Variable
 
 from pymc_fiducial.graph.bambi import inner_model
+from pymc_fiducial.graph.correlation import held_correlations
 from pymc_fiducial.graph.evaluate import sources
 from pymc_fiducial.graph.pymc_internals import view_of
 from pymc_fiducial.graph.reader import read_model
@@ -51,17 +52,20 @@ def without_item_priors(model: pm.Model, *, ability: str | Sequence[str] | None 
     model = inner_model(model)
     variables = free_variables(model, np.random.default_rng(0)).values()
     if limited := [v for v in variables if sources([v.backward[1]], v.parents)]:
-        model = _flattened(model, limited, [])
+        model = _flattened(model, limited, {})
     reading = read_model(model, ability=ability)
     kept = {*(reading.gauge.inputs if reading.gauge else ()), *reading.effects}
-    held = [v for v in reading.held if v not in kept]
+    table = reading.equations.solve(np.ones((len(reading.structure.parameters), 1)))
+    values = {v.rv: placement.fill(table)[0] for v, placement in reading.elements.items()}
+    values |= held_correlations(reading.matrices)
+    held = {v: values[v.rv] for v in reading.held if v not in kept}
     copy = _flattened(model, [v for v in reading.elements if v not in {*kept, *held}], held)
     if reading.ability_index >= 0:
         copy[model.free_RVs[reading.ability_index].name].tag.ability = True
     return copy
 
 
-def _flattened(model: pm.Model, flat: list[FreeVariable], held: list[FreeVariable]) -> pm.Model:
+def _flattened(model: pm.Model, flat: list[FreeVariable], held: Point) -> pm.Model:
     """Copy a model, making some variables flat and some constant, and dropping those above them."""
     rng = np.random.default_rng(0)
     variables = free_variables(model, rng)
@@ -74,6 +78,7 @@ def _flattened(model: pm.Model, flat: list[FreeVariable], held: list[FreeVariabl
     start: Point = {}
     for rv, variable in variables.items():
         start[rv] = variable.constrain(np.zeros(variable.unconstrained_shape), start)
+    start |= {variable.rv: value for variable, value in held.items()}
     points = [random_point(variables, rng) for _ in range(2)]
 
     fgraph, copies = fgraph_from_model(view_of(model, rvs_to_initial_values={}))
