@@ -38,6 +38,10 @@ UNEVEN = pf.TrueModel(
     np.tile([[1.6, 0.7], [1.6, -0.7]], (15, 1)),
     free=True,
 )
+GUESSED = pf.TrueModel(np.linspace(-2, 1, 12), np.linspace(2, 1.2, 12), guessing=np.full(12, 0.2))
+OPTIONS = pf.TrueModel(
+    np.tile([0.5, -5, 0], (8, 1)), 1.0, category_slopes=np.tile([1.5, 0.5, -0.5], (8, 1))
+)
 #: The truth and the persons. The samplers were tuned to the first four only.
 DESIGNS = {
     "hard-100x9": (designs.hard(9), 100),
@@ -56,6 +60,10 @@ DESIGNS = {
     "bifactor-300x12": (designs.bifactor(12), 300),
     "exploratory-250x12": (designs.exploratory(12, 2, seed=12), 250),
     "uneven-200x30": (UNEVEN, 200),
+    "graded-3000x12": (designs.ordinary(12, 5, seed=14), 3000),
+    "3pl-3000x12": (GUESSED, 3000),
+    "3pl-60x12": (GUESSED, 60),
+    "nominal-1500x8": (OPTIONS, 1500),
     "polytope-300x15": (designs.ordinary(15, seed=13), 300),
 }
 INTEGRATED = ["2pl-1000x20", "2pl-5000x40", "2pl-700x6"]
@@ -82,6 +90,17 @@ def setting(owner: Any, **values: Any) -> Callable[[], None]:
             setattr(owner, name, value)
 
     return patch
+
+
+def changed(owner: Any, name: str, change: Callable[[Any], None]) -> Callable[[], None]:
+    """Change what a module's function returns, in place."""
+    function = getattr(owner, name)
+
+    def replacement(*arguments: Any) -> Any:
+        change(result := function(*arguments))
+        return result
+
+    return setting(owner, **{name: replacement})
 
 
 def tuning(**values: float) -> Callable[[], None]:
@@ -129,8 +148,17 @@ PARTS = {
     "short-graded": Part(setting(item_move, _SHORT_STEPS=0.0), PLAIN[3:], True),
     "short-joint": Part(setting(joint_move, _SHORT_SHARE=0.0), JOINT, True),
     "shift": Part(setting(gibbs, shift=options.inline(_no_shift)), ["polytope-300x15"], True),
-    "integrated": Part(setting(plan, can_integrate=lambda *_: False), INTEGRATED),
+    "integrated": Part(
+        setting(plan, can_integrate=lambda *_: False),
+        [*INTEGRATED, "graded-3000x12", "3pl-3000x12"],
+    ),
     "carried": Part(setting(IntegratedSampler, _carry=lambda *_: None), INTEGRATED),
+    "ridges": Part(
+        changed(grid_setup, "find_roles", lambda x: x.ridges[:, 1:].fill(-1)), ["3pl-3000x12"]
+    ),
+    "settling": Part(setting(IntegratedSampler, _settle=lambda _: None), ["3pl-3000x12"]),
+    "shares": Part(changed(grid_setup, "find_roles", lambda x: x.side.fill(0)), ["nominal-1500x8"]),
+    "chance-steps": Part(changed(plan, "lay_out", lambda x: x.is_guess.fill(False)), ["3pl-60x12"]),
     "heavy-tails": Part(setting(plan, has_heavy_tails=lambda *_: False), JOINT[:2]),
     "joint": Part(setting(plan, can_move_jointly=lambda *_: False), JOINT),
     "item-share": Part(setting(joint_sampler, _ITEM_SHARE=1.0), JOINT),
