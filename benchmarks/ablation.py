@@ -40,7 +40,7 @@ UNEVEN = pf.TrueModel(
 )
 GUESSED = pf.TrueModel(np.linspace(-2, 1, 12), np.linspace(2, 1.2, 12), guessing=np.full(12, 0.2))
 OPTIONS = pf.TrueModel(
-    np.tile([0.5, -5, 0], (8, 1)), 1.0, category_slopes=np.tile([1.5, 0.5, -0.5], (8, 1))
+    np.tile([0.5, -6, 0], (8, 1)), 1.0, category_slopes=np.tile([1.5, 0.5, -0.5], (8, 1))
 )
 #: The truth and the persons. The samplers were tuned to the first four only.
 DESIGNS = {
@@ -62,8 +62,16 @@ DESIGNS = {
     "uneven-200x30": (UNEVEN, 200),
     "graded-3000x12": (designs.ordinary(12, 5, seed=14), 3000),
     "3pl-3000x12": (GUESSED, 3000),
-    "3pl-60x12": (GUESSED, 60),
-    "nominal-1500x8": (OPTIONS, 1500),
+    "3pl-600x12": (GUESSED, 600),
+    "3pl-bank-3000x12": (
+        pf.TrueModel(
+            *GUESSED.parameters[:2],
+            guessing=np.full(12, 0.2),
+            fixed=GUESSED.design.spec.labels.items[:6],
+        ),
+        3000,
+    ),
+    "nominal-6000x8": (OPTIONS, 6000),
     "polytope-300x15": (designs.ordinary(15, seed=13), 300),
 }
 INTEGRATED = ["2pl-1000x20", "2pl-5000x40", "2pl-700x6"]
@@ -156,9 +164,11 @@ PARTS = {
     "ridges": Part(
         changed(grid_setup, "find_roles", lambda x: x.ridges[:, 1:].fill(-1)), ["3pl-3000x12"]
     ),
-    "settling": Part(setting(IntegratedSampler, _settle=lambda _: None), ["3pl-3000x12"]),
-    "shares": Part(changed(grid_setup, "find_roles", lambda x: x.side.fill(0)), ["nominal-1500x8"]),
-    "chance-steps": Part(changed(plan, "lay_out", lambda x: x.is_guess.fill(False)), ["3pl-60x12"]),
+    "settling": Part(setting(IntegratedSampler, _settle=lambda _: None), ["3pl-600x12"]),
+    "shares": Part(changed(grid_setup, "find_roles", lambda x: x.side.fill(0)), ["nominal-6000x8"]),
+    "chance-steps": Part(
+        changed(plan, "lay_out", lambda x: x.is_guess.fill(False)), ["3pl-bank-3000x12"]
+    ),
     "heavy-tails": Part(setting(plan, has_heavy_tails=lambda *_: False), JOINT[:2]),
     "joint": Part(setting(plan, can_move_jointly=lambda *_: False), JOINT),
     "item-share": Part(setting(joint_sampler, _ITEM_SHARE=1.0), JOINT),
