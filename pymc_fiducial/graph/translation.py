@@ -128,8 +128,10 @@ class Reading:
 
     def inside(self, values: dict[str, Any]) -> Bools:
         """Mark the written draws that lie within the supports of the item variables."""
-        some = [values[str(variable.value.name)] for variable in self.values]
-        return np.all([~np.isnan(x).reshape(len(x), -1).any(axis=1) for x in some], axis=0)
+        marks = np.ones(max(map(len, values.values()), default=1), bool)
+        for variable in self.values:
+            marks &= ~np.isnan(values[str(variable.value.name)]).reshape(len(marks), -1).any(axis=1)
+        return marks
 
     def outside_error(self, parameters: Parameters, rng: np.random.Generator) -> ValueError:
         """Make the error for draws that keep falling outside the supports."""
