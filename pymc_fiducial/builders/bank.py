@@ -11,6 +11,7 @@ import pandas as pd
 
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.builders.item_kinds import KINDS, Kind
+from pymc_fiducial.data.cell_values import tidy
 from pymc_fiducial.data.labels import as_text, text_index
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
@@ -60,6 +61,7 @@ class Bank:
             )
         self.cuts, self.slopes = (pd.DataFrame(found[x], self.items) for x in (self.role, "slope"))
         self.chances = pd.Series(found["guessing"].get("", np.nan), self.items)
+        self.bases = self.table.reindex(columns=["base_category"]).iloc[:, 0].map(tidy)
 
     @property
     def codes(self) -> dict[str, Sequence[Any]]:
@@ -67,8 +69,10 @@ class Bank:
         keys, known = self.cuts.columns.to_numpy(), self.cuts.notna().to_numpy()
         codes: dict[str, Sequence[Any]] = {}
         for item, own in zip(self.items, known & (keys != ""), strict=True):
-            numbers = [int(key) for key in keys[own] if re.fullmatch(r"-?\d+", key)]
-            codes[item] = range(min(numbers) - 1, max(numbers) + 1) if numbers else list(keys[own])
+            labels = [*filter(None, [self.bases[item]]), *keys[own]]
+            numbers = [int(key) for key in labels if re.fullmatch(r"-?\d+", key)]
+            unnamed = not self.bases[item]
+            codes[item] = range(min(numbers) - unnamed, max(numbers) + 1) if numbers else labels
         return codes
 
     def structure(
@@ -111,6 +115,9 @@ class Bank:
             "free": free & ~used[:, None] & ~common,
             "fixed": slopes,
             "fixed_intercepts": intercepts,
+            "bases": pd.Index(map(tidy, responses.categories)).get_indexer(
+                self.bases.reindex(items)
+            ),
             "fixed_category_slopes": by_category if nominal.any() else np.nan,
         }
 
@@ -171,7 +178,7 @@ class Bank:
         longer, faults = self.cuts.loc[items].count(axis=1) > 1, []
         for (name, link), own, long in zip(said, families, longer, strict=True):
             named = KINDS[name].family if long and name in KINDS else own
-            relinked = own.descending and link and (link == "probit") != (own == CumulativeProbit())
+            relinked = link and (link == "probit") != (own == CumulativeProbit())
             faults.append(
                 bool(relinked) or (named.descending, named.nominal) != (own.descending, own.nominal)
             )

@@ -69,7 +69,8 @@ def item_table(
         - ``slope``, ``intercept``, ``difficulty`` and any ``guessing``: the medians of `summary`,
           with limits such as ``slope_lower``. Brackets name a category or factor, as in
           ``intercept[2]`` and ``intercept_upper[2]``.
-        - ``family`` and ``link``, unless the items are binary or the link is the logit.
+        - ``family`` and ``base_category``, the one below the first threshold, unless the items are
+          binary; and ``link``, unless it is the logit.
         - ``infit`` and ``outfit``: mean squares, which are near 1 if the item fits.
         - With `options`: the ``key``, and for each option its ``share[A]`` and its correlation
           with the other items, ``option_rest[A]``.
@@ -137,7 +138,7 @@ def _parameters(fit: Fit, summary: pd.DataFrame, prob: float) -> pd.DataFrame:
 def _families(design: Design) -> pd.DataFrame:
     """Say what a bank's parameters do not: which builder reads them, and with which link."""
     spec, found = design.spec, pd.DataFrame(index=range(design.n_items))
-    if spec.ordinal:
+    if spec.ordinal or spec.items_with("nominal").any():
         kinds = {
             "three_pl": spec.items_with("guessed"),
             "nominal": spec.items_with("nominal"),
@@ -145,7 +146,10 @@ def _families(design: Design) -> pd.DataFrame:
             "two_pl": design.responses.on_scale.sum(axis=1) == 2,
         }
         found["family"] = np.select(list(kinds.values()), list(kinds), "graded")
-    return found.assign(link="probit") if CumulativeProbit() in spec.families else found
+        found["base_category"] = [spec.labels.categories[k] for k in spec.possible.argmax(axis=1)]
+    if CumulativeProbit() in spec.families:
+        found["link"] = ["probit" if x == CumulativeProbit() else "logit" for x in spec.families]
+    return found
 
 
 def _untied(spec: ModelSpec) -> ModelSpec:

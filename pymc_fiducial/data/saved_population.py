@@ -59,6 +59,8 @@ def population_arrays(design: Design) -> dict[str, tuple[Any, tuple[str, ...]]]:
         known = spec.thresholds & ~spec.map.free_intercepts
         intercepts = np.where(known, spec.map.fixed_intercepts, np.inf)
         arrays["fixed_intercept"] = np.insert(intercepts, 0, np.inf, axis=1), ("item", "category")
+        if spec.ordinal:
+            arrays["base_category"] = spec.possible.argmax(axis=1), ("item",)
         slopes, several = np.where(spec.map.free, np.inf, spec.map.fixed_slopes), spec.n_factors > 1
         arrays["fixed_slope"] = (
             (slopes, ("item", "factor")) if several else (slopes[:, 0], ("item",))
@@ -95,6 +97,7 @@ def saved_population(data: xr.Dataset, responses: Responses) -> dict[str, Any]:
         slopes = data["fixed_slope"].values.reshape(len(intercepts), -1).astype(float)
         structure["fixed_intercepts"] = np.where(np.isinf(intercepts), np.nan, intercepts)
         structure |= {"fixed": slopes, "free": np.isinf(slopes)}
+        structure["bases"] = data["base_category"].values if "base_category" in data else -1
         structure["lkj_eta"] = 1.0 if "correlated_groups" in data else None
     return structure | {"responses": replace(responses, coding=coding), "groups": coding.groups}
 

@@ -34,6 +34,7 @@ class Design:
         predictors: tuple[Any, ...] = (),
         groups: tuple[Any, ...] = (),
         covariates: tuple[Any, ...] = (),
+        bases: Ints | int = -1,
         **structure: Any,
     ) -> Self:
         """Give each item the categories that someone chose. `structure` goes to `specify`."""
@@ -41,13 +42,13 @@ class Design:
         labels = Labels(*names, responses.coding.splits)
         possible = np.ones(responses.counts.shape, bool)
         if (known := structure.get("fixed_intercepts")) is not None:
-            # A bank's item has the categories of its thresholds, and one below them: the nearest
-            # that someone chose, since its calibration may have skipped some.
+            # A bank's item has the categories of its thresholds, and one below them: that of
+            # `bases`, or else the nearest that someone chose, since a calibration may skip some.
             marks = np.pad(~np.isnan(known), ((0, 0), (1, 0)))
             below = marks.cumsum(axis=1) == 0
-            nearness = below.cumsum(axis=1) * below + len(below.T) * (
-                below & (responses.counts > 0)
-            )
+            places = np.arange(len(below.T))
+            claims = (responses.counts > 0) + 2 * (places == np.reshape(bases, (-1, 1)))
+            nearness = below * (1 + places + len(places) * claims)
             marks[np.arange(len(marks)), nearness.argmax(axis=1)] = marks.any(axis=1)
             possible = marks | ~marks.any(axis=1, keepdims=True)
         families = np.broadcast_to(np.array(structure.get("family", CumulativeLogit())), len(free))

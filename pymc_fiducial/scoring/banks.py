@@ -20,6 +20,10 @@ from pymc_fiducial.model.population import Population
 from pymc_fiducial.scoring.forms import Items
 from pymc_fiducial.scoring.new_persons import as_table, named_by_position
 
+#: No bank for standard abilities has a median difficulty beyond this, or a median slope below one
+#: over it.
+_FAR = 8
+
 
 class BankOptions(TypedDict, total=False):
     """What a fit knows and a bank may not say, as `item_model` takes it."""
@@ -31,13 +35,16 @@ class BankOptions(TypedDict, total=False):
 
 
 def bank_fit(
-    table: pd.DataFrame, responses: Any, items: Items, options: BankOptions
+    table: pd.DataFrame, responses: Any, items: Items, options: BankOptions, weighted: bool
 ) -> tuple[Fit, pd.Index]:
-    """Return a fit of the bank's items to some persons' responses, and their index."""
+    """Return a fit of the bank's items to some persons' responses, and their index.
+
+    For `weighted` scores the population only places the grid, so the bank may be on any scale.
+    """
     if responses is None:
         raise ValueError("A bank has no persons of its own. Pass their responses too.")
     try:
-        return _bank_fit(table, _responses(table.index, responses, items), options)
+        return _bank_fit(table, _responses(table.index, responses, items), options, weighted)
     except ValueError as refusal:
         text = str(refusal).replace("To estimate such an item", "To score without it")
         text = text.replace("drop its row from fixed=", "leave it out of items=")
@@ -45,11 +52,11 @@ def bank_fit(
 
 
 def _bank_fit(
-    table: pd.DataFrame, frame: pd.DataFrame, options: BankOptions
+    table: pd.DataFrame, frame: pd.DataFrame, options: BankOptions, weighted: bool
 ) -> tuple[Fit, pd.Index]:
     listed = set(map(as_text, table.index))
-    table = Bank(table).table
-    table = table[table.index.isin(frame.columns.map(as_text))]
+    whole = Bank(table)
+    table = whole.table[whole.items.isin(frame.columns.map(as_text))]
     if table.empty:
         raise ValueError(f"The bank has no parameters for {listing(frame.columns, noun='item')}.")
     unused = listed - set(table.index)
@@ -58,7 +65,9 @@ def _bank_fit(
         return [name for name in as_list(names) if as_text(name) not in unused]
 
     bank, frame = Bank(table), frame[given(frame.columns)]
-    if len(factors := bank.slopes.dropna(axis=1, how="all").columns.difference(["", *bank.cuts])):
+    factors = bank.slopes.dropna(axis=1, how="all").columns.difference(["", *bank.cuts])
+    # A nominal item with two categories has one intercept, and names the category of its slope.
+    if len(factors) and not (len(factors) == 1 and "family" in table):
         raise ValueError(
             f"The bank has slopes on {listing(factors, noun='factor')}, but not their population. "
             "Give it to a builder as `fixed`, and score from that fit."
@@ -85,9 +94,29 @@ def _bank_fit(
         checked, factors=(ONLY_FACTOR,), **structure | with_guessing(families, chances)
     )
     check_categories(design)
-    spec = replace(design.spec, population=Population(1))
-    draws = spec.unpack(np.empty((1, 1, 0)))
+    centre, unit = _scale(whole)
+    if not (abs(centre) > _FAR or unit > _FAR):
+        spec, moments = replace(design.spec, population=Population(1)), []
+    elif weighted:
+        spec, moments = design.spec, [centre, unit]
+    else:
+        raise ValueError(
+            f"The bank is not on a scale of standard normal abilities: its difficulties lie around "
+            f"{centre:.3g}, and its slopes around {1 / unit:.2g}. Use pf.score with method='wle', "
+            "which needs no population; or give the bank to a builder as `fixed`, and score from "
+            "that fit."
+        )
+    draws = spec.unpack(np.array([[moments]]))
     return Fit(Design(checked, spec), draws, "bayesian", False, None), frame.index
+
+
+def _scale(bank: Bank) -> tuple[float, float]:
+    """Return a bank's median difficulty, and one over its median slope."""
+    plain = bank.slopes.reindex(columns=[""])[""].fillna(1.0)
+    slopes = bank.slopes.reindex(columns=bank.cuts.columns).apply(lambda x: x.fillna(plain))
+    slopes = slopes.where(bank.cuts.notna() & (slopes != 0))
+    places = bank.cuts if bank.role == "difficulty" else -bank.cuts / slopes
+    return places.stack().median(), 1 / slopes.abs().stack().median()
 
 
 def _responses(banked: pd.Index, responses: Any, items: Items) -> pd.DataFrame:

@@ -56,7 +56,7 @@ def score(
     idata : DataTree or DataFrame
         A fiducial or Bayesian fit, or the result of `rotate` or `link`. It need not store
         abilities. Or else a bank of items on one factor, as the builders take in ``fixed=``. Its
-        parameters count as exact, and abilities as standard normal on its scale.
+        parameters count as exact, and for ``"eap"`` abilities as standard normal on its scale.
     responses : DataFrame, Series or array_like, optional
         A row for each person, by default the calibration sample. Columns are matched to the items
         by name, or an array's by position. NaN is a missing response. Long data are a Series
@@ -92,8 +92,9 @@ def score(
         raise ValueError(f"`method` must be 'eap' or 'wle'; got {method!r}.")
     if draws is not None:
         check_at_least("draws", draws, 1)
-    fit, design, index = _read(idata, model, responses, items, by, covariates, options)
-    values = fit_scores(fit, design, prob, draws, progressbar, method.lower() == "wle")
+    weighted = method.lower() == "wle"
+    fit, design, index = _read(idata, model, responses, items, by, covariates, options, weighted)
+    values = fit_scores(fit, design, prob, draws, progressbar, weighted)
     return labelled(values.mT, index, COLUMNS, fit.design.spec)
 
 
@@ -175,6 +176,7 @@ def _read(
     by: Any,
     covariates: Any,
     options: BankOptions,
+    weighted: bool = False,
 ) -> tuple[Fit, Design, pd.Index]:
     """Return the fit, the persons to score, and their index."""
     if unknown := sorted(options.keys() - BankOptions.__optional_keys__):
@@ -185,7 +187,7 @@ def _read(
                 "A bank does not know the groups' means or the covariates' effects. Estimate them "
                 "with a builder's fixed=, by= and covariates=, and score from that fit."
             )
-        fit, index = bank_fit(idata, responses, items, options)
+        fit, index = bank_fit(idata, responses, items, options, weighted)
         return fit, fit.design, index
     if options:
         raise ValueError(f"A fit knows its own items, so leave out {listing(options)}.")

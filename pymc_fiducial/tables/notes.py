@@ -101,7 +101,7 @@ def _model_notes(fit: Fit, blocks: list[TableRows], tail: float) -> Iterator[Not
         loose = upper - lower > _WIDEST_GUESSING
         yield (
             "guessing not located by the data",
-            rows_within(loose) | (names == "guessing") & (items @ loose),
+            ((alone >= 0) | (names == "guessing")) & (items @ loose),
         )
     for text, marked in _binding_supports(fit, tail):
         yield text, rows_within(marked)

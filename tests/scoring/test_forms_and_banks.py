@@ -126,3 +126,37 @@ def test_an_item_table_says_how_to_score_from_it(table, family, link):
     np.testing.assert_allclose(pf.score(bank, table), pf.score(fit), atol=2e-3)
     with pytest.raises(ValueError, match="The bank has another family or link"):
         pf.score(bank, table, family="graded", link="logit")
+
+
+@pytest.mark.filterwarnings("ignore:Nobody chose")
+@pytest.mark.parametrize(
+    ("family", "table"),
+    [
+        ("partial_credit", RATINGS.replace({"q1": {2: 3}})),
+        ("nominal", RATINGS.replace({1: "a", 2: "b", 3: "c", 4: "d"})),
+        ("nominal", TABLE),
+    ],
+)
+def test_a_score_from_an_item_table_does_not_depend_on_who_else_is_scored(family, table):
+    fit = made_up(pf.item_model(table, family))
+    bank, able = pf.item_table(fit), table[table["q1"] == table["q1"].max()]
+    expected = pf.score(fit, able)
+    np.testing.assert_allclose(pf.score(bank, able), expected, atol=2e-3)
+    best = [expected["mean"].idxmax()]
+    np.testing.assert_allclose(pf.score(bank, able.loc[best]), expected.loc[best], atol=2e-3)
+    held = standard(pf.item_model(able, family, fixed=bank))
+    np.testing.assert_allclose(pf.score(held), expected, atol=2e-3)
+
+
+def test_a_bank_on_a_reporting_scale_gives_weighted_scores_and_no_others():
+    bank = BANK.assign(intercept=BANK["intercept"] - 5 * BANK["slope"], slope=BANK["slope"] / 100)
+    expected = 100 * pf.score(BANK, TABLE, method="wle") + [500, 0, 500, 500]
+    np.testing.assert_allclose(pf.score(bank, TABLE, method="wle"), expected, atol=1)
+    for function in pf.score, pf.plausible_values:
+        with pytest.raises(ValueError, match="not on a scale of standard normal abilities"):
+            function(bank, TABLE)
+
+
+def test_a_probit_bank_is_not_read_as_logits_by_another_family():
+    with pytest.raises(ValueError, match="another family or link"):
+        pf.partial_credit(TABLE, fixed=BANK.assign(link="probit"))

@@ -123,6 +123,14 @@ def test_an_item_whose_guessing_is_not_located_is_marked():
     assert table.loc["guessing[0]", "median"] == pytest.approx(special.expit(-1.9), abs=0.01)
 
 
+def test_guessing_that_is_nowhere_located_leaves_the_shared_slope_unmarked():
+    design, truth = simulated(families.Guessing(), 2, common_slope=True)
+    draws = around(design, truth)
+    draws.guesses[:] = special.logit(np.linspace(0.01, 0.6, 200))[:, None]
+    marked = noted(table_of(design, draws), "guessing not located")
+    assert len(marked) == 16 and "slope" not in marked
+
+
 def test_rasch_type_models_have_difficulties_in_logits():
     design, truth = simulated(families.RatingScale(), 4, common_slope=True)
     truth = truth._replace(intercepts=np.arange(8)[:, None] / 4 + [1.0, 0.2, -1.2])
