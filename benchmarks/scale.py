@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 
 import designs
 import numpy as np
@@ -42,6 +43,22 @@ def adaptive_test(n_persons: int = 50_000, n_items: int = 500, length: int = 30)
     return pd.DataFrame(table)
 
 
+def long_answers(n_persons: int, n_items: int, copies: int = 1, length: int = 10) -> pd.Series:
+    """Give each person random items, and deal each item's answers among so many copies of it."""
+    rng = np.random.default_rng(1)
+    slopes, intercepts = rng.uniform(0.7, 2, n_items), rng.normal(0, 0.8, n_items)
+    person, place = np.indices((n_persons, length)).reshape(2, -1)
+    item = rng.integers(n_items // length, size=len(person)) * length + place
+    logits = intercepts[item] + slopes[item] * rng.normal(size=n_persons)[person]
+    right = rng.random(len(item)) < special.expit(logits)
+    item += n_items * rng.integers(copies, size=len(item))
+    return pd.Series(right.astype(int), pd.MultiIndex.from_arrays([person, item]))
+
+
+def _long(*sizes: int) -> pm.Model:
+    return pf.two_pl(long_answers(*sizes))
+
+
 def _simulated(truth: pf.TrueModel, n_persons: int) -> pd.DataFrame:
     return pf.simulate(truth, n_persons, random_seed=1)
 
@@ -61,6 +78,9 @@ CASES: dict[str, Callable[[], pm.Model]] = {
     ),
     "2PL 1,000 x 2,000": lambda: pf.two_pl(_simulated(designs.ordinary(2000), 1000)),
     "Rasch 1,000 x 2,000": lambda: pf.rasch(_simulated(designs.ordinary(2000), 1000)),
+    "Long 20,000 x 10 of 50": partial(_long, 20_000, 50),
+    "The same answers over 1,000 items": partial(_long, 20_000, 50, 20),
+    "Long 200,000 x 10 of 20,000": partial(_long, 200_000, 20_000),
 }
 
 

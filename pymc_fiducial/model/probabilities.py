@@ -1,6 +1,7 @@
 """What the items' families say of responses at given abilities."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import Format, ModelSpec
+
+_CELLS_AT_ONCE = 2**14  # so that their temporaries stay in the processor's cache
 
 
 def format_logits(
@@ -54,10 +57,14 @@ def cell_logits(
 
 def response_probabilities(design: Design, parameters: Parameters) -> Floats:
     """Return the (cell,) probability of each response, as in `cell_logits`."""
-    result, ranks = np.zeros(len(design.responses)), design.ranks
-    for form, cells, _, logits in cell_logits(design, parameters):
-        probabilities = form.family.probabilities(logits)
-        result[cells] = np.take_along_axis(probabilities, ranks[None, cells], axis=0)[0]
+    whole, ranks = design.responses, design.ranks
+    result, step = np.zeros(len(whole)), max(_CELLS_AT_ONCE, design.spec.possible.size)
+    for start in range(0, len(whole), step):
+        span = slice(start, start + step)
+        some = replace(whole, person=whole.person[span], item=whole.item[span])
+        for form, cells, _, logits in cell_logits(replace(design, responses=some), parameters):
+            probabilities = form.family.probabilities(logits)
+            result[span][cells] = np.take_along_axis(probabilities, ranks[span][None, cells], axis=0)[0]
     return result
 
 
