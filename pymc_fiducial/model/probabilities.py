@@ -64,7 +64,9 @@ def response_probabilities(design: Design, parameters: Parameters) -> Floats:
         some = replace(whole, person=whole.person[span], item=whole.item[span])
         for form, cells, _, logits in cell_logits(replace(design, responses=some), parameters):
             probabilities = form.family.probabilities(logits)
-            result[span][cells] = np.take_along_axis(probabilities, ranks[span][None, cells], axis=0)[0]
+            result[span][cells] = np.take_along_axis(
+                probabilities, ranks[span][None, cells], axis=0
+            )[0]
     return result
 
 
