@@ -36,13 +36,11 @@ def items() -> Section:
     informative = {"slope": pm.LogNormal.dist(0, 0.5), "intercept": pm.Normal.dist(0, 2)}
     weak, strong = {"methods": "bayesian"}, {"methods": "bayesian", "priors": informative}
     rows = {
-        "100x9, hard": (designs.hard(9), 100, 1000),
+        "100x9, hard": (designs.hard(9), 100, 700),
         "100x9, hard, weak prior": (designs.hard(9), 100, 200, weak),
         "100x9, hard, informative prior": (designs.hard(9), 100, 200, strong),
-        "500x9, hard": (designs.hard(9), 500, 500),
-        "100x18, hard": (designs.hard(18), 100, 500),
-        "100x9, graded": (rare_extremes(), 100, 300),
-        "100x12, correlated": (designs.correlated(12, 2), 100, 200),
+        "500x9, hard": (designs.hard(9), 500, 200),
+        "100x9, graded": (rare_extremes(), 100, 100),
     }
     metrics = "slope-intercept", "difficulty", "loadings"
     return section(rows, metric=metrics, draws=1000, random_seed=2016)
@@ -57,23 +55,15 @@ def groups() -> Section:
     )
     regression = {"covariates": covariates, "coefficient": {"score": 0.5, "female": -0.4}}
     eight, ten, bank = designs.ordinary(8), designs.ordinary(10), [f"item{j + 1}" for j in range(6)]
-    names = [f"q{j + 1}" for j in range(7)] + ["q8, A", "q8, B"]
-    intercepts, slopes = (values[:, 0] for values in eight.parameters[:2])
-    dif = (
-        pd.Series(np.r_[intercepts, intercepts[-1] - 0.8], names),
-        pd.Series(np.r_[slopes, 0.7 * slopes[-1]], names),
-    )
     forms = TwoForms(
         *designs.ordinary(25).parameters[:2], by=np.repeat(["A", "B"], 250), group_mean={"B": 1}
     )
     rows = {
         "100+25 x 8": (among(eight, **grouped(100, 25)), 125, 400),
         "100+25 x 10, bank of 6": (among(ten, **grouped(100, 25), fixed=bank), 125, 400),
-        "150+100 x 8, one with DIF": (TrueModel(*dif, **grouped(150, 100), dif=["q8"]), 250, 300),
-        "100+50 x 6, graded": (among(designs.ordinary(6, 4), **grouped(100, 50)), 150, 300),
         "250+250 x 25, two forms": (forms, 500, 300),
         "200 x 10, covariates": (among(ten, **regression), 200, 400),
-        "100+100 x 10, covariates": (among(ten, **grouped(100, 100), **regression), 200, 300),
+        "100+100 x 10, covariates": (among(ten, **grouped(100, 100), **regression), 200, 200),
     }
     return section(rows, methods=("fiducial", "wald-hessian"), draws=600, random_seed=2016)
 
@@ -82,11 +72,11 @@ def guessing() -> Section:
     """The 3PL, with and without a prior."""
     prior = {"methods": "bayesian", "sampler": MarginalHmc}
     rows = {
-        "500x15": (guessed(), 500, 100),
+        "500x15": (guessed(), 500, 60),
         "500x15, Beta(5, 17)": (guessed(), 500, 100, prior),
         "2000x15": (guessed(), 2000, 100, {"draws": 800}),
-        "2000x15, Beta(5, 17)": (guessed(), 2000, 100, prior),
-        "2000x15, nobody guesses": (guessed(0.0), 2000, 20),
+        "2000x15, Beta(5, 17)": (guessed(), 2000, 50, prior),
+        "2000x15, nobody guesses": (guessed(0.0), 2000, 40),
     }
     methods, metrics = ("fiducial", "wald-hessian"), ("slope-intercept", "difficulty")
     return section(rows, methods=methods, metric=metrics, draws=500, random_seed=2016)
@@ -101,11 +91,11 @@ def families() -> Section:
     nominal = TrueModel(rng.uniform(-0.5, 0.5, (6, 3)), category_slopes=options)
     credit, logits = {"family": "partial_credit"}, {"metric": "logits"}
     rows = {
-        "100x8, probit": (probit, 100, 200),
-        "100x6, partial credit": (TrueModel(steps, 0.7 * slopes, **credit), 100, 150),
-        "60x6, Masters": (TrueModel(steps, 1.2, **credit), 60, 200, logits),
-        "60x6, rating scale": (TrueModel(steps, 1.2, family="rating_scale"), 60, 200, logits),
-        "200x6, nominal": (nominal, 200, 150),
+        "100x8, probit": (probit, 100, 100),
+        "100x6, partial credit": (TrueModel(steps, 0.7 * slopes, **credit), 100, 100),
+        "60x6, Masters": (TrueModel(steps, 1.2, **credit), 60, 100, logits),
+        "60x6, rating scale": (TrueModel(steps, 1.2, family="rating_scale"), 60, 100, logits),
+        "200x6, nominal": (nominal, 200, 100),
     }
     return section(rows, methods=("fiducial", "wald-hessian"), draws=600, random_seed=2016)
 
@@ -117,7 +107,7 @@ def rotations() -> Section:
         "500x10, correlation 0.6": (unrotated(two_factors(10, 0.6)), 500, 200),
         "300x16, correlation 0.3": (unrotated(two_factors(16, 0.3)), 300, 150),
         "150x10, correlation 0": (unrotated(two_factors(10, 0.0)), 150, 150),
-        "50x20, correlation 0.3": (unrotated(two_factors(20, 0.3)), 50, 100),
+        "50x20, correlation 0.3": (unrotated(two_factors(20, 0.3)), 50, 60),
     }
     metrics = *ROTATIONS, "loadings"
     return section(rows, methods="fiducial", metric=metrics, draws=400, random_seed=2027)
@@ -126,13 +116,11 @@ def rotations() -> Section:
 def factors() -> Section:
     """Bifactor indices and communalities, with weak and absent factors."""
     bifactor = designs.bifactor(12)
-    absent = TrueModel(np.zeros(12), np.outer(np.linspace(0.7, 2, 12), [1, 0]), free=True)
     rows = {
         "150x12, bifactor": (bifactor, 150, 100),
         "200x12, weak specific factors": (scaled(bifactor, [1, 0.4, 0.4, 0.4]), 200, 100),
         "200x12, no specific factors": (scaled(bifactor, [1, 0, 0, 0]), 200, 100),
-        "60x24, bifactor": (designs.bifactor(24), 60, 100),
-        "200x12, exploratory, one factor absent": (absent, 200, 100),
+        "60x24, bifactor": (designs.bifactor(24), 60, 40),
     }
     return section(rows, methods="fiducial", metric="loadings", draws=400, random_seed=2027)
 

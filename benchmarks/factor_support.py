@@ -2,7 +2,7 @@
 
     python benchmarks/factor_support.py
 
-docs/factors.md holds the results.
+docs/coverage.md holds the results.
 """
 
 import argparse
