@@ -11,6 +11,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 GUIDES = ["index", "calibrate", "factors", "groups", "linking", "choosing", "own-models"]
 
 
+@pytest.mark.filterwarnings("ignore::Warning:bambi", "ignore::Warning:formulae")
 @pytest.mark.parametrize("guide", GUIDES)
 def test_a_guide_runs_to_a_result(guide, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
