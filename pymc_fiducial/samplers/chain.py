@@ -13,6 +13,7 @@ from pymc_fiducial.samplers.run import Run
 
 _ROUND, _MOST_ROUNDS = 10, 30  # draws in a round of burning in
 _FURTHEST, _MEAN_SQUARE = 3, 0.8  # spreads from the pilot's centre, for a round's median
+_STRAYS = 1e-3  # of the parameters, which may lie further by chance
 _PILOT_STREAM = (2**32 - 1,)  # a spawn key that no chain has
 #: Each plan's latest pilot, with its seed.
 _PILOTS: WeakKeyDictionary[Plan, tuple[list[int], Trial]] = WeakKeyDictionary()
@@ -40,7 +41,7 @@ class Chain(Run):
             sampler.follow(pilot.sampler)
             middle = np.median(self.series(_ROUND, sweeps), axis=0)
             distances = np.abs(middle - pilot.centre) / (pilot.spread + 1e-12)
-            if distances.max() < _FURTHEST and np.mean(distances**2) < _MEAN_SQUARE:
+            if np.mean(distances > _FURTHEST) < _STRAYS and np.mean(distances**2) < _MEAN_SQUARE:
                 break
         self.series(_ROUND, sweeps)
 

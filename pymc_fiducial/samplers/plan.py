@@ -17,12 +17,8 @@ from pymc_fiducial.samplers.explicit.layout import lay_out
 from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.sampler import SUPPORTS, ExplicitSampler, explicit_wait
 from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles
-from pymc_fiducial.samplers.integrated.sampler import (
-    IntegratedSampler,
-    can_integrate,
-    has_heavy_tails,
-    integrated_wait,
-)
+from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
+from pymc_fiducial.samplers.integrated.scope import can_integrate, has_heavy_tails, integrated_wait
 from pymc_fiducial.samplers.polytope.sampler import PolytopeSampler
 from pymc_fiducial.samplers.protocol import Sampler
 from pymc_fiducial.samplers.start import dispersed_start

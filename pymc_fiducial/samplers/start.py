@@ -25,8 +25,8 @@ def dispersed_start(
     for family, items, categories, _ in spec.formats:
         if not family.descending and (weights := family.log_odds(len(categories))) is not None:
             logs = np.log(responses.counts[items, categories] + 0.5)
-            logits = np.linalg.solve(weights[1:], logs[1:] - logs[0])
-            intercepts[items, categories[1:] - 1] = logits + rng.normal(0, 0.3, logits.shape)
+            own = np.linalg.solve(weights[1:], logs[1:] - logs[0])
+            intercepts[items, categories[1:] - 1] = rng.normal(own, 0.3)
     if spec.bounds.difficulties is not None:
         intercepts = -slopes * squeeze(-intercepts / slopes, spec.bounds.difficulties)
     intercepts = squeeze(intercepts, spec.bounds.intercepts)
@@ -36,20 +36,15 @@ def dispersed_start(
         logits = rng.normal(0, 0.5, responses.predictors.shape[1])
         coefficients = squeeze(whitening(responses) @ logits, spec.bounds.coefficients)
     abilities = _abilities(design, slopes, rng)
-    rows = spec.map.fixed
+    rows = spec.map.fixed._replace(intercepts=intercepts, slopes=slopes)
     guesses = squeeze(rng.normal(_GUESS, 0.4, rows.guesses.shape), spec.bounds.guesses)
-    rows = rows._replace(guesses=guesses + 0 * rows.guesses)
+    rows = rows._replace(guesses=guesses)
     if rows.category_slopes.size:
-        category_slopes = _category_slopes(design, abilities, max_slope) + 0 * rows.category_slopes
-        rows = rows._replace(category_slopes=category_slopes)
-    start = Parameters(intercepts, slopes, np.eye(design.n_factors), coefficients, abilities)
-    start = start.with_rows(rows._replace(intercepts=intercepts, slopes=slopes))
-    if spec.items_with("nominal").any():
-        last = start.slopes.copy()
+        rows = rows._replace(category_slopes=_category_slopes(design, abilities, max_slope))
         for family, items, categories, _ in spec.formats:
             if family.nominal:
-                last[items] = rows.category_slopes[items, categories[-1] - 1]
-        start = start._replace(slopes=last)
+                rows.slopes[items] = rows.category_slopes[items, categories[-1] - 1]
+    start = Parameters(*rows[:2], np.eye(design.n_factors), coefficients, abilities).with_rows(rows)
     if spec.population.reference is None:
         start = _on_the_banks_scale(spec, start)
     if spec.map.random.any():
@@ -61,7 +56,6 @@ def dispersed_start(
 
 def _on_the_banks_scale(spec: ModelSpec, start: Parameters) -> Parameters:
     """Stretch and shift a start until the fixed items suit it, as on a scale of 500 and 100."""
-    assert start.abilities is not None
     fixed = np.abs(spec.item_slopes(spec.map.fixed))
     known = (fixed > 0).sum(axis=0)
     scales = np.where(known, known / np.maximum(fixed.sum(axis=0), 1e-300), 1.0)
@@ -80,7 +74,7 @@ def _on_the_banks_scale(spec: ModelSpec, start: Parameters) -> Parameters:
         intercepts=intercepts,
         slopes=slopes,
         correlation=np.eye(spec.n_factors),
-        abilities=start.abilities + mean,
+        abilities=np.asarray(start.abilities) + mean,
         group_means=np.tile(mean, (n_groups, 1)),
         group_covariances=np.tile(np.diag(scales**2), (n_groups, 1, 1)),
         regression=np.zeros((spec.population.n_covariates, spec.n_factors)),

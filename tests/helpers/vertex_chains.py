@@ -11,7 +11,8 @@ from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.packs import list_cells, pack_cells
 from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
 from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles
-from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler, can_integrate
+from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
+from pymc_fiducial.samplers.integrated.scope import can_integrate
 from pymc_fiducial.samplers.start import dispersed_start
 
 FORMATS = [

@@ -17,7 +17,7 @@ from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers import plan
 from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.samplers.explicit import joint_sampler
-from pymc_fiducial.samplers.integrated import sampler as integrated
+from pymc_fiducial.samplers.integrated import scope as integrated
 from pymc_fiducial.samplers.plan import Plan
 from pymc_fiducial.samplers.thinning import most_sweeps, sweeps_per_draw
 

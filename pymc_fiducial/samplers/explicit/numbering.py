@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.model import families
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters, Rows
@@ -60,7 +60,7 @@ class Numbering:
         self.sizes, self.n_free = rows.n_own[self.order], rows.size
 
         fixed, leading = np.nan_to_num(rows.fixed.join()), rows.leading.join()
-        self._steps = []
+        self._steps: list[tuple[Ints, Ints]] = []
         for form in (form for form in spec.formats if form.family.nominal):
             fixed[entries[form.logits[1:]]] = np.diff(fixed[entries[form.logits]], axis=0)
             self._steps += pairwise(x[x >= 0] for x in leading[entries[form.logits]])

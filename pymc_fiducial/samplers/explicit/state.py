@@ -164,7 +164,7 @@ def _cells(layout: Layout, column: int) -> Iterator[tuple[int, int, int]]:
     for marks in [signs != 0] if layout.kind[column] == ADJACENT else [signs == 1, signs == -1]:
         for cell in np.flatnonzero(marks):
             person = layout.column_persons[places][cell] if len(layout.column_persons) else cell
-            yield column, person, int(signs[cell])
+            yield column, int(person), int(signs[cell])
 
 
 def _own_faces(layout: Layout) -> list[tuple[int, int, int]]:

@@ -69,7 +69,7 @@ def coordinates(roles: Roles, values: Floats) -> Floats:
     bent = np.r_[np.arcsinh(values / BEND), 0]
     others = values / np.cosh(bent[roles.partner] * (roles.side == 0))
     for value in np.flatnonzero(roles.side * ~roles.is_slope):
-        others[value] += _fall.py_func(values, roles, value)[0]
+        others[value] += _fall.py_func(values, roles, value)[0]  # type: ignore[attr-defined]
     return np.where(roles.is_slope & (roles.side == 0), bent[:-1], others)
 
 

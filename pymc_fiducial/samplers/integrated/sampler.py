@@ -7,9 +7,7 @@ from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.lanes import WIDTH
 from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.compiled.random import seed_state
-from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers.explicit.arrays import (
     ABILITY_RATE,
     ITEM_RATE,
@@ -19,8 +17,7 @@ from pymc_fiducial.samplers.explicit.arrays import (
 )
 from pymc_fiducial.samplers.explicit.effort import exchange_rates
 from pymc_fiducial.samplers.explicit.joint_move import BEND
-from pymc_fiducial.samplers.explicit.joint_sampler import near_threshold
-from pymc_fiducial.samplers.explicit.numbering import KINDS, Numbering
+from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.sampler import blank_draws, finished_batch
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
 from pymc_fiducial.samplers.integrated.coordinates import coordinates
@@ -30,19 +27,6 @@ from pymc_fiducial.samplers.integrated.hmc import HMCState, run_integrated
 from pymc_fiducial.samplers.integrated.ridges import straighten
 from pymc_fiducial.samplers.protocol import STORING, Batch, Sampler
 
-SUPPORTS = frozenset(
-    {
-        *KINDS,
-        Feature.TIES,
-        Feature.GRADED,
-        Feature.COMMON_SLOPE,
-        Feature.FIXED_SLOPES,
-        Feature.BOUNDS,
-        Feature.GROUPS,
-        Feature.COVARIATES,
-    }
-)
-_MOST_SLOTS = 1200  # the Hamiltonian move's work grows with their square
 _EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no other way
 _MOST_STEPS = 5  # a law that needs more is far from normal
 _ROUNDS, _ROUND = 3, 25  # of so many sweeps, in which a skewed law's approximation settles
@@ -51,60 +35,13 @@ _WIDEST = 3  # times the spread that the curvature gives
 _RARE, _RARE_EXCHANGES = 10, 20
 # Such a category, or a guess with this spread, makes excursions that a pilot is too short to see.
 _LOOSE_GUESS, _HIDDEN_LAG = 0.4, 12
-_USUAL_DRAWS = 1000
 _SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
-_FEW_AT_AN_ITEM, _FEW_IN_ALL = 4, 60  # persons, each counted by what they tell
 _DIFFERENCE, _FLATTEST = 0.2, 2.0  # a step, in spreads, and the least curvature that it may find
 _LOOSEST = 0.25  # the spread of a group's log scale; past it, a funnel opens toward a scale of zero
 _LEAST_ACCEPTANCE = 0.5
 _NEAR_BOUND = 0.6  # of the greatest slope
 _SPILT, _NORMAL_TAILS = 1e-3, 2e-7  # persons at the grid's ends, and the share that belongs there
-
-
-def can_integrate(design: Design, layout: Layout) -> bool:
-    """Say whether a design has one factor on all items, and a determinant of a simple form."""
-    spec, rows = design.spec, design.spec.map
-    if not (spec.features <= SUPPORTS and rows.loads.all() and spec.size <= _MOST_SLOTS):
-        return False
-    if layout.reference[0] < 0 or not (rows.n_own.all() and layout.parents[0, 0]):
-        return False
-    if (layout.term_start[1:] - layout.slope_start).max() > 1:
-        return False
-    if len(layout.column_persons) and design.responses.table().max() > 1:
-        return False
-    # Each of a population's columns must bring just a slope into the determinant.
-    one_slope = not spec.items_with("nominal").any() and (
-        rows.common_slope or not rows.shared.any()
-    )
-    both = {Feature.GROUPS, Feature.COVARIATES} <= spec.features
-    return spec.population.is_standard or (one_slope and not both)
-
-
-def has_heavy_tails(design: Design, reference: Floats) -> bool:
-    """Say whether a steep slope, a weak factor or a narrow category rests on too few persons."""
-    spec, counts = design.spec, design.responses.counts
-    inner = (
-        spec.thresholds[:, :-1] & spec.thresholds[:, 1:] & spec.items_with("descending")[:, None]
-    )
-    if (counts[:, 1:-1][inner] < _FEW_AT_AN_ITEM).any():
-        return True
-    if not design.spec.map.free.any():
-        return False
-    unique = 1 - reference[:, 0] ** 2
-    informative = near_threshold(design.responses) * unique**2
-    fewest = informative.sum() if design.spec.map.common_slope else informative.min()
-    by_chance = 4 * np.sqrt(design.n_items / design.n_persons)  # twice the edge of noise's spectrum
-    reliability = 1 - 1 / (1 + max(np.sum(1 / unique - 1) - by_chance, 0))
-    return bool(fewest < _FEW_AT_AN_ITEM or design.n_persons * reliability**2 < _FEW_IN_ALL)
-
-
-def integrated_wait(patterns: PatternTiles) -> float:
-    """Return the operations in which the sampler decorrelates on a normal law: one sweep.
-
-    That includes a draw's share of the gradients that find the curvature.
-    """
-    return float(patterns.cost(USUAL_STEPS + len(patterns.answered) / _USUAL_DRAWS))
 
 
 class IntegratedSampler(Sampler):
@@ -119,14 +56,14 @@ class IntegratedSampler(Sampler):
         rng: np.random.Generator,
     ) -> None:
         self.numbering, self.layout, size = numbering, layout, numbering.design.spec.size
-        self.patterns, self.acceptance, self.cost = patterns, 1.0, integrated_wait(patterns)
+        self.patterns, self.acceptance, self.cost = patterns, 1.0, patterns.cost(USUAL_STEPS)
         self.state = first_state(numbering, layout, start, rng)
         self.carrying = float(numbering.design.n_items >= _SHORT)  #: how far basis persons follow
         exchanges = exchange_rates(numbering.design.responses, layout, _EXCHANGES)
         spec, counts = numbering.design.spec, numbering.design.responses.counts
         rare = ((counts < _RARE) & spec.possible).any(axis=1) & spec.items_with("nominal")
         exchanges[rare[layout.column_item[layout.block_columns[:, 0]]]] = _RARE_EXCHANGES
-        self.least_lag = _HIDDEN_LAG * rare.any()
+        self.least_lag = _HIDDEN_LAG if rare.any() else 0
         self._skewed = layout.is_guess.any() or rare.any()
         self.grid, self.basis = patterns.allocate(self.state, exchanges)
         self.work = scratch(layout, self.state)
