@@ -17,7 +17,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.model import families
 from pymc_fiducial.model.design import Design, design_from_table
@@ -152,7 +151,7 @@ def measure(name: str, number: int, folder: Path, reliable: np.ndarray) -> dict:
     new = replace(new, spec=design.spec)
     record("score", z, *np.moveaxis(fit_scores(fit, new, PROB)[..., 2:], -1, 0))
     group, last = new.responses.groups, new.responses.groups.max()
-    items = list(dict.fromkeys(source_items(design.responses)))
+    items = design.responses.distinct_sources()[0]
     home = last if design.spec.labels.groups else None
     sums = np.bincount(new.responses.person, new.responses.category).astype(int)[group == last]
     limits = fit_score_table(fit, items, home, PROB)[1].take(sums, axis=0, mode="clip")

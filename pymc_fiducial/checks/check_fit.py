@@ -23,7 +23,7 @@ from pymc_fiducial.ml.maximize import MAX_PARAMETERS, maximize
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import PartialCredit
 from pymc_fiducial.model.parameters import Bounds
-from pymc_fiducial.model.spec import specify
+from pymc_fiducial.model.specify import specify
 
 #: The most pairs times replicates, which keeps their correlations within about a gigabyte.
 MOST_PAIR_VALUES = 50_000_000

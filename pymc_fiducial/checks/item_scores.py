@@ -12,8 +12,8 @@ from pymc_fiducial.marginal.quadrature import ability_grid
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.population import symmetric_root
+from pymc_fiducial.model.probabilities import sum_probabilities
 from pymc_fiducial.model.spec import ModelSpec
-from pymc_fiducial.scoring.forms import sum_probabilities
 from pymc_fiducial.subsets import evenly_spaced
 
 _MOST_NODES, _FEWEST_NODES = 2**14, 2**10

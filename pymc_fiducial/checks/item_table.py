@@ -28,7 +28,8 @@ from pymc_fiducial.fits.table_rows import TableRows
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import CumulativeProbit
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.spec import ModelSpec, specify
+from pymc_fiducial.model.spec import ModelSpec
+from pymc_fiducial.model.specify import specify
 from pymc_fiducial.tables.summary import label_kind, summarize
 
 _METRICS = ("slope-intercept", "difficulty")

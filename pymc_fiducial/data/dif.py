@@ -1,6 +1,5 @@
 """Splitting an item with DIF into one item for each group that answered it."""
 
-from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
@@ -45,11 +44,6 @@ def split_items(responses: Responses, dif: Any) -> tuple[Responses, Ints]:
         coding=responses.coding._replace(splits=splits),
     )
     return split_like(like, responses), source
-
-
-def source_items(responses: Responses) -> list[Hashable]:
-    """(item,): the name that each had in the user's table, before any split."""
-    return responses.sources
 
 
 def split_like(fitted: Responses, responses: Responses) -> Responses:

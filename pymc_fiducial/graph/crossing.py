@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import toposort
 
@@ -18,6 +17,7 @@ from pymc_fiducial.graph.outcomes import Likelihood, trace_likelihood
 from pymc_fiducial.graph.polynomial import Polynomial, Sum, add_term, unknowns_in
 from pymc_fiducial.graph.tracing import Tracer, distinct
 from pymc_fiducial.graph.variables import FreeVariable
+from pymc_fiducial.subsets import places_within
 
 #: Variables that hold abilities, each with the axis along which it lists the persons.
 type Axes = dict[FreeVariable, int]
@@ -157,7 +157,7 @@ def without_persons(likelihood: Likelihood, tracer: Tracer) -> Layout:
     """Lay out a regression: each row of predictors is an item, and its responses take turns."""
     values = likelihood.logits.at(tracer.probe).ravel()
     item, examples = distinct(_signatures(values, [*likelihood.positions.T, *likelihood.guesses.T]))
-    turns = pd.Series(item).groupby(item).cumcount().to_numpy()
+    turns = places_within(item)
     return Layout(
         {}, turns, item, examples, np.full(len(tracer.probe), -1), likelihood, None, False
     )

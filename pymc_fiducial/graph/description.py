@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from math import prod
 
-from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.graph.errors import quoted
 from pymc_fiducial.graph.regression import Regression
 from pymc_fiducial.graph.translation import Reading
@@ -86,7 +85,7 @@ def _population(design: Design) -> Iterator[str]:
     elif groups:
         yield f"the reference among {len(groups):,} groups is {groups[population.reference]!r}"
     if splits := design.responses.coding.splits:
-        pairs = zip(source_items(design.responses), spec.labels.items, strict=True)
+        pairs = zip(design.responses.sources, spec.labels.items, strict=True)
         named = dict.fromkeys(source for source, item in pairs if item in splits)
         yield f"each group has its own {listing(named, noun='item')}"
     if spec.labels.covariates:

@@ -26,9 +26,9 @@ from pymc_fiducial.graph.variables import FreeVariable
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import CumulativeLogit, ItemFamily, bounding_thresholds
 from pymc_fiducial.model.parameter_map import ParameterMap
-from pymc_fiducial.model.parameters import Parameters, Rows
+from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Responses
-from pymc_fiducial.model.spec import specify
+from pymc_fiducial.model.specify import specify
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class ItemModel:
     def logits(self, parameters: Parameters, rows: slice) -> Floats:
         """Return (draw, row, threshold) logits. Infinite ones leave out the unused categories."""
         spec, person, item = self.design.spec, self.person[rows], self.item[rows]
-        above = bounding_thresholds(spec.logit_numbers[:, : spec.thresholds.shape[1]])[1][:, :-1]
+        above = bounding_thresholds(spec.threshold_logits)[1][:, :-1]
         index = np.where(np.cumsum(spec.possible, axis=1)[:, :-1], above, -2)
         intercepts = spec.logit_rows(parameters)[0]
         intercepts = np.hstack([intercepts, np.tile([np.inf, -np.inf], (len(intercepts), 1))])
@@ -148,8 +148,7 @@ def _tie(
         spread = [effects.spread, *unused]
         names.append(term_name(model, effects.spread, n_fixed, tracer))
     is_random = np.arange(len(parameters)) >= n_fixed
-    item_of = Rows._make(np.indices(x.shape)[0] for x in blank).join()
-    reach = sparse.eye_array(len(items), format="csc")[:, item_of] @ abs(weights)
+    reach = sparse.eye_array(len(items), format="csc")[:, spec.map.entry_items] @ abs(weights)
     shared = ((reach > 0).sum(axis=0) > 1) | named
     rows = ParameterMap(
         weights.sorted_indices(), blank.split(blank.join() + fixed), shared, is_random

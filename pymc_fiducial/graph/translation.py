@@ -22,9 +22,7 @@ from pymc_fiducial.graph.spares import Gauge
 from pymc_fiducial.graph.variables import FreeVariable, Point
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
-
-#: Sizes of the stand-ins for an infinite coefficient.
-FAR_INTERCEPTS = (300.0, 700.0)
+from pymc_fiducial.model.stand_ins import FAR_INTERCEPTS
 
 
 class Placement(NamedTuple):

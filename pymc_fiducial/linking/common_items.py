@@ -9,8 +9,9 @@ import pandas as pd
 from pymc_fiducial.array_types import Bools, Ints
 from pymc_fiducial.builders.bank import Bank
 from pymc_fiducial.builders.item_kinds import KINDS, with_guessing
-from pymc_fiducial.data.labels import as_list, as_text, suggestion
+from pymc_fiducial.data.labels import as_list, suggestion, text_index
 from pymc_fiducial.fits.fit import Fit
+from pymc_fiducial.fits.item_draws import item_draws
 from pymc_fiducial.linking.calibration import Calibration
 from pymc_fiducial.linking.comparison import FEWEST_TO_SEARCH
 from pymc_fiducial.messages import listing
@@ -26,7 +27,7 @@ def common_items(
 ) -> tuple[Calibration, Calibration]:
     """Return both calibrations of the common items, with a draw of the base for each new one."""
     own = _calibration(new)
-    names = pd.Index(map(as_text, own.items))
+    names = text_index(own.items)
     if isinstance(base, pd.DataFrame):
         try:
             bank = Bank(base)
@@ -37,7 +38,7 @@ def common_items(
         other = _bank_calibration(rows, new.design.select(chosen))
     else:
         other = _calibration(base)
-        theirs = pd.Index(map(as_text, other.items))
+        theirs = text_index(other.items)
         chosen = _chosen(names, theirs, anchors)
         other = other.select(theirs.get_indexer(names[chosen]))
     # Two fits with one seed may have used the same random numbers, draw for draw.
@@ -48,17 +49,16 @@ def common_items(
 
 
 def _calibration(fit: Fit) -> Calibration:
-    draws = fit.draws._replace(abilities=None).apply(np.concatenate)
     spec = fit.design.spec
     answered = np.where(spec.given, np.inf, fit.design.responses.counts.sum(axis=1))
-    return Calibration.of(spec, draws, answered)
+    return Calibration.of(spec, item_draws(fit), answered)
 
 
 def _chosen(names: pd.Index, theirs: pd.Index, anchors: Iterable[Hashable] | None) -> Bools:
     """Mark the common items, or the `anchors`."""
     chosen = names.isin(theirs)
     if anchors is not None:
-        wanted = pd.Index(map(as_text, as_list(anchors)))
+        wanted = text_index(as_list(anchors))
         for side, known in ("fit", names), ("base", theirs):
             if len(unknown := wanted.difference(known, sort=False)):
                 raise ValueError(
@@ -106,7 +106,7 @@ def _of_bank(refusal: ValueError) -> ValueError:
 
 def _in_shared_categories(*sides: Calibration) -> list[Calibration]:
     """Match categories by label, on the longer of the two scales."""
-    labels = [pd.Index(map(as_text, side.spec.labels.categories)) for side in sides]
+    labels = [text_index(side.spec.labels.categories) for side in sides]
     longest = max(labels, key=len)
     places: list[Ints] = [longest.get_indexer(x) for x in labels]
     if len(longest) == 2:

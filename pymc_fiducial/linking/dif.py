@@ -11,7 +11,6 @@ import pymc as pm
 
 from pymc_fiducial.arguments import check_at_least, check_max_slope, check_prob
 from pymc_fiducial.array_types import Bools, Floats
-from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.fits.item_draws import positions
 from pymc_fiducial.graph.reader import read_model
@@ -175,7 +174,7 @@ def _usable(
     """Mark the items that may anchor each focal group, and refuse too few."""
     labels, home = design.spec.labels, design.spec.first_group
     split = [item in labels.splits for item in labels.items]
-    allowed = ~items.isin(list(compress(source_items(design.responses), split)))
+    allowed = ~items.isin(list(compress(design.responses.sources, split)))
     if anchors is not None:
         allowed = np.isin(np.arange(len(items)), positions(anchors, tuple(items), "item"))
     allowed &= ~designs[home].unbounded

@@ -1,7 +1,6 @@
 """The tables of a scan for DIF."""
 
 from collections.abc import Hashable
-from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -9,15 +8,14 @@ from scipy import special
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.bands import interval_levels
-from pymc_fiducial.fits.diagnostics import diagnose
+from pymc_fiducial.fits.diagnostics import DISAGREE, diagnose
 from pymc_fiducial.fits.metrics import metric_rows
 from pymc_fiducial.linking.calibration import NODES, WEIGHTS, Calibration, placed
-from pymc_fiducial.messages import listing
+from pymc_fiducial.messages import joined_notes, listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import why_unbounded
 
 _LIMITS = ["median", "lower", "upper"]
-_LARGEST_R_HAT = 1.05
 _LOOSE = 10  # the ratio of a standard deviation's limits
 
 
@@ -80,16 +78,15 @@ def group_rows(
     means, logs = np.transpose(list(links.values()))
     values = np.hstack([means, np.exp(logs)])
     labels = [f"{name}[{group}]" for name in ("group_mean", "group_sd") for group in links]
-    bulk, tail, r_hat = diagnose(values.reshape(chains, -1, len(labels)))
+    diagnostics = diagnose(values.reshape(chains, -1, len(labels)))
     loose = np.ptp(np.quantile(logs, interval_levels(0.95), axis=0), axis=0) > np.log(_LOOSE)
     causes = {
         "too many items differ to trust the link": ~np.tile(trusted, 2),
         "the responses barely determine the scale": np.tile(loose, 2),
-        "chains disagree (high R-hat)": r_hat > _LARGEST_R_HAT,
+        DISAGREE: diagnostics.disagree,
     }
-    notes = ["; ".join(compress(causes, row)) for row in zip(*causes.values(), strict=True)]
     table = pd.DataFrame(_limits(values, prob).T, labels, _LIMITS)
-    return table.assign(ess_bulk=bulk.round(), ess_tail=tail.round(), r_hat=r_hat, note=notes)
+    return table.assign(**diagnostics.columns, note=joined_notes(causes.items(), len(labels)))
 
 
 def item_notes(designs: dict[Hashable, Design]) -> list[str]:

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from pymc_fiducial.array_types import Bools, Floats
-from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.factors.symmetry import align
 from pymc_fiducial.linking.calibration import Calibration
 from pymc_fiducial.model.design import Design
@@ -16,16 +15,14 @@ from pymc_fiducial.model.families import CumulativeProbit
 from pymc_fiducial.model.identification import check_design, unidentified
 from pymc_fiducial.model.parameters import Bounds, Rows
 from pymc_fiducial.model.responses import Coding
-from pymc_fiducial.model.spec import specify
+from pymc_fiducial.model.specify import specify
 from pymc_fiducial.samplers.chain import sample_design
 
 
 def as_one_population(design: Design, group: int | None = None) -> Design:
     """Return one group's persons, or else all, on their own scale. Items with DIF are joined."""
-    spec, responses, sources = design.spec, design.responses, source_items(design.responses)
-    items = tuple(dict.fromkeys(sources))
-    numbers = {item: j for j, item in enumerate(items)}
-    source = np.array([numbers[item] for item in sources])
+    spec, responses = design.spec, design.responses
+    items, source = responses.distinct_sources()
     first = np.unique(source, return_index=True)[1]
     if group is not None:
         responses = responses.select(np.flatnonzero(responses.groups == group))
@@ -39,7 +36,7 @@ def as_one_population(design: Design, group: int | None = None) -> Design:
     scales = {
         item: responses.scale(responses.items[j]) for item, j in zip(items, first, strict=True)
     }
-    responses = replace(responses, item=source[responses.item], items=items, scales=scales)
+    responses = replace(responses, item=source[responses.item], items=tuple(items), scales=scales)
     return Design.of(
         replace(responses, group=None, coding=Coding()),
         np.ones((len(items), 1), bool),

@@ -51,10 +51,8 @@ def _difficulties(side: Calibration) -> Floats:
     """Return them by (draw, item, shared category above), and NaN where there are none."""
     spec, (intercepts, slopes) = side.spec, side.spec.logit_rows(side.draws)
     item, threshold = np.nonzero(spec.thresholds)
-    logits, category = (
-        spec.logit_numbers[item, threshold],
-        side.recode.argmax(axis=1)[threshold + 1],
-    )
+    logits = spec.logit_numbers[item, threshold]
+    category = side.recode.argmax(axis=1)[threshold + 1]
     values = np.full((len(side), *side.possible.shape), np.nan)
     values[:, item, category] = -intercepts[:, logits] / slopes[:, logits, 0]
     return values

@@ -6,6 +6,7 @@ the definitions here.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -191,6 +192,12 @@ class Nominal(MultinomialLogit):
     def log_odds(self, n_categories: int) -> Floats:
         """Give each category but the first its own logit."""
         return np.eye(n_categories, n_categories - 1, -1)
+
+
+def traits(families: Sequence[ItemFamily], trait: str) -> np.ndarray:
+    """Return each family's value of one of the class variables of `ItemFamily`."""
+    kind = type(getattr(ItemFamily, trait))
+    return np.array([getattr(family, trait) for family in families], kind)
 
 
 def _both_sides(logits: Floats) -> tuple[Floats, Floats]:

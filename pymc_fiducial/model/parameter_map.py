@@ -93,6 +93,11 @@ class ParameterMap:
         return self.fixed.split(np.arange(self.weights.shape[0]))
 
     @property
+    def entry_items(self) -> Ints:
+        """(entry,): the item of each."""
+        return Rows._make(np.indices(x.shape)[0] for x in self.fixed).join()
+
+    @property
     def fixed_intercepts(self) -> Floats:
         """(item, threshold): the fixed part of each."""
         return self.fixed.intercepts
@@ -160,7 +165,7 @@ class ParameterMap:
     @cached_property
     def owners(self) -> Ints:
         """(parameter,): the first item that each enters."""
-        return Rows._make(np.indices(x.shape)[0] for x in self.fixed).join()[self.first_entries]
+        return self.entry_items[self.first_entries]
 
     @property
     def n_own(self) -> Ints:

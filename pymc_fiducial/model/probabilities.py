@@ -34,6 +34,24 @@ def category_probabilities(spec: ModelSpec, parameters: Parameters, abilities: F
     return np.moveaxis(result, (0, 1), (-1, -2))
 
 
+def sum_probabilities(
+    spec: ModelSpec, parameters: Parameters, abilities: Floats, points: Ints | None = None
+) -> Floats:
+    """Return the (sum, point) chances of the sums of category positions, from 0 to the highest.
+
+    This is the recursion of Lord and Wingersky, at (point, factor) abilities. Any (item, category)
+    `points` take the place of the positions.
+    """
+    points = np.indices(spec.possible.shape)[1] if points is None else points
+    items = np.moveaxis(category_probabilities(spec, parameters, abilities), 0, -1)
+    sums = np.ones((1, len(abilities)))
+    for chances, own, possible in zip(items, points, spec.possible, strict=True):
+        before, sums = sums, np.zeros((len(sums) + own[possible].max(), len(abilities)))
+        for k, chance in zip(own[possible], chances[possible], strict=True):
+            sums[k : k + len(before)] += before * chance
+    return sums
+
+
 def cell_logits(
     design: Design, parameters: Parameters
 ) -> Iterator[tuple[Format, Ints | slice, Ints, Floats]]:

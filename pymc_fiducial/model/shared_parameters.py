@@ -173,7 +173,7 @@ def check_ties(design: Design) -> None:
     """Refuse a map under which several values of the parameters give the same logits."""
     rows = design.spec.map
     seen = design.responses.counts.any(axis=1)
-    items = np.r_[tuple(np.indices(x.shape)[0].ravel() for x in rows.fixed)]
+    items = rows.entry_items
     # Random effects are noise times one spread, which is the last column.
     noise = np.random.default_rng(0).normal(size=(rows.size, int(rows.random.any())))
     columns = sparse.hstack(

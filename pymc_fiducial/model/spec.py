@@ -1,6 +1,6 @@
 """A model's specification: its item families, parameter map and population. It holds no data."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.model.families import CumulativeLogit, ItemFamily
+from pymc_fiducial.model.families import ItemFamily, traits
 from pymc_fiducial.model.parameter_map import ParameterMap
 from pymc_fiducial.model.parameters import Bounds, Parameters, Rows
 from pymc_fiducial.model.population import Population
@@ -129,12 +129,12 @@ class ModelSpec:
 
     def items_with(self, trait: str) -> Bools:
         """Mark (item,) those whose family has a trait of `ItemFamily`, such as ``"guessed"``."""
-        return _traits(self.families, trait)
+        return traits(self.families, trait)
 
     @cached_property
     def link_scales(self) -> Floats:
         """(item, 1): the slope that is worth a normal ogive's slope of 1."""
-        return _traits(self.families, "scale")[:, None]
+        return traits(self.families, "scale")[:, None]
 
     @cached_property
     def has_logit(self) -> Bools:
@@ -273,72 +273,6 @@ class ModelSpec:
         return Parameters(*rows[:2], coefficients=coefficients, **fields).with_rows(rows)
 
 
-def _traits(families: Sequence[ItemFamily], trait: str) -> np.ndarray:
-    return np.array(
-        [getattr(family, trait) for family in families], type(getattr(ItemFamily, trait))
-    )
-
-
 def thresholds_between(possible: Bools) -> Bools:
     """Mark threshold ``k`` where an item has category ``k + 1`` and a lower one."""
     return possible[:, 1:] & np.logical_or.accumulate(possible, axis=1)[:, :-1]
-
-
-def specify(
-    labels: Labels,
-    possible: Bools,
-    free: Bools,
-    *,
-    fixed: Floats | None = None,
-    fixed_intercepts: Floats | None = None,
-    fixed_guesses: Floats | float = np.nan,
-    fixed_category_slopes: Floats | float = np.nan,
-    common_slope: Bools | bool = False,
-    common_guess: bool = False,
-    reference: int = 0,
-    lkj_eta: float | None = None,
-    bounds: Bounds | None = None,
-    family: ItemFamily | Sequence[ItemFamily] = CumulativeLogit(),  # noqa: B008
-) -> ModelSpec:
-    """Specify items with free intercepts and the (item, factor) `free` slopes, or a regression.
-
-    The other slopes are `fixed`, by default at zero. Factors correlate if `lkj_eta` is given.
-    `fixed_intercepts` is NaN where an intercept is free; any others make an item bank, which sets
-    the scale in place of the `reference` group. So are the (item,) logits `fixed_guesses`, and the
-    (item, threshold, factor) `fixed_category_slopes`. `family` and `common_slope` may go by item.
-    """
-    families = (family,) * len(free) if isinstance(family, ItemFamily) else tuple(family)
-    thresholds = thresholds_between(possible)
-    known = np.full(thresholds.shape, np.nan) if fixed_intercepts is None else fixed_intercepts
-    guessed, nominal = (_traits(families, trait)[:, None] for trait in ("guessed", "nominal"))
-    guessed = guessed[:, : int(guessed.any())]
-    by_category = (thresholds & nominal)[:, : thresholds.shape[1] * nominal.any(), None]
-    guesses = np.reshape(fixed_guesses, (-1, 1))
-    values = Rows(
-        np.where(thresholds, np.nan_to_num(known), np.nan),
-        np.zeros(free.shape) if fixed is None else fixed,
-        np.where(guessed, np.nan_to_num(guesses), np.nan),
-        np.where(by_category, np.nan_to_num(fixed_category_slopes) + 0 * free[:, None], np.nan),
-    )
-    marks = Rows(
-        thresholds & np.isnan(known) & (not labels.predictors),
-        free,
-        guessed & np.isnan(guesses),
-        by_category & free[:, None],
-    )
-    ties = False, np.reshape(common_slope, (-1, 1)), common_guess, False
-    tied = Rows._make(x & tie for x, tie in zip(marks, ties, strict=True))
-    rows = ParameterMap.from_patterns(values, marks, tied)
-    rows = rows.with_shared_steps(_traits(families, "shares_steps"))
-    banked, n_factors = not np.isnan(known).all(), free.shape[1]
-    population = Population(
-        n_factors,
-        correlated=lkj_eta is not None and not banked,
-        lkj_eta=None if banked else lkj_eta,
-        n_groups=max(len(labels.groups), 1),
-        reference=None if banked else reference,
-        # Factors that can rotate have no axes on which to be uncorrelated in every group.
-        full_covariance=n_factors > 1 and (lkj_eta is not None or bool(rows.loads.all())),
-        n_covariates=len(labels.covariates),
-    )
-    return ModelSpec(families, possible, rows, population, labels, bounds or Bounds())

@@ -13,7 +13,7 @@ from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 
 #: Sizes at which no ability outweighs an intercept, whose exponential is still a double.
-_INTERCEPTS, _SLOPES = (300.0, 700.0), 50.0
+FAR_INTERCEPTS, _SLOPES = (300.0, 700.0), 50.0
 #: Sizes of the negative logits of guessing.
 _GUESSES = (20.0, 30.0)
 
@@ -58,7 +58,7 @@ def with_stand_ins(design: Design, draws: Parameters, rng: np.random.Generator) 
     )
     above = np.arange(1, spec.possible.shape[1]) - category[..., None]
     signs = np.where(spec.items_with("nominal")[:, None], above == 0, above <= 0) * 2.0 - 1
-    far = signs * rng.uniform(*_INTERCEPTS, signs.shape)
+    far = signs * rng.uniform(*FAR_INTERCEPTS, signs.shape)
     far = np.where(spec.items_with("nominal")[:, None], far, np.sort(far)[..., ::-1])
     if (located := design.spec.located)[left_out].any():
         source = np.argmax(design.spec.items_with("shares_steps") & ~left_out)

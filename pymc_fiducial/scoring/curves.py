@@ -16,7 +16,6 @@ from scipy import special
 
 from pymc_fiducial.arguments import check_prob
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.fits.bands import BAND_NAMES, bands
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import (
@@ -38,7 +37,7 @@ from pymc_fiducial.model.probabilities import (
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import track
 from pymc_fiducial.scoring.forms import group_position
-from pymc_fiducial.scoring.mixtures import sample_moments
+from pymc_fiducial.scoring.mixtures import typical_moments
 from pymc_fiducial.scoring.pooling import pooled_bands
 
 KINDS = (
@@ -218,7 +217,7 @@ def _central(draws: Parameters, prob: float) -> Bools:
 
 
 def _grid(design: Design, draws: Parameters, factors: list[int] | None) -> Floats:
-    means, scales = np.median(sample_moments(design, draws), axis=1)[:, factors or slice(None)]
+    means, scales = typical_moments(design, draws)[:, factors or slice(None)]
     return np.linspace(min(means - 4 * scales), max(means + 4 * scales), 101)
 
 
@@ -228,7 +227,7 @@ def _own(spec: ModelSpec, items: list[int], group: int) -> list[int]:
 
 def _tests(design: Design, items: list[int]) -> dict[int, list[int]]:
     """Return each group's share of some items, and warn if they are not the same questions."""
-    groups, sources = design.spec.labels.groups, source_items(design.responses)
+    groups, sources = design.spec.labels.groups, design.responses.sources
     tests = {g: own for g in range(len(groups)) if (own := _own(design.spec, items, g))}
     counts = Counter(sources[j] for own in tests.values() for j in own)
     if uneven := [name for name, count in counts.items() if count < len(tests)]:

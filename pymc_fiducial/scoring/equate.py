@@ -15,7 +15,7 @@ from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
 from pymc_fiducial.messages import listing
 from pymc_fiducial.scoring.curves import curve_draws
 from pymc_fiducial.scoring.forms import Items, group_position, read_form
-from pymc_fiducial.scoring.mixtures import sample_moments
+from pymc_fiducial.scoring.mixtures import typical_moments
 
 _DRAWS = 1000
 #: Standard deviations from the persons' mean: close together there, and far enough for asymptotes.
@@ -75,7 +75,7 @@ def fit_equivalents(
             "factor, or fit a model with one."
         )
     factor, draws = int(measured.argmax()), item_draws(fit, _DRAWS)
-    mean, scale = np.median(sample_moments(design, draws), axis=1)[:, factor]
+    mean, scale = typical_moments(design, draws)[:, factor]
     expected = np.array(
         [
             form.offset

@@ -7,14 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.fits.item_draws import item_positions, named_items, positions
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import name_unbounded
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.model.responses import Responses, Scale
 from pymc_fiducial.model.spec import ModelSpec
 
@@ -35,7 +32,7 @@ def read_form(design: Design, names: Items, group: int) -> Form:
     whole = design.whole
     spec, responses = whole.spec, whole.responses
     named = np.arange(spec.n_items) if names is None else np.array(named_items(whole, names))
-    own, sources = named[spec.items_of(group)[named]], source_items(responses)
+    own, sources = named[spec.items_of(group)[named]], responses.sources
     if lacking := {sources[j] for j in named} - {sources[j] for j in own}:
         raise ValueError(
             f"The group {spec.labels.groups[group]!r} has no parameters for "
@@ -65,7 +62,7 @@ def read_form(design: Design, names: Items, group: int) -> Form:
     tops = np.max((has | responses.unchosen) * np.arange(has.shape[1]), axis=1)
     constant = whole.unbounded[own]
     return Form(
-        tuple((np.cumsum(~whole.unbounded) - 1)[own[~constant]].tolist()),
+        tuple(whole.estimable_positions[own[~constant]].tolist()),
         offset + int(whole.constant[own[constant]].sum()),
         lowest,
         offset + int(tops[own].sum()),
@@ -96,24 +93,6 @@ def given_to_all(spec: ModelSpec, persons: Responses) -> Design:
     category = spec.possible.argmax(axis=1)[item]
     cells = replace(persons, person=person, item=item, category=category, items=spec.labels.items)
     return Design(cells, spec)
-
-
-def sum_probabilities(
-    spec: ModelSpec, parameters: Parameters, abilities: Floats, points: Ints | None = None
-) -> Floats:
-    """Return the (sum, point) chances of the sums of category positions, from 0 to the highest.
-
-    This is the recursion of Lord and Wingersky, at (point, factor) abilities. Any (item, category)
-    `points` take the place of the positions.
-    """
-    points = np.indices(spec.possible.shape)[1] if points is None else points
-    items = np.moveaxis(category_probabilities(spec, parameters, abilities), 0, -1)
-    sums = np.ones((1, len(abilities)))
-    for chances, own, possible in zip(items, points, spec.possible, strict=True):
-        before, sums = sums, np.zeros((len(sums) + own[possible].max(), len(abilities)))
-        for k, chance in zip(own[possible], chances[possible], strict=True):
-            sums[k : k + len(before)] += before * chance
-    return sums
 
 
 def _lowest_code(scale: Scale, nominal: bool) -> int | None:

@@ -17,7 +17,7 @@ from pymc_fiducial.model.identification import why_unbounded
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.scoring.curves import factor_line, main_factors
-from pymc_fiducial.scoring.mixtures import sample_moments
+from pymc_fiducial.scoring.mixtures import typical_moments
 from pymc_fiducial.scoring.pooling import pooled_draws
 from pymc_fiducial.scoring.posteriors import draw_abilities
 
@@ -43,7 +43,7 @@ def item_person_map(
         (along,) = positions([factor], labels.factors, "factor")
     whole = design.whole
     named = _own_items(whole, draws, along) if items is None else named_items(whole, items)
-    chosen = (np.cumsum(~whole.unbounded) - 1)[[j for j in named if not whole.unbounded[j]]]
+    chosen = whole.estimable_positions[[j for j in named if not whole.unbounded[j]]]
 
     difficulties, slopes = item_difficulties(spec, draws, chosen, along)
     limits = np.quantile(difficulties, [0.5, *interval_levels(prob)], axis=0)
@@ -76,7 +76,7 @@ def item_person_map(
             "factor": labels.factors[along],
         },
     )
-    means, scales = np.median(sample_moments(design, draws), axis=1)
+    means, scales = typical_moments(design, draws)
     data.attrs.update(mean=means[along], sd=scales[along])
     if labels.groups:
         groups = design.responses.groups[design.responses.answered > 0]
@@ -95,7 +95,7 @@ def item_difficulties(
     intercepts, slopes = spec.logit_rows(draws)
     shifts, slopes = (np.vecdot(slopes, x) for x in factor_line(spec, draws, groups, factor))
     zeros = -(intercepts + shifts) / np.where(slopes == 0, np.nan, slopes)
-    numbers = spec.logit_numbers[items, : spec.thresholds.shape[1]]
+    numbers = spec.threshold_logits[items]
     return np.where(numbers < 0, np.nan, zeros[:, numbers]), slopes[:, numbers.max(axis=1)]
 
 

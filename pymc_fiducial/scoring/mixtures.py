@@ -55,3 +55,8 @@ def sample_moments(design: Design, draws: Parameters) -> tuple[Floats, Floats]:
             "covariates. Refit with a larger group as reference=, or with fewer covariates."
         )
     return means[:, 0], scales
+
+
+def typical_moments(design: Design, draws: Parameters) -> Floats:
+    """Return the (2, factor) medians of `sample_moments`, by which grids and axes are laid out."""
+    return np.median(sample_moments(design, draws), axis=1)

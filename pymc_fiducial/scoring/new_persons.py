@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_fiducial.data.by_person import detach
-from pymc_fiducial.data.dif import source_items
-from pymc_fiducial.data.labels import as_list, as_text
+from pymc_fiducial.data.labels import as_list, as_text, text_index
 from pymc_fiducial.data.long import from_long
 from pymc_fiducial.data.pairs import is_long
 from pymc_fiducial.data.validation import as_frame, coded_like
@@ -30,7 +29,7 @@ def scored_persons(
     items = None if items is None else as_list(items)
     listed, wanted = _sources(design.whole), None
     if items is not None:
-        sources = source_items(design.whole.responses)
+        sources = design.whole.responses.sources
         wanted = list(dict.fromkeys(sources[j] for j in named_items(design.whole, items)))
         design = short_form(design, items)
     if responses is None:
@@ -49,7 +48,7 @@ def scored_persons(
     spec, frame = design.spec, _fitted_columns(design, frame, listed)
     new = Design(coded_like(design.responses, frame, **background), spec)
     if spec.labels.splits:
-        used = pd.Series(new.responses.counts.sum(axis=1), source_items(new.responses))
+        used = pd.Series(new.responses.counts.sum(axis=1), new.responses.sources)
         lost = used.groupby(level=0, sort=False).sum().to_numpy() < frame.count().to_numpy()
         if lost.any():
             warnings.warn(
@@ -77,10 +76,7 @@ def _without_unseen(design: Design) -> Design:
     own = np.where(spec.possible, np.arange(len(labels.categories)), lowest)
     category = np.maximum.accumulate(own, axis=1).take(cells.codes)
     kept = (spec.possible | ~nominal[:, None]).take(cells.codes)
-    cells = replace(
-        cells, person=cells.person[kept], item=cells.item[kept], category=category[kept]
-    )
-    return Design(cells, spec)
+    return Design(replace(cells, category=category).with_cells(kept), spec)
 
 
 def as_table(responses: Any, items: list[Hashable]) -> tuple[pd.DataFrame, bool]:
@@ -101,7 +97,7 @@ def as_table(responses: Any, items: list[Hashable]) -> tuple[pd.DataFrame, bool]
 
 
 def _sources(design: Design) -> list[Hashable]:
-    return list(dict.fromkeys(source_items(design.responses)))
+    return design.responses.distinct_sources()[0]
 
 
 def named_by_position(
@@ -124,10 +120,9 @@ def _fitted_columns(design: Design, frame: pd.DataFrame, listed: list[Hashable])
     The other `listed` items do not enter a score, so a table may have them or not.
     """
     items = _sources(design)
-    names = pd.Index([as_text(name) for name in frame.columns])
-    wanted = pd.Index([as_text(item) for item in items])
+    names, wanted = text_index(frame.columns), text_index(items)
     absent, used = ~wanted.isin(names), names.isin(wanted)
-    extra = ~names.isin([as_text(item) for item in listed])
+    extra = ~names.isin(text_index(listed))
     others = listing(frame.columns, where=extra, noun="column")
     if absent.any():
         unknown = f", and have the unknown {others}" if extra.any() else ""

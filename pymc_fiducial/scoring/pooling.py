@@ -160,5 +160,5 @@ def _with_same_shares(design: Design, old: Parameters, new: Parameters) -> Param
                 gaps = np.log(wanted / found)
                 centres[1][:, 0] += np.tensordot(to_logits, gaps[1:] - gaps[0], 1)
             after[:, own] = np.moveaxis(centres[1][:, 0], 0, 1)
-    moved = (after - shifts[1])[:, spec.logit_numbers[:, : spec.thresholds.shape[1]]]
+    moved = (after - shifts[1])[:, spec.threshold_logits]
     return new._replace(intercepts=np.where(spec.map.free_intercepts, moved, old.intercepts))

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.marginal.importance import Weighted, sample_over_draws, sample_under_draw
+from pymc_fiducial.marginal.importance import sample_over_draws, sample_under_draw
+from pymc_fiducial.marginal.imputation import posteriors_under_draw
 from pymc_fiducial.marginal.patterns import Patterns, in_batches
 from pymc_fiducial.marginal.quadrature import (
     ability_grid,
@@ -72,10 +73,11 @@ def posterior_variances(
         patterns = Patterns(design)
         # A pattern that stands for many persons gets the points of them all.
         shared = 2 ** round(np.log2(patterns.weights.mean()))
-        blocks = _posteriors(patterns, draw, min(shared * _POINTS_PER_DRAW, _MOST_POINTS), rng)
-        return np.concatenate([_moments(*block)[1] ** 2 for _, *block in blocks])[
-            patterns.of_person
-        ]
+        blocks = sample_under_draw(
+            patterns, draw, min(shared * _POINTS_PER_DRAW, _MOST_POINTS), rng
+        )
+        variances = np.concatenate([_moments(*block)[1] ** 2 for _, *block in blocks])
+        return variances[patterns.of_person]
 
     if cells.n_factors > 1:
         return by_sampling
@@ -112,9 +114,9 @@ def draw_abilities(
 
 def _draw_set(patterns: Patterns, draw: Parameters, rng: np.random.Generator) -> Floats:
     abilities = np.empty((len(patterns.of_person), draw.slopes.shape[-1]))
-    for rows, values, weights in _posteriors(patterns, draw, _MOST_POINTS, rng):
-        inside = (patterns.of_person >= rows.start) & (patterns.of_person < rows.stop)
-        own = patterns.of_person[inside] - rows.start
+    blocks = posteriors_under_draw(patterns, draw, _MOST_POINTS, rng, WIDEST_SPACING)
+    for rows, values, weights in blocks:
+        inside, own = patterns.persons_of(rows)
         levels = rng.random((len(own), 1))
         if abilities.shape[1] == 1:
             abilities[inside] = grid_quantiles(values[0, 0], weights[own], levels)
@@ -147,18 +149,6 @@ def _supports(design: Design, draws: Parameters) -> Floats:
         limits[0, persons] = nodes[held.argmax(axis=1), 0] - margin
         limits[1, persons] = nodes[-1 - held[:, ::-1].argmax(axis=1), 0] + margin
     return limits
-
-
-def _posteriors(
-    patterns: Patterns, draw: Parameters, n_points: int, rng: np.random.Generator
-) -> Iterator[Weighted]:
-    """Yield the posteriors under one draw: on one grid for all, or else at `n_points` each."""
-    if draw.slopes.shape[-1] == 1:
-        nodes = ability_grid(patterns, draw, widest=WIDEST_SPACING)
-        for rows, masses in ability_posteriors(patterns, draw.apply(lambda x: x[None]), nodes):
-            yield rows, nodes.T[None], masses
-        return
-    yield from sample_under_draw(patterns, draw, n_points, rng)
 
 
 def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:

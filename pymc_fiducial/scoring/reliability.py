@@ -20,6 +20,7 @@ from pymc_fiducial.scoring.forms import Items, form_draws, given_to_all, short_f
 from pymc_fiducial.scoring.mixtures import mixtures
 from pymc_fiducial.scoring.pooling import pooled_bands
 from pymc_fiducial.scoring.posteriors import posterior_variances
+from pymc_fiducial.subsets import evenly_spaced
 
 _DRAWS = 200
 
@@ -117,5 +118,5 @@ def like_sample(design: Design, n_persons: int | Ints) -> Design:
     ranked = np.argsort(responses.answered, kind="stable")[np.sum(responses.answered == 0) :]
     for group, count in enumerate(np.broadcast_to(n_persons, design.spec.population.n_groups)):
         own = ranked[responses.groups[ranked] == group]
-        chosen.append(own[(2 * np.arange(count) + 1) * len(own) // (2 * count)])
+        chosen.append(own[evenly_spaced(count, len(own))])
     return replace(design, responses=responses.select(np.concatenate(chosen)))

@@ -20,7 +20,7 @@ from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import progress_bar
 from pymc_fiducial.scoring.banks import BankOptions, bank_fit
 from pymc_fiducial.scoring.forms import Items, form_draws
-from pymc_fiducial.scoring.mixtures import sample_moments
+from pymc_fiducial.scoring.mixtures import typical_moments
 from pymc_fiducial.scoring.new_persons import scored_persons
 from pymc_fiducial.scoring.pooling import pooled_draws
 from pymc_fiducial.scoring.posteriors import draw_abilities, summaries
@@ -116,7 +116,7 @@ def fit_scores(
     some = pooled_draws(fit, draws or (_WEIGHTED_DRAWS if weighted else DRAWS))
     some = form_draws(fit.design, persons, some)
     if weighted:
-        centre, scale = np.median(sample_moments(fit.design, some), axis=1)[:, 0]
+        centre, scale = typical_moments(fit.design, some)[:, 0]
         blocks = weighted_summaries(persons, some, centre, scale, levels)
     else:
         blocks = summaries(persons, some, levels)

@@ -22,15 +22,9 @@ from pymc_fiducial.marginal.patterns import Patterns
 from pymc_fiducial.marginal.quadrature import ability_grid
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
+from pymc_fiducial.model.probabilities import sum_probabilities
 from pymc_fiducial.progress import track
-from pymc_fiducial.scoring.forms import (
-    Form,
-    Items,
-    given_to_all,
-    group_position,
-    read_form,
-    sum_probabilities,
-)
+from pymc_fiducial.scoring.forms import Form, Items, given_to_all, group_position, read_form
 from pymc_fiducial.scoring.mixtures import mixtures
 from pymc_fiducial.scoring.pooling import pooled_draws
 from pymc_fiducial.scoring.posteriors import WIDEST_SPACING, grid_summaries

@@ -9,6 +9,7 @@ import numpy as np
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.debiased import fit_rows
 from pymc_fiducial.fits.metrics import METRICS, metric_values
+from pymc_fiducial.fits.table_rows import stacked
 from pymc_fiducial.scoring.curves import KINDS
 from pymc_fiducial.studies import scoring
 from pymc_fiducial.studies.rotations import ROTATIONS, rotation_limits, true_rotation
@@ -31,9 +32,7 @@ def _true_parameters(metric: str, truth: TrueModel, missing: float) -> Labelled:
 
 
 def _parameter_limits(metric: str, trial: Trial) -> Labelled:
-    blocks = fit_rows(trial.fit, metric)
-    labels = [label for rows in blocks for label in rows.labels]
-    values = np.concatenate([rows.values for rows in blocks], axis=-1)
+    labels, values = stacked(fit_rows(trial.fit, metric))
     limits = np.quantile(values, interval_levels(trial.prob), axis=(0, 1))
     unbounded = unbounded_statistics(trial.fit, metric, trial.prob)[["lower", "upper"]]
     return [*labels, *unbounded.index], np.hstack([limits, unbounded.T])

@@ -7,9 +7,9 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from pymc_fiducial.data.dif import source_items
 from pymc_fiducial.fits.estimates import point_estimates
 from pymc_fiducial.fits.fit import read_fit
+from pymc_fiducial.fits.item_draws import item_draws
 from pymc_fiducial.ml.fit_ml import MLFit
 from pymc_fiducial.studies.true_population import background_columns
 from pymc_fiducial.studies.truth import TrueModel
@@ -49,10 +49,10 @@ def simulate(
     """
     truth, rng = as_truth(truth, model), np.random.default_rng(random_seed)
     drawn, whole = truth.draw(n_persons, rng, missing).responses, truth.design.whole
-    items, sources = whole.spec.labels.items, source_items(whole.responses)
+    items, owner = whole.spec.labels.items, whole.spec.item_groups(-1)
     # An item with DIF has one column for all groups.
-    numbers = {name: k for k, name in enumerate(dict.fromkeys(sources))}
-    column, owner = np.array([numbers[name] for name in sources]), whole.spec.item_groups(-1)
+    sources, column = whole.responses.distinct_sources()
+    numbers = {name: k for k, name in enumerate(sources)}
     kept = ~whole.unbounded if truth.design.part_of else np.ones(len(items), bool)
     table = np.full((len(numbers), n_persons), -1)
     table[column[kept][drawn.item], drawn.person] = drawn.category
@@ -94,7 +94,7 @@ def as_truth(source: Any, model: pm.Model | None = None) -> TrueModel:
             raise ValueError(
                 "Pass the fit as it came from sampling: a rotation changes no response."
             )
-        draws = fit.draws._replace(abilities=None).apply(np.concatenate)
+        draws = item_draws(fit)
         medians = point_estimates(draws, np.median)
         if (np.linalg.eigvalsh(fit.design.spec.population.moments(medians)[1]) <= 0).any():
             medians = point_estimates(draws)

@@ -15,6 +15,7 @@ from pymc_fiducial.data.saved_population import group_labels
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.spec import Labels, ModelSpec
+from pymc_fiducial.subsets import evenly_spaced
 
 
 def described_persons(labels: Labels, by: Any, covariates: Any, dif: Any) -> Responses:
@@ -26,7 +27,7 @@ def described_persons(labels: Labels, by: Any, covariates: Any, dif: Any) -> Res
     # Covariates are checked among the persons with a response, so each is lent one.
     each = np.arange(len(index))
     lent = Responses(each, 0 * each, 0 * each, index, labels.items, labels.categories)
-    persons = without_cells(with_background(lent, *frames))
+    persons = with_background(lent, *frames).without_cells()
     splits: dict[Hashable, int] = {}
     for name in [] if dif is None else as_list(dif):
         rows = {f"{as_text(name)}, {group}": g for g, group in enumerate(persons.coding.groups)}
@@ -39,18 +40,12 @@ def described_persons(labels: Labels, by: Any, covariates: Any, dif: Any) -> Res
     return replace(persons, coding=persons.coding._replace(splits=splits))
 
 
-def without_cells(responses: Responses) -> Responses:
-    """Keep only what is known of the persons beforehand."""
-    none = np.arange(0)
-    return replace(responses, person=none, item=none, category=none)
-
-
 def representatives(persons: Responses, n_persons: int) -> Ints:
     """Choose so many of the persons, in their order, as evenly as keeps each group's share."""
     count = len(persons.persons)
     # A fixed shuffle keeps any period in the covariates from beating with that of the choice.
     ranked = np.lexsort([np.random.default_rng(0).random(count), persons.groups])
-    return np.sort(ranked[(2 * np.arange(n_persons) + 1) * count // (2 * n_persons)])
+    return np.sort(ranked[evenly_spaced(n_persons, count)])
 
 
 def with_laws(

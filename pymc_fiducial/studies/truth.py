@@ -14,14 +14,10 @@ from pymc_fiducial.data.labels import as_list, suggestion
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters, Rows
 from pymc_fiducial.model.simulate import simulate_responses
-from pymc_fiducial.model.spec import Labels, specify
+from pymc_fiducial.model.spec import Labels
+from pymc_fiducial.model.specify import specify
 from pymc_fiducial.studies import true_items
-from pymc_fiducial.studies.true_population import (
-    described_persons,
-    representatives,
-    with_laws,
-    without_cells,
-)
+from pymc_fiducial.studies.true_population import described_persons, representatives, with_laws
 
 
 class TrueModel:
@@ -154,7 +150,7 @@ class TrueModel:
             )
         truth = cls.__new__(cls)
         kept = np.arange(0 if design.spec.population.is_standard else design.n_persons)
-        truth.design = replace(design, responses=without_cells(design.responses).select(kept))
+        truth.design = replace(design, responses=design.responses.without_cells().select(kept))
         truth.parameters = parameters._replace(abilities=None)
         return truth
 
