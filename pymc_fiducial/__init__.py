@@ -18,7 +18,7 @@ from pymc_fiducial.builders.named import (
 from pymc_fiducial.checks.check_fit import check_fit
 from pymc_fiducial.checks.item_table import item_table
 from pymc_fiducial.checks.report import FitCheck
-from pymc_fiducial.data.forms import find_forms
+from pymc_fiducial.data.find_forms import find_forms
 from pymc_fiducial.data.long import from_long
 from pymc_fiducial.data.read_responses import read_responses
 from pymc_fiducial.geometry.set_inverse import SetInverse, set_inverse

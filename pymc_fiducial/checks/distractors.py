@@ -12,7 +12,7 @@ from pymc_fiducial.checks.item_statistics import rest_correlations
 from pymc_fiducial.data.by_person import by_person
 from pymc_fiducial.data.cell_values import code, parse, tidy
 from pymc_fiducial.data.labels import distinct, text_index
-from pymc_fiducial.data.pairs import is_long, numbered_pairs
+from pymc_fiducial.data.long_index import is_long, numbered_pairs
 from pymc_fiducial.data.validation import as_frame
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.responses import Responses

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pymc_fiducial.data.labels import suggestion
-from pymc_fiducial.data.pairs import numbered_pairs
+from pymc_fiducial.data.long_index import numbered_pairs
 from pymc_fiducial.data.validation import as_frame
 
 _MOST_CELLS = 10**9

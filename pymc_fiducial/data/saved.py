@@ -12,7 +12,6 @@ import numpy as np
 import xarray as xr
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.data.coding import coding_arrays, coding_coordinates, saved_scales
 from pymc_fiducial.data.order import WHOLE_FIT, data_group, in_order, row_order
 from pymc_fiducial.data.saved_families import family_arrays, saved_families
 from pymc_fiducial.data.saved_population import (
@@ -20,6 +19,7 @@ from pymc_fiducial.data.saved_population import (
     population_coordinates,
     saved_population,
 )
+from pymc_fiducial.data.saved_scales import coding_arrays, coding_coordinates, saved_scales
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Bounds
 from pymc_fiducial.model.responses import Responses, Scale

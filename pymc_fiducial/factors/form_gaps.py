@@ -13,7 +13,7 @@ from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.factors.reference import reference_loadings, standard_scores
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.forms import fixed_sets
+from pymc_fiducial.model.fixed_sets import fixed_sets
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.shared_parameters import within_items
 

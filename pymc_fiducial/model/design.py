@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.model.contrasts import category_contrasts
 from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.responses import Responses
-from pymc_fiducial.model.scaling import category_contrasts
 from pymc_fiducial.model.spec import Labels, ModelSpec
 from pymc_fiducial.model.specify import specify
 

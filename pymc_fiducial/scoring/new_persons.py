@@ -11,7 +11,7 @@ import pandas as pd
 from pymc_fiducial.data.by_person import detach
 from pymc_fiducial.data.labels import as_list, as_text, text_index
 from pymc_fiducial.data.long import from_long
-from pymc_fiducial.data.pairs import is_long
+from pymc_fiducial.data.long_index import is_long
 from pymc_fiducial.data.validation import as_frame, coded_like
 from pymc_fiducial.fits.item_draws import named_items
 from pymc_fiducial.messages import listing

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pymc_fiducial.data.pairs import is_long, numbered_pairs
+from pymc_fiducial.data.long_index import is_long, numbered_pairs
 from pymc_fiducial.data.validation import as_frame
-from pymc_fiducial.model.forms import fixed_sets
+from pymc_fiducial.model.fixed_sets import fixed_sets
 
 
 def find_forms(responses: Any) -> pd.Series:
