@@ -87,9 +87,8 @@ def read_abilities(
             )
         moments = normal_moments(variable, axis, matrices, tracer)
         if layout.non_centred or any(_varies(x, tracer) for x in moments):
-            return _read_population(
-                model, layout, *(layout.non_centred or [None, *moments])[1:], tracer
-            )
+            mean, scale = layout.non_centred[1:] if layout.non_centred else moments
+            return _read_population(model, layout, mean, scale, tracer)
         first = np.arange(variable.size // layout.n_persons)
         means += moments[0].take(first).sums()
         scales += moments[1].take(first).sums()
@@ -156,7 +155,9 @@ def _read_population(
         raise refusal
 
     unit = scales[0]
-    inverse = {(tracer.define(RECIPROCAL, unit),): 1.0} if unknowns_in(unit) else {(): 1 / unit[()]}
+    inverse: Sum = (
+        {(tracer.define(RECIPROCAL, unit),): 1.0} if unknowns_in(unit) else {(): 1 / unit[()]}
+    )
     names = [sum_label(model, total, tracer) for total in scales] if len(scales) > 1 else []
     inside = [name.partition("[")[2].partition("]")[0] for name in names]
     coding = Coding(

@@ -17,11 +17,10 @@ GROUP_DIM = "__factor_dim"
 
 def inner_model(model: Any) -> Any:
     """Return the PyMC model inside a Bambi model, built if need be, and anything else as it is."""
-    if isinstance(model, getattr(sys.modules.get("bambi"), "Model", ())):
-        if not model.built:
-            model.build()
-        return model.backend.model
-    return model
+    from_bambi = isinstance(model, getattr(sys.modules.get("bambi"), "Model", ()))
+    if from_bambi and not model.built:
+        model.build()
+    return model.backend.model if from_bambi else model
 
 
 def is_bambi(model: pm.Model) -> bool:

@@ -112,7 +112,7 @@ class Layout:
             return False
         with_others = np.zeros(len(self.examples), bool)
         with_others[self.item[self.person != self.person[self.examples][self.item]]] = True
-        return 1 < len(self.examples) < len(self.factor_of) and with_others.mean() >= 0.5
+        return 1 < len(self.examples) < len(self.factor_of) and bool(with_others.mean() >= 0.5)
 
     @cached_property
     def has_learned_scale(self) -> bool:
@@ -241,7 +241,8 @@ def _non_centred(
     for user in toposort(arguments, blockers=leaves):
         for used in value_inputs(user):
             users[used].update(user.outputs)
-    node, found, noise = variable.rv, None, tracer.probe[tracer.numbers[variable]].ravel()
+    node: Variable = variable.rv
+    found, noise = None, tracer.probe[tracer.numbers[variable]].ravel()
     while len(users[node]) == 1 and node not in arguments:
         [node] = users[node]
         if not (inputs := set(sources([node], leaves)) - {variable.rv}) <= small:

@@ -82,7 +82,7 @@ def _repeats(layout: Layout) -> bool:
     """Say whether a level meets an item several times on average, as in a regression's cells."""
     rows = layout.likelihood.cells[0]
     cells = layout.person[rows].astype(np.int64) * len(layout.examples) + layout.item[rows]
-    return len(cells) >= 2 * np.count_nonzero(np.diff(np.sort(cells), prepend=-1))
+    return len(cells) >= 2 * int(np.count_nonzero(np.diff(np.sort(cells), prepend=-1)))
 
 
 def _crossed(model: pm.Model, learned: list[Layout]) -> tuple[Layout, Layout]:

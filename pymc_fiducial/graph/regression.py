@@ -57,7 +57,7 @@ def read_regression(
     columns = without_zero_sums(columns, tracer)
     rows, response = likelihood.cells
     person = np.arange(n_rows := likelihood.observed[-1].rows.stop)[rows]
-    finite, infinite = np.ones(len(offset), bool), {}
+    finite, infinite = np.ones(len(offset), bool), dict[tuple[int, ...], float]()
     for product in (x for x in levels if x in columns):
         signs = np.unique(np.sign(columns[product][person]) * (2 * response - 1))
         if len(signs) == 2 and 0 in signs and len(infinite) < len(levels) - 2:

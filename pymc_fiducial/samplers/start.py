@@ -33,8 +33,8 @@ def dispersed_start(
 
     coefficients: Floats = np.empty(0)
     if responses.predictors is not None:
-        logits = rng.normal(0, 0.5, responses.predictors.shape[1])
-        coefficients = squeeze(whitening(responses) @ logits, spec.bounds.coefficients)
+        noise = rng.normal(0, 0.5, responses.predictors.shape[1])
+        coefficients = squeeze(whitening(responses) @ noise, spec.bounds.coefficients)
     abilities = _abilities(design, slopes, rng)
     rows = spec.map.fixed._replace(intercepts=intercepts, slopes=slopes)
     guesses = squeeze(rng.normal(_GUESS, 0.4, rows.guesses.shape), spec.bounds.guesses)

@@ -36,7 +36,7 @@ def described_persons(labels: Labels, by: Any, covariates: Any, dif: Any) -> Res
                 f"dif= names {name!r}, so give the groups in by=, and in place of that item a row "
                 f"of `intercepts` and `slopes` for each group: {list(rows) or f'{name}, group'!r}."
             )
-        splits |= rows
+        splits.update(rows.items())
     return replace(persons, coding=persons.coding._replace(splits=splits))
 
 
