@@ -34,8 +34,8 @@ def mean_sigma(new: Calibration, base: Calibration, start: Floats) -> Floats:
     """Match the mean and the standard deviation of the difficulties."""
     if (nominal := new.spec.items_with("nominal")).any():
         raise ValueError(
-            f"The mean-sigma method needs difficulties, which the nominal "
-            f"{listing(new.items, where=nominal, noun='item')} lack. Use method='haebara'."
+            f"The mean-sigma method needs difficulties, and there are none for the nominal "
+            f"{listing(new.items, where=nominal, noun='item')}. Use method='haebara'."
         )
     own, other = _difficulties(new), _difficulties(base)
     shared = ~np.isnan(own[0] + other[0])
