@@ -63,7 +63,7 @@ def groups() -> Section:
         "100+25 x 10, bank of 6": (among(ten, **grouped(100, 25), fixed=bank), 125, 400),
         "250+250 x 25, two forms": (forms, 500, 300),
         "200 x 10, covariates": (among(ten, **regression), 200, 400),
-        "100+100 x 10, covariates": (among(ten, **grouped(100, 100), **regression), 200, 200),
+        "100+100 x 10, covariates": (among(ten, **grouped(100, 100), **regression), 200, 600),
     }
     return section(rows, methods=("fiducial", "wald-hessian"), draws=600, random_seed=2016)
 

@@ -19,6 +19,7 @@ def test_a_guide_runs_to_a_result(guide, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)  # real data earn some of the package's own
+        warnings.filterwarnings("ignore", module="bambi|formulae")
         for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
             exec(compile(block, f"{guide}.md", "exec"), names)
     plt.close("all")

@@ -35,11 +35,11 @@ def test_curves_are_drawn_with_both_bands(fit, kind):
     collection = plot_curves(fit, kind, prob=0.9)
     assert collection.data.identical(curves(fit, kind, prob=0.9))
     for axes, median in zip(drawn(collection), collection.data["median"].values, strict=True):
-        np.testing.assert_array_equal(
-            [line.get_ydata() for line in axes.lines], np.atleast_2d(median)
-        )
+        top, lines = axes.get_ylim()[1], [line.get_ydata() for line in axes.lines]
+        np.testing.assert_array_equal(np.minimum(lines, top), np.atleast_2d(median).clip(max=top))
         assert len(axes.collections) == 2 * len(axes.lines)
-        assert axes.get_ylim()[1] >= median.max()
+        # A standard error grows without bound at both ends, where it is cut off.
+        assert top >= (2 * median.min() if kind == "standard-error" else median.max())
 
 
 def test_more_items_than_arviz_allows_are_drawn_up_to_a_limit():

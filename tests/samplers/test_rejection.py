@@ -5,7 +5,7 @@ import pytest
 from helpers.exact_cases import ALL_CASES, PROBABILITIES, TOLERANCE, quantity
 from helpers.rejection import draw_exactly, effective_size
 
-NOT_LINEAR = {"two_pl_groups", "two_pl_regression"}
+NO_POLYTOPE = {"two_pl_groups", "two_pl_regression", "guessing"}
 
 
 def worst_error(case, draws, weights):
@@ -20,7 +20,7 @@ def worst_error(case, draws, weights):
     return np.max(errors)
 
 
-@pytest.mark.parametrize("name", sorted(ALL_CASES.keys() - NOT_LINEAR))
+@pytest.mark.parametrize("name", sorted(ALL_CASES.keys() - NO_POLYTOPE))
 def test_the_generator_gives_the_stored_quantiles_and_tells_the_laws_apart(name):
     draws = draw_exactly(ALL_CASES[name], 600, np.random.default_rng(0))
     assert worst_error(ALL_CASES[name], *draws) < TOLERANCE

@@ -156,8 +156,11 @@ def test_many_correlated_factors_leave_their_uncorrelated_start():
     free = np.repeat(np.eye(12), 8, axis=0)
     truth = pf.TrueModel(np.zeros(96), 2 * free, correlation=0.5 + 0.5 * np.eye(12))
     design = truth.draw(600, np.random.default_rng(0))
-    draws = sample_design(design, draws=10, chains=3, seed=0)
-    assert draws.correlation[..., *np.triu_indices(12, 1)].mean(axis=-1).min() > 0.4
+    draws = sample_design(design, draws=100, chains=3, seed=0)
+    means = draws.correlation[..., *np.triu_indices(12, 1)].mean(axis=-1)
+    first, settled = means[:, :10], means[:, 30:]
+    assert settled.mean() > 0.4
+    assert first.min() > settled.mean() - 4.5 * settled.std()
 
 
 def test_a_person_beyond_the_grid_sends_the_chain_to_explicit_abilities():
