@@ -39,6 +39,9 @@ SIMULATED = {
     "graded-1000x20": (designs.ordinary(20, 5), 1000),
     "correlated-1000x24": (designs.correlated(24), 1000),
     "2pl-10000x50": (designs.ordinary(50), 10_000),
+    "2pl-9x200": (designs.ordinary(200), 9),
+    "2pl-25x300": (designs.ordinary(300), 25),
+    "graded-60x6": (designs.ordinary(6, 6, seed=8), 60),
     "exploratory-824x79": (designs.exploratory(79, 5), 824),
 }
 #: mirt's fits that take it over five seconds, by their data set and model in fits.csv.
@@ -55,6 +58,7 @@ DEFAULTS = {
     "rates": [
         *("lsat6", "mobility", "2pl-1000x20", "2pl-10000x50", "ability-correlated"),
         *("sat12-bifactor", "exploratory-824x79", "epi-5"),
+        *("swebench", "mars", "2pl-9x200", "2pl-25x300", "graded-60x6"),
     ],
     "tables": [*MIRT, "exploratory-824x79"],
 }
@@ -69,7 +73,9 @@ def load(name: str, options: argparse.Namespace) -> Case:
         if kind == "correlated":
             return partial(pf.confirmatory, factors=designs.groups(truth)), table
         return partial(ml.build, kind, truth), table
-    table = pd.read_csv(options.data / f"{kind}.csv")
+    table = pd.read_csv(options.data / f"{kind}.csv", index_col=0 if kind == "swebench" else None)
+    if kind == "mars":
+        table = pf.from_long(table, person="person", item="item", response="correct")
     if detail == "bifactor":
         specific = pd.read_csv(options.reference / "sat12_bifactor_specific.csv")
         groups = {f"S{k}": list(rows["item"]) for k, rows in specific.groupby("specific")}
@@ -93,7 +99,8 @@ def rates(sample: Callable[..., xr.DataTree], budget: float = 3) -> np.ndarray:
         fit, seconds = timed(partial(sample, len(rows) + 1))
         intercepts, slopes = fit.posterior["intercept"].values, fit.posterior["slope"].values
         lengths = np.linalg.norm(slopes.reshape(*slopes.shape[:3], -1), axis=-1)
-        found = diagnose(np.dstack([intercepts.reshape(*slopes.shape[:2], -1), lengths]))
+        values = np.dstack([intercepts.reshape(*slopes.shape[:2], -1), lengths])
+        found = diagnose(values[..., np.isfinite(values).all(axis=(0, 1))])
         rows.append((found.ess_bulk.min() / seconds, found.ess_tail.min() / seconds, seconds))
     return np.median(rows, axis=0)
 
@@ -134,7 +141,7 @@ def with_missing(name: str, options: argparse.Namespace) -> dict[str, float]:
     """Default runs of pf.sample; quick ones also with a tenth of the responses removed."""
     build, table = load(name, options)
     row = dict(zip(("bulk", "tail", "seconds"), pf_rates(build(table)), strict=True))
-    if not name.startswith(("sat12", "epi")):
+    if row["seconds"] < 3:
         gaps = np.random.default_rng(1).random(table.shape) < 0.1
         row["missing: bulk"], _, seconds = pf_rates(build(table.mask(gaps)))
         row["time ratio"] = seconds / row["seconds"]
