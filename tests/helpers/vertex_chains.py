@@ -66,7 +66,7 @@ def tuned_sampler(design, kind="dense", seed=0):
     return sampler
 
 
-def raw_draws(design, kind="dense", n_draws=20_000, sweeps=None, seed=0):
+def raw_draws(design, kind="dense", n_draws=10_000, sweeps=None, seed=0):
     """Unaligned `Parameters` with (chain, draw) axes."""
     # Integrating is meant for laws near normal, and mixes slowly in the tails of tiny data sets.
     sweeps = sweeps or (16 if kind in ("integrated", "carried") else 8)

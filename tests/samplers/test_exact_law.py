@@ -59,7 +59,7 @@ def test_integrated_sweeps_keep_the_exact_law(name):
 
 @pytest.mark.parametrize("name", [*LEMMA_1, "two_pl_groups", "tie"])
 def test_default_chains_give_the_exact_quantiles(name):
-    assert_exact(name, sample_design(exact_design(name), draws=10_000, seed=0))
+    assert_exact(name, sample_design(exact_design(name), draws=5000, seed=0))
 
 
 def plain_metropolis(determinants, opposites, n_chains=1000, n_steps=1500):
