@@ -63,14 +63,7 @@ DESIGNS = {
     "graded-3000x12": (designs.ordinary(12, 5, seed=14), 3000),
     "3pl-3000x12": (GUESSED, 3000),
     "3pl-600x12": (GUESSED, 600),
-    "3pl-bank-3000x12": (
-        pf.TrueModel(
-            *GUESSED.parameters[:2],
-            guessing=np.full(12, 0.2),
-            fixed=GUESSED.design.spec.labels.items[:6],
-        ),
-        3000,
-    ),
+    "3pl-60x12": (GUESSED, 60),
     "nominal-6000x8": (OPTIONS, 6000),
     "polytope-300x15": (designs.ordinary(15, seed=13), 300),
 }
@@ -167,7 +160,7 @@ PARTS = {
     "settling": Part(setting(IntegratedSampler, _settle=lambda _: None), ["3pl-600x12"]),
     "shares": Part(changed(grid_setup, "find_roles", lambda x: x.side.fill(0)), ["nominal-6000x8"]),
     "chance-steps": Part(
-        changed(plan, "lay_out", lambda x: x.is_guess.fill(False)), ["3pl-bank-3000x12"]
+        changed(plan, "lay_out", lambda x: x.is_guess.fill(False)), ["3pl-60x12"]
     ),
     "heavy-tails": Part(setting(plan, has_heavy_tails=lambda *_: False), JOINT[:2]),
     "joint": Part(setting(plan, can_move_jointly=lambda *_: False), JOINT),

@@ -100,7 +100,7 @@ class _Announcer(event.Listener):
 
     def on_start(self, compilation: event.Event) -> None:
         if compilation.data["dispatcher"] is self.kernel:
-            _log.info("Compiling a fiducial kernel. This takes up to half a minute, once only.")
+            _log.info("Compiling a fiducial kernel. This takes up to a minute, once only.")
 
     def on_end(self, compilation: event.Event) -> None:
         pass
