@@ -2,7 +2,7 @@
 
     python benchmarks/agreement.py --data DIR --reference DIR [one-factor groups ability sat12 epi]
 
-docs/agreement.md describes the two directories and holds the results.
+README.md here describes the two directories, and docs/agreement.md holds the results.
 """
 
 import argparse
