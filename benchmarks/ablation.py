@@ -159,9 +159,7 @@ PARTS = {
     ),
     "settling": Part(setting(IntegratedSampler, _settle=lambda _: None), ["3pl-600x12"]),
     "shares": Part(changed(grid_setup, "find_roles", lambda x: x.side.fill(0)), ["nominal-6000x8"]),
-    "chance-steps": Part(
-        changed(plan, "lay_out", lambda x: x.is_guess.fill(False)), ["3pl-60x12"]
-    ),
+    "chance-steps": Part(changed(plan, "lay_out", lambda x: x.is_guess.fill(False)), ["3pl-60x12"]),
     "heavy-tails": Part(setting(plan, has_heavy_tails=lambda *_: False), JOINT[:2]),
     "joint": Part(setting(plan, can_move_jointly=lambda *_: False), JOINT),
     "item-share": Part(setting(joint_sampler, _ITEM_SHARE=1.0), JOINT),
