@@ -19,6 +19,7 @@ assert (table["intervals"] + table["no_interval"] == 3).all()
 """
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_where_python_does_not_fork(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     run = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)

@@ -113,6 +113,7 @@ def test_a_model_has_its_familys_likelihood_and_is_saved(case, tmp_path):
 
 
 @pytest.mark.parametrize("link", ["logit", "probit"])
+@pytest.mark.slow
 def test_absent_categories_leave_the_gradient_finite(link):
     formats = {"graded": ["q1", "q6", "q7", "q8"], "two_pl": ["q3", "q4", "q5"], "nominal": ["q2"]}
     model = pf.item_model(MIXED, FORMATS if link == "logit" else formats, link=link)

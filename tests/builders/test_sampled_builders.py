@@ -131,6 +131,7 @@ def test_all_codings_of_a_scale_give_the_same_draws():
         np.testing.assert_equal(draws(graded(responses)), expected)
 
 
+@pytest.mark.slow
 def test_the_order_of_items_and_factors_does_not_change_the_law():
     def fitted(responses, factors):
         posterior = sample(confirmatory(responses, factors), draws=300, **OPTIONS)["posterior"]

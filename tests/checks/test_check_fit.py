@@ -128,6 +128,7 @@ def test_p_values_count_the_observed_set_and_the_worst_unit():
 @pytest.mark.parametrize(
     ("truth", "missing"), [(TRUTH, 0.0), (true_model(9, 3, 3, "correlated"), 0.3)]
 )
+@pytest.mark.slow
 def test_p_values_are_uniform_at_the_true_parameters(truth, missing):
     checks = [
         check_fit(

@@ -85,6 +85,7 @@ def assert_basis_law(bases, normals, weights, cell, joint):
 @pytest.mark.parametrize("heavy", [[], [0], [4, 5]], ids=str)
 @pytest.mark.parametrize("scale", [1.0, 1e6])
 @pytest.mark.parametrize("joint", [False, True])
+@pytest.mark.slow
 def test_bases_follow_determinant_times_weights(heavy, scale, joint):
     rng = np.random.default_rng(0)
     normals = np.c_[np.ones(6), rng.normal(size=(6, 2)) * [1, scale]]
@@ -197,6 +198,7 @@ def exact_fit(name, abilities, n_draws=8000):
         ("correlated", False),
     ],
 )
+@pytest.mark.slow
 def test_another_vertex_of_the_redrawn_polytope_has_the_exact_law(name, abilities):
     fit = exact_fit(name, abilities)
     moved = other_vertices(fit, np.random.default_rng(3))
@@ -204,6 +206,7 @@ def test_another_vertex_of_the_redrawn_polytope_has_the_exact_law(name, abilitie
     assert drift(fit.draws, moved) < TOLERANCE
 
 
+@pytest.mark.slow
 def test_abilities_that_ignore_the_draw_fail_that_check():
     # The drift is about 6 errors with 8,000 draws, and so 12 with these.
     fit, rng = exact_fit("two_pl", True, 32_000), np.random.default_rng(3)

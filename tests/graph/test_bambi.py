@@ -35,6 +35,7 @@ def test_maximum_likelihood_gives_the_user_s_intercept(centred):
     np.testing.assert_allclose(table["estimate"], ESTIMATES, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_so_does_every_way_of_sampling():
     model = built()
     inner = model.backend.model

@@ -104,6 +104,7 @@ def booklets(table, rng):
         (true_model(8), two_stage, 16),
     ],
 )
+@pytest.mark.slow
 def test_the_statistic_has_the_mean_of_its_chi_square(truth, rule, df):
     rng, spec, count = np.random.default_rng(0), truth.design.spec, 25
     structure = {"common_slope": spec.map.common_slope, "lkj_eta": spec.population.lkj_eta}

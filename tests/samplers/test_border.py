@@ -53,6 +53,7 @@ DESIGNS = {
 
 
 @pytest.mark.parametrize("name", DESIGNS)
+@pytest.mark.slow
 def test_another_reference_group_only_reparameterises_the_law(name):
     design = DESIGNS[name]()
     other = changed(design, population=replace(design.spec.population, reference=1))

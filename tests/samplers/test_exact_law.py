@@ -58,6 +58,7 @@ def test_integrated_sweeps_keep_the_exact_law(name):
 
 
 @pytest.mark.parametrize("name", [*LEMMA_1, "two_pl_groups", "tie"])
+@pytest.mark.slow
 def test_default_chains_give_the_exact_quantiles(name):
     assert_exact(name, sample_design(exact_design(name), draws=5000, seed=0))
 
@@ -131,6 +132,7 @@ def unbounded_draws():
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "joint"])
+@pytest.mark.slow
 def test_bounds_truncate_the_law(kind, unbounded_draws):
     design = exact_design("two_pl")
     free = unbounded_draws
@@ -159,6 +161,7 @@ def regression(predictors, successes, trials, **fields):
 
 
 @pytest.mark.parametrize(("successes", "trials"), [(3, 10), (1, 2), (1, 200), (4999, 5000)])
+@pytest.mark.slow
 def test_an_intercept_alone_follows_the_beta_mixture_into_its_tails(successes, trials):
     design = regression([[1]], [successes], [trials])
     chances = special.expit(sample_design(design, draws=20_000, seed=0).coefficients[..., 0])

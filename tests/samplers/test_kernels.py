@@ -157,6 +157,7 @@ def test_packed_cells_give_the_plain_gradient_and_curvature(seed, n, m, k, n_fac
     np.testing.assert_allclose(packed_gradient, gradient, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_million_cells_leave_no_noise_in_an_items_log_likelihood():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(1_000_000, 1)), rng.random(1_000_000) < 0.5

@@ -64,6 +64,7 @@ def statistics(states, n_persons):
 
 
 @pytest.mark.parametrize(("name", "move"), PAIRS)
+@pytest.mark.slow
 def test_a_move_alone_keeps_the_law_and_moves(name, move):
     sampler, before = settled_states(name)
     if move == "JOINT":

@@ -67,6 +67,7 @@ def test_a_fast_path_is_offered_for_what_it_declares_and_nothing_else(path, monk
     ("path", "feature"),
     [(path, x) for path in SUPPORTS for x in WITH_FEATURE if x in SUPPORTS[path]],
 )
+@pytest.mark.slow
 def test_a_fast_path_agrees_with_the_explicit_sampler_on_each_feature(path, feature):
     design = WITH_FEATURE[feature]
     fast, plain = (

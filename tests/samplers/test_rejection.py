@@ -21,6 +21,7 @@ def worst_error(case, draws, weights):
 
 
 @pytest.mark.parametrize("name", sorted(ALL_CASES.keys() - NO_POLYTOPE))
+@pytest.mark.slow
 def test_the_generator_gives_the_stored_quantiles_and_tells_the_laws_apart(name):
     draws = draw_exactly(ALL_CASES[name], 600, np.random.default_rng(0))
     assert worst_error(ALL_CASES[name], *draws) < TOLERANCE

@@ -84,6 +84,7 @@ def test_threads_give_the_same_table(expected):
         pd.testing.assert_frame_equal(coverage_study(TRUTH, **SMALL, executor=executor), expected)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_table(expected):
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 2}
@@ -134,6 +135,7 @@ def test_other_files_are_left_alone(tmp_path):
     assert path.read_bytes() == b"\xff my thesis"
 
 
+@pytest.mark.slow
 def test_bayesian_intervals_follow_the_priors_and_each_data_set(tmp_path):
     persons = {"by": np.repeat(["a", "b"], 50), "covariates": np.arange(100.0) % 7}
     truth, path = TrueModel(np.zeros(5), np.full(5, 2.0), **persons), tmp_path / "study"
@@ -172,6 +174,7 @@ def test_bad_arguments_are_refused(arguments, message):
         coverage_study(**{"truth": TRUTH, "n_persons": 100} | arguments)
 
 
+@pytest.mark.slow
 def test_reliability_scores_and_curves_cover_in_a_small_sample():
     truth = TrueModel(np.linspace(-1, 1, 20), np.full(20, 0.8))
     metrics = ["reliability", "score", "test-information", "expected-score"]
