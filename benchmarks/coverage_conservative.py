@@ -9,12 +9,12 @@ import argparse
 import time
 
 import numpy as np
+from designs import design_from_table
 
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.metrics import metric_values
 from pymc_fiducial.geometry.conservative import conservative_limits
 from pymc_fiducial.model import families
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.simulate import simulate_responses
 from pymc_fiducial.samplers.chain import sample_design
 

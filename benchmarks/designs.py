@@ -2,13 +2,19 @@
 
 Each function returns a `TrueModel`. ``pf.simulate(truth, n, random_seed=...)`` gives a table of
 responses, ``truth.draw(n, rng)`` a `Design`, and `groups` the argument of a model builder.
+`design_from_table`, which the tests share, makes a `Design` of any table.
 """
 
 import itertools
+import sys
+from pathlib import Path
 
 import numpy as np
 
 from pymc_fiducial.studies.truth import TrueModel
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from helpers.designs import design_from_table as design_from_table
 
 COMMUNALITIES = (0.1, 0.5, 0.9)
 THRESHOLDS = (0.0, 0.5, 1.0)

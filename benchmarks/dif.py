@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from designs import design_from_table
 from dif_rivals import LikelihoodRatio, mantel_haenszel, purified
 from scipy import special
 
 from pymc_fiducial.linking.comparison import holm
 from pymc_fiducial.linking.dif import scan_design
-from pymc_fiducial.model.design import design_from_table
 
 MEAN, SD, SEED = -0.5, 1.2, 1988
 NODES = np.linspace(-5, 5, 101)

@@ -27,7 +27,7 @@ from pymc_fiducial.fits.item_draws import item_draws
 from pymc_fiducial.ml.goodness_of_fit import goodness_of_fit
 from pymc_fiducial.ml.maximize import maximize
 from pymc_fiducial.model import families
-from pymc_fiducial.model.design import Design, design_from_table
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.studies.truth import TrueModel
 
@@ -93,14 +93,20 @@ class Scenario(NamedTuple):
         if self.fitted == "anchors":
             cells = complete.responses
             table = cells.category.reshape(self.n_persons, -1)
-            return design_from_table(table, group=cells.groups)
+            return designs.design_from_table(table, group=cells.groups)
         table = complete.responses.category.reshape(self.n_persons, -1).astype(float)
         table[rng.random(self.n_persons) < self.guessing, 0] = 1
         table[~self.rule(table, rng)] = np.nan
         if self.fitted == "truth":
-            design = design_from_table(table, spec.map.free, lkj_eta=spec.population.lkj_eta)
-            return design_from_table(table, common_slope=True) if spec.map.common_slope else design
-        return design_from_table(table, common_slope=self.fitted == "Rasch")
+            design = designs.design_from_table(
+                table, spec.map.free, lkj_eta=spec.population.lkj_eta
+            )
+            return (
+                designs.design_from_table(table, common_slope=True)
+                if spec.map.common_slope
+                else design
+            )
+        return designs.design_from_table(table, common_slope=self.fitted == "Rasch")
 
 
 def variant(shared: float = 0.0, first: tuple[float, float] | None = None) -> TrueModel:
@@ -134,7 +140,7 @@ def grouped(truth: TrueModel, sizes: list[int], gap: float = 0.0, **options: Any
 def of_families(n_persons: int, *formats: tuple[families.ItemFamily, int, int]) -> Scenario:
     """Make ordinary items of some formats: a family, its categories and the number of items."""
     family, sizes = zip(*(x[:2] for x in formats for _ in range(x[2])), strict=True)
-    design = design_from_table(np.arange(60)[:, None] % sizes, family=family)
+    design = designs.design_from_table(np.arange(60)[:, None] % sizes, family=family)
     spec, rng = design.spec, np.random.default_rng(0)
     rows = spec.map.fixed
     steps = np.where(spec.thresholds, np.arange(max(sizes) - 1), np.nan)

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from designs import design_from_table
 from scipy import special
 
 from pymc_fiducial.factors.form_gaps import check_forms
-from pymc_fiducial.model.design import design_from_table
 
 Rng = np.random.Generator
 

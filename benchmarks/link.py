@@ -10,12 +10,12 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from designs import design_from_table
 from dif import MEAN, SD, SEED, Condition, simulate
 
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.linking.link import link_fit
 from pymc_fiducial.linking.methods import METHODS
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.samplers.chain import sample_design
 
 COMMON, OWN = 5, 10

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from agreement import show
+from designs import design_from_table
 from scipy import special
 
 from pymc_fiducial.ml.goodness_of_fit import goodness_of_fit
 from pymc_fiducial.ml.maximize import maximize
 from pymc_fiducial.model import families
-from pymc_fiducial.model.design import Design, design_from_table
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters, Rows
 from pymc_fiducial.model.simulate import simulate_responses
 

@@ -15,11 +15,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from designs import design_from_table
 from scipy import special
 
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.model import families
-from pymc_fiducial.model.design import Design, design_from_table
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Coding
 from pymc_fiducial.model.simulate import simulate_responses

@@ -169,26 +169,3 @@ class Design:
     def with_categories(self, category: Ints) -> Self:
         """Return the same model and cells, with these (cell,) responses."""
         return replace(self, responses=replace(self.responses, category=category))
-
-
-def design_from_table(
-    table: Any, free: Any = None, *, group: Any = None, covariates: Any = None, **structure: Any
-) -> Design:
-    """Make an unchecked, numbered design from category positions, persons by items.
-
-    NaN is a missing response, `free` defaults to one factor, and `structure` goes to `specify`.
-    """
-    table = np.asarray(table, dtype=float)
-    free = np.ones((table.shape[1], 1), bool) if free is None else np.asarray(free, dtype=bool)
-    person, item = np.nonzero(~np.isnan(table))
-    category = table[person, item].astype(np.intp)
-    scale = tuple(range(max(2, category.max(initial=0) + 1)))
-    responses = Responses(person, item, category, range(len(table)), tuple(range(len(free))), scale)
-    if group is not None:
-        responses = replace(responses, group=np.asarray(group, np.intp))
-        structure["groups"] = tuple(range(responses.groups.max() + 1))
-    if covariates is not None:
-        columns = np.asarray(covariates, float).reshape(len(table), -1)
-        responses = replace(responses, covariates=columns - columns.mean(axis=0))
-        structure["covariates"] = tuple(range(columns.shape[1]))
-    return Design.of(responses, free, tuple(range(free.shape[1])), **structure)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers.constructed_fits import as_fit, as_table, constructed_fit, scattered, true_model
+from helpers.designs import design_from_table
 from helpers.routing import two_stage, up_and_down
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,7 +15,6 @@ from pymc_fiducial.checks.item_scores import ItemScores, sum_score_shares
 from pymc_fiducial.checks.predictive import N_BLOCKS, Replicates, largest_eigenvalues, p_values
 from pymc_fiducial.checks.statistics import FitStatistics
 from pymc_fiducial.marginal.imputation import Imputed
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.simulate import simulate_responses
 from pymc_fiducial.plots.fit_checks import plot_fit
 from pymc_fiducial.samplers.chain import sample_design

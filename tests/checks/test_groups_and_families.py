@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers.constructed_fits import as_table
+from helpers.designs import design_from_table
 from helpers.populations import case, some_draws
 
 from pymc_fiducial.checks.check_fit import run_checks
@@ -15,7 +16,6 @@ from pymc_fiducial.graph.reader import read_model
 from pymc_fiducial.marginal.imputation import Imputed
 from pymc_fiducial.ml.maximize import maximize
 from pymc_fiducial.model import families
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.simulate import simulate_responses
 
 MIXED = [

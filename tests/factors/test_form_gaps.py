@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from helpers.designs import design_from_table
 from helpers.routing import two_stage, up_and_down
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +12,6 @@ from hypothesis.extra.numpy import arrays
 
 import pymc_fiducial as pf
 from pymc_fiducial.factors.form_gaps import check_forms
-from pymc_fiducial.model.design import design_from_table
 
 N, ITEMS = 2000, np.arange(25)
 FORM = np.arange(N) % 2

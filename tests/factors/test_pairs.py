@@ -5,13 +5,14 @@ import tracemalloc
 import numpy as np
 import pytest
 from helpers.constructed_fits import as_table, true_model
+from helpers.designs import design_from_table
 from scipy import special
 
 from pymc_fiducial.factors import copies, evidence, pairs
 from pymc_fiducial.factors.pairs import Pairs, leading_axes
 from pymc_fiducial.factors.reference import reference_loadings, standard_scores
 from pymc_fiducial.fits.metrics import row_layout
-from pymc_fiducial.model.design import Design, design_from_table
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import RatingScale
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Responses

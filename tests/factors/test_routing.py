@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 from helpers.constructed_fits import as_table, true_model
+from helpers.designs import design_from_table
 from helpers.routing import up_and_down
 
 from pymc_fiducial.factors.pairs import Pairs
 from pymc_fiducial.factors.reference import reference_loadings, standard_scores
 from pymc_fiducial.ml.maximize import maximize
-from pymc_fiducial.model.design import design_from_table
 
 
 @pytest.mark.parametrize("n_reversed", [0, 3])

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from helpers.designs import design_from_table
 from scipy import optimize, special
 
 from pymc_fiducial.fits.fit import Fit
@@ -13,7 +14,6 @@ from pymc_fiducial.geometry.half_spaces import draw_inequalities
 from pymc_fiducial.geometry.item_planes import item_planes
 from pymc_fiducial.geometry.open_sets import open_limits
 from pymc_fiducial.geometry.set_inverse import draw_set_inverse
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.families import (
     CumulativeLogit,
     CumulativeProbit,

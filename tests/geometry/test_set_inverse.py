@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers.constructed_fits import constructed_fit, true_model
-from helpers.designs import regression_design
+from helpers.designs import design_from_table, regression_design
 from scipy import optimize, spatial, stats
 
 from pymc_fiducial.builders.named import two_pl
@@ -17,7 +17,6 @@ from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.metrics import metric_values
 from pymc_fiducial.geometry.conservative import conservative_limits
 from pymc_fiducial.geometry.set_inverse import draw_set_inverse, set_inverse
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Bounds
 from pymc_fiducial.plots.polytopes import plot_set_inverse
 from pymc_fiducial.samplers.chain import sample_design

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+from helpers.designs import design_from_table
 from helpers.readings import assert_same_design, assert_written_faithfully
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -13,7 +14,6 @@ from hypothesis import strategies as st
 import pymc_fiducial as pf
 from pymc_fiducial.graph.reader import read_model
 from pymc_fiducial.graph.recognition import recognise
-from pymc_fiducial.model.design import design_from_table
 
 
 def build(kind, frame, ordinal):

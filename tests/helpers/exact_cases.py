@@ -11,9 +11,9 @@ import arviz as az
 import numpy as np
 from scipy import sparse, special
 
+from helpers.designs import design_from_table
 from helpers.family_cases import FAMILY_CASES
 from pymc_fiducial.model import families
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameter_map import ParameterMap
 from pymc_fiducial.model.parameters import Rows
 

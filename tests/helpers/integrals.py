@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from helpers.designs import design_from_table
 from pymc_fiducial.model import families
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Parameters, Rows
 from pymc_fiducial.model.population import symmetric_root
 from pymc_fiducial.model.probabilities import category_probabilities

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from helpers.designs import design_from_table
 from helpers.populations import some_draws, written_fit
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.graph.reader import read_model
 from pymc_fiducial.model import families
-from pymc_fiducial.model.design import design_from_table
 
 KINDS = [
     (families.CumulativeLogit(), 3),

@@ -12,7 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions import transforms
 
-from pymc_fiducial.model.design import design_from_table
+from helpers.designs import design_from_table
 from pymc_fiducial.model.parameters import Bounds
 
 N, J = 150, 6

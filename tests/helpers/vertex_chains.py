@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from helpers.designs import design_from_table
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.model import families
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.samplers.explicit.joint_sampler import JointSampler, can_move_jointly
 from pymc_fiducial.samplers.explicit.layout import lay_out
 from pymc_fiducial.samplers.explicit.numbering import Numbering

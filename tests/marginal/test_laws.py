@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from helpers.designs import design_from_table
 from helpers.integrals import FREE, MIXED, joint_masses, person_log_likelihoods, random_case
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +12,6 @@ from pymc_fiducial.marginal.importance import sample_over_draws, sample_under_dr
 from pymc_fiducial.marginal.imputation import population_nodes
 from pymc_fiducial.marginal.patterns import Patterns, distinct_persons
 from pymc_fiducial.marginal.quadrature import ability_grid, ability_posteriors
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.families import CumulativeProbit, PartialCredit
 
 LAWS = {"groups": st.sampled_from([0, 3]), "covariates": st.sampled_from([0, 2])}

@@ -5,6 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 from helpers.constructed_fits import as_table, true_model
+from helpers.designs import design_from_table
 from helpers.integrals import random_case
 from helpers.routing import two_stage
 from scipy import stats
@@ -15,7 +16,6 @@ from pymc_fiducial.ml import goodness_of_fit as module
 from pymc_fiducial.ml.goodness_of_fit import goodness_of_fit
 from pymc_fiducial.ml.margins import Margins
 from pymc_fiducial.ml.maximize import maximize
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.families import Guessing, Nominal, PartialCredit
 from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.studies.truth import TrueModel

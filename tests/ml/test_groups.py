@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.designs import design_from_table
 from helpers.integrals import FREE, MIXED, assert_derivatives, random_case
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,7 +16,6 @@ from pymc_fiducial.ml.coordinates import Coordinates
 from pymc_fiducial.ml.fit_ml import MLFit, fit_ml
 from pymc_fiducial.ml.maximize import maximize
 from pymc_fiducial.ml.surface import Surface
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.studies.compare import compare
 
 SLOPES, INTERCEPTS = np.linspace(1, 2, 8), np.array([1, -1, 0.5, -0.5, 0, 1.5, -1.5, 0.2])

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers.designs import changed
+from helpers.designs import changed, design_from_table
 from helpers.integrals import (
     FREE,
     assert_derivatives,
@@ -19,7 +19,6 @@ from pymc_fiducial.marginal import quadrature as marginal
 from pymc_fiducial.marginal.patterns import Patterns
 from pymc_fiducial.ml.clusters import find_clusters
 from pymc_fiducial.ml.likelihood import MarginalLikelihood
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers.designs import design_from_table
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special
@@ -12,7 +13,6 @@ from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.marginal.patterns import Patterns
 from pymc_fiducial.marginal.quadrature import ability_posteriors
 from pymc_fiducial.ml.maximize import maximize
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.families import (
     CumulativeLogit,
     CumulativeProbit,

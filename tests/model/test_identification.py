@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-from helpers.designs import changed, regression_design
+from helpers.designs import changed, design_from_table, regression_design
 from helpers.exact_cases import ALL_CASES, exact_design
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.linalg import null_space
 
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.identification import (
     check_design,
     check_named_factors,

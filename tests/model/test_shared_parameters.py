@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.designs import design_from_table
 from helpers.exact_cases import linear_map, mapped_design
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,7 +13,6 @@ from hypothesis.extra.numpy import arrays
 from scipy.sparse.csgraph import connected_components
 
 import pymc_fiducial as pf
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.identification import check_design, linked_sets, unidentified
 
 ITEMS = list("abcdefgh")

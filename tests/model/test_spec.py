@@ -4,10 +4,10 @@ from dataclasses import fields, replace
 
 import numpy as np
 import pytest
+from helpers.designs import design_from_table
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.families import Guessing, Nominal, PartialCredit, RatingScale
 from pymc_fiducial.model.parameter_map import ParameterMap
 from pymc_fiducial.model.parameters import Rows

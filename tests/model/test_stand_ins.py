@@ -1,10 +1,10 @@
 """The values that stand for unbounded items in a posterior."""
 
 import numpy as np
+from helpers.designs import design_from_table
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Bounds
 from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.model.stand_ins import with_stand_ins

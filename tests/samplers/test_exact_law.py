@@ -3,7 +3,7 @@
 import arviz as az
 import numpy as np
 import pytest
-from helpers.designs import changed, regression_design
+from helpers.designs import changed, design_from_table, regression_design
 from helpers.exact_cases import (
     BORDER_CASES,
     CASES,
@@ -18,7 +18,6 @@ from helpers.family_cases import FAMILY_CASES
 from helpers.vertex_chains import raw_draws, take_over, tuned_sampler
 from scipy import special, stats
 
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Bounds, Parameters
 from pymc_fiducial.samplers.chain import sample_design
 

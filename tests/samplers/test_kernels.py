@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 import pytest
-from helpers.designs import regression_design
+from helpers.designs import design_from_table, regression_design
 from helpers.vertex_chains import FORMATS, random_design, tuned_sampler
 from hypothesis import assume, given
 from hypothesis import strategies as st
@@ -18,7 +18,6 @@ from pymc_fiducial.compiled import random
 from pymc_fiducial.compiled.lanes import as_lanes, exp, lane_zeros, log, transpose
 from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.compiled.options import entry, kernel
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.samplers.explicit import arrays
 from pymc_fiducial.samplers.explicit.item_move import RIDGE, gather_features, log_likelihood

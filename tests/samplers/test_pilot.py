@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers.designs import changed
+from helpers.designs import changed, design_from_table
 from helpers.exact_cases import PROBABILITIES, TOLERANCE, share_error
 from helpers.vertex_chains import random_design, raw_draws
 from hypothesis import given
@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import pymc_fiducial as pf
 from pymc_fiducial.fits.diagnostics import diagnose
 from pymc_fiducial.model import families
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Bounds
 from pymc_fiducial.model.spec import Feature
 from pymc_fiducial.samplers import plan

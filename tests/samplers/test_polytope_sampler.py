@@ -1,14 +1,13 @@
 import numba
 import numpy as np
 import pytest
-from helpers.designs import changed, regression_design
+from helpers.designs import changed, design_from_table, regression_design
 from helpers.exact_cases import assert_exact, exact_design, worst_error
 from helpers.polytopes import assert_same_points, boxed
 from scipy import stats
 
 from pymc_fiducial.compiled.random import seed_state
 from pymc_fiducial.geometry.polyhedra import intersect
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Bounds, Parameters
 from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.samplers.polytope.cutting import allocate

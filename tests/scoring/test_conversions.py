@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers.constructed_fits import as_fit
+from helpers.designs import design_from_table
 from helpers.made_up import KINDS, known, made_up
 from helpers.populations import FACTORS, ITEMS, case, survey
 from hypothesis import given, settings
@@ -15,7 +16,6 @@ from scipy import optimize, special, stats
 import pymc_fiducial as pf
 from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.fits.item_draws import item_draws
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.scoring.equate import fit_equivalents

@@ -8,6 +8,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.designs import design_from_table
 from helpers.integrals import FREE, joint_masses, random_case
 from helpers.made_up import made_up
 from helpers.populations import FACTORS, ITEMS, case, some_draws, survey
@@ -18,7 +19,6 @@ from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.item_draws import item_draws
 from pymc_fiducial.fits.metrics import metric_values
 from pymc_fiducial.graph.reader import read_model
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import LOGISTIC_SCALE
 from pymc_fiducial.scoring.mixtures import mixtures
 from pymc_fiducial.scoring.pooling import pooled_draws

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from helpers.constructed_fits import as_fit, as_table, constructed_fit, scattered, true_model
+from helpers.designs import design_from_table
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
@@ -14,7 +15,6 @@ from scipy import special, stats
 from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.marginal import patterns
 from pymc_fiducial.marginal.quantiles import grid_quantiles
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.scoring.pooling import pooled_draws
 from pymc_fiducial.scoring.reliability import reliability
 from pymc_fiducial.scoring.score import plausible_values, score

@@ -10,6 +10,7 @@ import pymc as pm
 import pytensor
 import pytest
 import xarray as xr
+from helpers.designs import design_from_table
 from helpers.exact_cases import CASES, assert_exact
 from pytensor.link.c.type import generic
 
@@ -17,7 +18,6 @@ import pymc_fiducial as pf
 from pymc_fiducial.compiled import op
 from pymc_fiducial.fits.diagnostics import diagnose
 from pymc_fiducial.fits.fit import read_fit
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.samplers.chain import Chain, sample_design
 from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
 from pymc_fiducial.samplers.explicit.sweep import run_sweeps

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers.designs import design_from_table
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.model.simulate import simulate_responses

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from helpers.constructed_fits import as_fit
+from helpers.designs import design_from_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
@@ -15,7 +16,6 @@ from pymc_fiducial.factors.symmetry import symmetric_groups
 from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.graph.reader import read_model
 from pymc_fiducial.model import families
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.model.simulate import simulate_responses
 

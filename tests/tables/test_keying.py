@@ -3,10 +3,10 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from helpers.designs import design_from_table
 
 import pymc_fiducial as pf
 from pymc_fiducial.factors.copies import copied_items
-from pymc_fiducial.model.design import design_from_table
 from tests.helpers.constructed_fits import constructed_fit, true_model
 
 INTERCEPTS = np.linspace(-1.5, 1.5, 8)

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers.constructed_fits import constructed_fit, true_model
-from helpers.designs import changed, regression_design
+from helpers.designs import changed, design_from_table, regression_design
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.metrics import METRICS, metric_values
-from pymc_fiducial.model.design import design_from_table
 from pymc_fiducial.model.parameters import Bounds
 from pymc_fiducial.model.spec import Labels
 from pymc_fiducial.studies.truth import TrueModel
