@@ -115,8 +115,8 @@ def _decide(model: pm.Model, sides: list[Layout]) -> Layout | None:
     for side in sides:
         backers = [cue for cue in votes if votes[cue] is side]
         outvotes = set(worded) == {side} and len(backers) > 1
-        narrow = backers == ["the sizes"] and side.n_persons < _FAR_MORE * sides[1].n_persons
-        if backers and len(votes) - len(backers) <= outvotes and not narrow:
+        thin = backers == ["the sizes"] and not _sizes_suffice(side, sides[1])
+        if backers and len(votes) - len(backers) <= outvotes and not thin:
             return side
     if not worded and all(_repeats(x) and not x.has_learned_scale for x in sides):
         return None
@@ -141,6 +141,21 @@ def _decide(model: pm.Model, sides: list[Layout]) -> Layout | None:
         f"variable holds the abilities: {found}. "
         + (f"Name it: {calls}." if calls else "Give the abilities a pm.Normal prior.")
     )
+
+
+def _sizes_suffice(longer: Layout, shorter: Layout) -> bool:
+    """Say whether the longer side is the persons, though no other cue backs it.
+
+    It is beside hierarchical difficulties. Otherwise it may be a few persons' many items, unless
+    the responses also come level by level.
+    """
+    node = shorter.variable.rv.owner
+    if longer.variable.is_standard and sources(
+        node.op.dist_params(node)[:1], shorter.variable.parents
+    ):
+        return True
+    runs = 1 + np.count_nonzero(np.diff(longer.person[longer.likelihood.outcomes[0].rows]))
+    return _FAR_MORE * shorter.n_persons <= longer.n_persons and runs <= longer.n_persons
 
 
 def _own_names(model: pm.Model, layout: Layout) -> list[str]:

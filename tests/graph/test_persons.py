@@ -14,6 +14,7 @@ PRIORS = {
     "standard": lambda name, **size: pm.Normal(name, **size),
     "wide": lambda name, **size: pm.Normal(name, 0, 3, **size),
     "learned": lambda name, **size: pm.Normal(name, 0, pm.HalfNormal(f"{name}_sd"), **size),
+    "hierarchical": lambda name, **size: pm.Normal(name, pm.Normal(f"{name}_mean"), **size),
     "non-centred": lambda name, **size: pm.Deterministic(
         name, pm.HalfNormal(f"{name}_sd") * pm.Normal(f"{name}_z", **size)
     ),
@@ -65,6 +66,7 @@ def test_labelled_persons_are_never_taken_for_items(priors, size, shape, labels)
         (("standard", "wide"), (MANY, FEW), "wide", PLAIN),
         (("non-centred", "wide"), (MANY, FEW), "long", PLAIN),
         (("standard", "standard"), (MANY, FEW), "long", PLAIN),
+        (("standard", "hierarchical"), (25, FEW), "long", PLAIN),
         (("learned", "wide"), (MANY, FEW), "transposed", NAMED),
         (("standard", "learned"), (FEW, MANY), "wide", NAMED),
     ],
@@ -81,6 +83,8 @@ def test_evidence_that_agrees_needs_no_name(priors, size, shape, names):
         (("standard", "wide"), (FEW, MANY), "long", PLAIN),
         (("standard", "wide"), (MANY, FEW), "wide", ("z", "theta")),
         (("standard", "standard"), (25, FEW), "long", PLAIN),
+        (("standard", "standard"), (FEW, MANY), "long", PLAIN),
+        (("wide", "wide"), (FEW, MANY), "long", PLAIN),
     ],
 )
 def test_evidence_that_conflicts_or_is_thin_asks(priors, size, shape, names):
