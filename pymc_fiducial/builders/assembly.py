@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.dist_math import normal_lcdf
 from pytensor.tensor import TensorVariable
 
 from pymc_fiducial.builders import item_variables
 from pymc_fiducial.builders.abilities import add_abilities
+from pymc_fiducial.builders.likelihoods import passing_log_odds, probabilities
 from pymc_fiducial.builders.priors import Priors, lkj_eta
 from pymc_fiducial.data import saved
-from pymc_fiducial.data.saved_families import FAMILIES
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.families import CumulativeProbit, ItemFamily, MultinomialLogit
+from pymc_fiducial.model.families import FAMILIES, ItemFamily, MultinomialLogit
 from pymc_fiducial.model.spec import ModelSpec
 
 
@@ -68,11 +67,11 @@ def assemble(design: Design, ordinal: bool, priors: Priors) -> pm.Model:
             closed = np.where(spec.possible, 0.0, -np.inf)
             offset = by_cell(pm.Data("category_offset", closed, dims=("item", "category")))
             logits = intercept + (effect[..., None] if by_category is None else effect)
-            p = by_family(lambda x, k: _probabilities(x, logits[..., k, :], chance[k], offset[k]))
+            p = by_family(lambda x, k: probabilities(x, logits[..., k, :], chance[k], offset[k]))
             pm.Categorical("response", p=p, **shared)
         else:
             logits = intercept + effect
-            logit_p = by_family(lambda x, k: _logistic(x, logits[..., k], chance[k]))
+            logit_p = by_family(lambda x, k: passing_log_odds(x, logits[..., k], chance[k]))
             pm.Bernoulli("response", logit_p=logit_p, **shared)
     return model
 
@@ -94,31 +93,3 @@ def _by_family(
 
 def _known(values: TensorVariable) -> TensorVariable:
     return pt.where(pt.isnan(values), 0.0, values)
-
-
-def _logistic(
-    family: ItemFamily, logits: TensorVariable, guessing: TensorVariable
-) -> TensorVariable:
-    """Return the log odds of passing each threshold of a binary or cumulative family."""
-    if family.guessed:
-        return pt.logaddexp(pt.log(guessing), logits) - pt.log1p(-guessing)
-    if isinstance(family, CumulativeProbit):
-        return normal_lcdf(0.0, 1.0, logits) - normal_lcdf(0.0, 1.0, -logits)
-    return logits
-
-
-def _probabilities(
-    family: ItemFamily, logits: TensorVariable, guessing: TensorVariable, offset: TensorVariable
-) -> TensorVariable:
-    """Return (..., category) probabilities. `offset` is minus infinity where an item lacks one."""
-    zero = pt.zeros_like(logits[..., :1])
-    if isinstance(family, MultinomialLogit):
-        odds = logits if family.nominal else pt.cumsum(logits, axis=-1)
-        return pt.special.softmax(pt.concatenate([zero, odds], axis=-1) + offset, axis=-1)
-    absent, chance = pt.isinf(logits), guessing[:, None]
-    logits = pt.where(absent, logits, _logistic(family, pt.where(absent, 0.0, logits), chance))
-    upper = pt.concatenate([zero + np.inf, logits], -1)
-    lower = pt.concatenate([logits, zero - np.inf], -1)
-    # Each difference is taken in the nearer tail.
-    side = pt.where(upper > -lower, -1.0, 1.0)
-    return side * (pt.sigmoid(side * upper) - pt.sigmoid(side * lower))

@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 
 from pymc_fiducial.array_types import Bools, Floats
-from pymc_fiducial.builders.item_kinds import KINDS, Kind
 from pymc_fiducial.data.cell_values import tidy
 from pymc_fiducial.data.labels import as_text, text_index
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.families import CumulativeLogit, CumulativeProbit, ItemFamily
+from pymc_fiducial.model.families import KINDS, CumulativeLogit, CumulativeProbit, ItemFamily, Kind
 from pymc_fiducial.model.responses import Responses
 
 _COLUMN = re.compile(r"(intercept|difficulty|slope|guessing)(?:\[(.+)\])?")

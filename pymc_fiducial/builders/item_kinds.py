@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,29 +10,15 @@ from scipy import special
 
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.data.labels import as_list, as_text, suggestion
-from pymc_fiducial.data.scale import Level
 from pymc_fiducial.messages import listing
-from pymc_fiducial.model import families
-from pymc_fiducial.model.families import ItemFamily
-
-
-class Kind(NamedTuple):
-    """The items that one builder makes."""
-
-    family: ItemFamily
-    level: Level
-    common_slope: bool = False
-
-
-KINDS = {
-    "rasch": Kind(families.CumulativeLogit(), "binary", common_slope=True),
-    "two_pl": Kind(families.CumulativeLogit(), "binary"),
-    "three_pl": Kind(families.Guessing(), "binary"),
-    "graded": Kind(families.CumulativeLogit(), "ordinal"),
-    "partial_credit": Kind(families.PartialCredit(), "ordinal"),
-    "rating_scale": Kind(families.RatingScale(), "ordinal", common_slope=True),
-    "nominal": Kind(families.Nominal(), "nominal"),
-}
+from pymc_fiducial.model.families import (
+    KINDS,
+    CumulativeLogit,
+    CumulativeProbit,
+    Guessing,
+    ItemFamily,
+    Kind,
+)
 
 
 def item_kinds(family: Any, items: Sequence[Hashable]) -> list[Kind]:
@@ -42,26 +28,30 @@ def item_kinds(family: Any, items: Sequence[Hashable]) -> list[Kind]:
             "family is a builder's name, such as 'graded', or maps such names to items, such as "
             f"{{'three_pl': ['q1', 'q2'], 'partial_credit': ['q3']}}; got {family!r}."
         )
-    found: dict[str, str | None] = dict.fromkeys(map(as_text, items))
-    for name, listed in ({family: items} if isinstance(family, str) else family).items():
+    for name in [family] if isinstance(family, str) else family:
         if name not in KINDS:
             raise ValueError(
                 f"Unknown family {name!r}. {suggestion(name, KINDS, 'families')} A mapping goes "
                 "from each family to its items."
             )
+    if isinstance(family, str):
+        return [KINDS[family]] * len(items)
+    found: dict[str, str | None] = dict.fromkeys(map(as_text, items))
+    for name, listed in family.items():
         for item in as_list(listed):
-            if as_text(item) not in found:
+            if (text := as_text(item)) not in found:
                 hint = suggestion(item, items, "items")
                 raise ValueError(f"Family {name!r} lists the unknown item {item!r}. {hint}")
-            if (other := found[as_text(item)]) not in (None, name):
-                raise ValueError(f"Both {other!r} and {name!r} list item {item!r}. Keep one.")
-            found[as_text(item)] = name
-    if left := [item for item in items if found[as_text(item)] is None]:
+            if found[text] not in (None, name):
+                raise ValueError(f"Both {found[text]!r} and {name!r} list item {item!r}. Keep one.")
+            found[text] = name
+    names = [found[as_text(item)] for item in items]
+    if None in names:
         raise ValueError(
-            f"No family lists {listing(left, noun='item')}. Give every item a family, or leave it "
-            "out of the responses."
+            f"No family lists {listing(items, where=[not x for x in names], noun='item')}. Give "
+            "every item a family, or leave it out of the responses."
         )
-    return [KINDS[str(found[as_text(item)])] for item in items]
+    return [KINDS[str(name)] for name in names]
 
 
 def linked(kinds: Sequence[Kind], link: Any) -> list[ItemFamily]:
@@ -74,7 +64,7 @@ def linked(kinds: Sequence[Kind], link: Any) -> list[ItemFamily]:
     if not any(x.descending for x in own) or any(x.guessed for x in own):
         names = " or ".join(dict.fromkeys(x.name for x in own if not x.descending))
         raise ValueError(f"link='probit' is for Rasch, 2PL and graded items, and not for {names}.")
-    return [families.CumulativeProbit() if x.descending else x for x in own]
+    return [CumulativeProbit() if x.descending else x for x in own]
 
 
 def tied_slopes(kinds: Sequence[Kind], common_slope: Any) -> Bools:
@@ -111,7 +101,7 @@ def given_guessing(guessing: Any, items: Sequence[Hashable], kinds: Sequence[Kin
 def with_guessing(own: Sequence[ItemFamily], chances: Floats) -> dict[str, Any]:
     """Return the arguments of `Design.of` that fix these chances. At 0 an item is a 2PL's."""
     family = [
-        families.Guessing() if g > 0 else families.CumulativeLogit() if g == 0 and x.guessed else x
+        Guessing() if g > 0 else CumulativeLogit() if g == 0 and x.guessed else x
         for x, g in zip(own, chances, strict=True)
     ]
     return {

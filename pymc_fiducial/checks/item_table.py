@@ -26,7 +26,7 @@ from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
 from pymc_fiducial.fits.metrics import metric_rows, row_layout
 from pymc_fiducial.fits.table_rows import TableRows
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.families import CumulativeProbit
+from pymc_fiducial.model.families import KINDS, CumulativeProbit, RatingScale
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.model.specify import specify
@@ -140,13 +140,11 @@ def _families(design: Design) -> pd.DataFrame:
     """Say what a bank's parameters do not: which builder reads them, and with which link."""
     spec, found = design.spec, pd.DataFrame(index=range(design.n_items))
     if spec.ordinal or spec.items_with("nominal").any():
-        kinds = {
-            "three_pl": spec.items_with("guessed"),
-            "nominal": spec.items_with("nominal"),
-            "partial_credit": ~spec.items_with("descending"),
-            "two_pl": design.responses.on_scale.sum(axis=1) == 2,
-        }
-        found["family"] = np.select(list(kinds.values()), list(kinds), "graded")
+        names = {kind.family: name for name, kind in KINDS.items()}
+        names |= {CumulativeProbit(): "graded", RatingScale(): "partial_credit"}
+        own = np.array([names[family] for family in spec.families])
+        binary = design.responses.on_scale.sum(axis=1) == 2
+        found["family"] = np.where(binary & (own == "graded"), "two_pl", own)
         found["base_category"] = [spec.labels.categories[k] for k in spec.possible.argmax(axis=1)]
     if CumulativeProbit() in spec.families:
         found["link"] = ["probit" if x == CumulativeProbit() else "logit" for x in spec.families]

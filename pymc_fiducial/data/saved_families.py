@@ -5,18 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_fiducial.model import families
+from pymc_fiducial.model.families import FAMILIES
 from pymc_fiducial.model.spec import ModelSpec
-
-#: ``item_family`` holds positions in this list, so new families go at its end.
-FAMILIES = (
-    families.CumulativeLogit(),
-    families.CumulativeProbit(),
-    families.Guessing(),
-    families.PartialCredit(),
-    families.RatingScale(),
-    families.Nominal(),
-)
 
 
 def family_arrays(spec: ModelSpec) -> dict[str, tuple[Any, tuple[str, ...]]]:

@@ -4,20 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pymc_fiducial.data.columns import Column, plain, refuse_identifiers, refuse_many_values
 from pymc_fiducial.data.labels import as_list, as_text, suggestion
 from pymc_fiducial.messages import listing
+from pymc_fiducial.model.families import Level
 from pymc_fiducial.model.responses import Scale
 
 #: One scale for all items, lowest first, or such scales by item.
 type Categories = Iterable[Any] | Mapping[Any, Iterable[Any]] | None
 type Order = tuple[Any, ...]
-#: What an item's codes are: two, several in order, or several in none.
-type Level = Literal["binary", "ordinal", "nominal"]
 
 _MOST_LABELS = 100
 

@@ -18,8 +18,9 @@ from pymc_fiducial.data.extreme_codes import refuse_missing_codes
 from pymc_fiducial.data.labels import distinct, storable
 from pymc_fiducial.data.long_index import is_long, long_columns
 from pymc_fiducial.data.orientation import refuse_long, refuse_transposed
-from pymc_fiducial.data.scale import Categories, Level, find_scales
+from pymc_fiducial.data.scale import Categories, find_scales
 from pymc_fiducial.messages import listing
+from pymc_fiducial.model.families import Level
 from pymc_fiducial.model.responses import Responses, Scale
 
 _MOST_REPEATED = 20_000_000

@@ -8,7 +8,7 @@ import pandas as pd
 
 from pymc_fiducial.array_types import Bools, Ints
 from pymc_fiducial.builders.bank import Bank
-from pymc_fiducial.builders.item_kinds import KINDS, with_guessing
+from pymc_fiducial.builders.item_kinds import with_guessing
 from pymc_fiducial.data.labels import as_list, suggestion, text_index
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws
@@ -16,7 +16,7 @@ from pymc_fiducial.linking.calibration import Calibration
 from pymc_fiducial.linking.comparison import FEWEST_TO_SEARCH
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.families import Guessing, ItemFamily, PartialCredit
+from pymc_fiducial.model.families import KINDS, Guessing, ItemFamily, PartialCredit
 from pymc_fiducial.model.population import Population
 
 _ALIKE = "Calibrate the common items with the same model on both sides."

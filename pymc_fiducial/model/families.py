@@ -8,7 +8,7 @@ the definitions here.
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -192,6 +192,34 @@ class Nominal(MultinomialLogit):
     def log_odds(self, n_categories: int) -> Floats:
         """Give each category but the first its own logit."""
         return np.eye(n_categories, n_categories - 1, -1)
+
+
+#: What an item's codes are: two, several in order, or several in none.
+type Level = Literal["binary", "ordinal", "nominal"]
+
+
+class Kind(NamedTuple):
+    """The items that one builder makes."""
+
+    family: ItemFamily
+    level: Level
+    common_slope: bool = False
+
+
+#: What `item_model` and a bank's column of families can name. Add new kinds at the end.
+KINDS = {
+    "rasch": Kind(CumulativeLogit(), "binary", common_slope=True),
+    "two_pl": Kind(CumulativeLogit(), "binary"),
+    "three_pl": Kind(Guessing(), "binary"),
+    "graded": Kind(CumulativeLogit(), "ordinal"),
+    "partial_credit": Kind(PartialCredit(), "ordinal"),
+    "rating_scale": Kind(RatingScale(), "ordinal", common_slope=True),
+    "nominal": Kind(Nominal(), "nominal"),
+}
+#: The two links, and then the other families of `KINDS`. A saved fit holds positions in this list.
+FAMILIES = tuple(
+    dict.fromkeys([CumulativeLogit(), CumulativeProbit(), *(x.family for x in KINDS.values())])
+)
 
 
 def traits(families: Sequence[ItemFamily], trait: str) -> np.ndarray:

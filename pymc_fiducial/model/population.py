@@ -120,10 +120,6 @@ class Population:
         """Return (..., factor, factor) maps from normals to the reference's abilities."""
         return symmetric_root(parameters.correlation)
 
-    def simulate(self, n_persons: int, parameters: Parameters, rng: np.random.Generator) -> Floats:
-        """Draw (person, factor) abilities of the reference, under one value of the parameters."""
-        return rng.standard_normal((n_persons, self.n_factors)) @ self.root(parameters)
-
 
 def symmetric_root(matrices: Floats) -> Floats:
     """Return the symmetric square roots of covariance matrices, singular or not."""

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from pymc_fiducial.array_types import Bools, Floats
-from pymc_fiducial.builders.item_kinds import Kind, given_guessing
+from pymc_fiducial.builders.item_kinds import given_guessing
 from pymc_fiducial.messages import listing
+from pymc_fiducial.model.families import Kind
 from pymc_fiducial.model.parameter_map import ParameterMap
 from pymc_fiducial.model.parameters import Rows
 

@@ -14,12 +14,14 @@ from pymc_fiducial.marginal.patterns import Patterns
 from pymc_fiducial.marginal.quadrature import ability_posteriors
 from pymc_fiducial.ml.maximize import maximize
 from pymc_fiducial.model.families import (
+    FAMILIES,
     CumulativeLogit,
     CumulativeProbit,
     Guessing,
     ItemFamily,
     Nominal,
     PartialCredit,
+    RatingScale,
 )
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities, logit_information
@@ -133,3 +135,8 @@ def test_no_sampler_takes_a_family_that_it_does_not_list(method):
     )
     with pytest.raises(ValueError, match="does not cover unlisted items"):
         Plan(design, method, 20.0, None)
+
+
+def test_the_codes_of_saved_fits_stay():
+    saved = CumulativeLogit, CumulativeProbit, Guessing, PartialCredit, RatingScale, Nominal
+    assert FAMILIES[: len(saved)] == tuple(family() for family in saved)
