@@ -116,7 +116,7 @@ def _widening(design: Design, draws: Parameters, method: str, rng: np.random.Gen
         row[f"{abilities}: CPU s"] = time.process_time() - start
         row[f"{abilities}: % longer"] = 100 * (np.median((upper - lower) / ordinary) - 1)
         row[f"{abilities}: infinite"] = np.isinf([lower, upper]).sum()
-        fit = replace(fit, draws=draws._replace(abilities=None))
+        fit = replace(fit, stored=draws._replace(abilities=None))
     return row
 
 

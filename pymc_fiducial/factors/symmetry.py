@@ -46,6 +46,11 @@ def symmetric_groups(spec: ModelSpec) -> list[Ints]:
 
 def align(spec: ModelSpec, parameters: Parameters, reference: Floats) -> Parameters:
     """Turn each draw so that its loadings come nearest to the `reference` loadings."""
+    return turned(spec, parameters, turns_toward(spec, parameters, reference))
+
+
+def turns_toward(spec: ModelSpec, parameters: Parameters, reference: Floats) -> Floats:
+    """Return the (..., factor, factor) matrices by which `align` turns the draws."""
     overlap = spec.loadings(parameters).mT @ reference
     matrix = np.broadcast_to(np.eye(spec.n_factors), overlap.shape).copy()
     for group in symmetric_groups(spec):
@@ -54,12 +59,16 @@ def align(spec: ModelSpec, parameters: Parameters, reference: Floats) -> Paramet
             matrix[block] = np.where(overlap[block] < 0, -1.0, 1.0)
         else:
             matrix[block] = nearest_orthogonal(overlap[block])
-    turned = parameters.transform(matrix, matrix.mT)
-    return (
-        turned
-        if spec.population.correlated
-        else turned._replace(correlation=parameters.correlation)
-    )
+    return matrix
+
+
+def turned(spec: ModelSpec, parameters: Parameters, turns: Floats) -> Parameters:
+    """Apply orthogonal matrices. Draws that need no turning are not copied."""
+    if (turns == np.eye(spec.n_factors)).all():
+        return parameters
+    result = parameters.transform(turns, turns.mT)
+    fixed = not spec.population.correlated
+    return result._replace(correlation=parameters.correlation) if fixed else result
 
 
 def on_principal_axes(spec: ModelSpec, draws: Parameters) -> Parameters:

@@ -1,8 +1,10 @@
-"""Pointwise and simultaneous bands around draws of a curve."""
+"""Limits of draws: quantiles, and pointwise and simultaneous bands around a curve."""
 
+import math
 from bisect import bisect_left
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pymc_fiducial.array_types import Floats
 
@@ -13,6 +15,22 @@ BAND_NAMES = ("median", "lower", "upper", "simultaneous_lower", "simultaneous_up
 def interval_levels(prob: float) -> tuple[float, float]:
     """Return the probabilities below the two ends of an equal-tailed interval."""
     return (1 - prob) / 2, (1 + prob) / 2
+
+
+def quantiles(draws: Floats, levels: ArrayLike, n_axes: int = 1) -> Floats:
+    """Return `numpy.quantile` over the first `n_axes`, several times as fast for many columns."""
+    shape = draws.shape[n_axes:]
+    columns = draws.reshape(math.prod(draws.shape[:n_axes]), math.prod(shape)).T.copy()
+    columns.sort()
+    places = np.multiply(levels, columns.shape[1] - 1)
+    low, high = (columns[:, end(places).astype(int)] for end in (np.floor, np.ceil))
+    values = np.where(np.isnan(columns[:, -1:]), np.nan, low + (high - low) * (places % 1))
+    return values.T.reshape(len(places), *shape)
+
+
+def median_and_limits(draws: Floats, prob: float, n_axes: int = 1) -> Floats:
+    """Return the (3, ...) medians and ends of the intervals of draws on the first `n_axes`."""
+    return quantiles(draws, [0.5, *interval_levels(prob)], n_axes)
 
 
 def bands(curves: Floats, prob: float) -> Floats:

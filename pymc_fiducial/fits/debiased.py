@@ -4,14 +4,16 @@ The noise enters twice: in the estimate, and again in each draw. The part of a d
 across the mean of the draws measures one such share, so it is taken off twice.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.factors.symmetry import on_principal_axes
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws
-from pymc_fiducial.fits.metrics import communalities, general_factor, metric_rows
-from pymc_fiducial.fits.table_rows import TableRows
+from pymc_fiducial.fits.metrics import communalities, general_factor, metric_rows, metric_values
+from pymc_fiducial.fits.table_rows import TableRows, stacked
 
 _TINY = 1e-12
 
@@ -22,6 +24,13 @@ def fit_rows(fit: Fit, metric: str) -> list[TableRows]:
         rows._replace(values=_values(fit, rows))
         for rows in metric_rows(fit.reported.spec, fit.draws, metric)
     ]
+
+
+def fit_columns(fit: Fit, metric: str) -> Iterator[Floats]:
+    """Yield the (chain, draw, row) values of `fit_rows`, some rows at a time."""
+    if metric == "loadings" and fit.design.n_factors > 1:  # debiasing takes all draws at once
+        return iter([stacked(fit_rows(fit, metric))[1]])
+    return fit.by_column(lambda draws: metric_values(fit.reported.spec, draws, metric)[1])
 
 
 def fit_communalities(fit: Fit) -> Floats:

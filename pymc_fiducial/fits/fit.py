@@ -1,13 +1,16 @@
 """Reading a fit into a design and aligned draws."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import compress
+from functools import cached_property, partial
+from itertools import compress, pairwise
+from operator import itemgetter
 from typing import Any, Literal
 
 import numpy as np
 import pymc as pm
 import xarray as xr
+from numpy.typing import ArrayLike
 from scipy import special
 
 from pymc_fiducial.array_types import Bools, Floats
@@ -21,7 +24,8 @@ from pymc_fiducial.data.saved_population import (
 )
 from pymc_fiducial.factors.evidence import unsupported_factors
 from pymc_fiducial.factors.reference import reference_loadings
-from pymc_fiducial.factors.symmetry import align
+from pymc_fiducial.factors.symmetry import turned, turns_toward
+from pymc_fiducial.fits.bands import quantiles
 from pymc_fiducial.fits.origin import read_origin
 from pymc_fiducial.fits.own_model import check_same_data, in_model_order
 from pymc_fiducial.graph.reader import read_model
@@ -30,33 +34,102 @@ from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.step.run_checks import checked_model
 
+#: A fit with more values of item parameters is worked on in parts, of which it has at most so many.
+_MOST_VALUES, _MOST_PARTS = 2**23, 8
+
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What every result function needs to know about a fit."""
+    """What every result function needs to know about a fit.
 
-    design: Design  #: without the unbounded items, as are the draws
-    draws: Parameters  #: aligned, with leading axes (chain, draw)
+    `draws` may be a copy of all that is stored. `at`, `by_draw` and `by_column` give the same
+    values in parts, which is how a table of a very large fit stays within memory.
+    """
+
+    design: Design  #: without the unbounded items
+    stored: Parameters  #: unaligned, with leading axes (chain, draw); may have the unbounded items
     kind: Literal["fiducial", "bayesian"]
     polytope: bool  #: whether the polytope Gibbs sampler made the draws
     max_slope: float | None  #: None in a Bayesian fit
     rotation: str | None = None  #: the method of `rotate`, after which factors may correlate
-    stored: Parameters | None = None  #: unaligned draws of all items, unless the fit is rotated
     communalities: Floats | None = None  #: (chain, draw, item), as `rotate` stored them
+    reference: Floats | None = None  #: (item, factor) loadings to align with, if any
+
+    @cached_property
+    def draws(self) -> Parameters:
+        """The aligned draws of the design's items, with leading axes (chain, draw)."""
+        return self._aligned(self.stored, ...)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of chains and of draws in each."""
+        return self.stored.slopes.shape[:2]
+
+    @property
+    def has_unbounded(self) -> bool:
+        """Whether draws of the unbounded items are stored too."""
+        return self.stored.slopes.shape[2] > self.design.n_items
+
+    @property
+    def n_parts(self) -> int:
+        """The number of parts; 1 unless the fit is very large."""
+        size = sum(values.size for values in self.stored.rows)
+        return min(1 + size // _MOST_VALUES, _MOST_PARTS, self.shape[1])
+
+    def at(self, index: Any) -> Parameters:
+        """Index the chains and draws of `draws`, without the abilities."""
+        return self._aligned(self.stored._replace(abilities=None), index)
+
+    def by_draw(self, function: Callable[[Parameters], np.ndarray]) -> np.ndarray:
+        """Return the (chain, draw, ...) values of a function that takes each of `draws` alone."""
+        return np.concatenate([function(self.at(part)) for part in self._parts], axis=1)
+
+    def by_column(self, function: Callable[[Parameters], Floats]) -> Iterator[Floats]:
+        """Yield the result of `by_draw` in parts of its third axis."""
+
+        def columns(k: int, draws: Parameters) -> Floats:
+            return np.array_split(function(draws), self.n_parts, axis=2)[k].copy()
+
+        return (self.by_draw(partial(columns, k)) for k in range(self.n_parts))
+
+    def quantiles(self, function: Callable[[Parameters], Floats], levels: ArrayLike) -> Floats:
+        """Return the (level, ...) quantiles of a function of the draws."""
+        return np.hstack([quantiles(values, levels, 2) for values in self.by_column(function)])
+
+    @cached_property
+    def turns(self) -> Floats:
+        """(chain, draw, factor, factor): the matrices that align the stored draws."""
+        spec, stored = self.design.spec, self.stored._replace(abilities=None)
+        if self.reference is None:
+            return np.broadcast_to(np.eye(spec.n_factors), stored.correlation.shape)
+        parts = (self._unaligned(stored, part) for part in self._parts)
+        return np.concatenate([turns_toward(spec, x, self.reference) for x in parts], axis=1)
 
     @cached_property
     def unsupported(self) -> Bools:
         """(factor,): which factors cannot be told from noise."""
-        return unsupported_factors(self.design, self.draws)
+        return unsupported_factors(self.design, self.at(np.s_[:, :: self.n_parts]))
 
     @property
     def reported(self) -> Design:
         """The design, with the correlations that an oblique rotation frees."""
         spec = self.design.spec
-        if not self.rotation or (self.draws.correlation == np.eye(spec.n_factors)).all():
+        if not self.rotation or (self.stored.correlation == np.eye(spec.n_factors)).all():
             return self.design
         population = replace(spec.population, correlated=True)
         return replace(self.design, spec=replace(spec, population=population))
+
+    def _unaligned(self, stored: Parameters, index: Any) -> Parameters:
+        draws = stored.apply(itemgetter(index))
+        return draws.select(~self.design.whole.unbounded) if self.has_unbounded else draws
+
+    def _aligned(self, stored: Parameters, index: Any) -> Parameters:
+        return turned(self.design.spec, self._unaligned(stored, index), self.turns[index])
+
+    @property
+    def _parts(self) -> list[tuple[slice, slice]]:
+        ends = np.linspace(0, self.shape[1], self.n_parts + 1).astype(int)
+        return [np.s_[:, start:end] for start, end in pairwise(ends)]
 
 
 def read_fit(
@@ -117,18 +190,13 @@ def read_fit(
     draws = (
         named_draws(design.spec, posterior) if rotation or not reading else reading.read(posterior)
     )
-    stored = None if rotation else draws._replace(abilities=None)
-    if design.unbounded.any():
-        design, draws = design.estimable, draws.select(~design.unbounded)
-    if not rotation and design.n_factors:
-        draws = align(design.spec, draws, reference_loadings(design))
-    if origin.max_slope is None:
-        return Fit(design, draws, "bayesian", False, None, rotation, stored)
-    fit = Fit(design, draws, "fiducial", origin.polytope, origin.max_slope, rotation, stored)
-    if rotation and "communality" in posterior:
-        shares = posterior["communality"].transpose("chain", "draw", "item").values
-        return replace(fit, communalities=shares)
-    return fit
+    design, fiducial = design.estimable, origin.max_slope is not None
+    shares = None
+    if fiducial and rotation and "communality" in posterior:
+        shares = posterior["communality"].transpose(*DRAW_DIMS, "item").values
+    reference = None if rotation or not design.n_factors else reference_loadings(design)
+    kind: Any = "fiducial" if fiducial else "bayesian"
+    return Fit(design, draws, kind, origin.polytope, origin.max_slope, rotation, shares, reference)
 
 
 def named_draws(spec: ModelSpec, posterior: xr.Dataset) -> Parameters:
@@ -144,7 +212,11 @@ def named_draws(spec: ModelSpec, posterior: xr.Dataset) -> Parameters:
     def values(name: str, *dims: str) -> Floats:
         variable = posterior[name]
         absent = [dim for dim in dims if dim not in variable.dims]
-        return variable.expand_dims(absent).transpose(*DRAW_DIMS, *dims).values
+        return (
+            variable.expand_dims(absent)
+            .transpose(*DRAW_DIMS, *dims)
+            .values.astype(float, copy=False)
+        )
 
     if "correlation" in posterior:
         correlation = values("correlation", "factor", "factor_bis")
@@ -156,7 +228,9 @@ def named_draws(spec: ModelSpec, posterior: xr.Dataset) -> Parameters:
     )
     if intercepts.shape[2:] != spec.thresholds.shape or slopes.shape[3] != spec.n_factors:
         raise ValueError(f"The draws lack items, thresholds or factors. {WHOLE_FIT}")
-    slopes, guesses, by_category = slopes * np.ones(fixed.slopes.shape), None, None
+    if nominal.any() or slopes.shape[2] < spec.n_items:
+        slopes = slopes * np.ones(fixed.slopes.shape)
+    guesses = by_category = None
     if fixed.guesses.size:
         guesses = special.logit(values("guessing", "item")) + 0 * fixed.guesses[:, 0]
     if nominal.any():

@@ -1,5 +1,6 @@
 """The draws of item parameters that scores, curves and fit checks work from."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
@@ -29,10 +30,8 @@ def read_item_fit(idata: xr.DataTree, model: pm.Model | None) -> Fit:
 
 def item_draws(fit: Fit, most: int | None = None) -> Parameters:
     """Return all draws on one axis, or at most `most` that are evenly spaced over all chains."""
-    n_chains, length = fit.draws.slopes.shape[:2]
-    size = n_chains * length
-    chain, draw = np.divmod(evenly_spaced(min(most or size, size), size), length)
-    return fit.draws._replace(abilities=None).apply(lambda values: values[chain, draw])
+    size = math.prod(fit.shape)
+    return fit.at(np.divmod(evenly_spaced(min(most or size, size), size), fit.shape[1]))
 
 
 def positions(

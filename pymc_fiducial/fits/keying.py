@@ -1,13 +1,14 @@
 """Items that run against their factor, and factors whose items do not agree on a direction."""
 
 import logging
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from pymc_fiducial.array_types import Bools
 from pymc_fiducial.factors.symmetry import symmetric_groups
-from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.bands import median_and_limits
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws
 from pymc_fiducial.fits.metrics import general_factor
@@ -35,8 +36,8 @@ def keying(fit: Fit, prob: float) -> Keying:
     The axes of an exploratory fit mean nothing until it is rotated, so they are not judged.
     """
     spec = fit.design.spec
-    loadings = spec.loadings(item_draws(fit, _DRAWS))
-    median, lower, upper = np.quantile(loadings, [0.5, *interval_levels(prob)], axis=0)
+    loadings = spec.loadings(item_draws(fit, min(_DRAWS, math.prod(fit.shape) // fit.n_parts)))
+    median, lower, upper = median_and_limits(loadings, prob)
     general = general_factor(spec)
     main = np.abs(median).argmax(axis=1) if general is None else np.full(spec.n_items, general)
     main = main[:, None] == np.arange(spec.n_factors)

@@ -1,7 +1,6 @@
 """The quantities that a table reports, as labelled functions of the parameters."""
 
 from collections.abc import Callable
-from itertools import compress
 
 import numpy as np
 from scipy import sparse, special
@@ -13,8 +12,9 @@ from pymc_fiducial.fits.table_rows import (
     by_item,
     by_slope,
     by_threshold,
+    factor_axes,
     of_test,
-    row_label,
+    row_labels,
     stacked,
 )
 from pymc_fiducial.model.parameters import LOGISTIC_SCALE, Parameters
@@ -39,7 +39,7 @@ def metric_rows(spec: ModelSpec, parameters: Parameters, metric: str) -> list[Ta
                 "abilities. Leave `metric` at its default."
             )
         labels = [str(name) for name in spec.labels.predictors]
-        return [of_test(spec, "coefficient", labels, parameters.coefficients)]
+        return [of_test(spec, "coefficient", parameters.coefficients, labels)]
     blocks = METRICS[metric](spec, parameters) + _correlations(spec, parameters)
     if metric == "logits":
         scales = _common_slopes(spec, parameters)[..., None] * np.eye(spec.n_factors)
@@ -82,7 +82,7 @@ def _slope_intercept(spec: ModelSpec, parameters: Parameters) -> list[TableRows]
         own = spec.map.parameters(parameters.rows, parameters.effects)[..., ~spec.map.random]
         values = np.concatenate([x for x in (own, parameters.effect_sd) if x is not None], axis=-1)
         named = [values[..., [*term]] @ [*term.values()] for term in terms.values()]
-        return [of_test(spec, "coefficient", [*terms], np.stack(named, axis=-1))]
+        return [of_test(spec, "coefficient", np.stack(named, axis=-1), [*terms])]
     return [by_threshold(spec, "intercept", parameters.intercepts), *_shapes(spec, parameters)]
 
 
@@ -90,27 +90,19 @@ def _shapes(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
     """Return the slopes of items and of nominal categories, and the chances to guess."""
     shown = spec.map.free & ~spec.items_with("nominal")[:, None]
     blocks = [by_slope(spec, "slope", parameters.slopes, shown)]
-    if parameters.category_slopes is not None:
-        item, k, factor = np.nonzero(spec.map.leading.category_slopes >= 0)
-        items, factors, categories = spec.labels[:3]
-        labels = [
-            row_label("slope", items[j], categories[c + 1], *[factors[d]][: spec.n_factors - 1])
-            for j, c, d in zip(item, k, factor, strict=True)
-        ]
-        values, about = parameters.category_slopes[..., item, k, factor], np.eye(len(factors)) > 0
-        blocks.append(by_item(spec, "slope", labels, values, item, about[factor]))
+    if (values := parameters.category_slopes) is not None:
+        shown = spec.map.leading.category_slopes >= 0
+        blocks.append(by_item(spec, "slope", values, shown, "threshold", "factor"))
     return blocks + _guessing(spec, parameters)
 
 
 def _guessing(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
     if parameters.guesses is None:
         return []
-    item = np.nonzero(spec.map.leading.guesses >= 0)[0]
-    chances = special.expit(parameters.guesses[..., item])
+    chances, free = special.expit(parameters.guesses), spec.map.leading.guesses[:, 0] >= 0
     if spec.map.ties.guesses.any():
-        return [of_test(spec, "guessing", ["guessing"], chances[..., :1])]
-    labels = [row_label("guessing", spec.labels.items[j]) for j in item]
-    return [by_item(spec, "guessing", labels, chances, item)]
+        return [of_test(spec, "guessing", chances[..., [free.argmax()]])]
+    return [by_item(spec, "guessing", chances, free)]
 
 
 def _difficulty(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
@@ -138,15 +130,11 @@ def _loadings(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
     variance = np.vecdot(parameters.slopes @ parameters.correlation, parameters.slopes)
     thresholds = -parameters.intercepts / np.sqrt(spec.link_scales**2 + variance[..., None])
     varies = spec.map.free.any(axis=1)
-    if spec.map.common_slope:
-        communality = of_test(spec, "communality", ["communality"], shares[..., :1])
-    else:
-        (item,) = np.nonzero(varies)
-        labels = [row_label("communality", spec.labels.items[j]) for j in item]
-        communality = by_item(spec, "communality", labels, shares[..., item], item)
     return [
         by_slope(spec, "loading", loadings, spec.map.loads & varies[:, None]),
-        communality,
+        of_test(spec, "communality", shares[..., :1])
+        if spec.map.common_slope
+        else by_item(spec, "communality", shares, varies),
         by_threshold(spec, "threshold", thresholds, ~spec.items_with("nominal")),
         *_bifactor_indices(spec, loadings, shares),
     ]
@@ -161,22 +149,17 @@ def _logits(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
     difficulties = -parameters.intercepts / points.sum(axis=-1)
     blocks = [by_threshold(spec, "difficulty", difficulties, ~located)]
     if located.any():
-        item, steps = np.flatnonzero(located), spec.thresholds[located.argmax()]
-        own = difficulties[..., item, :][..., steps]
-        points = points[..., item[0], steps, :].sum(axis=-1)
+        first = located.argmax()
+        steps = spec.thresholds[first]
+        own, points = difficulties[..., steps], points[..., first, steps, :].sum(axis=-1)
         middles = np.vecdot(own, points[..., None, :]) / points.sum(axis=-1, keepdims=True)
-        labels = [row_label("difficulty", spec.labels.items[j]) for j in item]
-        blocks.append(by_item(spec, "difficulty", labels, middles, item))
-        if spec.map.ties.intercepts[item[0]].any():
-            labels = [row_label("step", x) for x in compress(spec.labels.categories[1:], steps)]
-            blocks.append(of_test(spec, "step", labels, own[..., 0, :] - middles[..., :1]))
+        blocks.append(by_item(spec, "difficulty", middles, located))
+        if spec.map.ties.intercepts[first].any():
+            labels = row_labels("step", (spec.labels.categories[1:], steps))
+            blocks.append(of_test(spec, "step", own[..., first, :] - middles[..., [first]], labels))
     shown, each = spec.map.tied.any(axis=0), np.eye(spec.n_factors, dtype=bool)
-    names = [
-        row_label("ability_sd", x) if len(shown) > 1 else "ability_sd" for x in spec.labels.factors
-    ]
-    spread = of_test(
-        spec, "ability_sd", list(compress(names, shown)), slopes[..., shown], each[shown]
-    )
+    labels = row_labels("ability_sd", *factor_axes(spec, shown)) if shown.any() else []
+    spread = of_test(spec, "ability_sd", slopes[..., shown], labels, each[shown])
     return [*blocks, *_guessing(spec, parameters), spread]
 
 
@@ -214,20 +197,15 @@ def _bifactor_indices(spec: ModelSpec, loadings: Floats, shares: Floats) -> list
     omega = totals[..., general] / (totals.sum(axis=-1) + (1 - shares).sum(axis=-1))
     factors = np.arange(spec.n_factors)[None] == general
     return [
-        of_test(spec, name, [name], values[..., None], factors)
-        for name, values in [
-            ("explained_common_variance", explained),
-            ("omega_hierarchical", omega),
-        ]
+        of_test(spec, "explained_common_variance", explained[..., None], factors=factors),
+        of_test(spec, "omega_hierarchical", omega[..., None], factors=factors),
     ]
 
 
 def _correlations(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
     first, second = spec.population.pairs
     names, each = spec.labels.factors, np.eye(spec.n_factors, dtype=bool)
-    labels = [
-        row_label("correlation", names[d], names[e]) for d, e in zip(first, second, strict=True)
-    ]
+    labels = row_labels("correlation", (names, first), (names, second))
     factors = each[first] | each[second]
     values = parameters.correlation[..., first, second]
     return [TableRows("correlation", labels, values, _items_on(spec, factors), factors)]
@@ -244,10 +222,7 @@ def _population(spec: ModelSpec, parameters: Parameters) -> list[TableRows]:
         shown = population.free_groups if grouped else np.ones(len(owners), bool)
         entries = np.triu(~each) if paired else np.ones(spec.n_factors, bool)
         owner, *axes = np.nonzero(np.multiply.outer(shown, entries))
-        labels = [
-            row_label(name, owners[k], *(spec.labels.factors[d] for d in at if spec.n_factors > 1))
-            for k, *at in zip(owner, *axes, strict=True)
-        ]
+        labels = row_labels(name, (owners, owner), *factor_axes(spec, *axes))
         factors = each[axes[0]] | each[axes[-1]]
         about = _items_on(spec, factors), factors, owner if grouped else None
         blocks.append(TableRows(name, labels, values[..., owner, *axes], *about))

@@ -1,13 +1,15 @@
 """Labelled rows of a table, and the items and factors that each is about."""
 
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.model.spec import ModelSpec
+
+type Axis = tuple[Sequence[Hashable], Ints | Bools]  #: names, and which of them the rows have
 
 
 class TableRows(NamedTuple):
@@ -39,6 +41,32 @@ def subjects(blocks: list[TableRows]) -> tuple[sparse.csr_array, Bools]:
     return items, np.concatenate([rows.factors for rows in blocks])
 
 
+def by_item(
+    spec: ModelSpec,
+    name: str,
+    values: Floats,
+    shown: Bools,
+    *dims: Literal["threshold", "factor"],
+    factors: Bools | None = None,
+) -> TableRows:
+    """Make a row for each `shown` entry of (..., item, *dims) values.
+
+    A row is about its own factor, or else about its item's (item, factor) `factors`.
+    """
+    item, *others = at = np.nonzero(shown)
+    along, labels = dict(zip(dims, others, strict=True)), spec.labels
+    axes: list[Axis] = [(labels.items, item)]
+    about = np.zeros((len(item), spec.n_factors), bool) if factors is None else factors[item]
+    if "threshold" in along and (spec.ordinal or "factor" in along):
+        axes.append((labels.categories[1:], along["threshold"]))
+    if "factor" in along:
+        axes += factor_axes(spec, along["factor"])
+        about = along["factor"][:, None] == np.arange(spec.n_factors)
+    marks = np.ones(len(item), bool), item, np.arange(len(item) + 1)
+    items = sparse.csr_array(marks, (len(item), spec.n_items))
+    return TableRows(name, row_labels(name, *axes), values[..., *at], items, about)
+
+
 def by_threshold(
     spec: ModelSpec,
     name: str,
@@ -46,58 +74,40 @@ def by_threshold(
     shown: Bools | bool = True,
     factors: Bools | None = None,
 ) -> TableRows:
-    """Make a row for each threshold of the `shown` items that vary; `factors` is (item, factor)."""
+    """Make a row for each threshold of the `shown` items that vary."""
     varies = spec.map.free_intercepts | spec.map.free.any(axis=1, keepdims=True)
-    varies &= np.reshape(shown, (-1, 1))
-    item, threshold = np.nonzero(spec.thresholds & varies)
-    items, categories = spec.labels.items, spec.labels.categories
-    labels = [
-        row_label(name, items[j], categories[k + 1]) if spec.ordinal else row_label(name, items[j])
-        for j, k in zip(item, threshold, strict=True)
-    ]
-    factors = None if factors is None else factors[item]
-    return by_item(spec, name, labels, values[..., item, threshold], item, factors)
+    varies &= spec.thresholds & np.reshape(shown, (-1, 1))
+    return by_item(spec, name, values, varies, "threshold", factors=factors)
 
 
 def by_slope(spec: ModelSpec, name: str, values: Floats, shown: Bools) -> TableRows:
     """Make a row for each (item, factor) that is `shown`, or one for a common slope."""
     if spec.map.common_slope:
-        return of_test(spec, name, [name], values[..., 0, :], np.ones((1, 1), bool))
-    item, factor = np.nonzero(shown)
-    items, factors = spec.labels.items, spec.labels.factors
-    labels = [
-        row_label(name, items[j], factors[d]) if spec.n_factors > 1 else row_label(name, items[j])
-        for j, d in zip(item, factor, strict=True)
-    ]
-    about = factor[:, None] == np.arange(spec.n_factors)
-    return by_item(spec, name, labels, values[..., item, factor], item, about)
-
-
-def by_item(
-    spec: ModelSpec,
-    name: str,
-    labels: list[str],
-    values: Floats,
-    item: Ints,
-    factors: Bools | None = None,
-) -> TableRows:
-    """Make rows that each belong to one item."""
-    marks = np.ones(len(item), bool), item, np.arange(len(item) + 1)
-    items = sparse.csr_array(marks, (len(item), spec.n_items))
-    none = np.zeros((len(item), spec.n_factors), bool)
-    return TableRows(name, labels, values, items, none if factors is None else factors)
+        return of_test(spec, name, values[..., 0, :], factors=np.ones((1, 1), bool))
+    return by_item(spec, name, values, shown, "factor")
 
 
 def of_test(
-    spec: ModelSpec, name: str, labels: list[str], values: Floats, factors: Bools | None = None
+    spec: ModelSpec,
+    name: str,
+    values: Floats,
+    labels: list[str] | None = None,
+    factors: Bools | None = None,
 ) -> TableRows:
-    """Make rows that belong to all items together."""
+    """Make rows that belong to all items together; by default one, which `name` labels."""
+    labels = [name] if labels is None else labels
     if factors is None:
         factors = np.zeros((len(labels), spec.n_factors), bool)
     items = sparse.csr_array(np.ones((len(labels), spec.n_items), bool))
     return TableRows(name, labels, values, items, factors)
 
 
-def row_label(name: str, *coordinates: Hashable) -> str:
-    """Write a label such as ``slope[q1, verbal]``."""
-    return f"{name}[{', '.join(map(str, coordinates))}]"
+def row_labels(name: str, *axes: Axis) -> list[str]:
+    """Write labels such as ``slope[q1, verbal]``; or just `name`, if there are no axes."""
+    texts = (np.array(list(map(str, names)), object)[at] for names, at in axes)
+    return [f"{name}[{', '.join(row)}]" for row in zip(*texts, strict=True)] if axes else [name]
+
+
+def factor_axes(spec: ModelSpec, *factors: Ints | Bools) -> list[Axis]:
+    """Name the rows' factors, unless the model has only one."""
+    return [(spec.labels.factors, at) for at in factors if spec.n_factors > 1]

@@ -152,11 +152,9 @@ def _without_drift(own: Calibration, other: Calibration, search: bool) -> tuple[
 
 def _posterior(idata: xr.DataTree, fit: Fit, shift: Floats, scale: Floats) -> xr.Dataset:
     """Return the variables that have a meaning on the new scale, with their old dimensions."""
-    assert fit.stored is not None
     design, source = fit.design.whole, idata["posterior"].to_dataset()
-    spec, lead, stored = design.spec, fit.draws.slopes.shape[:2], fit.stored.apply(np.concatenate)
-    aligned = np.concatenate(fit.draws.slopes)[..., 0]
-    signs = np.sign(np.vecdot(stored.slopes[:, ~design.unbounded, 0], aligned))
+    spec, lead, signs = design.spec, fit.shape, fit.turns.ravel()
+    stored = fit.stored._replace(abilities=None).apply(np.concatenate)
     draws = rescaled(spec, stored, shift, scale * signs)
     variables = {
         "intercept": (("item", "threshold"), draws.intercepts),

@@ -1,7 +1,7 @@
 """One simulated data set of a coverage study, and every method's intervals for it."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import compress
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from pymc_fiducial.array_types import Bools
+from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.factors.symmetry import align, symmetric_groups
 from pymc_fiducial.fits.fit import Fit
@@ -19,7 +19,6 @@ from pymc_fiducial.ml.maximize import maximize
 from pymc_fiducial.ml.wald import wald
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import check_design
-from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.studies.methods import WALD
 from pymc_fiducial.studies.nuts import Nuts
@@ -59,8 +58,8 @@ class Study:
         # A rounding error must not put a share above 1, where no interval could hold it.
         return {k: float(f"{x:.14g}") for table in tables for k, x in zip(*table, strict=True)}
 
-    def orientation(self, design: Design) -> Callable[[Parameters], Parameters]:
-        """Return what turns a data set's factors so that each row has one true value.
+    def reference(self, design: Design) -> Floats:
+        """Return loadings to align a data set's factors with, so that each row has one true value.
 
         Factors that can rotate turn toward the true loadings. Any other is aligned as in a user's
         fit, by the data alone, and the truth only gives it one sign for all draws.
@@ -71,7 +70,7 @@ class Study:
         for group in symmetric_groups(design.spec):
             if len(group) > 1:
                 target[:, group] = true[:, group]
-        return partial(align, design.spec, reference=target)
+        return target
 
 
 def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
@@ -106,7 +105,7 @@ def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
             found["fiducial"] = _sampled_intervals(study, fit, rows, rng)
         if study.nuts is not None:
             draws, diverged = study.nuts.sample(whole, study.draws, study.chains, nuts_seed)
-            fit = Fit(design, draws.select(~whole.unbounded), "bayesian", False, None, stored=draws)
+            fit = Fit(design, draws, "bayesian", False, None)
             found["bayesian"] = _sampled_intervals(study, fit, rows, rng)
             if diverged:
                 found["bayesian"]["notes"]["divergences"] = list(rows.values())
@@ -147,13 +146,14 @@ def _thread_pools() -> ThreadpoolController:
 def _sampled_intervals(
     study: Study, fit: Fit, rows: dict[str, int], rng: np.random.Generator
 ) -> Intervals:
-    fit = replace(fit, draws=study.orientation(fit.design)(fit.draws))
+    fit = replace(fit, reference=study.reference(fit.design))
     trial = Trial(fit, study.truth, study.prob, rng)
     return _intervals(rows, [QUANTITIES[name].limits(trial) for name in study.metrics])
 
 
 def _wald_intervals(study: Study, design: Design, rows: dict[str, int]) -> dict[str, Intervals]:
-    maximum, orient = maximize(design, study.max_slope), study.orientation(design)
+    maximum = maximize(design, study.max_slope)
+    orient = partial(align, design.spec, reference=study.reference(design))
     metrics = [name for name in study.metrics if name in METRICS]
     offered = {
         label for name in metrics for label in QUANTITIES[name].true_values(study.truth, 0.0)[0]

@@ -12,7 +12,7 @@ from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.fits.debiased import fit_rows
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.fits.metrics import general_factor
-from pymc_fiducial.fits.table_rows import subjects
+from pymc_fiducial.fits.table_rows import stacked, subjects
 from pymc_fiducial.model.identification import why_unbounded
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.tables.notes import undetermined
@@ -94,7 +94,7 @@ def loading_grid(fit: Fit, prob: float, sort: bool) -> LoadingGrid:
     if not design.spec.map.free.any():
         raise ValueError("This model has no free slopes, and so no loadings. Use pf.summary.")
     blocks = [rows for rows in fit_rows(fit, "loadings") if rows.name in ("loading", "communality")]
-    table = tabulate(fit, blocks, prob)
+    table = tabulate(fit, blocks, [stacked(blocks)[1]], prob)
     items, factors = subjects(blocks)
     row, item = items.nonzero()
     column = np.where(factors.any(axis=1), factors.argmax(axis=1), design.n_factors)[row]

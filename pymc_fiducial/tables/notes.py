@@ -1,8 +1,9 @@
 """The `note` column: why a row of a table should not be taken at face value."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
-from itertools import combinations, product
+from itertools import combinations
+from operator import attrgetter
 
 import numpy as np
 from scipy import special
@@ -56,15 +57,15 @@ def undetermined(note: str) -> bool:
 
 
 def _model_notes(fit: Fit, blocks: list[TableRows], tail: float) -> Iterator[Note]:
-    design, draws = fit.design, fit.draws
+    design, spec = fit.design, fit.design.spec
     if design.responses.predictors is not None:
-        yield from _binding("", draws.coefficients, design.spec.bounds.coefficients, tail)
+        yield from _binding("", fit, lambda x: x.coefficients, spec.bounds.coefficients, tail)
         return
-    if design.spec.labels.terms:  # its items are rows of predictors, or a sample
+    if spec.labels.terms:  # its items are rows of predictors, or a sample
         if (
             design.n_factors
             and fit.max_slope
-            and np.mean(np.abs(draws.slopes) > fit.max_slope / 2) > _SHARE_OF_TAIL * tail
+            and np.mean(np.abs(fit.draws.slopes) > fit.max_slope / 2) > _SHARE_OF_TAIL * tail
         ):
             every = np.ones(sum(len(rows.labels) for rows in blocks), bool)
             yield f"limits rest on the bound max_slope={fit.max_slope:g}", every
@@ -87,17 +88,15 @@ def _model_notes(fit: Fit, blocks: list[TableRows], tail: float) -> Iterator[Not
         text = f"{'mirrors' if mirrored else 'repeats'} {design.spec.labels.items[twin]}: a copy?"
         yield text, alone == item
     if fit.max_slope is not None:
-        sizes = _slope_sizes(fit)
-        steep, wide = (
-            np.mean(x > fit.max_slope / 2, (0, 1)) > _SHARE_OF_TAIL * tail for x in sizes
-        )
+        near = _near_bound(fit, fit.max_slope).mean(axis=(0, 1)) > _SHARE_OF_TAIL * tail
+        steep, wide = np.split(near, [design.n_items])
         groups = [
             np.zeros(len(x.labels), bool) if x.groups is None else wide[x.groups] for x in blocks
         ]
         on_bound = rows_within(steep) | np.concatenate(groups)
         yield f"limits rest on the bound max_slope={fit.max_slope:g}", on_bound
-    if draws.guesses is not None:
-        lower, upper = special.expit(np.quantile(draws.guesses, [0.025, 0.975], axis=(0, 1)))
+    if fit.stored.guesses is not None:
+        lower, upper = special.expit(fit.quantiles(attrgetter("guesses"), [0.025, 0.975]))
         loose = upper - lower > _WIDEST_GUESSING
         yield (
             "guessing not located by the data",
@@ -106,11 +105,12 @@ def _model_notes(fit: Fit, blocks: list[TableRows], tail: float) -> Iterator[Not
     for text, marked in _binding_supports(fit, tail):
         yield text, rows_within(marked)
     if "difficulty" in names:
-        flat = _covers_zero(draws.slopes, tail).all(axis=1) & ("ability_sd" not in names)
+        lower, upper = fit.quantiles(lambda x: x.slopes, [tail, 1 - tail])
+        flat = ((lower <= 0) & (upper >= 0)).all(axis=1) & ("ability_sd" not in names)
         yield "slope's interval covers zero", rows_within(flat) & (names == "difficulty")
     if "omega_hierarchical" in names:
-        general = design.spec.item_slopes(draws)[..., general_factor(design.spec)]
-        if (np.quantile(general, 1 - tail, axis=(0, 1)) < 0).any():
+        (upper,) = fit.quantiles(spec.item_slopes, [1 - tail])
+        if (upper[:, general_factor(spec)] < 0).any():
             yield "lowered by items that load negatively", names == "omega_hierarchical"
     per_threshold = np.isin(names, ["intercept", "difficulty", "threshold"])
     for text, marked in _unused_categories(design):
@@ -131,41 +131,47 @@ def _factor_note(fit: Fit) -> Note:
 
 
 def _mixing_notes(fit: Fit, diagnostics: Diagnostics) -> Iterator[Note]:
-    enough = _LEAST_ESS_PER_CHAIN * len(fit.draws.slopes)
+    enough = _LEAST_ESS_PER_CHAIN * fit.shape[0]
     disagree = diagnostics.disagree
     yield DISAGREE, disagree
     yield "low ESS", ~(np.minimum(diagnostics.ess_bulk, diagnostics.ess_tail) >= enough) & ~disagree
 
 
-def _slope_sizes(fit: Fit) -> tuple[Floats, Floats]:
-    """Return what the bound limits, by item and by group, after the axes (chain, draw).
+def _near_bound(fit: Fit, bound: float) -> Bools:
+    """Mark the (chain, draw, item and then group) slopes in the outer half of their bound.
 
     Slopes have Cauchy-like tails, so about as much lies beyond the bound as in its outer half.
     The bound holds on every group's scale. An item is measured on the groups' typical scales, and
     a group by the typical slopes, so that a tail is laid to the side that it comes from.
     """
-    draws, spec = fit.draws, fit.design.spec
-    population, slopes = spec.population, draws.slopes
-    covariances = population.moments(draws)[1]
-    if fit.polytope:
-        size = np.abs(np.concatenate([slopes, draws.intercepts], axis=-1)).max(axis=-1)
-        return size, np.zeros(covariances.shape[:3])
-    if population.correlated:  # then only the variances count
-        covariances = covariances * np.eye(spec.n_factors)
-    if fit.rotation is None and population.is_standard:
-        lengths = (np.linalg.norm(x, axis=-1) for x in _bounded(spec, draws))
-        return reduce(np.maximum, lengths), np.zeros(covariances.shape[:3])
+    spec, population = fit.design.spec, fit.design.spec.population
 
-    def longest(rows: Iterable[Floats], matrices: Iterable[Floats]) -> Floats:
-        squares = (np.vecdot(a, np.matvec(b, a)) for a, b in product(rows, matrices))
-        return np.sqrt(reduce(np.maximum, squares))
+    def covariances(draws: Parameters) -> Floats:  # of correlated factors only the variances count
+        return population.moments(draws)[1] * (
+            np.eye(spec.n_factors) if population.correlated else 1
+        )
 
-    typical = list(np.median(covariances, axis=(0, 1)))
-    if population.reference is not None:
-        typical[population.reference] = covariances[:, :, [population.reference]]
-    by_item = longest(_bounded(spec, draws), typical)
-    usual = spec.item_slopes(draws) * (LOGISTIC_SCALE / spec.link_scales)
-    return by_item, longest(np.median(usual, axis=(0, 1)), [covariances])
+    def by_item(draws: Parameters) -> Bools:
+        if fit.polytope:
+            sides = np.concatenate([draws.slopes, draws.intercepts], axis=-1)
+            return np.abs(sides).max(axis=-1) > bound / 2
+        matrices = list(typical)
+        if population.reference is not None:
+            matrices[population.reference] = covariances(draws)[:, :, population.reference]
+        sizes = (
+            np.einsum("...jd,...de,...je->...j", x, m, x)
+            for x in _bounded(spec, draws)
+            for m in matrices
+        )
+        return reduce(np.maximum, sizes) > bound**2 / 4
+
+    by_group = fit.by_draw(covariances)
+    typical, wide = np.median(by_group, axis=(0, 1)), np.zeros(by_group.shape[:3], bool)
+    if population.free_groups.any():
+        usual = fit.quantiles(spec.item_slopes, [0.5])[0] * (LOGISTIC_SCALE / spec.link_scales)
+        sizes = (np.einsum("d,e,...de->...", row, row, by_group) for row in usual)
+        wide = reduce(np.maximum, sizes) > bound**2 / 4
+    return np.concatenate([fit.by_draw(by_item), wide], axis=-1)
 
 
 def _bounded(spec: ModelSpec, draws: Parameters) -> Iterator[Floats]:
@@ -181,18 +187,23 @@ def _bounded(spec: ModelSpec, draws: Parameters) -> Iterator[Floats]:
 
 def _binding_supports(fit: Fit, tail: float) -> Iterator[Note]:
     """Yield the items whose draws press against the support of a prior."""
-    design, draws, bounds = fit.design, fit.draws, fit.design.spec.bounds
-    for text, binds in _binding(" on the slope", draws.slopes, bounds.slopes, tail):
-        yield text, (binds & design.spec.map.free).any(axis=1)
-    for text, binds in _binding(" on the intercept", draws.intercepts, bounds.intercepts, tail):
-        yield text, binds.any(axis=1)
-    if bounds.difficulties is not None:
-        difficulties = -draws.intercepts / draws.slopes
-        for text, binds in _binding(" on the difficulty", difficulties, bounds.difficulties, tail):
-            yield text, binds.any(axis=1)
+    spec, bounds = fit.design.spec, fit.design.spec.bounds
+    for name, function, support, counted in [
+        ("slope", lambda x: x.slopes, bounds.slopes, spec.map.free),
+        ("intercept", lambda x: x.intercepts, bounds.intercepts, True),
+        ("difficulty", lambda x: -x.intercepts / x.slopes, bounds.difficulties, True),
+    ]:
+        for text, binds in _binding(f" on the {name}", fit, function, support, tail):
+            yield text, (binds & counted).any(axis=1)
 
 
-def _binding(subject: str, values: Floats, support: Floats | None, tail: float) -> Iterator[Note]:
+def _binding(
+    subject: str,
+    fit: Fit,
+    function: Callable[[Parameters], Floats],
+    support: Floats | None,
+    tail: float,
+) -> Iterator[Note]:
     """Mark where a normal tail, continued past an end of the support, holds a share that matters.
 
     The tail is matched to the draws at their 2.5% point and their quartile on that side.
@@ -200,7 +211,7 @@ def _binding(subject: str, values: Floats, support: Floats | None, tail: float) 
     if support is None:
         return
     probabilities = np.array([0.025, 0.25, 0.75, 0.975])
-    low, first, third, high = np.quantile(values, probabilities, axis=(0, 1))
+    low, first, third, high = fit.quantiles(function, probabilities)
     outer, inner = special.ndtri(probabilities[:2])
     reach = (outer - special.ndtri(_SHARE_OF_TAIL * tail)) / (inner - outer)
     below = low - reach * (first - low) < support[..., 0]
@@ -208,11 +219,6 @@ def _binding(subject: str, values: Floats, support: Floats | None, tail: float) 
     sign = (below & (support[..., 0] == 0)) | (above & (support[..., 1] == 0))
     yield f"sign restriction{subject} binds", sign
     yield f"restriction{subject} binds", (below | above) & ~sign
-
-
-def _covers_zero(values: Floats, tail: float) -> Bools:
-    lower, upper = np.quantile(values, [tail, 1 - tail], axis=(0, 1))
-    return (lower <= 0) & (upper >= 0)
 
 
 def _unused_categories(design: Design) -> Iterator[Note]:

@@ -1,5 +1,7 @@
 """The table of medians, intervals, diagnostics and notes."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,20 +10,17 @@ import pymc as pm
 import xarray as xr
 
 from pymc_fiducial.arguments import check_prob
-from pymc_fiducial.factors.symmetry import align
-from pymc_fiducial.fits.bands import interval_levels
-from pymc_fiducial.fits.debiased import fit_rows
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.fits.bands import median_and_limits
+from pymc_fiducial.fits.debiased import fit_columns
 from pymc_fiducial.fits.diagnostics import Diagnostics, diagnose
 from pymc_fiducial.fits.fit import Fit, read_fit
-from pymc_fiducial.fits.metrics import check_metric, metric_rows
+from pymc_fiducial.fits.metrics import check_metric, metric_values, row_layout
 from pymc_fiducial.fits.table_rows import TableRows, stacked
 from pymc_fiducial.geometry.conservative import conservative_limits
 from pymc_fiducial.geometry.open_sets import open_limits
-from pymc_fiducial.subsets import in_parts
 from pymc_fiducial.tables.notes import limit_notes, row_notes
 from pymc_fiducial.tables.unbounded import unbounded_rows, with_unbounded_rows
-
-_ROWS_AT_ONCE = 512  # sorting and taking quantiles each copy their draws
 
 
 def summary(
@@ -70,20 +69,22 @@ def summary(
     check_metric(metric)
     check_prob(prob)
     fit = read_fit(idata, model)
-    table = tabulate(fit, fit_rows(fit, metric), prob)
-    if conservative:
-        lower, upper = conservative_limits(fit, metric, prob, random_seed, progressbar)
-        lower = np.minimum(lower, table["lower"].to_numpy())  # a debiased row can lie below
-        table = table.assign(
-            lower=lower, upper=upper, note=limit_notes(table["note"], lower, upper)
-        )
-        table.columns.name = "conservative"
+    if not conservative:
+        return summarize(fit, metric, prob)
+    lower, upper = conservative_limits(fit, metric, prob, random_seed, progressbar)
+    table = _estimable_rows(fit, metric, prob).rename_axis(columns="conservative")
+    lower = np.minimum(lower, table["lower"].to_numpy())  # a debiased row can lie below
+    table = table.assign(lower=lower, upper=upper, note=limit_notes(table["note"], lower, upper))
     return _with_unbounded_items(table, fit, metric, prob)
 
 
 def summarize(fit: Fit, metric: str = "slope-intercept", prob: float = 0.95) -> pd.DataFrame:
     """Return the table of `summary` for a fit that has been read."""
-    return _with_unbounded_items(tabulate(fit, fit_rows(fit, metric), prob), fit, metric, prob)
+    return _with_unbounded_items(_estimable_rows(fit, metric, prob), fit, metric, prob)
+
+
+def _estimable_rows(fit: Fit, metric: str, prob: float) -> pd.DataFrame:
+    return tabulate(fit, row_layout(fit.reported.spec, metric), fit_columns(fit, metric), prob)
 
 
 def _with_unbounded_items(table: pd.DataFrame, fit: Fit, metric: str, prob: float) -> pd.DataFrame:
@@ -103,29 +104,33 @@ def unbounded_statistics(fit: Fit, metric: str, prob: float) -> pd.DataFrame:
     whole, labels = fit.design.whole, list(unbounded_rows(fit.design, metric))
     if labels and fit.kind == "fiducial":
         return pd.DataFrame(open_limits(fit, metric, prob), ["lower", "upper"])[labels].T
-    if not labels or fit.stored is None:
+    if not labels or not fit.has_unbounded:
         return pd.DataFrame(columns=["lower", "upper"], dtype=float)
-    # Each draw is turned as the fit's own was.
-    reference = np.zeros(fit.stored.slopes.shape)
-    reference[..., ~whole.unbounded, :] = fit.design.spec.loadings(fit.draws)
-    draws = align(whole.spec, fit.stored, reference)
-    return _statistics(metric_rows(whole.spec, draws, metric), prob)[0].loc[labels]
+    # The unbounded items have no say in how a draw is turned.
+    reference = np.zeros(whole.spec.map.free.shape)
+    reference[~whole.unbounded] = fit.reference
+    own = np.isin(stacked(row_layout(whole.spec, metric))[0], labels)
+    values = replace(fit, design=whole, reference=reference).by_draw(
+        lambda draws: metric_values(whole.spec, draws, metric)[1][..., own]
+    )
+    return _statistics(labels, [values], prob)[0]
 
 
-def tabulate(fit: Fit, blocks: list[TableRows], prob: float) -> pd.DataFrame:
-    """Summarize rows of draws."""
-    table, diagnostics = _statistics(blocks, prob)
+def tabulate(
+    fit: Fit, blocks: list[TableRows], parts: Iterable[Floats], prob: float
+) -> pd.DataFrame:
+    """Summarize the rows of `blocks`, whose (chain, draw, row) values come in `parts`."""
+    table, diagnostics = _statistics([x for rows in blocks for x in rows.labels], parts, prob)
     return label_kind(table.assign(note=row_notes(fit, blocks, diagnostics, prob)), fit, prob)
 
 
-def _statistics(blocks: list[TableRows], prob: float) -> tuple[pd.DataFrame, Diagnostics]:
-    labels, values = stacked(blocks)
-    by_row, levels = values.reshape(-1, values.shape[-1]).T, [0.5, *interval_levels(prob)]
-    parts = in_parts(by_row, _ROWS_AT_ONCE)
-    median, lower, upper = np.hstack(
-        [np.quantile(np.sort(np.ascontiguousarray(x)), levels, axis=1) for x in parts]
+def _statistics(
+    labels: list[str], parts: Iterable[Floats], prob: float
+) -> tuple[pd.DataFrame, Diagnostics]:
+    median, lower, upper, *others = np.hstack(
+        [np.vstack([median_and_limits(x, prob, 2), diagnose(x)]) for x in parts]
     )
-    diagnostics = diagnose(values)
+    diagnostics = Diagnostics(*others)
     columns = {"median": median, "lower": lower, "upper": upper} | diagnostics.columns
     return pd.DataFrame(columns, labels), diagnostics
 

@@ -101,7 +101,7 @@ def test_pooling_keeps_each_categorys_share(monkeypatch):
 def test_exact_slopes_of_any_family_are_left_alone(monkeypatch):
     monkeypatch.setattr(pooling, "factor_p_values", lambda *_: np.zeros(1))
     fit = known(KINDS * 2)
-    fit = replace(fit, draws=fit.draws.apply(lambda x: x.repeat(5, axis=1)), max_slope=20.0)
+    fit = replace(fit, stored=fit.draws.apply(lambda x: x.repeat(5, axis=1)), max_slope=20.0)
     np.testing.assert_allclose(
         pooling.pooled_draws(fit, 5).rows.join(), item_draws(fit, 5).rows.join(), atol=1e-8
     )

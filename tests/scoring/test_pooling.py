@@ -75,7 +75,7 @@ def test_reversed_items_are_pooled_with_the_others():
     truth = TrueModel(np.zeros(12), np.full(12, 1.5))
     fit = noisy_fit(truth, 200, 0.1, np.random.default_rng(0))
     signs = np.resize([1, 1, -1], (12, 1))
-    turned = replace(fit, draws=fit.draws._replace(slopes=signs * fit.draws.slopes))
+    turned = replace(fit, stored=fit.draws._replace(slopes=signs * fit.draws.slopes))
     np.testing.assert_allclose(
         pooled_draws(turned, 50).slopes, signs * pooled_draws(fit, 50).slopes
     )
