@@ -19,7 +19,7 @@ from pymc_fiducial.graph.variables import FreeVariable
 
 #: A standard normal variable with more levels than this is taken for a population.
 MOST_LEVELS = 30
-#: How many times as long one side must be, if nothing but the sizes tells the sides apart.
+#: How many times as long one side must be, if only sizes and signs tell the sides apart.
 _FAR_MORE = 3
 _PERSON = re.compile(
     "abilit(y|ies)|people|(theta|skill|person|student|pupil|subj(ect)?|participant|respondent"
@@ -115,8 +115,8 @@ def _decide(model: pm.Model, sides: list[Layout]) -> Layout | None:
     for side in sides:
         backers = [cue for cue in votes if votes[cue] is side]
         outvotes = set(worded) == {side} and len(backers) > 1
-        thin = backers == ["the sizes"] and not _sizes_suffice(side, sides[1])
-        if backers and len(votes) - len(backers) <= outvotes and not thin:
+        sure = {*backers} - {"the sizes", "the priors"} or _suffices(side, sides, backers)
+        if backers and len(votes) - len(backers) <= outvotes and sure:
             return side
     if not worded and all(_repeats(x) and not x.has_learned_scale for x in sides):
         return None
@@ -127,6 +127,7 @@ def _decide(model: pm.Model, sides: list[Layout]) -> Layout | None:
             if not x.variable.is_normal
             else "is backed by " + (", ".join(cue for cue in votes if votes[cue] is x) or "nothing")
         )
+        + ", and is subtracted" * (_sign(x) < 0)
         for x in sides
     )
     inner = ", model=model" * is_bambi(model)
@@ -143,19 +144,26 @@ def _decide(model: pm.Model, sides: list[Layout]) -> Layout | None:
     )
 
 
-def _sizes_suffice(longer: Layout, shorter: Layout) -> bool:
-    """Say whether the longer side is the persons, though no other cue backs it.
+def _suffices(side: Layout, sides: list[Layout], backers: list[str]) -> bool:
+    """Say whether sizes and priors settle it. They also fit a few persons' many items.
 
-    It is beside hierarchical difficulties. Otherwise it may be a few persons' many items, unless
-    the responses also come level by level.
+    So they never make persons of what is subtracted, as difficulties are. Sizes alone need a far
+    shorter side that is subtracted, or hierarchical difficulties.
     """
-    node = shorter.variable.rv.owner
-    if longer.variable.is_standard and sources(
-        node.op.dist_params(node)[:1], shorter.variable.parents
-    ):
+    other = next(x for x in sides if x is not side)
+    if _sign(side) < 0 < _sign(other):
+        return False
+    node = other.variable.rv.owner
+    learned_mean = sources(node.op.dist_params(node)[:1], other.variable.parents)
+    if "the priors" in backers or (side.variable.is_standard and learned_mean):
         return True
-    runs = 1 + np.count_nonzero(np.diff(longer.person[longer.likelihood.outcomes[0].rows]))
-    return _FAR_MORE * shorter.n_persons <= longer.n_persons and runs <= longer.n_persons
+    return _sign(other) < 0 < _sign(side) and side.n_persons >= _FAR_MORE * other.n_persons
+
+
+def _sign(layout: Layout) -> float:
+    """Return a number that is negative if the variable is subtracted in the logits."""
+    slopes = layout.split(layout.sample[0][0])[1]
+    return sum(x for slope in slopes.values() for x in slope.values())
 
 
 def _own_names(model: pm.Model, layout: Layout) -> list[str]:

@@ -33,10 +33,10 @@ def rasch(priors, size, shape="wide", names=PLAIN, dims=("p", "q")):
         sides = [
             PRIORS[x](name, dims=dim) for x, name, dim in zip(priors, names, dims, strict=True)
         ]
-        logits = sides[0][:, None] - sides[1]
-        if shape == "transposed":
+        logits = sides[0][:, None] + (sides[1] if "added" in shape else -sides[1])
+        if shape in ("transposed", "long by item"):
             logits, table = logits.T, table.T
-        elif shape == "long":
+        if shape.startswith("long"):
             logits, table = logits.ravel(), table.ravel()
         pm.Bernoulli("y", logit_p=logits, observed=table)
     return model
@@ -66,6 +66,7 @@ def test_labelled_persons_are_never_taken_for_items(priors, size, shape, labels)
         (("standard", "wide"), (MANY, FEW), "wide", PLAIN),
         (("non-centred", "wide"), (MANY, FEW), "long", PLAIN),
         (("standard", "standard"), (MANY, FEW), "long", PLAIN),
+        (("standard", "standard"), (MANY, FEW), "long by item", PLAIN),
         (("standard", "hierarchical"), (25, FEW), "long", PLAIN),
         (("learned", "wide"), (MANY, FEW), "transposed", NAMED),
         (("standard", "learned"), (FEW, MANY), "wide", NAMED),
@@ -85,6 +86,10 @@ def test_evidence_that_agrees_needs_no_name(priors, size, shape, names):
         (("standard", "standard"), (25, FEW), "long", PLAIN),
         (("standard", "standard"), (FEW, MANY), "long", PLAIN),
         (("wide", "wide"), (FEW, MANY), "long", PLAIN),
+        (("standard", "standard"), (FEW, MANY), "long by item", PLAIN),
+        (("wide", "standard"), (FEW, MANY), "long", PLAIN),
+        (("hierarchical", "standard"), (FEW, MANY), "long by item", PLAIN),
+        (("standard", "standard"), (MANY, FEW), "long, added", PLAIN),
     ],
 )
 def test_evidence_that_conflicts_or_is_thin_asks(priors, size, shape, names):
