@@ -17,10 +17,12 @@ GROUP_DIM = "__factor_dim"
 
 def inner_model(model: Any) -> Any:
     """Return the PyMC model inside a Bambi model, built if need be, and anything else as it is."""
-    from_bambi = isinstance(model, getattr(sys.modules.get("bambi"), "Model", ()))
-    if from_bambi and not model.built:
+    if not isinstance(model, getattr(sys.modules.get("bambi"), "Model", ())):
+        return model
+    if not model.built:
         model.build()
-    return model.backend.model if from_bambi else model
+    _tag_centring(model.backend)
+    return model.backend.model
 
 
 def is_bambi(model: pm.Model) -> bool:
@@ -31,23 +33,31 @@ def is_bambi(model: pm.Model) -> bool:
 def centring(model: pm.Model) -> dict[str, dict[str, Floats]] | None:
     """Return, for the intercept's name, the means that were taken from each term's predictors.
 
-    Only Bambi's backend keeps them, and the PyMC model has no link back to it, so it is looked for
-    among the live objects. The result is None if it is gone.
+    Only Bambi's backend keeps them, and `inner_model` copies them from there. A PyMC model that the
+    user took out has no link back, so its backend is looked for among the live objects. The result
+    is None if that is gone.
     """
     if not is_bambi(model):
         return {}
-    kind = getattr(sys.modules.get("bambi.backend.pymc"), "PyMCModel", None)
-    for backend in (x for x in gc.get_objects() if type(x) is kind and x.model is model):
-        found = {}
-        for built in backend.distributional_components.values():
-            if (predictors := built.design_matrix_without_intercept) is not None:
-                intercept, terms = built.component.intercept_term, built.component.common_terms
-                widths = [np.size(term.data) // len(predictors) for term in terms.values()]
-                means = np.split(predictors.mean(axis=0), np.cumsum(widths)[:-1])
-                names = [term.alias or term.name for term in (intercept, *terms.values())]
-                found[names[0]] = dict(zip(names[1:], means, strict=True))
-        return found
-    return None
+    tag = model.observed_RVs[0].tag
+    if not hasattr(tag, "centring"):
+        kind = getattr(sys.modules.get("bambi.backend.pymc"), "PyMCModel", None)
+        for backend in (x for x in gc.get_objects() if type(x) is kind and x.model is model):
+            _tag_centring(backend)
+    return getattr(tag, "centring", None)
+
+
+def _tag_centring(backend: Any) -> None:
+    found = {}
+    for built in backend.distributional_components.values():
+        if (predictors := built.design_matrix_without_intercept) is not None:
+            intercept, terms = built.component.intercept_term, built.component.common_terms
+            widths = [np.size(term.data) // len(predictors) for term in terms.values()]
+            means = np.split(predictors.mean(axis=0), np.cumsum(widths)[:-1])
+            names = [term.alias or term.name for term in (intercept, *terms.values())]
+            found[names[0]] = dict(zip(names[1:], means, strict=True))
+    for rv in backend.model.observed_RVs:
+        rv.tag.centring = found
 
 
 def as_sampled(posterior: xr.Dataset, model: pm.Model) -> xr.Dataset:

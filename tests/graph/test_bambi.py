@@ -10,6 +10,7 @@ import xarray as xr
 from scipy import optimize, special
 
 import pymc_fiducial as pf
+from pymc_fiducial.graph.bambi import inner_model
 from pymc_fiducial.graph.reader import read_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::Warning:bambi", "ignore::Warning:formulae")
@@ -48,6 +49,14 @@ def test_so_does_every_way_of_sampling():
     compared = pf.compare(inner, fiducial=by_bambi, **QUICK).loc["Intercept"]
     # The standard error is 0.6, and the intercept at the means is 0.8.
     assert (abs(compared.xs("estimate", level=1) - ESTIMATES[0]) < 0.4).all()
+
+
+def test_a_bambi_model_that_was_passed_need_not_stay_alive():
+    inner = inner_model(built())
+    gc.collect()
+    for model in (inner, pf.without_item_priors(inner)):
+        table = pf.fit_ml(model).summary()
+        assert table.loc["Intercept", "estimate"] == pytest.approx(ESTIMATES[0], abs=1e-4)
 
 
 def test_without_the_bambi_model_the_row_says_what_it_is():
