@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from pymc_fiducial.data.labels import distinct
-from pymc_fiducial.graph.lkj import LKJRatios, symbolic_root
+from pymc_fiducial.graph.lkj import LKJRatios, root_from_ratios
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.population import Population
 
@@ -73,7 +73,7 @@ def _groups(
 
 def _root(name: str, ratios: TensorVariable, n: int, dims: tuple[str, ...]) -> TensorVariable:
     """Add the correlation matrices that `ratios` stand for, and return their Cholesky factors."""
-    root = symbolic_root(ratios, n)
+    root = root_from_ratios(ratios, n)
     # Matrix products would have PyTensor look for a BLAS library, and warn without one.
     product = (root[..., None, :] * root[..., None, :, :]).sum(axis=-1)
     matrices = pt.where(np.eye(n, dtype=bool), 1.0, product)

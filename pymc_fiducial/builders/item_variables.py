@@ -14,7 +14,6 @@ from pymc_fiducial.builders.descending import descending
 from pymc_fiducial.builders.priors import Priors, item_prior, prior_limits
 from pymc_fiducial.data import saved
 from pymc_fiducial.data.labels import as_text, distinct
-from pymc_fiducial.model.families import bounding_thresholds
 from pymc_fiducial.model.spec import ModelSpec
 
 type Dims = tuple[str, ...]
@@ -53,10 +52,8 @@ def ordinal_intercepts(spec: ModelSpec, priors: Priors) -> TensorVariable:
     places = np.where(spec.thresholds, places, -1)
     index = pm.Data("intercept_index", places, dims=dims)
     pm.Deterministic("intercept", pt.concatenate([*parts, [np.nan]])[index], dims=dims)
-    above = bounding_thresholds(places)[1][:, :-1]
-    cutpoints = np.where(np.cumsum(spec.possible, axis=1)[:, :-1], above, -2)
     cumulative = falling | spec.items_with("guessed")[:, None]
-    filled = np.where(cumulative, cutpoints, np.where(spec.thresholds, places, -3))
+    filled = np.where(cumulative, spec.cutpoints(places), np.where(spec.thresholds, places, -3))
     index = pm.Data("cutpoint_index", filled, dims=dims)
     return pt.concatenate([*parts, [0.0, np.inf, -np.inf]])[index]
 

@@ -15,8 +15,8 @@ from pymc_fiducial.graph.correlation import USE_LKJ, Correlation
 from pymc_fiducial.graph.crossing import Axes, Layout
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import evaluate, sources
-from pymc_fiducial.graph.linear import columns_of, dependencies, split_columns, without_zero_sums
-from pymc_fiducial.graph.polynomial import Polynomial, Sum, multiply, unknowns_in
+from pymc_fiducial.graph.linear import columns_of, dependencies, merge_dependent, without_zero_sums
+from pymc_fiducial.graph.polynomial import Polynomial, Sum, multiply, times, unknowns_in
 from pymc_fiducial.graph.population import PopulationVariables
 from pymc_fiducial.graph.tracing import RECIPROCAL, Tracer, distinct
 from pymc_fiducial.graph.variables import FreeVariable, Point
@@ -141,16 +141,15 @@ def _read_population(
     if not np.isfinite(predictors).all():
         person = np.argmin(np.isfinite(predictors).all(axis=1))
         raise ValueError(f"The mean of {layout.names} is missing for person {person}. Drop them.")
-    kept, others, multiples = split_columns(dependencies(predictors))
     terms: list[Sum] = [{} for _ in scales] + [{product: 1.0} for product in products]
-    for k, row in zip(kept, multiples, strict=True):
-        terms[k] |= {products[others[r] - len(scales)]: row[r] for r in np.flatnonzero(row)}
-    means, slopes = terms[: len(scales)], [terms[k] for k in kept[len(scales) :]]
-    covariates = predictors[:, kept[len(scales) :]]
+    kept = merge_dependent(terms, dependencies(predictors))
+    terms = [terms[k] | joined for k, joined in kept.items()]
+    means, slopes = terms[: len(scales)], terms[len(scales) :]
+    covariates = predictors[:, [*kept][len(scales) :]]
     centres = covariates.mean(axis=0)
     for slope, centre in zip(slopes, centres, strict=True):
-        means = [multiply(slope, {(): centre}, plus=total) for total in means]
-    free = [multiply(means[0], {(): -1.0}, plus=total) for total in means[1:]] + scales[1:] + slopes
+        means = [times(slope, centre, plus=total) for total in means]
+    free = [times(means[0], -1.0, plus=total) for total in means[1:]] + scales[1:] + slopes
     if not all(map(unknowns_in, free)):
         raise refusal
 

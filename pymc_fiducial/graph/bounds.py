@@ -17,10 +17,7 @@ _POINTS = 48
 
 
 def read_bounds(
-    spec: ModelSpec,
-    equations: Equations,
-    tracer: Tracer,
-    rng: np.random.Generator,
+    spec: ModelSpec, equations: Equations, tracer: Tracer, rng: np.random.Generator
 ) -> Bounds:
     """Find where each entry of the items goes as an unconstrained variable runs to infinity.
 
@@ -28,40 +25,37 @@ def read_bounds(
     neighbouring threshold. Any other edge of a parameter that items share, or of one that moves
     with a spare unknown, is left to `Reading.inside`.
     """
-    if not (curved := equations.curved()):
+    if not equations.curved:
         return Bounds()
-    table = equations.table(_POINTS)
-    table[2:] = rng.normal(size=table[2:].shape) * np.geomspace(0.5, 4.0, _POINTS)
-    limits = _Limits(spec, equations.parameters(equations.derive(table.copy(), unconstrained=True)))
-    for number, row, edges in _edges(equations, curved, table):
-        if row >= limits.size:
-            continue
-        kept = row >= 0 and limits.add(row, edges)
-        if not (kept or equations.spares or (0 <= row < spec.map.size and spec.map.shared[row])):
-            raise UnsupportedModelError(
-                f"The support of {quoted(v.name for v in tracer.owners([number]))} is not an "
-                "interval of one slope, intercept, difficulty or coefficient, so it cannot be "
-                "kept. Give it a prior on the whole real line, such as pm.Normal."
-            )
+    table = equations.random_table(rng, np.geomspace(0.5, 4.0, _POINTS))
+    limits = _Limits(spec, equations.derive(table.copy(), unconstrained=True))
+    for members, parameters in _edges(equations, table):
+        edges = limits.entries(parameters)
+        for number, row in members:
+            shared = 0 <= row < spec.map.size and spec.map.shared[row]
+            kept = row >= limits.size or (row >= 0 and limits.add(row, edges))
+            if not (kept or equations.spares or shared):
+                raise UnsupportedModelError(
+                    f"The support of {quoted(v.name for v in tracer.owners([number]))} is not an "
+                    "interval of one slope, intercept, difficulty or coefficient, so it cannot be "
+                    "kept. Give it a prior on the whole real line, such as pm.Normal."
+                )
     return limits.bounds()
 
 
-def _edges(
-    equations: Equations, unknowns: set[int], table: Floats
-) -> Iterator[tuple[int, int, Floats]]:
-    """Yield an unknown, its parameter, and all (parameter, point) limits, if its own is finite."""
+def _edges(equations: Equations, table: Floats) -> Iterator[tuple[list[tuple[int, int]], Floats]]:
+    """Yield unknowns, each with its parameter if that stays finite, and the limits of all."""
     together = defaultdict(list)  # unknowns solved in the same rounds do not affect each other
-    for number in sorted(unknowns):
-        row, stages = equations.origins[number]
+    for number in equations.curved:
+        row, stages = equations.origins.get(number, (-1, ()))
         together[stages].append((number, row))
     for members in together.values():
         for end in (-np.inf, np.inf):
             moved = table.copy()
             moved[[equations.slots[number] for number, _ in members]] = end
-            with np.errstate(all="ignore"):
-                edges = equations.parameters(equations.derive(moved, unconstrained=True))
+            edges = equations.derive(moved, unconstrained=True)
             finite = ~np.isinf(edges).all(axis=1)
-            yield from ((n, row, edges) for n, row in members if row < 0 or finite[row])
+            yield [(n, row) for n, row in members if row < 0 or finite[row]], edges
 
 
 class _Limits:
@@ -73,21 +67,19 @@ class _Limits:
         self.by_parameter, self.size = self.weights.tocsc(), self.weights.shape[1]
         self.lengths = np.diff(self.weights.indptr)
         self.fixed = np.r_[spec.map.fixed.join(), np.zeros(coefficients.shape[0])][:, None]
-        self.values = self._entries(parameters)
+        self.values = self.entries(parameters)
         self.direct = np.tile([-np.inf, np.inf], (len(self.values), 1))
         self.difficulties = self.direct.copy()
-        self._latest: tuple[Floats, Floats] = parameters, self.values
 
-    def _entries(self, parameters: Floats) -> Floats:
+    def entries(self, parameters: Floats) -> Floats:
+        """Return the (entry, point) values of (parameter, point) ones."""
         return self.weights @ parameters[: self.size] + self.fixed
 
     def add(self, row: int, edges: Floats) -> bool:
         """Record one edge of a parameter; return False if it is no interval's."""
-        if edges is not self._latest[0]:
-            self._latest = edges, self._entries(edges)
         entries = self.by_parameter.indices[slice(*self.by_parameter.indptr[row : row + 2])]
         alone = entries[self.lengths[entries] == 1]
-        kept = [self._add(x, self._latest[1][x]) for x in (alone if len(alone) else entries[:1])]
+        kept = [self._add(x, edges[x]) for x in (alone if len(alone) else entries[:1])]
         return any(kept)
 
     def _add(self, entry: int, edge: Floats) -> bool:
@@ -96,13 +88,12 @@ class _Limits:
             return True
         if entry >= spec.thresholds.size:
             return False
-        item = entry // spec.thresholds.shape[1]
+        item, threshold = divmod(entry, spec.thresholds.shape[1])
         one_slope = spec.n_factors == 1 and spec.map.free[item, 0]
         slope = self.values[slope_entry := (spec.thresholds.size + item) * one_slope]
-        own = item * spec.thresholds.shape[1] + np.flatnonzero(spec.thresholds[item])
-        for other in (*own[own < entry][-1:], *own[own > entry][:1]) * spec.families[
-            item
-        ].descending:
+        own = entry - threshold + np.flatnonzero(spec.thresholds[item])
+        neighbours = (*own[own < entry][-1:], *own[own > entry][:1])
+        for other in neighbours if spec.families[item].descending else ():
             if _equal(edge, self.values[other]):
                 in_order = (value > edge) == (other > entry)
                 if in_order.all() or not (one_slope and in_order.any()):

@@ -47,7 +47,7 @@ class Correlation:
     def to_root(self, value: Floats) -> Floats:
         """Return the Cholesky factors of the correlation matrices."""
         if self._is(LKJRatiosRV):
-            return root_from_ratios(value)
+            return root_from_ratios(value, self.n)
         if self._is(LKJCorrRV):
             return value
         root = np.zeros((*value.shape[:-1], self.n, self.n))
@@ -66,8 +66,8 @@ class Correlation:
         source = pt.tensor(dtype="float64", shape=(None, *self.variable.shape))
         return source, self.variable.transform.forward(source, *self.variable.rv.owner.inputs)
 
-    def _is(self, *kinds: type) -> bool:
-        return isinstance(self.variable.rv.owner.op, kinds)
+    def _is(self, kind: type) -> bool:
+        return isinstance(self.variable.rv.owner.op, kind)
 
 
 def held_correlations(variables: Iterable[FreeVariable]) -> Point:

@@ -45,9 +45,10 @@ def read_declared(model: pm.Model, name: str, rng: np.random.Generator) -> Recog
     ones: list[Sum] = [{(): 1.0}] * spec.n_factors
     population, eta = None, spec.population.lkj_eta
     if not spec.population.is_standard:
-        population = PopulationVariables.of(design, model, variables)
-        if population is None:
+        own = {x: model.named_vars.get(x) for x in PopulationVariables.names(spec.population)}
+        if not all(rv in variables for rv in own.values()):
             raise _changed("a parameter of its groups or covariates is no longer free")
+        population = PopulationVariables(design, {x: variables[rv] for x, rv in own.items()})
     abilities = Abilities({ability: 0}, zeros, ones, correlation, eta, True, population)
     return Recognised(
         items, abilities, Equations(items.parameters, tracer), tracer, variables, [], []

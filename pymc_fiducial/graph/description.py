@@ -1,7 +1,6 @@
 """The line that tells the user what was recognised."""
 
 from collections.abc import Iterable, Iterator
-from math import prod
 
 from pymc_fiducial.graph.errors import quoted
 from pymc_fiducial.graph.regression import Regression
@@ -72,7 +71,7 @@ def _priors(reading: Reading) -> Iterator[str]:
             f"the hyperparameters ({_names(held)}) have no fiducial law and are held constant, so "
             "what they shift or stretch is no longer standardized"
         )
-    if unused := [v for v, x in reading.values.items() if len(x.positions) < prod(x.shape)]:
+    if unused := [v for v, x in reading.values.items() if x.has_gaps]:
         yield f"the entries of {_names(unused)} that no response depends on are noise"
 
 

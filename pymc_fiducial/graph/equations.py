@@ -1,7 +1,8 @@
 """The map between a model's variables and the design's parameters, in both directions."""
 
-from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -9,32 +10,65 @@ from scipy import linalg, sparse
 
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
-from pymc_fiducial.graph.polynomial import ONE, Sum, unknowns_in
-from pymc_fiducial.graph.tracing import IDENTITY, Definition, Function, Tracer
+from pymc_fiducial.graph.polynomial import ONE, Sum, peel, unknowns_in
+from pymc_fiducial.graph.tracing import IDENTITY, Function, Tracer
 
 _ZERO = -1
 
 
-class Sums:
+class Sums(NamedTuple):
     """Polynomials made ready to evaluate on a (slot, draw) table of their unknowns."""
 
-    def __init__(self, sums: Sequence[Sum], slots: dict[int, int]) -> None:
+    factors: Ints  #: (degree, product) slots, padded with that of `ONE`
+    weights: sparse.csr_array  #: (polynomial, product)
+
+    @classmethod
+    def of(cls, sums: Sequence[Sum], slots: dict[int, int]) -> "Sums":
+        """Prepare polynomials whose unknowns have these slots."""
         products = [product for total in sums for product in total]
-        degree = max(map(len, products), default=0) or 1
-        padded = [[slots[n] for n in p] + [slots[ONE]] * (degree - len(p)) for p in products]
-        self._factors = np.array(padded, np.intp).reshape(-1, degree).T
+        degrees = np.array([*map(len, products)], np.intp)
+        used = np.arange(degrees.max(initial=1)) < degrees[:, None]
+        factors = np.full(used.shape, slots[ONE])
+        factors[used] = [slots[n] for product in products for n in product]
         coefficients = np.array([c for total in sums for c in total.values()], float)
-        starts = np.cumsum([0, *map(len, sums)])
-        self._weights = sparse.csr_array(
-            (coefficients, np.arange(len(products)), starts), shape=(len(sums), len(products))
-        )
+        entries = coefficients, np.arange(len(products)), np.cumsum([0, *map(len, sums)])
+        return cls(factors.T, sparse.csr_array(entries, shape=(len(sums), len(products))))
 
     def __call__(self, table: Floats) -> Floats:
         """Return (polynomial, draw) values."""
-        products = table[self._factors[0]]
-        for factor in self._factors[1:]:
+        products = table[self.factors[0]]
+        for factor in self.factors[1:]:
             products *= table[factor]
-        return self._weights @ products
+        return self.weights @ products
+
+    def split(self, slots: Ints) -> tuple["Sums", "Sums"]:
+        """Write each polynomial as ``rest + factor * x``, for the `x` in its slot."""
+        is_x = self.factors == np.repeat(slots, np.diff(self.weights.indptr))
+        factors, has_x = np.where(is_x, ONE, self.factors), is_x.any(axis=0)
+        rest, factor = (Sums(factors[:, x], self.weights[:, x]) for x in (~has_x, has_x))
+        return rest, factor
+
+
+class Placement(NamedTuple):
+    """Where the elements of an array sit in the table of `Equations`."""
+
+    shape: tuple[int, ...]
+    positions: Ints  #: flat, of the elements that the parameters use
+    slots: Ints
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some elements are unused."""
+        return len(self.positions) < prod(self.shape)
+
+    def fill(self, table: Floats, rng: np.random.Generator | None = None) -> Floats:
+        """Return (draw, ...) values. Unused elements are zero, or noise from `rng`."""
+        flat = table[self.slots].T
+        if self.has_gaps:
+            shape = len(flat), prod(self.shape)
+            used, flat = flat, rng.standard_normal(shape) if rng else np.zeros(shape)
+            flat[:, self.positions] = used
+        return flat.reshape(len(flat), *self.shape)
 
 
 class _Equation(NamedTuple):
@@ -46,15 +80,30 @@ class _Equation(NamedTuple):
     origin: int | None = None  #: the unknown that it defines; None if it defines a parameter
 
 
-class _Step(NamedTuple):
-    """Solves ``function(rest + factor * (matrix @ solved)) = targets`` for slots `solved`."""
+class _Derivation(NamedTuple):
+    """Sets `slots` to ``function(argument)``."""
 
-    solved: Ints
+    slots: Ints
+    function: Function
+    argument: Sums
+
+    def __call__(self, table: Floats) -> None:
+        table[self.slots] = self.function.forward(self.argument(table))
+
+
+class _Solution(NamedTuple):
+    """Solves ``function(rest + factor * (matrix @ x)) = targets`` for the `x` in `slots`."""
+
+    slots: Ints
     targets: Ints
     function: Function
     rest: Sums
-    factor: Sums | None = None  #: None for a step that sets the slots to ``function(rest)``
-    inverse: Floats | None = None  #: of the matrix, unless that is the identity
+    factor: Sums
+    inverse: Floats | None  #: of the matrix, unless that is the identity
+
+    def __call__(self, table: Floats) -> None:
+        x = (self.function.inverse(table[self.targets]) - self.rest(table)) / self.factor(table)
+        table[self.slots] = x if self.inverse is None else self.inverse @ x
 
 
 class Equations:
@@ -67,34 +116,33 @@ class Equations:
     """
 
     def __init__(self, parameters: Sequence[Sum], tracer: Tracer) -> None:
-        definitions: dict[int, Definition] = {}
-        self._definitions = definitions
-        unknowns, fresh = set(), unknowns_in(*parameters)
-        while fresh:
-            unknowns |= fresh
-            definitions |= {n: tracer.definitions[n] for n in fresh if n in tracer.definitions}
-            fresh = unknowns_in(*(definitions[n].argument for n in fresh if n in definitions))
-            fresh -= unknowns
+        unknowns = sorted(tracer.beneath(unknowns_in(*parameters)))
+        self._definitions = {n: tracer.definitions[n] for n in unknowns if n in tracer.definitions}
+        self._functions = [n for n, d in self._definitions.items() if d.function is not IDENTITY]
+        elements = [n for n, d in self._definitions.items() if d.function is IDENTITY]
         targets = [-2 - row for row in range(len(parameters))]
-        self.slots = {n: slot for slot, n in enumerate([ONE, _ZERO, *sorted(unknowns), *targets])}
-        self.parameters = Sums(parameters, self.slots)
-        #: For each unknown, the parameter that it was solved from (-1: several) and in what rounds.
+        self.slots = {n: slot for slot, n in enumerate([ONE, _ZERO, *unknowns, *targets])}
+        self.parameters = Sums.of(parameters, self.slots)
+        #: For each unknown that was solved for alone, from which parameter and in what rounds.
         self.origins: dict[int, tuple[int, tuple[int, ...]]] = {}
         #: Each spare unknown, which is unconstrained, and a value at which it can be held.
         self.spares: dict[int, float] = {}
-        self._steps: list[_Step] = []
-        pending = [_Equation(*pair) for pair in zip(parameters, targets, strict=True)]
+        self._known: set[int] = set()
+        self._steps: list[_Derivation | _Solution] = []
+        pending = list(map(_Equation, parameters, targets))
         pending += [
-            _Equation(argument | {(n,): -1.0}, _ZERO, origin=n)
-            for n, (function, argument) in definitions.items()
-            if function is IDENTITY
+            _Equation(self._definitions[n].argument | {(n,): -1.0}, _ZERO, origin=n)
+            for n in elements
         ]
         while pending:
             pending = self._solve_some(pending, tracer)
-        elements = {n for n, (function, _) in definitions.items() if function is IDENTITY}
         self.spare_slots = self._slots_of(self.spares)
-        self._from_elements = self._derivations(elements)
-        self._from_unconstrained = self._derivations(())
+        free = set(unknowns) - self._definitions.keys()
+        self._from_elements = self._derivations(self._functions, free.union(elements))
+        self._from_unconstrained = self._derivations(self._definitions, free)
+        curved = tracer.beneath(self._functions) - self._definitions.keys()
+        #: The unconstrained unknowns, other than spares, that pass through a function like ``exp``.
+        self.curved = sorted(curved - self.spares.keys())
 
     def table(self, n_draws: int) -> Floats:
         """Make a table to fill."""
@@ -102,10 +150,16 @@ class Equations:
         table[self.slots[ONE]] = 1.0
         return table
 
-    def locate(self, numbers: Ints) -> tuple[Ints, Ints]:
-        """Return the flat positions of those unknowns that the parameters use, and their slots."""
+    def random_table(self, rng: np.random.Generator, spreads: Floats) -> Floats:
+        """Make a table whose unconstrained unknowns are normal, with (draw,) `spreads`."""
+        table = self.table(len(spreads))
+        table[2:] = rng.normal(size=table[2:].shape) * spreads
+        return table
+
+    def locate(self, numbers: Ints) -> Placement:
+        """Find an array of unknowns in the table."""
         slots = np.array([self.slots.get(n, -1) for n in numbers.ravel().tolist()], np.intp)
-        return np.flatnonzero(slots >= 0), slots[slots >= 0]
+        return Placement(numbers.shape, np.flatnonzero(slots >= 0), slots[slots >= 0])
 
     def solve(self, parameters: Floats, spares: Floats | None = None) -> Floats:
         """Return the table for (parameter, draw) values, and (spare, draw) ones or else held ones.
@@ -117,154 +171,110 @@ class Equations:
         held = np.reshape([*self.spares.values()], (-1, 1))
         table[self.spare_slots] = held if spares is None else spares
         with np.errstate(all="ignore"):
-            for solved, targets, function, rest, factor, inverse in self._steps:
-                if factor is None:
-                    table[solved] = function.forward(rest(table))
-                else:
-                    values = (function.inverse(table[targets]) - rest(table)) / factor(table)
-                    table[solved] = values if inverse is None else inverse @ values
+            for step in self._steps:
+                step(table)
         return table
 
     def log_jacobian(self, table: Floats) -> Floats:
         """Return, up to a constant, the (draw,) log determinants of `solve` in the parameters."""
         total = np.zeros(table.shape[1])
-        for _, targets, function, _, factor, _ in self._steps:
-            if factor is not None:
-                total -= np.log(np.abs(factor(table))).sum(axis=0)
-                if function is not IDENTITY:
-                    x = function.inverse(table[targets])
-                    step = 1e-6 * (np.abs(x) + 1e-3)
-                    rise = function.forward(x + step) - function.forward(x - step)
-                    total -= np.log(np.abs(rise / step)).sum(axis=0)
+        for _, targets, function, _, factor, _ in (x for x in self._steps if type(x) is _Solution):
+            total -= np.log(np.abs(factor(table))).sum(axis=0)
+            if function is not IDENTITY:
+                x = function.inverse(table[targets])
+                step = 1e-6 * (np.abs(x) + 1e-3)
+                rise = function.forward(x + step) - function.forward(x - step)
+                total -= np.log(np.abs(rise / step)).sum(axis=0)
         return total
 
     def derive(self, table: Floats, *, unconstrained: bool = False) -> Floats:
-        """Complete a table that holds the variables' elements, or their unconstrained forms."""
-        for slots, function, argument in (
-            self._from_unconstrained if unconstrained else self._from_elements
-        ):
-            table[slots] = function.forward(argument(table))
-        return table
+        """Complete a table of the variables' elements, or of their unconstrained forms.
 
-    def curved(self) -> set[int]:
-        """Collect the unconstrained unknowns that pass through a function such as ``exp``."""
-        found: set[int] = set()
-        inside = [d.argument for d in self._definitions.values() if d.function is not IDENTITY]
-        while fresh := unknowns_in(*inside) - found:
-            found |= fresh
-            inside = [self._definitions[n].argument for n in fresh if n in self._definitions]
-        return found - self._definitions.keys() - self.spares.keys()
+        Return the (parameter, draw) values.
+        """
+        with np.errstate(all="ignore"):
+            for step in self._from_unconstrained if unconstrained else self._from_elements:
+                step(table)
+            return self.parameters(table)
 
     def _slots_of(self, unknowns: Iterable[int]) -> Ints:
         return np.array([self.slots[n] for n in unknowns], np.intp)
 
-    def _derivations(self, given: Container[int]) -> list[tuple[Ints, Function, Sums]]:
-        waiting = {n: d for n, d in self._definitions.items() if n not in given}
-        plan = []
-        while waiting:
-            ready = defaultdict(list)
-            for number, (function, argument) in waiting.items():
-                if not any(n in waiting for product in argument for n in product):
-                    ready[function].append(number)
-            for function, numbers in ready.items():
-                arguments = Sums([waiting.pop(n).argument for n in numbers], self.slots)
-                plan.append((self._slots_of(numbers), function, arguments))
+    def _derivations(self, numbers: Iterable[int], known: set[int]) -> list[_Derivation]:
+        """Plan, round by round, the definitions whose arguments are `known`, and add them to it."""
+        waiting, plan = {n: self._definitions[n] for n in numbers if n not in known}, []
+        while ready := [n for n, d in waiting.items() if all(map(known.issuperset, d.argument))]:
+            for function in dict.fromkeys([waiting[n].function for n in ready]):
+                own = [n for n in ready if self._definitions[n].function is function]
+                arguments = Sums.of([waiting.pop(n).argument for n in own], self.slots)
+                plan.append(_Derivation(self._slots_of(own), function, arguments))
+            known.update(ready)
         return plan
 
     def _solve_some(self, pending: list[_Equation], tracer: Tracer) -> list[_Equation]:
         """Add steps for the equations that can be solved now, and return the rest."""
-        self._apply_functions()
-        ready: dict[int, tuple[_Equation, Sum, Sum]] = {}
-        waiting = []
+        self._steps += self._derivations(self._functions, known := self._known)
+        before, ready, waiting = set(known), dict[int, _Equation](), []
         for equation in pending:
-            rest, factors = _split(equation.total, self.origins)
-            if not factors:
+            parts = {tuple([n for n in p if n not in known]) for p in equation.total} - {()}
+            if not parts:
                 raise _unsolvable(unknowns_in(equation.total), tracer)
-            [product, *others] = factors
-            if others or len(product) > 1 or product[0] in ready:
+            number, *others = parts.pop()
+            if parts or others or number in ready:
                 waiting.append(equation)
             else:
-                ready[product[0]] = equation, rest, factors[product]
+                ready[number] = equation
+        if ready:
+            self._solve_each(ready)
+        elif (core := self._core(waiting, tracer)) and self._solve_together(core.values(), tracer):
+            waiting = [equation for k, equation in enumerate(waiting) if k not in core]
+        solved = [n for n in self._functions if n in known and n not in before]
+        definitions = ((n, *self._definitions[n]) for n in solved)
+        return waiting + [_Equation(total, n, function, n) for n, function, total in definitions]
+
+    def _solve_each(self, ready: dict[int, _Equation]) -> None:
+        """Add steps for equations that are linear in their one unknown, which is their key."""
         stage = len(self._steps)
-        for function in dict.fromkeys(equation.function for equation, _, _ in ready.values()):
-            numbers = [n for n in ready if ready[n][0].function is function]
-            equations, rests, multipliers = zip(*(ready[n] for n in numbers), strict=True)
-            self._add_step(numbers, equations, rests, multipliers)
-        for number, (equation, _, _) in ready.items():
-            row, stages = self.origins.get(equation.origin or ONE, (-2 - equation.target, ()))
-            self.origins[number] = max(row, -1), (*stages, stage)
-        solved = list(ready)
-        if not ready:
-            core, spares = self._core(waiting)
-            if solved := self._solve_together(core, tracer) if core else []:
-                used = set(map(id, core))
-                waiting = [equation for equation in waiting if id(equation) not in used]
-            elif not core:
-                self._add_spares(spares, tracer)
-        for number in solved:
-            function, argument = self._definitions.get(number, Definition(IDENTITY, {}))
-            if function is not IDENTITY:
-                waiting.append(_Equation(argument, number, function, number))
-        return waiting
+        for function in dict.fromkeys(equation.function for equation in ready.values()):
+            own = {n: equation for n, equation in ready.items() if equation.function is function}
+            sums = Sums.of([equation.total for equation in own.values()], self.slots)
+            self._add_solution([*own], own.values(), *sums.split(self._slots_of(own)))
+        for number, (_, target, _, origin) in ready.items():
+            row, stages = self.origins.get(origin or ONE, (max(-2 - target, -1), ()))
+            self.origins[number] = row, (*stages, stage)
 
-    def _open_functions(self) -> dict[int, Definition]:
-        pairs = self._definitions.items()
-        return {n: d for n, d in pairs if d.function is not IDENTITY and n not in self.origins}
+    def _core(self, equations: list[_Equation], tracer: Tracer) -> dict[int, _Equation]:
+        """Find, by position, the equations that must be solved together.
 
-    def _apply_functions(self) -> None:
-        """Add steps for the functions whose arguments are known."""
-        while True:
-            ready: dict[Function, dict[int, Sum]] = defaultdict(dict)
-            for number, (function, argument) in self._open_functions().items():
-                if all(n in self.origins for product in argument for n in product):
-                    ready[function][number] = argument
-            if not ready:
-                return
-            for function, arguments in ready.items():
-                slots = self._slots_of(arguments)
-                rest = Sums([*arguments.values()], self.slots)
-                self._steps.append(_Step(slots, slots, function, rest))
-                self.origins |= dict.fromkeys(arguments, (-1, ()))
-
-    def _core(self, equations: list[_Equation]) -> tuple[list[_Equation], set[int]]:
-        """Set aside, round by round, the equations that have an unknown to themselves.
-
-        Return the others, and the unknowns to which no equation fell.
+        If each has an unknown to itself, declare spare the unknowns to which no equation fell.
         """
+        functions = [n for n in self._functions if n not in self._known]
         groups = [unknowns_in(equation.total) for equation in equations]
-        groups += [{n} | unknowns_in(d.argument) for n, d in self._open_functions().items()]
-        left = {k: {n for n in x if n not in self.origins} for k, x in enumerate(groups)}
-        spares = set().union(*left.values())
-        while True:
-            uses = Counter(n for group in left.values() for n in group)
-            owned = {k: own for k, x in left.items() if (own := [n for n in x if uses[n] == 1])}
-            if not owned:
-                return [equations[k] for k in left if k < len(equations)], spares
-            spares -= {max(own) for own in owned.values()}
-            left = {k: group for k, group in left.items() if k not in owned}
+        groups += [{n} | unknowns_in(self._definitions[n].argument) for n in functions]
+        left, taken = peel({k: group - self._known for k, group in enumerate(groups)})
+        if not (core := {k: equations[k] for k in left if k < len(equations)}):
+            self._add_spares(set().union(*groups) - self._known - taken, tracer)
+        return core
 
     def _add_spares(self, numbers: set[int], tracer: Tracer) -> None:
         """Declare spare the unconstrained unknowns beneath these."""
-        beneath = numbers
-        while defined := beneath & self._definitions.keys():
-            beneath = beneath - defined | unknowns_in(*(self._definitions[n][1] for n in defined))
-        if not (fresh := sorted(beneath - self.origins.keys())):
+        if not (fresh := sorted(tracer.beneath(numbers) - self._definitions.keys() - self._known)):
             raise _unsolvable(numbers, tracer)
         self.spares |= dict.fromkeys(fresh, 0.0)
-        self.origins |= dict.fromkeys(fresh, (-1, ()))
+        self._known.update(fresh)
 
-    def _solve_together(self, equations: list[_Equation], tracer: Tracer) -> list[int]:
+    def _solve_together(self, equations: Collection[_Equation], tracer: Tracer) -> bool:
         """Add one step for equations that are each a known factor times a linear combination.
 
-        If they have too many unknowns for that, declare the commonest culprit spare instead.
+        If they have too many unknowns for that, declare the commonest culprit spare and say no.
         """
-        rests, splits = zip(*(_split(e.total, self.origins) for e in equations), strict=True)
+        rests, splits = zip(*(_split(e.total, self._known) for e in equations), strict=True)
         uses = Counter(n for split in splits for product in split for n in product)
         numbers = sorted(uses)
         if curved := [split for split in splits if max(map(len, split)) > 1]:
             culprits = [n for product in min(curved, key=len) if len(product) > 1 for n in product]
             self._add_spares({max(culprits, key=uses.__getitem__)}, tracer)
-            return []
+            return False
         columns = {(n,): column for column, n in enumerate(numbers)}
         matrix, factors = np.zeros((len(equations), len(numbers))), []
         for row, split in zip(matrix, splits, strict=True):
@@ -280,25 +290,27 @@ class Equations:
         if null_space.size:
             culprits = np.compress(np.abs(null_space).max(axis=1) > 1e-9, numbers).tolist()
             self._add_spares({max(culprits, key=uses.__getitem__)}, tracer)
-            return []
-        self._add_step(numbers, equations, rests, factors, np.linalg.inv(matrix))
-        self.origins |= dict.fromkeys(numbers, (-1, ()))
-        return numbers
+            return False
+        rest, factor = Sums.of(rests, self.slots), Sums.of(factors, self.slots)
+        self._add_solution(numbers, equations, rest, factor, np.linalg.inv(matrix))
+        return True
 
-    def _add_step(
+    def _add_solution(
         self,
-        numbers: Sequence[int],
-        equations: Sequence[_Equation],
-        rests: Sequence[Sum],
-        factors: Sequence[Sum],
+        numbers: list[int],
+        equations: Collection[_Equation],
+        rest: Sums,
+        factor: Sums,
         inverse: Floats | None = None,
     ) -> None:
-        for total in factors if self.spares else ():  # what is divided by cannot be held at zero
-            divisors = set.intersection(*map(set, total)) & self.spares.keys()
-            self.spares |= dict.fromkeys(divisors, 1.0)
-        solved, targets = self._slots_of(numbers), self._slots_of(e.target for e in equations)
-        rest, factor = Sums(rests, self.slots), Sums(factors, self.slots)
-        self._steps.append(_Step(solved, targets, equations[0].function, rest, factor, inverse))
+        if spares := {self.slots[n]: n for n in self.spares}:
+            for products in np.split(factor.factors.T, factor.weights.indptr[1:-1]):
+                for slot in set.intersection(*map(set, products.tolist())) & spares.keys():
+                    self.spares[spares[slot]] = 1.0  # what is divided by cannot be held at zero
+        slots, targets = self._slots_of(numbers), self._slots_of(x.target for x in equations)
+        [function] = {equation.function for equation in equations}
+        self._steps.append(_Solution(slots, targets, function, rest, factor, inverse))
+        self._known.update(numbers)
 
 
 def _split(total: Sum, known: Container[int]) -> tuple[Sum, dict[tuple[int, ...], Sum]]:

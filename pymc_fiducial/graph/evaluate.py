@@ -67,6 +67,12 @@ def value_inputs(node: Apply) -> list[Variable]:
     return node.inputs[:1] if isinstance(node.op, (*TRANSPARENT, Alloc)) else node.inputs
 
 
+def inputs_of_type[T](node: Apply, inputs: list[Any], kind: type[T]) -> list[T]:
+    """List those of a node's `value_inputs` that a rule holds as this `kind`."""
+    pairs, relevant = zip(node.inputs, inputs, strict=True), value_inputs(node)
+    return [x for variable, x in pairs if isinstance(x, kind) and variable in relevant]
+
+
 def sources(outputs: Iterable[Variable], leaves: Container[Any]) -> list[Any]:
     """List the `leaves` on whose values `outputs` depend directly, not through another leaf."""
 

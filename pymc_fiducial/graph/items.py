@@ -18,13 +18,13 @@ from pymc_fiducial.graph.bambi import is_bambi
 from pymc_fiducial.graph.coords import read_labels, sum_label
 from pymc_fiducial.graph.crossing import Layout
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
-from pymc_fiducial.graph.polynomial import Sum, multiply, unknowns_in
+from pymc_fiducial.graph.polynomial import Sum, multiply, times, unknowns_in
 from pymc_fiducial.graph.ties import check_coefficients, read_ties, take_effects, term_name
 from pymc_fiducial.graph.tracing import LOGIT, Tracer
 from pymc_fiducial.graph.unanswered import Item, unanswered_items
 from pymc_fiducial.graph.variables import FreeVariable
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.families import CumulativeLogit, ItemFamily, bounding_thresholds
+from pymc_fiducial.model.families import CumulativeLogit, ItemFamily
 from pymc_fiducial.model.parameter_map import ParameterMap
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Responses
@@ -41,14 +41,19 @@ class ItemModel:
     item: Ints  #: (row,)
     effects: tuple[FreeVariable, ...] = ()  #: of the items, if they are random
 
+    def pack(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
+        """Return the (parameter, draw) values of the polynomials."""
+        packed = self.design.spec.pack(parameters).T[: len(self.parameters)]
+        # Random effects that no response meets follow their spread, which is the last parameter.
+        shape = len(self.parameters) - len(packed), packed.shape[1]
+        return np.vstack([packed, packed[-1] * rng.normal(size=shape)]) if shape[0] else packed
+
     def logits(self, parameters: Parameters, rows: slice) -> Floats:
         """Return (draw, row, threshold) logits. Infinite ones leave out the unused categories."""
         spec, person, item = self.design.spec, self.person[rows], self.item[rows]
-        above = bounding_thresholds(spec.threshold_logits)[1][:, :-1]
-        index = np.where(np.cumsum(spec.possible, axis=1)[:, :-1], above, -2)
         intercepts = spec.logit_rows(parameters)[0]
         intercepts = np.hstack([intercepts, np.tile([np.inf, -np.inf], (len(intercepts), 1))])
-        logits = intercepts[:, index].take(item, axis=1)
+        logits = intercepts[:, spec.cutpoints(spec.threshold_logits)].take(item, axis=1)
         for factor in range(spec.n_factors):
             assert parameters.abilities is not None
             slopes = parameters.slopes[..., factor].take(item, axis=1)
@@ -267,5 +272,5 @@ def _read_item(
 def _alike(first: dict[int, Sum], second: dict[int, Sum]) -> bool:
     """Compare slopes, apart from the rounding of a cumulative sum."""
     return first.keys() == second.keys() and not any(
-        multiply(first[d], {(): -1.0}, plus=second[d]) for d in first
+        times(first[d], -1.0, plus=second[d]) for d in first
     )

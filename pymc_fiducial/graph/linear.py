@@ -72,8 +72,8 @@ def dependencies(matrix: Floats) -> Floats:
     return relations * (np.abs(relations).max(axis=1, initial=0) > 1e-6)[:, None] / lengths[:, None]
 
 
-def split_columns(relations: Floats) -> tuple[np.ndarray, np.ndarray, Floats]:
-    """Return independent columns, the others, and the (independent, other) multiples in those.
+def merge_dependent(terms: list[Sum], relations: Floats) -> dict[int, Sum]:
+    """Return, for each column that is kept, the multiples of the others' `terms` that it takes on.
 
     Later columns are the first to be left out.
     """
@@ -81,8 +81,11 @@ def split_columns(relations: Floats) -> tuple[np.ndarray, np.ndarray, Floats]:
     sizes = np.linalg.norm(relations, axis=1).clip(1e-300) / np.linspace(1, 2, n_columns)
     others = linalg.qr(relations.T / sizes, mode="r", pivoting=True)[1][:count] if count else []
     kept, others = np.delete(np.arange(n_columns), others), np.array(others, np.intp)
-    multiples = -relations[kept] @ np.linalg.inv(relations[others])
-    return kept, others, multiples.round(11)
+    multiples = (-relations[kept] @ np.linalg.inv(relations[others])).round(11)
+    return {
+        k: {product: float(row[r]) for r in np.flatnonzero(row) for product in terms[others[r]]}
+        for k, row in zip(kept.tolist(), multiples, strict=True)
+    }
 
 
 def find_basis(columns: Columns, model: pm.Model, tracer: Tracer, lone: bool = True) -> Basis:
@@ -102,12 +105,11 @@ def find_basis(columns: Columns, model: pm.Model, tracer: Tracer, lone: bool = T
     indexed = all(len(np.unique(np.abs(predictors[:, k]))) <= 2 for k in involved)
     if not indexed or len(owners) < 2 or not (lone or max(v.size for v in owners) > 1):
         return Basis(coefficients, predictors, names)
-    kept, others, multiples = split_columns(relations)
-    for k, row in zip(kept, multiples, strict=True):
-        if joined := {products[others[r]]: float(row[r]) for r in np.flatnonzero(row)}:
-            coefficients[k] |= joined
-            names[k] = sum_label(model, {products[k]: 1.0} | joined, tracer)
-    return Basis([coefficients[k] for k in kept], predictors[:, kept], [names[k] for k in kept])
+    kept = merge_dependent([{product: 1.0} for product in products], relations)
+    for k, joined in kept.items():
+        names[k] = sum_label(model, {products[k]: 1.0} | joined, tracer) if joined else names[k]
+    coefficients = [coefficients[k] | joined for k, joined in kept.items()]
+    return Basis(coefficients, predictors[:, [*kept]], [names[k] for k in kept])
 
 
 def _undo_centring(basis: Basis, model: pm.Model, tracer: Tracer) -> None:

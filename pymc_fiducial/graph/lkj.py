@@ -73,20 +73,12 @@ class LKJRatios(Continuous):
         return pt.sum(constant - power * pt.log1p(squares), axis=-1)
 
 
-def symbolic_root(ratios: TensorVariable, n: int) -> TensorVariable:
-    """Return the (..., n, n) Cholesky factors that (..., pair) ratios stand for, in a graph."""
+def root_from_ratios(ratios: Any, n: int) -> Any:
+    """Return the (..., n, n) Cholesky factors that (..., pair) ratios stand for, array or graph."""
     places = np.zeros((n, n), int)
     places[np.tril_indices(n, -1)] = np.arange(n * (n - 1) // 2)
     rows = ratios[..., places] * np.tri(n, k=-1, dtype=ratios.dtype) + np.eye(n, dtype=ratios.dtype)
-    return rows / pt.sqrt(pt.sum(rows**2, axis=-1, keepdims=True))
-
-
-def root_from_ratios(ratios: Floats) -> Floats:
-    """Return the (..., n, n) Cholesky factors that (..., pair) ratios stand for."""
-    n = int(np.sqrt(2 * ratios.shape[-1])) + 1
-    rows = np.tile(np.eye(n), (*ratios.shape[:-1], 1, 1))
-    rows[..., *np.tril_indices(n, -1)] = ratios
-    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
+    return rows / np.sqrt((rows**2).sum(axis=-1, keepdims=True))
 
 
 def ratios_from_root(root: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Arrays whose elements are polynomials in numbered unknowns."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from math import prod
@@ -153,6 +154,15 @@ class Polynomial:
         return sums
 
 
+def flat_positions(parts: Sequence[Polynomial | Floats]) -> list[Ints]:
+    """Number the elements of all parts, as `Polynomial.concatenate` lists them."""
+    ends = np.cumsum([part.size for part in parts])
+    return [
+        np.arange(end - part.size, end, dtype=np.int32).reshape(part.shape)
+        for part, end in zip(parts, ends, strict=True)
+    ]
+
+
 def add_term(total: Sum, unknowns: Sequence[int], coefficient: float) -> None:
     """Add a term to a sum in place, and drop it if it cancels."""
     product = tuple(sorted(number for number in unknowns if number != ONE))
@@ -170,9 +180,30 @@ def multiply(first: Sum, second: Sum, *, plus: Sum | None = None) -> Sum:
     return total
 
 
+def times(total: Sum, factor: float, *, plus: Sum | None = None) -> Sum:
+    """Return ``total * factor + plus``."""
+    return multiply(total, {(): factor}, plus=plus)
+
+
 def unknowns_in(*sums: Sum) -> set[int]:
     """Collect the unknowns of some sums."""
     return {number for total in sums for product in total for number in product}
+
+
+def peel[T](groups: dict[int, set[T]], pinned: Container[int] = ()) -> tuple[list[int], set[T]]:
+    """Drop, round by round, the groups that have a member to themselves, unless they are `pinned`.
+
+    Return the keys that are left, and the greatest such member of each dropped group.
+    """
+    taken = set()
+    while True:
+        uses = Counter(member for group in groups.values() for member in group)
+        owned = {k: [x for x in group if uses[x] == 1] for k, group in groups.items()}
+        owned = {k: own for k, own in owned.items() if own and k not in pinned}
+        if not owned:
+            return list(groups), taken
+        taken.update(map(max, owned.values()))
+        groups = {k: group for k, group in groups.items() if k not in owned}
 
 
 def _limit(n_terms: int) -> None:

@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pymc as pm
-from pytensor.graph.basic import Variable
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.graph.lkj import ratios_from_root, root_from_ratios
 from pymc_fiducial.graph.variables import FreeVariable, Point
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.population import scales_and_correlations
+from pymc_fiducial.model.population import Population, scales_and_correlations
 
 _MEAN, _SD, _RATIOS = "free_group_mean", "free_group_sd", "group_correlation_ratio"
 _EFFECT = "standardized_coefficient"
@@ -28,25 +26,19 @@ class PopulationVariables:
     design: Design
     variables: dict[str, FreeVariable]  #: a builder's, in the order of `Population.pack`
 
-    @classmethod
-    def of(
-        cls, design: Design, model: pm.Model, variables: dict[Variable, FreeVariable]
-    ) -> "PopulationVariables | None":
-        """Find the variables that a design needs, or return None if one is not free."""
-        population = design.spec.population
-        names = [_MEAN, _SD, *[_RATIOS] * population.full_covariance]
-        names = names * bool(population.free_groups.any()) + [_EFFECT] * (
-            population.n_covariates > 0
+    @staticmethod
+    def names(population: Population) -> list[str]:
+        """Name the free variables that a builder gives this population."""
+        by_group = [_MEAN, _SD, *[_RATIOS] * population.full_covariance]
+        return by_group * bool(population.free_groups.any()) + [_EFFECT] * bool(
+            population.n_covariates
         )
-        if not all(model.named_vars.get(name) in variables for name in names):
-            return None
-        return cls(design, {name: variables[model[name]] for name in names})
 
     def packed(self, point: Point) -> list[Floats]:
         """Return what follows the reference's correlations in a packed vector."""
         parts = {name: point[variable.rv] for name, variable in self.variables.items()}
         if _RATIOS in parts:
-            roots = root_from_ratios(parts[_RATIOS])
+            roots = root_from_ratios(parts[_RATIOS], self.design.n_factors)
             parts[_RATIOS] = (roots @ roots.mT)[..., *self.design.spec.population.group_pairs]
         if _EFFECT in parts:
             effects = parts[_EFFECT]
@@ -59,7 +51,8 @@ class PopulationVariables:
         scales = scales_and_correlations(population.moments(parameters)[1])[0]
         roots = np.repeat(np.linalg.cholesky(parameters.correlation)[:, None], len(scales[0]), 1)
         if _RATIOS in self.variables:
-            roots[:, population.free_groups] = root_from_ratios(point[self.variables[_RATIOS].rv])
+            ratios = point[self.variables[_RATIOS].rv]
+            roots[:, population.free_groups] = root_from_ratios(ratios, population.n_factors)
         deviations = np.matvec((scales[..., None] * roots)[:, responses.groups], standard)
         return population.person_means(responses, parameters) + deviations
 

@@ -30,7 +30,7 @@ from pymc_fiducial.graph.coords import element_label
 from pymc_fiducial.graph.correlation import held_correlations
 from pymc_fiducial.graph.declared import read_declared
 from pymc_fiducial.graph.description import describe
-from pymc_fiducial.graph.equations import Sums
+from pymc_fiducial.graph.equations import Placement, Sums
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import sources
 from pymc_fiducial.graph.items import ItemModel
@@ -41,7 +41,7 @@ from pymc_fiducial.graph.recognition import recognise
 from pymc_fiducial.graph.regression import Regression
 from pymc_fiducial.graph.spares import find_gauge
 from pymc_fiducial.graph.tracing import Tracer
-from pymc_fiducial.graph.translation import Placement, Reading
+from pymc_fiducial.graph.translation import Reading
 from pymc_fiducial.graph.variables import FreeVariable, ancestry, random_point
 from pymc_fiducial.graph.verification import check_reading
 from pymc_fiducial.model.design import Design
@@ -107,18 +107,14 @@ def read_model(
     design = replace(design, spec=spec)
     if abilities is None:
         check_design(design)  # bounds can undo a separation
-
-    def place(numbers: Any) -> Placement:
-        return Placement(numbers.shape, *equations.locate(numbers))
-
-    elements = {variable: place(tracer.numbers[variable]) for variable in tracer.unconstrained}
-    values = {
-        v: place(x) if v.transformed else elements[v] for v, x in tracer.unconstrained.items()
+    elements = {v: equations.locate(tracer.numbers[v]) for v in tracer.unconstrained}
+    values = elements | {
+        v: equations.locate(x) for v, x in tracer.unconstrained.items() if v.transformed
     }
     _refuse_unused(model, tracer, structure, values)
     claimed = {*elements, *matrices, *((*abilities.axes, *abilities.law) if abilities else ())}
-    imputed = [x for x in outcomes if x.values is None]
-    chosen = abilities is not None and not spec.map.random.any()
+    imputed, rvs = [x for x in outcomes if x.values is None], set(model.basic_RVs)
+    chosen = next(iter(abilities.axes)) if abilities and not spec.map.random.any() else None
     reading = Reading(
         model=whole,
         structure=replace(structure, design=design),
@@ -126,18 +122,14 @@ def read_model(
         elements=elements,
         values=values,
         abilities=abilities,
-        moments=Sums(abilities.means + abilities.scales if abilities else [], equations.slots),
+        moments=Sums.of(abilities.means + abilities.scales if abilities else [], equations.slots),
         matrices=matrices,
         hyperparameters=_hyperparameters(variables, claimed),
         imputed=imputed,
         data=_shared_data(model),
         ability_names=_ability_names(model, abilities, [x.rv for x in imputed]),
-        ability_index=whole.free_RVs.index(next(iter(abilities.axes)).rv)
-        if abilities and chosen
-        else -1,
-        left_out=[rv for rv in whole.basic_RVs if rv not in set(model.basic_RVs)]
-        if model is not whole
-        else [],
+        ability_index=whole.free_RVs.index(chosen.rv) if chosen else -1,
+        left_out=[rv for rv in whole.basic_RVs if rv not in rvs],
     )
     check_reading(model, reading, outcomes, variables, rng)
     if equations.spares:

@@ -15,6 +15,7 @@ from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Responses
+from pymc_fiducial.model.stand_ins import FAR_INTERCEPTS
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,13 @@ class Regression:
     offset: Floats  #: (row,); infinite in the rows of an infinite coefficient
     #: The sign of each level of an indexed effect whose responses are all alike, by its name.
     infinite: dict[str, float]
+    effects: tuple[()] = ()  #: as in `ItemModel`
+
+    def pack(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
+        """Return the (parameter, draw) values of the polynomials, with stand-ins for infinity."""
+        packed, signs = parameters.coefficients.T, np.reshape([*self.infinite.values()], (-1, 1))
+        far = rng.uniform(*FAR_INTERCEPTS, (len(signs), packed.shape[1]))
+        return np.vstack([packed, signs * far])
 
     def logits(self, parameters: Parameters, rows: slice) -> Floats:
         """Return (draw, row, 1) logits."""

@@ -6,9 +6,6 @@ also decide what the author means by ability and difficulty, as a mean beside fr
 does. Such a **gauge** is drawn from the author's priors, given each draw of the parameters.
 """
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -18,83 +15,18 @@ from pytensor.graph.replace import vectorize_graph
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
 from pymc_fiducial.graph.evaluate import evaluate, sources
+from pymc_fiducial.graph.gauge import Gauge
 from pymc_fiducial.graph.polynomial import unknowns_in
 from pymc_fiducial.graph.tracing import Tracer
+from pymc_fiducial.graph.translation import Reading
 from pymc_fiducial.graph.variables import FreeVariable, Point, ancestry
 
-if TYPE_CHECKING:
-    from pymc_fiducial.graph.translation import Reading
-
 _MOST_VALUES = 16
-_LEAST_CHAINS = 64
-_STEPS, _FIRST_STEPS = 15, 80  # of Metropolis, for each value
-
-
-@dataclass(frozen=True, eq=False)
-class Gauge:
-    """The priors' law of some spare unknowns, and of the hyperparameters that bear on them."""
-
-    variables: list[FreeVariable]
-    moved: list[FreeVariable]  #: these, and the variables that make up for them
-    drawn: list[int]  #: positions in `Equations.spares`, of the gauge's own and then of others
-    n_own: int
-    hyperparameters: list[FreeVariable]
-    inputs: dict[FreeVariable, pt.TensorVariable]
-    density: Variable  #: (draw,)
-
-    def draw(
-        self, reading: "Reading", packed: Floats, rng: np.random.Generator, states: list[Floats]
-    ) -> Floats:
-        """Return (spare, draw) values for (parameter, draw) ones, each from a Metropolis chain.
-
-        The chains propose differences between each other, which fits any scale. They start from
-        the last call's `states`, and leave their own there.
-        """
-        n_draws, held = packed.shape[1], np.array([*reading.equations.spares.values()])
-        packed = packed[:, np.arange(max(n_draws, _LEAST_CHAINS)) % n_draws]
-        spares = np.repeat(held[:, None], packed.shape[1], axis=1)
-        size = len(self.drawn) + sum(
-            int(np.prod(v.unconstrained_shape)) for v in self.hyperparameters
-        )
-        n_steps = size * (_STEPS if states else _FIRST_STEPS)
-        if states:
-            last = states.pop()
-            state = last[:, rng.integers(last.shape[1], size=packed.shape[1])]
-        else:
-            state = rng.normal(0, 0.3, (size, packed.shape[1]))
-            state[: len(self.drawn)] += spares[self.drawn]
-        current = self._log_density(reading, packed, spares.copy(), state)
-        for _ in range(n_steps):
-            first, second = (rng.permutation(state, axis=1) for _ in range(2))
-            reach = np.exp(rng.uniform(-1.5, 0.8, len(current))) / np.sqrt(size)
-            proposal = state + reach * (first - second) + rng.normal(0, 1e-4, state.shape)
-            density = self._log_density(reading, packed, spares.copy(), proposal)
-            moves = density >= current - rng.exponential(size=len(current))
-            state[:, moves], current[moves] = proposal[:, moves], density[moves]
-        states.append(state)
-        spares[self.drawn[: self.n_own]] = state[: self.n_own]
-        return spares[:, :n_draws]
-
-    def _log_density(
-        self, reading: "Reading", packed: Floats, spares: Floats, state: Floats
-    ) -> Floats:
-        spares[self.drawn], start = state[: len(self.drawn)], len(self.drawn)
-        table = reading.equations.solve(packed, spares)
-        values = {v: reading.values[v].fill(table) for v in self.inputs if v in reading.values}
-        for variable in self.hyperparameters:
-            shape = variable.unconstrained_shape
-            values[variable] = state[start : (start := start + int(np.prod(shape)))].T.reshape(
-                -1, *shape
-            )
-        given = {x: values[v].astype(x.dtype, copy=False) for v, x in self.inputs.items()}
-        with np.errstate(all="ignore"):
-            density = evaluate([self.density], given)[0] + reading.equations.log_jacobian(table)
-        return np.where(np.isfinite(density), density, -np.inf)
 
 
 def find_gauge(
     model: pm.Model,
-    reading: "Reading",
+    reading: Reading,
     variables: dict[Variable, FreeVariable],
     tracer: Tracer,
     point: Point,
@@ -159,18 +91,12 @@ def find_gauge(
     density = vectorize_graph(density, {v.value: x for v, x in inputs.items()})
     positions = np.concatenate([places[v] for v in drawn]).tolist()
     n_own = sum(len(places[v]) for v in gauge)
-    return Gauge(
-        gauge,
-        [v for v in below if v in touched],
-        positions,
-        n_own,
-        hyperparameters,
-        inputs,
-        density,
-    )
+    reach = [v for v in below if v in touched]
+    tables = reading.design, reading.equations, reading.values
+    return Gauge(*tables, gauge, reach, positions, n_own, hyperparameters, inputs, density)
 
 
-def _stretched(reading: "Reading", spare: set[FreeVariable], tracer: Tracer) -> set[FreeVariable]:
+def _stretched(reading: Reading, spare: set[FreeVariable], tracer: Tracer) -> set[FreeVariable]:
     """Find the unbounded variables that a spare one, or a held matrix, multiplies."""
     unbounded = {v for v in reading.elements if v.transform is None or v.transform.ndim_supp}
     if reading.matrices:

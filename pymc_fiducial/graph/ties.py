@@ -1,6 +1,5 @@
 """Finding the free parameters behind the items' intercepts, slopes and guesses."""
 
-from collections import Counter
 from itertools import compress
 from typing import NamedTuple
 
@@ -21,11 +20,18 @@ from pymc_fiducial.graph.linear import (
     without_zero_sums,
     zero_sums,
 )
-from pymc_fiducial.graph.polynomial import MOST_TERMS, Sum, add_term, multiply, unknowns_in
+from pymc_fiducial.graph.polynomial import (
+    MOST_TERMS,
+    Sum,
+    add_term,
+    multiply,
+    peel,
+    times,
+    unknowns_in,
+)
 from pymc_fiducial.graph.tracing import Tracer
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import bounding_thresholds
-from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.separation import check_predictors
 
 #: A quantity's name in the model, and its multiple of each parameter.
@@ -48,7 +54,11 @@ def read_ties(entries: list[Sum], tied: int, model: pm.Model, tracer: Tracer) ->
     """
     keys = [frozenset(total.items()) for total in entries]
     first = {key: k for k, key in reversed([*enumerate(keys)]) if unknowns_in(entries[k])}
-    core = _core({k: entries[k].keys() - {()} for k in first.values()}, tied, tracer)
+    # An entry that has a product to itself is free, unless a zero sum binds that product.
+    products = {k: entries[k].keys() - {()} for k in first.values()}
+    bound = {number for row in zero_sums(tracer) for number in row}
+    pinned = {p for own in products.values() for p in own if not bound.isdisjoint(p)}
+    core = sorted(peel(products | {-1: pinned}, range(-1, tied))[0])[1:]
     fixed = np.array([0.0 if key in first else dict(key).get((), 0.0) for key in keys])
     parameters: list[Sum] = []
     names: list[Name] = []
@@ -77,19 +87,7 @@ def read_ties(entries: list[Sum], tied: int, model: pm.Model, tracer: Tracer) ->
 def term_name(model: pm.Model, total: Sum, parameter: int, tracer: Tracer) -> Name:
     """Name a parameter by its polynomial, apart from the factor of the first term."""
     multiple = 1 / next(iter(total.values()))
-    return sum_label(model, multiply(total, {(): multiple}), tracer), {parameter: multiple}
-
-
-def _core(products: dict[int, set[tuple[int, ...]]], tied: int, tracer: Tracer) -> list[int]:
-    """Drop, round by round, the entries that have a product to themselves and so are free."""
-    bound = {number for row in zero_sums(tracer) for number in row}
-    while True:
-        uses = Counter(product for own in products.values() for product in own)
-        private = {p for p, count in uses.items() if count == 1 and bound.isdisjoint(p)}
-        left = {k: own for k, own in products.items() if k < tied or private.isdisjoint(own)}
-        if len(left) == len(products):
-            return sorted(left)
-        products = left
+    return sum_label(model, times(total, multiple), tracer), {parameter: multiple}
 
 
 def _columns(sums: list[Sum], tracer: Tracer) -> Columns:
@@ -125,12 +123,12 @@ def _coefficients(basis: Basis, intercepts: Bools) -> tuple[list[Sum], Floats, l
     shift = np.linalg.lstsq(predictors * indicators, intercepts * 1.0)[0].round(6) == 1
     shift &= np.array_equal(predictors @ shift, intercepts)
     order = np.argsort(~shift, kind="stable")
-    parameters = [multiply(basis.coefficients[k], {(): units[k]}) for k in order]
+    parameters = [times(basis.coefficients[k], units[k]) for k in order]
     names = [(basis.names[k], {place: 1 / float(units[k])}) for place, k in enumerate(order)]
     predictors = predictors[:, order]
     for k in range(1, shift.sum()):
         predictors[:, 0] += predictors[:, k]
-        parameters[k] = multiply(parameters[0], {(): -1.0}, plus=parameters[k])
+        parameters[k] = times(parameters[0], -1.0, plus=parameters[k])
         names[k][1][0] = names[k][1][k]
     return parameters, predictors, names
 
@@ -157,7 +155,7 @@ def take_effects(entries: list[Sum], layout: Layout, tracer: Tracer) -> Effects:
             for product in [product for product in total if number in product]:
                 add_term(factor, [n for n in product if n != number], total.pop(product))
             weight = next(iter(factor.values()))
-            unit = unit or multiply(factor, {(): 1 / weight})
+            unit = unit or times(factor, 1 / weight)
             alike &= factor.keys() == unit.keys() and scales[level[number]] == scales[0]
             weights[row, level[number]] = weight
             entries[row] = multiply(factor, means[level[number]], plus=total)
@@ -168,12 +166,12 @@ def take_effects(entries: list[Sum], layout: Layout, tracer: Tracer) -> Effects:
         )
     # The spread is on the logits' scale, where the sampler bounds it.
     size = float(abs(weights).tocsr().max())
-    unit = multiply(unit, {(): size})
+    unit = times(unit, size)
     deviations = (
-        multiply(mean, {(): -1.0}, plus={(n,): 1.0}) for n, mean in zip(numbers, means, strict=True)
+        times(mean, -1.0, plus={(n,): 1.0}) for n, mean in zip(numbers, means, strict=True)
     )
     sign = np.sign(weights.sum()) or 1.0
-    effects = [multiply(multiply(unit, {(): sign}), deviation) for deviation in deviations]
+    effects = [multiply(times(unit, sign), deviation) for deviation in deviations]
     return Effects(effects, sparse.csr_array(weights * (sign / size)), multiply(unit, scales[0]))
 
 
@@ -187,9 +185,5 @@ def check_coefficients(design: Design, marked: Ints, names: list[str]) -> None:
     signed = weights[rows].toarray()
     used, entered = signed.any(axis=1), signed.any(axis=0)
     if entered.any():
-        cells = np.arange(used.sum())
-        category = (np.arange(len(rows)) < len(below))[used].astype(np.intp)
-        predictors = signed[used][:, entered]
-        responses = Responses(cells, 0 * cells, category, cells, (0,), predictors=predictors)
-        shown = tuple(compress(names, entered))
-        check_predictors(Design.of(responses, np.zeros((1, 0), bool), (), shown))
+        successes = (np.arange(len(rows)) < len(below))[used]
+        check_predictors(signed[used][:, entered], successes, tuple(compress(names, entered)))

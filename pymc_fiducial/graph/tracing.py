@@ -22,13 +22,14 @@ from scipy import sparse, special
 
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.graph.errors import UnsupportedModelError, quoted
-from pymc_fiducial.graph.evaluate import evaluate, moved_inputs, scalar_op, value_inputs
+from pymc_fiducial.graph.evaluate import evaluate, inputs_of_type, moved_inputs, scalar_op
 from pymc_fiducial.graph.numpy_ops import perform
 from pymc_fiducial.graph.polynomial import (
     MOST_TERMS,
     Polynomial,
     Sum,
     TooManyTermsError,
+    flat_positions,
     unknowns_in,
 )
 from pymc_fiducial.graph.variables import FreeVariable, Point
@@ -101,7 +102,7 @@ class Tracer:
     def trace(self, outputs: Sequence[Variable], given: Point | None = None) -> list[Polynomial]:
         """Express graphs of the free variables as polynomials, with some nodes' values `given`."""
         values = evaluate(outputs, self._given | (given or {}), self._rule)
-        return [Polynomial.of(x) for x in values]
+        return list(map(Polynomial.of, values))
 
     def trace_transform(self, variable: FreeVariable) -> None:
         """Define a variable's elements in terms of its unconstrained form."""
@@ -110,8 +111,7 @@ class Tracer:
             return
         source, graph = variable.backward
         self.unconstrained[variable] = numbers = self._new(variable.unconstrained_shape)
-        given = self._given | {source: Polynomial.unknown(numbers)}
-        sums = evaluate([graph], given, self._rule)[0].sums()
+        sums = self.trace([graph], {source: Polynomial.unknown(numbers)})[0].sums()
         for number, total in zip(self.numbers[variable].ravel().tolist(), sums, strict=True):
             self.definitions[number] = Definition(IDENTITY, total)
 
@@ -121,6 +121,15 @@ class Tracer:
         for number in unknowns:
             function, argument = self.definitions.get(number, (IDENTITY, {}))
             found |= {number} if function is IDENTITY else self.elements(unknowns_in(argument))
+        return found
+
+    def beneath(self, unknowns: Iterable[int]) -> set[int]:
+        """Collect some unknowns and all that their definitions use, directly or not."""
+        found, fresh = set(), set(unknowns)
+        while fresh:
+            found |= fresh
+            used = (self.definitions[n].argument for n in fresh if n in self.definitions)
+            fresh = unknowns_in(*used) - found
         return found
 
     def owners(self, unknowns: Iterable[int]) -> list[FreeVariable]:
@@ -147,10 +156,7 @@ class Tracer:
         return np.arange(start, len(self.probe), dtype=np.int32).reshape(shape)
 
     def _rule(self, node: Apply, inputs: list[Any]) -> list[Any]:
-        pairs = zip(node.inputs, inputs, strict=True)
-        relevant = value_inputs(node)
-        traced = [x for v, x in pairs if isinstance(x, Polynomial) and v in relevant]
-        if not traced:
+        if not (traced := inputs_of_type(node, inputs, Polynomial)):
             return perform(node, [_placeholder(x) for x in inputs])
         try:
             results = self._elementwise(node, inputs) if scalar_op(node) else _linear(node, inputs)
@@ -193,7 +199,7 @@ class Tracer:
                 result = others[0].scaled(np.ones(first.shape))
             case ps.Switch() if constant[0]:
                 shape = np.broadcast_shapes(*(x.shape for x in operands))
-                choices = np.where(inputs[0], *_positions(others))
+                choices = np.where(inputs[0], *flat_positions(others))
                 result = Polynomial.concatenate(others).take(np.broadcast_to(choices, shape))
             case ps.Identity() | ps.Cast() if node.outputs[0].type.dtype.startswith("float"):
                 result = first
@@ -230,15 +236,6 @@ def _placeholder(value: Any) -> Any:
     return np.broadcast_to(0.0, value.shape) if isinstance(value, Polynomial) else value
 
 
-def _positions(parts: Sequence[Polynomial]) -> list[Ints]:
-    """Number the elements of all parts, as `Polynomial.concatenate` lists them."""
-    ends = np.cumsum([part.size for part in parts])
-    return [
-        np.arange(end - part.size, end, dtype=np.int32).reshape(part.shape)
-        for part, end in zip(parts, ends, strict=True)
-    ]
-
-
 def _linear(node: Apply, inputs: list[Any]) -> list[Polynomial] | None:
     """Trace a node that moves or adds elements, or multiplies matrices; else return None."""
     op: Any = node.op.core_op if isinstance(node.op, Blockwise) else node.op
@@ -249,7 +246,7 @@ def _linear(node: Apply, inputs: list[Any]) -> list[Polynomial] | None:
         if any(isinstance(x, Polynomial) for x in inputs[count:]):
             return None
         parts = [Polynomial.of(x) for x in inputs[:count]]
-        moved = perform(node, _positions(parts) + inputs[count:])
+        moved = perform(node, flat_positions(parts) + inputs[count:])
         return [Polynomial.concatenate(parts).take(np.asarray(x, np.int32)) for x in moved]
     if isinstance(node.op, IncSubtensor | AdvancedIncSubtensor):
         return [_increment(node, *inputs)]
@@ -268,11 +265,12 @@ def _linear(node: Apply, inputs: list[Any]) -> list[Polynomial] | None:
 def _increment(node: Apply, base: Any, addend: Any, *indices: Any) -> Polynomial:
     """Add to some elements; one that is indexed several times gets several terms."""
     base, addend = Polynomial.of(base), Polynomial.of(addend)
-    places = np.array(_positions([base])[0][unflatten_index_variables(indices, node.op.idx_list)])
+    own, added = (flat_positions([x])[0] for x in (base, addend))
+    places = np.array(own[unflatten_index_variables(indices, node.op.idx_list)])
     ones = np.ones(places.size), (places.ravel(), np.arange(places.size))
-    column = addend.take(np.broadcast_to(_positions([addend])[0], places.shape).reshape(-1, 1))
+    column = addend.take(np.broadcast_to(added, places.shape).reshape(-1, 1))
     spread = _sparse_matmul(sparse.csr_array(ones, shape=(base.size, places.size)), column)
-    return base + spread.take(_positions([base])[0])
+    return base + spread.take(own)
 
 
 def _matmul(left: Any, right: Any) -> Polynomial:
@@ -290,4 +288,4 @@ def _sparse_matmul(matrix: sparse.csr_array, right: Polynomial) -> Polynomial:
     present = np.arange(counts.max(initial=1)) < counts[:, None]
     weights, rows = np.zeros(present.shape), np.zeros(present.shape, np.int32)
     weights[present], rows[present] = matrix.data, matrix.indices
-    return right.take(_positions([right])[0][rows]).scaled(weights[..., None]).sum(1)
+    return right.take(flat_positions([right])[0][rows]).scaled(weights[..., None]).sum(1)

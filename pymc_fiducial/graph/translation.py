@@ -1,8 +1,7 @@
 """A model that has been read: its design, and the way between parameters and its variables."""
 
 from dataclasses import dataclass
-from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -13,33 +12,15 @@ from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.graph.abilities import Abilities
 from pymc_fiducial.graph.bambi import as_sampled
 from pymc_fiducial.graph.correlation import Correlation, held_correlations
-from pymc_fiducial.graph.equations import Equations, Sums
+from pymc_fiducial.graph.equations import Equations, Placement, Sums
 from pymc_fiducial.graph.errors import quoted
+from pymc_fiducial.graph.gauge import Gauge
 from pymc_fiducial.graph.items import ItemModel
 from pymc_fiducial.graph.outcomes import Outcome
 from pymc_fiducial.graph.regression import Regression
-from pymc_fiducial.graph.spares import Gauge
 from pymc_fiducial.graph.variables import FreeVariable, Point
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
-from pymc_fiducial.model.stand_ins import FAR_INTERCEPTS
-
-
-class Placement(NamedTuple):
-    """Where the elements of an array sit in the table of `Equations`."""
-
-    shape: tuple[int, ...]
-    positions: Ints  #: flat, of the elements that the parameters use
-    slots: Ints
-
-    def fill(self, table: Floats, rng: np.random.Generator | None = None) -> Floats:
-        """Return (draw, ...) values. Unused elements are zero, or noise from `rng`."""
-        flat = table[self.slots].T
-        if len(self.positions) < prod(self.shape):
-            shape = len(flat), prod(self.shape)
-            used, flat = flat, rng.standard_normal(shape) if rng else np.zeros(shape)
-            flat[:, self.positions] = used
-        return flat.reshape(len(flat), *self.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,16 +57,15 @@ class Reading:
     @property
     def effects(self) -> list[FreeVariable]:
         """The variable that holds random effects beside the abilities, if there is one."""
-        return list(self.structure.effects) if isinstance(self.structure, ItemModel) else []
+        return list(self.structure.effects)
 
     @property
     def held(self) -> list[FreeVariable]:
         """The variables that are constant in every draw."""
         spare = self.equations.spare_slots
         held = [v for v, x in self.values.items() if np.isin(x.slots, spare).any()]
-        return [
-            v for v in held if v not in (self.gauge.variables if self.gauge else ())
-        ] + self.matrices
+        drawn = self.gauge.variables if self.gauge else []
+        return [v for v in held if v not in drawn] + self.matrices
 
     def stale(self) -> bool:
         """Say whether the model's data have changed since it was read."""
@@ -103,11 +83,9 @@ class Reading:
         any `Gauge`, whose `states` a chain should keep. Hyperparameters are left out, and without
         abilities so are those and imputed responses. A draw outside the supports is NaN.
         """
-        packed, spares = self._packed(parameters, rng), None
+        packed, spares = self.structure.pack(parameters, rng), None
         if self.gauge is not None:
-            spares = self.gauge.draw(
-                self, self._tamed(packed), rng, [] if states is None else states
-            )
+            spares = self.gauge.draw(packed, rng, [] if states is None else states)
         table = self.equations.solve(packed, spares)
         table[:, np.isnan(table).any(axis=0)] = np.nan
         values = {v: placement.fill(table, rng) for v, placement in self.values.items()}
@@ -133,37 +111,12 @@ class Reading:
 
     def outside_error(self, parameters: Parameters, rng: np.random.Generator) -> ValueError:
         """Make the error for draws that keep falling outside the supports."""
-        table = self.equations.solve(self._packed(parameters, rng))
+        table = self.equations.solve(self.structure.pack(parameters, rng))
         names = quoted(v.name for v, x in self.values.items() if np.isnan(table[x.slots]).any())
         return ValueError(
             f"Nearly every draw lies outside the support of {names or 'a prior'}. Widen it: apart "
             "from their supports, such priors are ignored."
         )
-
-    def _packed(self, parameters: Parameters, rng: np.random.Generator) -> Floats:
-        """Return (parameter, draw) values, with those that the design leaves out."""
-        structure = self.structure
-        packed = self.design.spec.pack(parameters).T[: len(structure.parameters)]
-        shape = len(structure.parameters) - len(packed), packed.shape[1]
-        if isinstance(structure, Regression):
-            signs = np.reshape([*structure.infinite.values()], (-1, 1))
-            return np.vstack([packed, signs * rng.uniform(*FAR_INTERCEPTS, shape)])
-        # Random effects that no response meets follow their spread, which is the last parameter.
-        return np.vstack([packed, packed[-1] * rng.normal(size=shape)]) if shape[0] else packed
-
-    def _tamed(self, packed: Floats) -> Floats:
-        """Put the others' nearest intercept, or their typical slope, in place of each stand-in."""
-        rows, packed = self.design.spec.map, packed.copy()
-        if self.design.unbounded.any():
-            far = self.design.unbounded[rows.owners] & ~rows.shared
-            kinds = np.searchsorted(
-                np.cumsum([x.size for x in rows.fixed]), rows.first_entries, "right"
-            )
-            for kind in np.unique(kinds[far]):
-                own, others = (np.flatnonzero((kinds == kind) & x) for x in (far, ~far))
-                shares = [0.5, 0.5] if kind else [0.0, 1.0]
-                packed[own] = packed[own].clip(*np.quantile(packed[others], shares, axis=0))
-        return packed
 
     def read(self, posterior: Any) -> Parameters:
         """Return the parameters of a posterior's draws, with axes (chain, draw), unaligned."""
@@ -192,7 +145,7 @@ class Reading:
         table = self.equations.table(n_draws)
         for variable, (_, positions, slots) in self.elements.items():
             table[slots] = point[variable.rv].reshape(n_draws, -1)[:, positions].T
-        return table, self.equations.parameters(self.equations.derive(table)).T
+        return table, self.equations.derive(table).T
 
     def parameters_at(self, point: Point) -> Parameters:
         """Return the parameters for (draw, ...) values of the model's random variables."""

@@ -46,7 +46,7 @@ class FreeVariable:
         """The name in the model."""
         return str(self.rv.name)
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The number of elements."""
         return prod(self.shape)

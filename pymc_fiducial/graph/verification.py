@@ -81,10 +81,8 @@ def _check_outcome(
 
 def _check_inverse(reading: Reading, rng: np.random.Generator) -> None:
     equations = reading.equations
-    table = equations.table(_POINTS)
-    table[2:] = rng.normal(size=table[2:].shape)
-    with np.errstate(all="ignore"):
-        parameters = equations.parameters(equations.derive(table, unconstrained=True))
+    table = equations.random_table(rng, np.ones(_POINTS))
+    parameters = equations.derive(table, unconstrained=True)
     solved = equations.solve(parameters, table[equations.spare_slots])
     for variable, (_, _, slots) in reading.elements.items():
         if not np.allclose(solved[slots], table[slots], 1e-4, 1e-6):

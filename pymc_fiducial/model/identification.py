@@ -19,8 +19,10 @@ _ANCHORS_A_FACTOR = 6
 
 def check_design(design: Design) -> None:
     """Raise a ValueError, naming the cause, if the design has no fiducial distribution."""
-    if design.responses.predictors is not None:
-        check_predictors(design)
+    spec, responses = design.spec, design.responses
+    if responses.predictors is not None:
+        cells = responses.predictors[responses.person], responses.category > 0
+        check_predictors(*cells, spec.labels.predictors, spec.bounds.coefficients)
         return
     _check_factors(design)
     if design.unbounded.any():
@@ -35,7 +37,7 @@ def check_design(design: Design) -> None:
     _check_steps(design)
     if not rows.is_plain:
         check_ties(design.estimable)
-    if not design.spec.population.is_standard:
+    if not spec.population.is_standard:
         slopes = np.where(rows.free, _general_position(rows.free, False)[0], rows.fixed_slopes)
         check_population(design.estimable, slopes)
 

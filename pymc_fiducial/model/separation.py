@@ -1,23 +1,21 @@
 """Whether the data of a logistic regression bound its coefficients."""
 
+from collections.abc import Hashable, Sequence
+
 import numpy as np
 from scipy import linalg
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.messages import listing
-from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.spec import ModelSpec
 
 _ROWS_A_ROUND = 500
 _TOLERANCE = 1e-7
 
 
-def check_predictors(design: Design) -> None:
-    """Refuse too few rows, dependent predictors and separation, naming the coefficients."""
-    responses = design.responses
-    assert responses.predictors is not None
-    names = design.spec.labels.predictors
-    rows = responses.predictors[responses.person]
+def check_predictors(
+    rows: Floats, successes: Bools, names: Sequence[Hashable], bounds: Floats | None = None
+) -> None:
+    """Refuse too few (response, predictor) rows, dependence and separation, naming coefficients."""
     finite = np.isfinite(rows).all(axis=0)
     if not finite.all():
         culprits = listing(names, where=~finite, noun="coefficient")
@@ -38,8 +36,8 @@ def check_predictors(design: Design) -> None:
         )
     # In an orthonormal basis the tolerances hold for predictors on any scale.
     to_coefficients = linalg.inv(triangle)
-    signed = basis * np.where(responses.category > 0, 1.0, -1.0)[:, None] * np.sqrt(len(rows))
-    direction = open_direction(signed, _closed_sides(design.spec, to_coefficients))
+    signed = basis * np.where(successes, 1.0, -1.0)[:, None] * np.sqrt(len(rows))
+    direction = open_direction(signed, _closed_sides(bounds, to_coefficients))
     if direction is not None:
         size = np.abs(to_coefficients @ direction)
         culprits = listing(names, where=size > 1e-6 * size.max(), noun="coefficient")
@@ -50,12 +48,12 @@ def check_predictors(design: Design) -> None:
         )
 
 
-def _closed_sides(spec: ModelSpec, to_coefficients: Floats) -> Floats:
+def _closed_sides(bounds: Floats | None, to_coefficients: Floats) -> Floats:
     """Return rows `c` with ``c @ direction >= 0`` for every direction that the supports allow."""
-    if spec.bounds.coefficients is None:
+    if bounds is None:
         return to_coefficients[:0]
     rows = to_coefficients / np.linalg.norm(to_coefficients, axis=1, keepdims=True)
-    below, above = np.isfinite(spec.bounds.coefficients).T
+    below, above = np.isfinite(bounds).T
     return np.vstack([rows[below], -rows[above]])
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.model.families import ItemFamily, traits
+from pymc_fiducial.model.families import ItemFamily, bounding_thresholds, traits
 from pymc_fiducial.model.parameter_map import ParameterMap
 from pymc_fiducial.model.parameters import Bounds, Parameters, Rows
 from pymc_fiducial.model.population import Population
@@ -151,6 +151,14 @@ class ModelSpec:
     def threshold_logits(self) -> Ints:
         """(item, threshold): the `logit_numbers` without those of guesses."""
         return self.logit_numbers[:, : self.thresholds.shape[1]]
+
+    def cutpoints(self, numbers: Ints) -> Ints:
+        """Fill the gaps of -1 in (item, threshold) `numbers`, so that no category there is chosen.
+
+        A gap takes the next threshold, -1 if there is none, and -2 below the lowest category.
+        """
+        above = bounding_thresholds(numbers)[1][:, :-1]
+        return np.where(np.cumsum(self.possible, axis=1)[:, :-1], above, -2)
 
     @cached_property
     def logit_item(self) -> Ints:

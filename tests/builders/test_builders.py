@@ -261,7 +261,7 @@ def test_descending_entries_are_order_statistics_with_an_exact_transform():
 @pytest.mark.parametrize(("n", "eta"), [(2, 1.0), (4, 2.5)])
 def test_lkj_ratios_follow_the_lkj_law(n, eta):
     ratios = pm.draw(LKJRatios.dist(n, eta, size=2000), random_seed=0, mode=UNCOMPILED)
-    root = root_from_ratios(ratios)
+    root = root_from_ratios(ratios, n)
     np.testing.assert_allclose(ratios_from_root(root), ratios)
     # Each correlation of an LKJ matrix is a Beta variable on (-1, 1).
     law = stats.beta(eta - 1 + n / 2, eta - 1 + n / 2, loc=-1, scale=2)
