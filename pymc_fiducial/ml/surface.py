@@ -6,21 +6,17 @@ depends on at most one coordinate of each kind, so one numerical derivative serv
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.marginal.patterns import Table
 from pymc_fiducial.ml.coordinates import Coordinates
 from pymc_fiducial.ml.likelihood import Derivatives, MarginalLikelihood, RegressionLikelihood
 from pymc_fiducial.model.design import Design
 
 _STEP = 1e-4
-_DENSE_UP_TO = 100  # coefficients, for which a sparse matrix costs more than it saves
 
 
 def central_differences(function: Callable[[Floats], Floats], point: Floats) -> Floats:
@@ -43,7 +39,7 @@ def by_group(design: Design) -> Iterator[tuple[int, Bools, Design]]:
 
 
 class Surface:
-    """The log likelihood, which remembers its latest values.
+    """The log likelihood of all groups.
 
     Attributes
     ----------
@@ -62,26 +58,17 @@ class Surface:
                 places.append((np.full(len(rows), group), rows, part.feature, part.shares))
             groups, rows, features, shares = map(np.concatenate, zip(*places, strict=True))
             self._ends = np.cumsum([0] + [len(place[0]) for place in places])
-            frames = groups, 1 * (homes[rows] >= spec.n_items), features
-            self._coefficients = partial(_standardized, coordinates, rows, frames, shares)
+            self._places = rows, (groups, 1 * (homes[rows] >= spec.n_items), features), shares
             self._movers = _movers(coordinates, homes[rows], groups)
         else:
             self._parts.append(RegressionLikelihood(design))
             self._ends = np.array([0, len(coordinates.start)])
-            self._coefficients = partial(_regression, coordinates)
             self._movers = _movers(coordinates, *np.zeros((2, self._ends[1]), int))
         self.dimensions = max(part.dimensions for part in self._parts)
         self._constant = None if coordinates.curved.any() else self._jacobians(coordinates.start)
-        self._latest: dict[tuple[bytes, float], Derivatives] = {}
 
     def at(self, point: Floats, tolerance: float) -> Derivatives:
         """Return the log likelihood at a point, with derivatives in its coordinates."""
-        key = (point.tobytes(), tolerance)
-        found = self._latest.pop(key, None) or self._evaluate(point, tolerance)
-        self._latest = dict([*self._latest.items(), (key, found)][-2:])
-        return found
-
-    def _evaluate(self, point: Floats, tolerance: float) -> Derivatives:
         value, accuracy, gradient, pulls = 0.0, 0.0, np.zeros(len(point)), []
         hessian, cross_product = np.zeros((2, len(point), len(point)))
         for part, coefficients, (rows, jacobian) in zip(
@@ -99,6 +86,15 @@ class Surface:
         self._add_bends(hessian, point, np.concatenate(pulls))
         return Derivatives(value, gradient, hessian, cross_product, accuracy)
 
+    def _coefficients(self, points: Floats) -> Floats:
+        """Return the (..., coefficient) values that the parts' likelihoods take."""
+        if not self.dimensions:
+            return self.coordinates.parameters(points).coefficients
+        rows, frames, shares = self._places
+        table, matrices = self.coordinates.standardized(points)
+        columns = matrices.mT[..., *frames, :]
+        return np.einsum("...cf,...cf->...c", table[..., rows, :], columns) * shares
+
     def _add_bends(self, hessian: Floats, point: Floats, pulls: Floats) -> None:
         """Add the second derivatives of the coefficients' sum, weighted by `pulls`."""
         kinds, movers = self.coordinates.kinds, self._movers
@@ -111,19 +107,14 @@ class Surface:
             np.add.at(hessian, pairs, values)
             np.add.at(hessian, pairs[::-1], values * ~curved[other])
 
-    def _jacobians(self, point: Floats) -> list[tuple[Ints, Table]]:
+    def _jacobians(self, point: Floats) -> list[tuple[Ints, sparse.csr_array]]:
         """Return the coordinates that move each group's coefficients, and their derivatives."""
         slopes, jacobians = self._slopes(point), []
         for start, end in pairwise(self._ends):
             kind, column = np.nonzero(slopes[:, start:end])
             rows, row = np.unique(self._movers[kind, start + column], return_inverse=True)
             values, shape = slopes[kind, start + column], (len(rows), end - start)
-            if end - start > _DENSE_UP_TO:
-                jacobian = sparse.csr_array((values, (row, column)), shape)
-            else:
-                jacobian = np.zeros(shape)
-                jacobian[row, column] = values
-            jacobians.append((rows, jacobian))
+            jacobians.append((rows, sparse.csr_array((values, (row, column)), shape)))
         return jacobians
 
     def _slopes(self, points: Floats) -> Floats:
@@ -133,19 +124,6 @@ class Surface:
             lambda moves: self._coefficients(points + np.expand_dims(moves[:, kinds], axes)),
             np.zeros(len(self._movers)),
         )
-
-
-def _standardized(
-    coordinates: Coordinates, rows: Ints, frames: Any, shares: Floats, points: Floats
-) -> Floats:
-    """Return the (..., coefficient) products of the chosen rows with columns of the frames."""
-    table, matrices = coordinates.standardized(points)
-    columns = matrices.mT[..., *frames, :]
-    return np.einsum("...cf,...cf->...c", table[..., rows, :], columns) * shares
-
-
-def _regression(coordinates: Coordinates, points: Floats) -> Floats:
-    return coordinates.parameters(points).coefficients
 
 
 def _movers(coordinates: Coordinates, items: Ints, groups: Ints) -> Ints:
