@@ -3,6 +3,10 @@
 Each item gives its own estimate of the link. Anchors scatter around the true value by their errors
 alone. The others may lie anywhere, and may well have moved together. Drawing the anchors from this
 mixture, instead of choosing them once, carries any doubt about them into every interval.
+
+That doubt is averaged over laws of the shifts, so it is right only on average over them. Many small
+shifts in one direction are never the likeliest law, yet they move the link. So the link also gets
+**leeway** to reach every law that the data do not reject, in the manner of Berger and Boos.
 """
 
 from itertools import product
@@ -19,6 +23,8 @@ _SIZES = 1.5 ** np.arange(1, 11)  # of their shifts, in typical errors
 _SHAPES = ((1.0, 0.2), (-1.0, 0.2), (0.0, 1.0))
 _STRAYS, _STRAY_SCALE = 0.1, 5.0  # some of those items follow a Cauchy law instead
 _CANDIDATES = 25
+#: The log likelihood ratio that bounds a 95% region for the share and the size of the shifts.
+_REJECTED = special.chdtri(2, 0.05) / 2
 _TORN = 4.0  # typical errors between the values that rival sets of anchors give
 
 
@@ -27,6 +33,7 @@ class Anchors(NamedTuple):
 
     marks: Bools  #: (draw, item)
     squares: Floats  #: (draw, item): squared distances from the anchors, in standard errors
+    leeway: Floats  #: (draw,): to add to the value that the anchors give
     torn: bool  #: whether two sets that lie far apart are both believable
 
 
@@ -55,7 +62,8 @@ def draw_anchors(values: Floats, weights: Floats, rng: np.random.Generator) -> A
         return (1 - share) * agreeing[centre] + share * others
 
     logs = np.array([np.log(mixture(_SHARES[:, None, None], x, slice(None))).sum(-1) for x in laws])
-    chances = special.softmax(logs + np.log(np.gradient(centres)))
+    logs += np.log(np.gradient(centres))
+    chances = special.softmax(logs)
     cells = rng.choice(chances.size, 2 * len(values), p=chances.ravel())
     law, share, centre = np.unravel_index(cells, chances.shape)
     shares = _SHARES[share, None]
@@ -66,7 +74,19 @@ def draw_anchors(values: Floats, weights: Floats, rng: np.random.Generator) -> A
     kept = np.resize(np.flatnonzero(enough), len(values))
     squares = (gaps[centre[kept]] / errors) ** 2
     low, high = np.quantile(centres[centre[kept]], [0.05, 0.95])
-    return Anchors(majority(anchors[kept], squares), squares, bool(high - low > _TORN))
+    leeway = unit * rng.permutation(_leeway(logs.reshape(-1, len(centres)), centres, len(values)))
+    return Anchors(majority(anchors[kept], squares), squares, leeway, bool(high - low > _TORN))
+
+
+def _leeway(logs: Floats, centres: Floats, count: int) -> Floats:
+    """Return offsets whose middle 95% span the centres under all laws that are not rejected.
+
+    `logs` holds the (law, centre) log likelihoods.
+    """
+    evidence, means = special.logsumexp(logs, axis=1), special.softmax(logs, axis=1) @ centres
+    offsets = means[evidence > evidence.max() - _REJECTED] - special.softmax(evidence) @ means
+    scores = special.ndtri((np.arange(count) + 0.5) / count) / special.ndtri(0.975)
+    return scores * np.where(scores > 0, offsets.max(initial=0), -offsets.min(initial=0))
 
 
 def majority(anchors: Bools, distances: Floats) -> Bools:

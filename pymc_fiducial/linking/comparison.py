@@ -66,9 +66,10 @@ def compare_calibrations(
         return moments, gaps, sizes[:, None] * np.einsum("dic,icl->dil", gaps, gradients)
 
     moments, gaps, pulls = residuals(link)
-    anchors, trusted = np.tile(usable, (len(focal), 1)), True
+    anchors, leeway, trusted = np.tile(usable, (len(focal), 1)), np.zeros(link.shape), True
     if search:
-        anchors[:, usable], trusted = _search(pulls[:, usable], information[usable], len(tied), rng)
+        found = _search(pulls[:, usable], information[usable], len(tied), rng)
+        anchors[:, usable], leeway, trusted = found
     n_free = 2 - len(tied)
     inverse = np.linalg.inv(np.tensordot(anchors, information[:, :n_free, :n_free], 1))
     for _ in range(_MOST_STEPS // 4):
@@ -92,7 +93,7 @@ def compare_calibrations(
     roots, fewest = np.sqrt(sizes), np.minimum(focal.answered, reference.answered)
     p_values = _p_values(levels * roots, gaps * roots[:, None], freedom, fewest)
     few = not search or np.mean(p_values[usable] < _CLEAR) <= _MOST_DIFFERING
-    return Comparison(link, anchors, p_values, bool(trusted and few))
+    return Comparison(stepped(link, leeway), anchors, p_values, bool(trusted and few))
 
 
 def holm(p_values: Floats) -> Floats:
@@ -152,25 +153,26 @@ def _centre(
 
 def _search(
     pulls: Floats, information: Floats, known_scale: int, rng: np.random.Generator
-) -> tuple[Bools, bool]:
-    """Draw the anchors for the scale and then the mean, and say whether to trust them.
+) -> tuple[Bools, Floats, bool]:
+    """Draw anchors and (draw, 2) leeway for the scale and then the mean; say if they are trusted.
 
     An item alone would move the link by the inverse of its `information` times its `pulls`.
     """
     (on_mean, across), (_, on_scale) = information.transpose(1, 2, 0)
     means, leaning = pulls[..., 0] / on_mean, across / on_mean
     steady, squares, torn = np.ones(means.shape, bool), np.zeros(means.shape), False
+    stretch = np.zeros(len(means))
     if not known_scale:
         weights = np.maximum(on_scale - leaning * across, 1e-9 * on_scale)
         scales = (pulls[..., 1] - leaning * pulls[..., 0]) / weights
-        steady, squares, torn = draw_anchors(scales, weights, rng)
+        steady, squares, stretch, torn = draw_anchors(scales, weights, rng)
         means = means - leaning * ((steady * scales) @ weights / (steady @ weights))[:, None]
     level = draw_anchors(means, on_mean, rng)
     squares = squares + level.squares
     far = np.mean(squares > special.chdtri(2 - known_scale, _CLEAR))
-    return majority(level.marks & steady, squares), not (
-        torn or level.torn or far > _MOST_DIFFERING
-    )
+    leeway = np.c_[level.leeway - stretch * across.sum() / on_mean.sum(), stretch]
+    trusted = not (torn or level.torn or far > _MOST_DIFFERING)
+    return majority(level.marks & steady, squares), leeway, trusted
 
 
 def _p_values(levels: Floats, gaps: Floats, freedom: Ints, answered: Floats) -> Floats:

@@ -202,6 +202,17 @@ def test_anchors_are_a_majority_without_the_items_that_moved(n_items, shift, uni
     assert anchors.marks[:, moved].mean() < 0.2
 
 
+def test_leeway_reaches_the_link_when_a_third_of_the_items_shift_a_little():
+    rng, shifts, count, held = np.random.default_rng(0), 1.5 * (np.arange(24) < 8), 200, 0
+    for _ in range(count):
+        values = shifts + rng.normal(size=24) + rng.normal(size=(200, 24))
+        found = draw_anchors(values, np.ones(24), rng)
+        links = np.average(values, axis=1, weights=found.marks) + found.leeway
+        lower, upper = np.quantile(values.mean(axis=1) - links, [0.025, 0.975])
+        held += lower < shifts.mean() < upper
+    assert held / count > 0.95 - 4.5 * np.sqrt(0.95 * 0.05 / count)
+
+
 @pytest.mark.parametrize("freedom", [1, 2, 5])
 def test_p_values_of_normal_gaps_are_uniform(freedom):
     rng, count = np.random.default_rng(freedom), 1000
