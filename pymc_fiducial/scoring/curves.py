@@ -16,6 +16,7 @@ from scipy import special
 
 from pymc_fiducial.arguments import check_prob
 from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.data.labels import as_list
 from pymc_fiducial.fits.bands import BAND_NAMES, bands
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import (
@@ -36,7 +37,7 @@ from pymc_fiducial.model.probabilities import (
 )
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.progress import track
-from pymc_fiducial.scoring.forms import group_position
+from pymc_fiducial.scoring.forms import Items, group_position, read_form
 from pymc_fiducial.scoring.mixtures import typical_moments
 from pymc_fiducial.scoring.pooling import pooled_bands
 
@@ -61,6 +62,7 @@ def curves(
     factor: Hashable | None = None,
     group: Hashable | None = None,
     ability: ArrayLike | None = None,
+    codes: bool = False,
     prob: float = 0.95,
     model: pm.Model | None = None,
     progressbar: bool = True,
@@ -92,6 +94,9 @@ def curves(
         group, the others have the reference's, and a test has every group's if they can differ.
     ability : array_like, optional
         The abilities. By default 101, within 4 standard deviations of all the persons' mean.
+    codes : bool
+        Count ``"item"`` and ``"expected-score"`` in the responses' codes, as `score_table` and
+        `equate` do, instead of from 0.
     prob : float
         The probability that a pointwise band holds the curve at one ability, and that a
         simultaneous band holds it at all of them.
@@ -109,8 +114,26 @@ def curves(
         A category that nobody chose for an item is NaN.
     """
     fit = read_item_fit(idata, model)
+    items = None if items is None else as_list(items)
     chosen = item_positions(fit.design, items)
-    return fit_curves(fit, kind, chosen, factor, ability, prob, progressbar, group)
+    result = fit_curves(fit, kind, chosen, factor, ability, prob, progressbar, group)
+    return _in_codes(result, fit.design, items) if codes else result
+
+
+def _in_codes(result: xr.Dataset, design: Design, items: Items) -> xr.Dataset:
+    """Add to expected scores what lies between the categories' positions and their codes."""
+    spec, kind = design.spec, result.attrs["kind"]
+    if kind == "item":
+        dim, homes = "item", spec.labels.splits
+        forms = [([x], homes.get(x, spec.first_group)) for x in result.indexes["item"]]
+    elif kind == "expected-score":
+        groups = np.atleast_1d(result.coords.get("group", None)).tolist()
+        dim, forms = "group", [(items, group_position(spec, group)) for group in groups]
+    else:
+        raise ValueError(f"codes= is for the kinds 'item' and 'expected-score', not {kind!r}.")
+    offsets = [read_form(design, *form).offset for form in forms]
+    moved = result + (xr.DataArray(offsets, dims=dim) if dim in result.dims else offsets[0])
+    return moved.assign_attrs(result.attrs)
 
 
 def fit_curves(
@@ -135,9 +158,8 @@ def fit_curves(
         raise ValueError("`ability` must be a list of finite numbers, as np.linspace(-3, 3) is.")
 
     coords: dict[str, Any] = {"ability": grid}
-    evaluate, home = partial(curve_draws, kind, spec, grid), spec.first_group
+    evaluate, home = partial(curve_draws, kind, spec, grid), group_position(spec, group)
     if group is not None:
-        home = group_position(spec, group)
         chosen, coords["group"] = _own(spec, chosen, home), labels.groups[home]
         if not chosen:
             raise ValueError(f"These items belong to other groups than {group!r}.")
@@ -208,12 +230,15 @@ def main_factors(spec: ModelSpec, draws: Parameters) -> Ints:
 
 
 def _central(draws: Parameters, prob: float) -> Bools:
-    """Mark the draws in the ellipsoid, of normal scores, that gives each parameter its interval."""
+    """Mark the draws in the ellipsoid, of normal scores, that is a joint region for two numbers.
+
+    Those are the slope and the logit, on which the information at any ability depends.
+    """
     values = draws.rows.join()
     ranks = values[:, np.ptp(values, axis=0) > 0].argsort(axis=0).argsort(axis=0)
     scores = special.ndtri((ranks + 0.5) / len(values))
     distances = np.vecdot(scores @ np.linalg.pinv(scores.T @ scores / len(values)), scores)
-    return distances <= special.chdtri(1, 1 - prob)
+    return distances <= special.chdtri(2, 1 - prob)
 
 
 def _grid(design: Design, draws: Parameters, factors: list[int] | None) -> Floats:

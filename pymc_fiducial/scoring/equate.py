@@ -14,7 +14,7 @@ from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
 from pymc_fiducial.messages import listing
 from pymc_fiducial.scoring.curves import curve_draws
-from pymc_fiducial.scoring.forms import Items, group_position, read_form
+from pymc_fiducial.scoring.forms import Items, check_keys, group_position, read_form
 from pymc_fiducial.scoring.mixtures import typical_moments
 
 _DRAWS = 1000
@@ -65,7 +65,7 @@ def fit_equivalents(
 ) -> tuple[pd.Index, Floats]:
     """Return the source's scores and their (score, column) equivalents, for a fit as read."""
     design, spec = fit.design, fit.design.spec
-    home = spec.first_group if group is None else group_position(spec, group)
+    home = group_position(spec, group)
     forms = [read_form(design, names, home) for names in (source, target)]
     measured = spec.map.loads[[*forms[0].items, *forms[1].items]].any(axis=0)
     if measured.sum() != 1:
@@ -89,6 +89,7 @@ def fit_equivalents(
             "One form's scores rise with ability and the other's do not, so none are equivalent. "
             "Name the reverse-keyed items in the builder's reverse=."
         )
+    check_keys(fit, forms)
     knots = [
         np.pad(_rising(curves), [(0, 0), (1, 1)], constant_values=[(0, 0), form[2:]])
         for curves, form in zip(expected[..., :: int(np.sign(rises[0]))], forms, strict=True)

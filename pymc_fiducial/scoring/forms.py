@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_positions, named_items, positions
+from pymc_fiducial.fits.keying import keying, mention_toss_up
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.identification import name_unbounded
@@ -69,8 +71,23 @@ def read_form(design: Design, names: Items, group: int) -> Form:
     )
 
 
-def group_position(spec: ModelSpec, group: Hashable) -> int:
-    """Find the group that ``group=`` names."""
+def check_keys(fit: Fit, forms: Iterable[Form]) -> None:
+    """Warn of items that a sum score would count the wrong way round."""
+    mention_toss_up(fit)
+    summed = np.isin(np.arange(fit.design.n_items), [j for form in forms for j in form.items])
+    if (miskeyed := keying(fit, 0.95).miskeyed & summed).any():
+        named = listing(fit.design.spec.labels.items, where=miskeyed, noun="item")
+        warnings.warn(
+            f"Sum scores count the {named} against the other items. Check the key, name "
+            "reverse-keyed items in the builder's reverse=, or choose other items.",
+            stacklevel=4,
+        )
+
+
+def group_position(spec: ModelSpec, group: Hashable | None) -> int:
+    """Find the group that ``group=`` names; by default, the first."""
+    if group is None:
+        return spec.first_group
     if not spec.labels.groups:
         raise ValueError("The model was built without by=, so leave out group=.")
     return positions([group], spec.labels.groups, "group")[0]

@@ -16,7 +16,6 @@ from pymc_fiducial.data.labels import as_list
 from pymc_fiducial.fits.bands import interval_levels
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import read_item_fit
-from pymc_fiducial.fits.keying import mention_toss_up
 from pymc_fiducial.marginal.importance import proposal_points
 from pymc_fiducial.marginal.patterns import Patterns
 from pymc_fiducial.marginal.quadrature import ability_grid
@@ -24,7 +23,14 @@ from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import sum_probabilities
 from pymc_fiducial.progress import track
-from pymc_fiducial.scoring.forms import Form, Items, given_to_all, group_position, read_form
+from pymc_fiducial.scoring.forms import (
+    Form,
+    Items,
+    check_keys,
+    given_to_all,
+    group_position,
+    read_form,
+)
 from pymc_fiducial.scoring.mixtures import mixtures
 from pymc_fiducial.scoring.pooling import pooled_draws
 from pymc_fiducial.scoring.posteriors import WIDEST_SPACING, grid_summaries
@@ -78,7 +84,6 @@ def score_table(
             f"and {sd!r}."
         )
     fit = read_item_fit(idata, model)
-    mention_toss_up(fit)
     scores, values = fit_score_table(fit, items, group, prob, draws, progressbar)
     values = mean * np.array([1, 0, 1, 1]) + sd * values
     return labelled(values.mT, scores, COLUMNS, fit.design.spec)
@@ -99,6 +104,7 @@ def fit_score_table(
     takers: dict[Form, list[int]] = defaultdict(list)
     for g in groups:
         takers[read_form(design, items, g)].append(g)
+    check_keys(fit, takers)
     lowest, highest = min(x.lowest for x in takers), max(x.highest for x in takers)
     draws, member = pooled_draws(fit, most), design.responses.groups
     # A sum score comes without covariates, so what they explain joins each group's variance.

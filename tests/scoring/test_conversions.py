@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from helpers.constructed_fits import as_fit
+import xarray as xr
+from helpers.constructed_fits import as_fit, constructed_fit
 from helpers.designs import design_from_table
 from helpers.made_up import KINDS, known, made_up
 from helpers.populations import FACTORS, ITEMS, case, survey
@@ -20,6 +21,7 @@ from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.scoring.equate import fit_equivalents
 from pymc_fiducial.scoring.score_table import fit_score_table
+from pymc_fiducial.studies.truth import TrueModel
 
 # mirt 1.46.1 on LSAT7: the 2PL's estimates, and fscores(method="EAPsum") at them.
 SLOPES = [0.987546, 1.080837, 1.707476, 0.76499, 0.735673]
@@ -166,3 +168,27 @@ def test_a_linked_fit_gives_the_same_results_on_the_new_scale():
         np.testing.assert_allclose(call(linked), 10 * call(fit) + [50, 0, 50, 50], atol=0.1)
     for call in pf.reliability, lambda x: pf.equate(x, ITEMS[:4], ITEMS[4:]):
         np.testing.assert_allclose(call(linked), call(fit), atol=0.01)
+
+
+def test_sums_warn_of_a_miskeyed_item_only_if_they_count_it():
+    truth = TrueModel(np.zeros(8), np.r_[-1.2, np.full(7, 1.2)])
+    fit, table = constructed_fit(truth)
+    wrong, *sound = table.columns
+    with pytest.warns(UserWarning, match=f"item '{wrong}' against the other items"):
+        pf.score_table(fit)
+    with pytest.warns(UserWarning, match=f"item '{wrong}' against the other items"):
+        pf.equate(fit, sound, [wrong, *sound[:4]])
+    pf.score_table(fit, sound)
+    pf.equate(fit, sound[:3], sound[3:])
+
+
+def test_curves_in_codes_are_on_the_scale_of_the_score_table():
+    table, persons, _ = survey(n_categories=4)
+    fit = made_up(pf.graded(table, by=persons["country"], dif=["q3"]))
+    for kind, offset in ("item", 1), ("expected-score", pf.score_table(fit).index[0]):
+        plain, coded = (pf.curves(fit, kind, codes=codes) for codes in (False, True))
+        xr.testing.assert_identical(coded, (plain + offset).assign_attrs(plain.attrs))
+    short = pf.curves(fit, "expected-score", items=["q1", "q3"], group="Japan", codes=True)
+    assert 2 < short["median"].min() < 3
+    with pytest.raises(ValueError, match="codes= is for"):
+        pf.curves(fit, "category", codes=True)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers.constructed_fits import constructed_fit, true_model
+from helpers.constructed_fits import as_fit, constructed_fit, scattered, true_model
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
@@ -109,3 +109,13 @@ def test_bands_nest_and_hold_their_share_despite_ties(n_draws, prob, digits):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         curves(constructed_fit(true_model(4))[0], **options)
+
+
+def test_an_items_information_band_reaches_the_edge_of_the_joint_region():
+    truth, rng = true_model(4), np.random.default_rng(0)
+    design, draws = truth.draw(50, rng), scattered(truth, 1000, 0.0)
+    # At an ability of 3 the information peaks at a slope of 0.8, which is 2.2 errors away.
+    draws.intercepts[:] = 0.001 * rng.normal(size=draws.intercepts.shape)
+    draws.slopes[:] = 1.24 + 0.2 * rng.normal(size=draws.slopes.shape)
+    found = curves(as_fit(design, draws), "item-information", ability=[3.0])
+    assert (found["upper"] > 0.999 * 0.8**2 * special.expit(2.4) * special.expit(-2.4)).all()
