@@ -10,6 +10,7 @@ from scipy import special
 
 from pymc_fiducial.array_types import Bools, Floats
 from pymc_fiducial.builders.item_kinds import given_guessing
+from pymc_fiducial.data.labels import text_index
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.families import Kind
 from pymc_fiducial.model.parameter_map import ParameterMap
@@ -37,6 +38,23 @@ def item_names(intercepts: Any, slopes: Any) -> tuple[Names, Names]:
             repeated = next(name for name in names if names.count(name) > 1)
             raise ValueError(f"The {kind} name {repeated!r} occurs twice. Give each its own.")
     return items, factors
+
+
+def by_label(argument: str, values: Any, *axes: Names) -> Any:
+    """Put each axis of a pandas object in the order of its names, if it uses any of them."""
+    values = pd.Series(values) if isinstance(values, Mapping) else values
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    for axis, (labels, names) in enumerate(zip(values.axes, axes, strict=False)):
+        given, wanted = text_index(labels), text_index(names)
+        if isinstance(labels, pd.RangeIndex) or not given.isin(wanted).any():
+            continue
+        if sorted(given) != sorted(wanted):
+            raise ValueError(
+                f"`{argument}` has the labels {listing(labels)}, but needs {listing(names)}."
+            )
+        values = values.take(given.get_indexer(wanted), axis=axis)
+    return values.to_numpy()
 
 
 def checked_intercepts(intercepts: ArrayLike, items: Names, kinds: Sequence[Kind]) -> Floats:
@@ -121,11 +139,12 @@ def true_rows(rows: ParameterMap, given: Rows, items: Names) -> Rows:
     return true
 
 
-def checked_correlation(correlation: ArrayLike | None, n_factors: int) -> Floats:
+def checked_correlation(correlation: ArrayLike | None, factors: Names) -> Floats:
     """Return the factors' correlation matrix."""
+    n_factors = len(factors)
     if correlation is None:
         return np.eye(n_factors)
-    matrix = np.array(correlation, dtype=float)
+    matrix = np.array(by_label("correlation", correlation, factors, factors), dtype=float)
     if not (
         matrix.shape == (n_factors, n_factors)
         and np.allclose(matrix, matrix.T)

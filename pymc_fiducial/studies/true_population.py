@@ -15,12 +15,14 @@ from pymc_fiducial.data.saved_population import group_labels
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.spec import Labels, ModelSpec
+from pymc_fiducial.studies.true_items import by_label
 from pymc_fiducial.subsets import evenly_spaced
 
 
 def described_persons(labels: Labels, by: Any, covariates: Any, dif: Any) -> Responses:
     """Code groups and covariates as a builder does, in responses that have no cells."""
     given = {"by": by, "covariates": covariates}
+    by = pd.Series(by) if isinstance(by, Mapping) else by
     first = by if covariates is None else covariates
     index = pd.DataFrame([] if first is None else first).index
     frames = [None if x is None else by_person(x, index, name) for name, x in given.items()]
@@ -93,6 +95,7 @@ def _by_name(
             raise ValueError(
                 f"`{argument}` names {name!r}, which is not among the {plural}. {hint}"
             )
+        value = by_label(argument, value, spec.labels.factors)
         if np.shape(value) not in ((), (spec.n_factors,)) or not np.isfinite(value).all():
             raise ValueError(
                 f"`{argument}` has {value!r} for {name!r}. Give a finite number, or one for each "

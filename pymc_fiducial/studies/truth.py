@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -106,6 +107,7 @@ class TrueModel:
                 f"are intercepts for an item, but is {scale}."
             )
         loads = (values != 0) | np.nan_to_num(by_category).any(axis=1) | (len(factors) == 1)
+        free = true_items.by_label("free", free, items, factors)
         estimated = loads if free is None else np.asarray(free, bool)
         if estimated.shape not in ((), values.shape):
             raise ValueError(f"`free` has shape {estimated.shape}, but needs {values.shape}.")
@@ -134,7 +136,7 @@ class TrueModel:
             **with_guessing(linked(kinds, link), np.where(known, chances, np.nan)),
         )
         self.design = Design(persons, spec)
-        correlation = true_items.checked_correlation(correlation, len(factors))
+        correlation = true_items.checked_correlation(correlation, factors)
         rows = Rows(cuts, values, chances[:, None], by_category)
         own = Parameters(cuts, values, correlation, np.zeros(0))
         own = own.with_rows(true_items.true_rows(spec.map, rows, items))
@@ -190,7 +192,7 @@ class TrueModel:
 def check_sample(n_persons: int, missing: float) -> None:
     """Refuse a sample size or a share of missing responses that makes no sense."""
     check_at_least("n_persons", n_persons, 1)
-    if not 0 <= missing < 1:
+    if not isinstance(missing, Real) or not 0 <= missing < 1:
         raise ValueError(f"`missing` is a share from 0 up to, but not including, 1: got {missing}.")
 
 

@@ -91,3 +91,21 @@ def test_a_study_covers_groups_and_coefficients(bank):
 def test_impossible_populations_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         TrueModel(INTERCEPTS, SLOPES, **PERSONS | arguments)
+
+
+def test_labelled_arguments_are_matched_by_label():
+    slopes = pd.DataFrame({"f": [1, 1, 0], "g": [0, 0.5, 1], "h": [1, 0, 0]}, list("abc"))
+    correlation = pd.DataFrame([[1, 0.1, 0.2], [0.1, 1, 0.3], [0.2, 0.3, 1]], *[list("fgh")] * 2)
+    truth = TrueModel(
+        np.zeros(3),
+        slopes,
+        free=(slopes != 0).iloc[::-1, ::-1],
+        correlation=correlation.iloc[::-1, ::-1],
+        by={"first": "A", "second": "B"},
+        group_mean={"B": pd.Series({"h": 3, "g": 2, "f": 1})},
+    )
+    np.testing.assert_array_equal(truth.design.spec.map.free, slopes != 0)
+    np.testing.assert_array_equal(truth.parameters.correlation, correlation)
+    np.testing.assert_array_equal(truth.parameters.group_means[1], [1, 2, 3])
+    with pytest.raises(ValueError, match="`free` has the labels 'f', 'g' and 'x'"):
+        TrueModel(np.zeros(3), slopes, free=slopes.rename(columns={"h": "x"}) != 0)
