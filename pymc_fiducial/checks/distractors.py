@@ -12,7 +12,7 @@ from pymc_fiducial.checks.item_statistics import rest_correlations
 from pymc_fiducial.data.by_person import by_person
 from pymc_fiducial.data.cell_values import code, parse, tidy
 from pymc_fiducial.data.labels import distinct, text_index
-from pymc_fiducial.data.long_index import is_long, numbered_pairs
+from pymc_fiducial.data.long_index import is_long, long_pairs
 from pymc_fiducial.data.validation import as_frame
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.responses import Responses
@@ -93,7 +93,7 @@ def _cell_options(responses: Responses, options: Any) -> np.ndarray:
     sources, source = responses.distinct_sources()
     persons, items, item = pd.Index(responses.persons), text_index(sources), source[responses.item]
     if is_long(options):
-        rows, labels, columns, names = numbered_pairs(*map(options.index.get_level_values, (0, 1)))
+        rows, labels, columns, names = long_pairs(options)
         row, column = distinct(labels).get_indexer(persons), _find(items, names)
         known = pd.Series(options.to_numpy(object), pd.MultiIndex.from_arrays([rows, columns]))
         wanted = pd.MultiIndex.from_arrays([row[responses.person], column[item]])

@@ -14,7 +14,7 @@ from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.population import symmetric_root
 from pymc_fiducial.model.probabilities import sum_probabilities
 from pymc_fiducial.model.spec import ModelSpec
-from pymc_fiducial.subsets import evenly_spaced
+from pymc_fiducial.subsets import evenly_spaced, in_parts
 
 _MOST_NODES, _FEWEST_NODES = 2**14, 2**10
 _NODES_AT_ONCE = 256
@@ -49,8 +49,7 @@ def sum_score_shares(design: Design, parameters: Parameters, scores: Ints, tests
     for group, nodes, weights in _group_nodes(design, parameters):
         items = tests[group][tests[group] >= 0]
         spec, own = design.spec.select(items), parameters.select(items)
-        for start in range(0, len(nodes), _NODES_AT_ONCE):
-            some = slice(start, start + _NODES_AT_ONCE)
+        for some in in_parts(np.arange(len(nodes)), _NODES_AT_ONCE):
             shares = sum_probabilities(spec, own, nodes[some], scores[items]) @ weights[some]
             total[group, : len(shares)] += shares
     return total

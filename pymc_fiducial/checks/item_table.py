@@ -1,7 +1,9 @@
 """The item report: one row an item."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ from pymc_fiducial.checks.item_statistics import (
     rest_correlations,
     scored_cells,
 )
-from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.bands import interval_levels, median_and_limits, quantiles
 from pymc_fiducial.fits.estimates import point_estimates
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws, read_item_fit
@@ -85,7 +87,8 @@ def item_table(
     chosen = pd.DataFrame({"note": ""}, items)
     if options is not None:
         chosen = option_table(with_options(cells, whole.responses, options), prob).reindex(items)
-    rows = pd.concat([summarize(fit, metric, prob) for metric in _METRICS])
+    summary = pd.concat([summarize(fit, metric, prob) for metric in _METRICS])
+    summary = summary[~summary.index.duplicated()]
     squares, z = mean_squares(fit.design, estimates)
 
     classical = {
@@ -101,11 +104,12 @@ def item_table(
         for j in kept[marked]:
             notes[j].append(text)
     mean_square = pd.DataFrame(squares, kept, ["infit", "outfit"])
-    table = table.join([_parameters(fit, rows, prob), _families(whole), mean_square, chosen])
-    table["note"] = [
-        _joined([*own, *others])
-        for own, others in zip(notes, _summary_notes(whole.spec, rows["note"]), strict=True)
-    ]
+    table = table.join([_parameters(fit, summary, prob), _families(whole), mean_square, chosen])
+    for rows in _item_rows(whole.spec):
+        texts = summary["note"].reindex(rows.labels, fill_value="").tolist()
+        for row, j in zip(*rows.items.nonzero(), strict=True):
+            notes[j] += filter(None, texts[row].split("; "))
+    table["note"] = list(map(_joined, notes))
     table.index = pd.Index(whole.spec.labels.items, name="item", tupleize_cols=False)
     return label_kind(table, fit, prob)
 
@@ -113,14 +117,13 @@ def item_table(
 def _parameters(fit: Fit, summary: pd.DataFrame, prob: float) -> pd.DataFrame:
     """Arrange the rows of `summary` by item, with the values that items share or that are fixed."""
     found = dict(zip(summary.index, summary[_LIMITS].to_numpy(), strict=True))
-    for metric in _METRICS:
-        for rows in _of_items(metric_rows(_untied(fit.design.spec), fit.draws, metric)):
-            for k in (k for k, label in enumerate(rows.labels) if label not in found):
-                levels = [0.5, *interval_levels(prob)]
-                found[rows.labels[k]] = np.quantile(rows.values[..., k], levels)
+    for rows in _item_rows(_untied(fit.design.spec), fit.draws):
+        lacking = [label not in found for label in rows.labels]
+        limits = median_and_limits(rows.values[..., lacking], prob, 2)
+        found.update(zip(compress(rows.labels, lacking), limits.T, strict=True))
     spec = _untied(fit.design.whole.spec)
     columns: dict[tuple[str, str], Floats] = defaultdict(lambda: np.full((3, spec.n_items), np.nan))
-    for rows in _of_items([x for metric in _METRICS for x in row_layout(spec, metric)]):
+    for rows in _item_rows(spec):
         for label, j in zip(rows.labels, rows.item, strict=True):
             within = label.removeprefix(f"{rows.name}[{spec.labels.items[j]}")[2:-1]
             columns[rows.name, within][:, j] = found.get(label, np.nan)
@@ -157,23 +160,16 @@ def _untied(spec: ModelSpec) -> ModelSpec:
     return replace(spec, map=free.map)
 
 
-def _of_items(blocks: list[TableRows]) -> list[TableRows]:
-    return [rows for rows in blocks if rows.name in _PARAMETERS]
-
-
-def _summary_notes(spec: ModelSpec, notes: pd.Series) -> list[list[str]]:
-    """Collect for each item the notes on its rows of `summary`."""
-    found: list[list[str]] = [[] for _ in range(spec.n_items)]
-    for rows in _of_items([x for metric in _METRICS for x in row_layout(spec, metric)]):
-        texts = notes[~notes.index.duplicated()].reindex(rows.labels, fill_value="").tolist()
-        for row, j in zip(*rows.items.nonzero(), strict=True):
-            found[j] += filter(None, texts[row].split("; "))
-    return found
+def _item_rows(spec: ModelSpec, draws: Parameters | None = None) -> Iterator[TableRows]:
+    """Yield the rows of the items' parameters in both metrics; without `draws`, as a layout."""
+    for metric in _METRICS:
+        blocks = row_layout(spec, metric) if draws is None else metric_rows(spec, draws, metric)
+        yield from (rows for rows in blocks if rows.name in _PARAMETERS)
 
 
 def _barely_related(spec: ModelSpec, draws: Parameters, table: pd.DataFrame, prob: float) -> Bools:
     levels = interval_levels(prob)
-    lower, upper = np.quantile(spec.loadings(draws), levels, axis=0)
+    lower, upper = quantiles(spec.loadings(draws), levels)
     most = table["item_rest"].abs() + special.ndtri(levels[1]) / np.sqrt(table["n"].clip(1))
     flat = (lower * upper <= 0).all(axis=1) & ~spec.items_with("nominal")
     return flat & (most < _WEAK).to_numpy()

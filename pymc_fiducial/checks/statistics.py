@@ -7,13 +7,15 @@ A **band** is a range of an item's rest scores.
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, special
 
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.checks.item_scores import ItemScores, sum_score_shares
+from pymc_fiducial.factors.pairs import cross_products, product_table
+from pymc_fiducial.factors.reference import centred_points, standard_scores
 from pymc_fiducial.marginal.imputation import FEWEST_IN_PAIR, N_SETS, Imputed
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.probabilities import cell_logits
@@ -26,7 +28,6 @@ _MOST_BANDS = 10
 _LEVELS_PER_SD = 16
 _REACH = 3 * _LEVELS_PER_SD
 _N_LEVELS = 2 * _REACH + 1
-_SPARSE_BELOW = 0.05
 #: Scores take in the most answered items, at most this many times as many as anyone answered.
 _SCORED_AN_ANSWER = 4
 
@@ -60,14 +61,12 @@ class FitStatistics:
         design, parameters = observed.design, observed.parameters
         responses, population, self._rng = design.responses, design.spec.population, rng
         respondents, longest = responses.counts.sum(axis=1), responses.answered.max()
-        self._sparse = len(responses) < _SPARSE_BELOW * design.n_persons * design.n_items
         self._column, self._tests = _tests(design, _SCORED_AN_ANSWER * longest)
         self.width = max(self._tests.shape[1], int(longest))
         self.pairs, self.pair_sizes = np.zeros((2, 0), np.intp), np.zeros(0, int)
-        given = self._table(responses, np.ones((1, len(responses))))
-        self._repeated = given.max() > 1
+        self._repeated = responses.table().max() > 1
         if pairs:
-            together = sparse.coo_array(given.T @ given)
+            together = sparse.coo_array(cross_products(responses, np.ones(len(responses))))
             together.sum_duplicates()
             enough = (together.row < together.col) & (together.data >= FEWEST_IN_PAIR)
             enough &= (design.constant[np.array(together.coords)] < 0).all(axis=0)
@@ -117,10 +116,17 @@ class FitStatistics:
         )
         products = np.zeros((n_blocks, len(self.pair_sizes)), np.float32)
         if products.size:
-            table = self._table(responses, residuals)
+            rows = (N_SETS * person.astype(np.intp) + np.arange(N_SETS)[:, None]).ravel()
+            sets = replace(
+                responses,
+                person=rows,
+                item=np.tile(item, N_SETS),
+                persons=range(N_SETS * len(block)),
+            )
+            table = product_table(sets, residuals.ravel())
             for k in range(n_blocks):
-                rows = table[k * length * N_SETS : (k + 1) * length * N_SETS]
-                products[k] = (rows.T @ rows)[*self.pairs] / N_SETS
+                some = table[k * length * N_SETS : (k + 1) * length * N_SETS]
+                products[k] = (some.T @ some)[*self.pairs] / N_SETS
 
         centred = abilities - population.person_means(responses, parameters)
         terms = np.moveaxis(np.insert(centred, 0, 1.0, axis=-1), 0, 1)
@@ -134,12 +140,10 @@ class FitStatistics:
 
     def correlations(self, responses: Responses) -> tuple[Floats, Floats]:
         """Return the (pair,) correlations, and the (item,) standard deviations that scale them."""
-        shares = responses.counts / responses.counts.sum(axis=1, keepdims=True)
-        centred = self.scores.values - np.vecdot(shares, self.scores.values)[:, None]
-        spread = np.maximum(np.sqrt(np.vecdot(shares, centred**2)), 1e-6)
-        table = self._table(responses, (centred / spread[:, None]).take(responses.codes)[None])
-        sums = (table.T @ table)[*self.pairs] if self.pairs.size else np.zeros(0)
-        return sums / self.pair_sizes, spread
+        scores = standard_scores(responses, self.scores.values)
+        sums = cross_products(responses, scores)[*self.pairs] if self.pairs.size else np.zeros(0)
+        spread = centred_points(responses, self.scores.values)[1]
+        return sums / self.pair_sizes, np.maximum(spread, 1e-6)
 
     def _residuals(self, imputed: Imputed, block: Ints) -> tuple[Floats, Floats]:
         """Return the (set, cell) residuals, and the gradients of each (person,) block."""
@@ -189,14 +193,6 @@ class FitStatistics:
         """Return the level of each rest score."""
         levels = np.rint((rest - self._centre[item]) * self._scale[item]).clip(-_REACH, _REACH)
         return levels.astype(np.intp) + _REACH
-
-    def _table(self, responses: Responses, values: Floats) -> Any:
-        """Spread (set, cell) values over (person and set, item), dense or sparse."""
-        rows = len(values) * responses.person.astype(np.intp) + np.arange(len(values))[:, None]
-        cells = (rows.ravel(), np.tile(responses.item, len(values)))
-        shape = (len(values) * len(responses.persons), len(responses.items))
-        table = sparse.coo_array((values.ravel(), cells), shape)
-        return table.tocsr() if self._sparse else table.toarray()
 
 
 def _tests(design: Design, most: int) -> tuple[Ints, Ints]:

@@ -46,16 +46,17 @@ def as_array(series: pd.Series) -> Any:
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
 
-def observed(name: Hashable, array: Any) -> Column:
-    """Leave out a column's missing responses, and number the others."""
-    rows = np.flatnonzero(pd.notna(array))
+def observed(name: Hashable, array: Any, persons: Ints | None = None) -> Column:
+    """Leave out a column's missing responses, and number the others. By default all have a row."""
+    rows: Ints = np.flatnonzero(pd.notna(array))
     try:
         codes, values = pd.factorize(array[rows])
     except TypeError:
         raise ValueError(f"Item {name!r} holds lists or the like, not single responses.") from None
     ordered = isinstance(array, pd.Categorical) and array.ordered
     order = tuple(map(plain, array.categories)) if ordered else ()
-    return Column(name, rows, codes, [plain(value) for value in values.tolist()], order)
+    rows = rows if persons is None else persons[rows]
+    return Column(name, rows, codes, list(map(plain, values.tolist())), order)
 
 
 def plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pymc_fiducial.data.long_index import is_long, numbered_pairs
+from pymc_fiducial.data.long_index import is_long, long_pairs
 from pymc_fiducial.data.validation import as_frame
 from pymc_fiducial.model.fixed_sets import fixed_sets
 
@@ -32,8 +32,7 @@ def find_forms(responses: Any) -> pd.Series:
     >>> model = pf.two_pl(responses, by=pf.find_forms(responses))
     """
     if is_long(responses):
-        levels = (responses.index.get_level_values(k).to_series() for k in (0, 1))
-        rows, persons, columns, _ = numbered_pairs(*levels)
+        rows, persons, columns, _ = long_pairs(responses)
         answered = sparse.csr_array((responses.notna().to_numpy(np.float32), (rows, columns)))
         answered.eliminate_zeros()
     else:

@@ -15,8 +15,8 @@ def is_long(responses: object) -> bool:
     return isinstance(responses, pd.Series) and isinstance(responses.index, pd.MultiIndex)
 
 
-def long_columns(responses: pd.Series) -> tuple[pd.Index, list[Column]]:
-    """Return the persons and each item's responses, without ever making a table of them."""
+def long_pairs(responses: pd.Series) -> tuple[Ints, pd.Index, Ints, pd.Index]:
+    """Check the index of long responses, and return its `numbered_pairs`."""
     index = responses.index
     if index.nlevels != 2 or responses.empty:
         raise ValueError(
@@ -25,18 +25,15 @@ def long_columns(responses: pd.Series) -> tuple[pd.Index, list[Column]]:
             f"levels {listing(index.names)}."
         )
     refuse_swapped(index)
-    rows, persons, places, items = numbered_pairs(*(index.get_level_values(k) for k in (0, 1)))
-    order = np.argsort(places, kind="stable")
-    rows, values = rows[order], as_array(responses)[order]
-    starts = np.r_[0, np.bincount(places).cumsum()]
-    columns = [
-        observed(name, values[start:end])
-        for name, start, end in zip(distinct(items), starts[:-1], starts[1:], strict=True)
-    ]
-    return persons, [
-        column._replace(rows=rows[start + column.rows])
-        for column, start in zip(columns, starts[:-1], strict=True)
-    ]
+    return numbered_pairs(*map(index.get_level_values, (0, 1)))
+
+
+def long_columns(responses: pd.Series) -> tuple[pd.Index, list[Column]]:
+    """Return the persons and each item's responses, without ever making a table of them."""
+    rows, persons, places, items = long_pairs(responses)
+    cells = np.split(np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1])
+    values, pairs = as_array(responses), zip(distinct(items), cells, strict=True)
+    return persons, [observed(name, values[own], rows[own]) for name, own in pairs]
 
 
 def numbered_pairs(

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse, special
 
-from pymc_fiducial.array_types import Floats
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.factors.pairs import Pairs, leading_axes
 from pymc_fiducial.factors.routing import mend_signs
 from pymc_fiducial.factors.symmetry import symmetric_groups
@@ -18,13 +18,20 @@ PRIOR_PERSONS = 5  #: who shrink the correlation of a pair that few others gave
 _UNDERSTATED = 2  # loadings too small by this factor are stretched
 
 
-def standard_scores(responses: Responses, points: Floats | None = None) -> Floats:
-    """Return (cell,) `Design.points` or else positions, standardized for each item that varies."""
+def centred_points(
+    responses: Responses, points: Floats | Ints | None = None
+) -> tuple[Floats, Floats]:
+    """Return (item, category) points, by default positions, less their means; and their spreads."""
     shares = responses.counts / np.maximum(responses.counts.sum(axis=1, keepdims=True), 1)
     values = np.arange(shares.shape[1]) if points is None else points
     deviation = values - np.sum(shares * values, axis=1, keepdims=True)
-    spread = np.sqrt(np.sum(shares * deviation**2, axis=1, keepdims=True))
-    return (deviation / np.where(spread > 0, spread, 1)).take(responses.codes)
+    return deviation, np.sqrt(np.sum(shares * deviation**2, axis=1))
+
+
+def standard_scores(responses: Responses, points: Floats | Ints | None = None) -> Floats:
+    """Return (cell,) `Design.points` or else positions, standardized for each item that varies."""
+    deviation, spread = centred_points(responses, points)
+    return (deviation / np.where(spread > 0, spread, 1)[:, None]).take(responses.codes)
 
 
 def reference_loadings(design: Design, mend: bool = True) -> Floats:

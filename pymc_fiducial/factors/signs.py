@@ -24,8 +24,7 @@ def binding_signs(design: Design) -> Bools:
 
 def sign_warning(design: Design) -> str | None:
     """Say which items' sign restrictions bind, if any do."""
-    binding = binding_signs(design)
-    if not binding.any():
+    if not (binding := binding_signs(design)).any():
         return None
     items = listing(design.spec.labels.items, where=binding, noun="item")
     return (

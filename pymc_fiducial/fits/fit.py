@@ -26,9 +26,10 @@ from pymc_fiducial.factors.evidence import unsupported_factors
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.factors.symmetry import turned, turns_toward
 from pymc_fiducial.fits.bands import quantiles
-from pymc_fiducial.fits.origin import read_origin
+from pymc_fiducial.fits.origin import Origin, read_origin
 from pymc_fiducial.fits.own_model import check_same_data, in_model_order
 from pymc_fiducial.graph.reader import read_model
+from pymc_fiducial.graph.translation import Reading
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
@@ -152,44 +153,16 @@ def read_fit(
     """
     posterior, origin = _posterior(idata), read_origin(idata)
     rotation = posterior.attrs.get("rotation")
-    if is_saved(idata):
-        design, reading = saved_design(idata), None
-    elif model is None and pm.Model.get_context(error_if_none=False) is None:
-        raise ValueError(
-            "This fit does not come from one of pymc_fiducial's builders, or has lost its "
-            "constant_data group. Pass its model as model=, or call this inside `with model:`."
-        )
-    else:
-        model = checked_model(model)
-        variables = model.free_RVs
-        if ability is None and 0 <= origin.ability_index < len(variables):
-            ability = variables[origin.ability_index].name
-        if rotation:  # its dimensions are named and labelled as the builders' are
-            check_same_data(idata, model)
-        else:
-            posterior = in_model_order(idata, posterior, model)
-        reading = read_model(model, ability=ability)
-        design = reading.design
-    if rotation:
-        factors = tuple(np.atleast_1d(posterior["factor"]).tolist())
-        if len(factors) != design.n_factors:
-            raise ValueError(f"Some factor labels were selected from this fit. {WHOLE_FIT}")
-        spec = design.spec
-        design = Design.of(
-            design.responses,
-            np.ones_like(spec.map.free),
-            factors,
-            groups=spec.labels.groups,
-            covariates=spec.labels.covariates,
-            reference=spec.population.reference,
-            lkj_eta=spec.population.lkj_eta,
-            **(saved_families(in_saved_order(idata)) if reading is None else {}),
-        ).estimable
-    if rotation or reading is None:
-        posterior = in_order(posterior, _labels(design))
-    draws = (
-        named_draws(design.spec, posterior) if rotation or not reading else reading.read(posterior)
-    )
+    reading = None if is_saved(idata) else _reading(model, ability, origin)
+    design = saved_design(idata) if reading is None else reading.design
+    if reading is not None and not rotation:
+        draws = reading.read(in_model_order(idata, posterior, reading.model))
+    else:  # the variables are named and labelled as the builders' are
+        if reading is not None:
+            check_same_data(idata, reading.model)
+        design = _rotated(design, idata) if rotation else design
+        posterior = in_order(posterior, draw_labels(design))
+        draws = named_draws(design.spec, posterior)
     design, fiducial = design.estimable, origin.max_slope is not None
     shares = None
     if fiducial and rotation and "communality" in posterior:
@@ -197,6 +170,36 @@ def read_fit(
     reference = None if rotation or not design.n_factors else reference_loadings(design)
     kind: Any = "fiducial" if fiducial else "bayesian"
     return Fit(design, draws, kind, origin.polytope, origin.max_slope, rotation, shares, reference)
+
+
+def _reading(model: pm.Model | None, ability: str | None, origin: Origin) -> Reading:
+    """Read a user's own model as the step did."""
+    if model is None and pm.Model.get_context(error_if_none=False) is None:
+        raise ValueError(
+            "This fit does not come from one of pymc_fiducial's builders, or has lost its "
+            "constant_data group. Pass its model as model=, or call this inside `with model:`."
+        )
+    model = checked_model(model)
+    if ability is None and 0 <= origin.ability_index < len(model.free_RVs):
+        ability = model.free_RVs[origin.ability_index].name
+    return read_model(model, ability=ability)
+
+
+def _rotated(design: Design, idata: xr.DataTree) -> Design:
+    """Return the design of a result of `rotate`, in which every item loads on every factor."""
+    factors, spec = tuple(np.atleast_1d(idata["posterior"]["factor"]).tolist()), design.spec
+    if len(factors) != design.n_factors:
+        raise ValueError(f"Some factor labels were selected from this fit. {WHOLE_FIT}")
+    return Design.of(
+        design.responses,
+        np.ones_like(spec.map.free),
+        factors,
+        groups=spec.labels.groups,
+        covariates=spec.labels.covariates,
+        reference=spec.population.reference,
+        lkj_eta=spec.population.lkj_eta,
+        **(saved_families(in_saved_order(idata)) if is_saved(idata) else {}),
+    ).estimable
 
 
 def named_draws(spec: ModelSpec, posterior: xr.Dataset) -> Parameters:
@@ -284,7 +287,7 @@ def _refuse_unmade(variable: xr.DataArray) -> None:
         )
 
 
-def _labels(design: Design) -> dict[str, Any]:
+def draw_labels(design: Design) -> dict[str, Any]:
     """Return the labels along each dimension of the variables that `named_draws` reads."""
     labels = design.spec.labels
     return {

@@ -53,7 +53,7 @@ def by_item(
 
     A row is about its own factor, or else about its item's (item, factor) `factors`.
     """
-    item, *others = at = np.nonzero(shown)
+    item, *others = np.nonzero(shown)
     along, labels = dict(zip(dims, others, strict=True)), spec.labels
     axes: list[Axis] = [(labels.items, item)]
     about = np.zeros((len(item), spec.n_factors), bool) if factors is None else factors[item]
@@ -64,7 +64,7 @@ def by_item(
         about = along["factor"][:, None] == np.arange(spec.n_factors)
     marks = np.ones(len(item), bool), item, np.arange(len(item) + 1)
     items = sparse.csr_array(marks, (len(item), spec.n_items))
-    return TableRows(name, row_labels(name, *axes), values[..., *at], items, about)
+    return TableRows(name, row_labels(name, *axes), values[..., shown], items, about)
 
 
 def by_threshold(

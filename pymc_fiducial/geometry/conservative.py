@@ -1,5 +1,6 @@
 """Intervals that hold whichever vertex of each polytope is chosen."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,7 +37,7 @@ def conservative_limits(
     layouts = item_planes(fit.design)
     kept = covered(fit, layouts, layouts)
     rng = np.random.default_rng(random_seed)
-    n_draws = fit.draws.slopes.shape[0] * fit.draws.slopes.shape[1]
+    n_draws = math.prod(fit.shape)
     draws = fit.draws.apply(lambda values: values.reshape(n_draws, *values.shape[2:]))
     blocks = metric_rows(fit.reported.spec, draws, metric)
     labels, smallest = stacked(blocks)

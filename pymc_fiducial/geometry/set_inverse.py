@@ -125,8 +125,8 @@ def draw_set_inverse(
     )
     layout = item_planes(design)[position] if constant else layouts[item_position(fit.design, item)]
     covered(fit, [layout], layouts)
-    _check_position("chain", chain, fit.draws.slopes.shape[0])
-    _check_position("draw", draw, fit.draws.slopes.shape[1])
+    _check_position("chain", chain, fit.shape[0])
+    _check_position("draw", draw, fit.shape[1])
     rng = np.random.default_rng(random_seed)
     given = fit.draws.apply(lambda values: values[chain, draw][None])
     given = with_abilities(fit, given, rng, _ABILITY_SWEEPS)

@@ -7,8 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.plots.panels import LEGEND, wrap_panels
-from pymc_fiducial.plots.text import literal
+from pymc_fiducial.plots.panels import add_legend, literal, wrap_panels
 from pymc_fiducial.subsets import in_parts
 
 if TYPE_CHECKING:
@@ -46,8 +45,6 @@ def plot_compare(table: pd.DataFrame, **pc_kwargs: Any) -> "PlotCollection":
     arviz_plots.PlotCollection
         Drawn with Matplotlib. Its ``data`` holds the plotted values.
     """
-    from matplotlib.lines import Line2D
-
     methods = _checked_methods(table)
     kinds, names = zip(*(_split_label(str(label)) for label in table.index), strict=True)
     groups = [np.flatnonzero(np.array(kinds) == kind) for kind in dict.fromkeys(kinds)]
@@ -88,16 +85,8 @@ def plot_compare(table: pd.DataFrame, **pc_kwargs: Any) -> "PlotCollection":
     if np.isnan(values).any():
         keys["no interval"] = plain | {"marker": "x"}
     level = f"{100 * table.attrs['prob']:g}% " if "prob" in table.attrs else ""
-    collection.viz["figure"].item().legend(
-        [Line2D([], [], markersize=4, **style) for style in keys.values()],
-        keys,
-        title=f"Estimates and {level}intervals",
-        title_fontsize=9,
-        ncols=len(keys),
-        columnspacing=1.0,
-        handletextpad=0.4,
-        **LEGEND,
-    )
+    entries = [(name, style | {"markersize": 4}) for name, style in keys.items()]
+    add_legend(collection, entries, f"Estimates and {level}intervals")
     return collection
 
 

@@ -21,10 +21,10 @@ from pymc_fiducial.plots.panels import (
     check_size,
     distinct_colours,
     label_figure,
+    literal,
     set_title,
     wrap_panels,
 )
-from pymc_fiducial.plots.text import literal
 from pymc_fiducial.scoring.curves import TEST_KINDS, fit_curves
 from pymc_fiducial.tables.summary import kind_name
 
@@ -165,15 +165,14 @@ def add_curve_legend(
     collection: "PlotCollection", hue: str, colours: list[Any], level: str
 ) -> None:
     """Name the curves along `hue`, and the bands if they have a `level`."""
-    from matplotlib.lines import Line2D
     from matplotlib.patches import Patch
 
     names = collection.data[hue].values if hue in collection.data.dims else ["median"]
-    handles: list[Any] = [Line2D([], [], color=colour) for colour in colours]
-    labels = [literal(name, 20) for name in names]
+    entries: list[tuple[str, Any]]
+    entries = [(literal(name, 20), {"color": x}) for name, x in zip(names, colours, strict=True)]
     if level:
         shade = colours[0] if len(colours) == 1 else "0.2"
-        handles += [Patch(color=shade, alpha=alpha, linewidth=0) for alpha in (0.36, 0.15)]
-        labels += [f"pointwise {level}", "simultaneous"]
+        for label, alpha in (f"pointwise {level}", 0.36), ("simultaneous", 0.15):
+            entries.append((label, Patch(color=shade, alpha=alpha, linewidth=0)))
     if len(names) <= _MOST_IN_LEGEND:
-        add_legend(collection, handles, labels)
+        add_legend(collection, entries)

@@ -12,10 +12,10 @@ from pymc_fiducial.plots.panels import (
     check_size,
     distinct_colours,
     label_figure,
+    literal,
     set_title,
     wrap_panels,
 )
-from pymc_fiducial.plots.text import literal
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection

@@ -15,10 +15,10 @@ from pymc_fiducial.plots.panels import (
     check_size,
     distinct_colours,
     label_figure,
+    literal,
     set_title,
     wrap_panels,
 )
-from pymc_fiducial.plots.text import literal
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -56,8 +56,6 @@ def plot_distractors(
     arviz_plots.PlotCollection
         Drawn with Matplotlib. Its ``data`` holds the plotted values.
     """
-    from matplotlib.lines import Line2D
-
     fit = read_item_fit(idata, model)
     whole = fit.design.whole
     cells = scored_cells(fit, point_estimates(item_draws(fit, 1000)))
@@ -72,15 +70,15 @@ def plot_distractors(
     colours = distinct_colours(data.sizes["option"])
     for j, name, axes in zip(shown, data["item"].values, panels, strict=True):
         own = data.sel(item=name).dropna("band")
-        lines = own["share"].transpose("option", "band").values
-        for shares, key, colour in zip(lines, own["key"].values, colours, strict=True):
+        curves = own["share"].transpose("option", "band").values
+        for shares, key, colour in zip(curves, own["key"].values, colours, strict=True):
             if shares.any():
                 style = _KEY if key else {"linewidth": 1.1, "marker": ".", "markersize": 3}
                 axes.plot(own["percentile"].values, shares, color=colour, **style)
         set_title(axes, name, "check the key" if j in notes else "")
         axes.set(xlim=(0, 100), ylim=(-0.03, 1.03))
     label_figure(collection, "Percentile of the rest score", "Share who chose the option")
-    handles = [Line2D([], [], color=colour) for colour in colours]
-    labels = [literal(option, 20) for option in data["option"].values]
-    add_legend(collection, [*handles, Line2D([], [], color="0.2", **_KEY)], [*labels, "key"])
+    entries = zip(data["option"].values, colours, strict=True)
+    lines = [(literal(option, 20), {"color": colour}) for option, colour in entries]
+    add_legend(collection, [*lines, ("key", _KEY | {"color": "0.2"})])
     return collection

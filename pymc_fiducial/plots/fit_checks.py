@@ -10,8 +10,14 @@ import xarray as xr
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.checks.report import FitCheck
 from pymc_fiducial.fits.item_draws import positions
-from pymc_fiducial.plots.panels import LEGEND, check_size, label_figure, set_title, wrap_panels
-from pymc_fiducial.plots.text import literal
+from pymc_fiducial.plots.panels import (
+    add_legend,
+    check_size,
+    label_figure,
+    literal,
+    set_title,
+    wrap_panels,
+)
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -174,5 +180,4 @@ def _finish(collection: "PlotCollection", axes: "Axes", check: FitCheck, x: str,
     label_figure(collection, x, y)
     expected, observed = axes.lines
     labels = ["observed", "mean of replicates", f"{100 * check.prob:g}% of replicates"]
-    handles = [observed, expected, axes.patches[0]]
-    collection.viz["figure"].item().legend(handles, labels, ncols=3, **LEGEND)
+    add_legend(collection, zip(labels, [observed, expected, axes.patches[0]], strict=True))

@@ -14,9 +14,9 @@ from pymc_fiducial.plots.panels import (
     add_legend,
     category_colours,
     check_size,
+    literal,
     wrap_panels,
 )
-from pymc_fiducial.plots.text import literal
 from pymc_fiducial.scoring.item_map import item_person_map
 from pymc_fiducial.tables.summary import kind_name
 
@@ -94,7 +94,7 @@ def plot_item_person_map(
     ends = centre - reach, centre + reach
 
     _draw_persons(above, data, spec.labels.groups)
-    handles = _draw_items(below, data.isel(threshold=used), ends)
+    styles = _draw_items(below, data.isel(threshold=used), ends)
     noted = np.flatnonzero(data["note"].values != "")
     below.hlines(noted[:1] - 0.5, *ends, color="0.3", linewidth=0.7)
     for row in noted.tolist():
@@ -109,7 +109,7 @@ def plot_item_person_map(
         cumulative = (spec.items_with("descending") | spec.items_with("guessed")).all()
         sign = "\N{GREATER-THAN OR EQUAL TO}" if cumulative else "step to"
         labels = [f"{sign} {literal(k, 16)}" for k in data["threshold"].values[used]]
-        add_legend(collection, handles, labels)
+        add_legend(collection, zip(labels, styles, strict=True))
     return collection
 
 
@@ -130,21 +130,13 @@ def _draw_persons(axes: "Axes", data: xr.Dataset, groups: tuple[Hashable, ...]) 
     )
     if stacked:
         names = [literal(group, 16) for group in groups]
-        axes.legend(
-            [bars[0] for bars in axes.containers],
-            names,
-            fontsize=7,
-            frameon=False,
-            loc="upper left",
-            labelspacing=0.2,
-        )
+        marks = [bars[0] for bars in axes.containers]
+        axes.legend(marks, names, fontsize=7, frameon=False, loc="upper left", labelspacing=0.2)
     axes.set_ylabel("Persons", fontsize=9)
 
 
 def _draw_items(axes: "Axes", data: xr.Dataset, ends: tuple[float, float]) -> list[Any]:
-    """Draw a row for each item, and return a legend handle for each threshold."""
-    from matplotlib.lines import Line2D
-
+    """Draw a row for each item, and return each threshold's style for a legend."""
     n_items, n_thresholds = data["median"].shape
     rows, doubtful = np.arange(n_items), data["doubtful"].values
     axes.hlines(rows, *ends, color="0.93", linewidth=0.6, zorder=0)
@@ -152,21 +144,11 @@ def _draw_items(axes: "Axes", data: xr.Dataset, ends: tuple[float, float]) -> li
     for k, colour in enumerate(colours):
         median, lower, upper = (data[name].values[:, k] for name in ("median", "lower", "upper"))
         heights = rows + 0.5 * ((k + 0.5) / n_thresholds - 0.5)
+        markers = np.select([median < ends[0], median > ends[1]], ["<", ">"], "o")
         for some, shade in ((~doubtful, colour), (doubtful, "0.65")):
             axes.hlines(heights[some], lower[some], upper[some], color=shade, linewidth=1.2)
-            places = {
-                "o": median.clip(*ends) == median,
-                "<": median < ends[0],
-                ">": median > ends[1],
-            }
-            for marker, placed in places.items():
-                shown = median[some & placed].clip(*ends), heights[some & placed]
-                axes.plot(
-                    *shown,
-                    marker,
-                    color=shade,
-                    markersize=3.5 if marker == "o" else 6,
-                    clip_on=False,
-                    in_layout=False,
-                )
-    return [Line2D([], [], color=colour, marker="o", markersize=3.5) for colour in colours]
+            for marker, size in ("o", 3.5), ("<", 6), (">", 6):
+                shown = some & (markers == marker) & ~np.isnan(median)
+                at = median[shown].clip(*ends), heights[shown]
+                axes.plot(*at, marker, color=shade, ms=size, clip_on=False, in_layout=False)
+    return [{"color": colour, "marker": "o", "markersize": 3.5} for colour in colours]

@@ -13,8 +13,7 @@ from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.fits.item_draws import named_items
 from pymc_fiducial.fits.keying import MISKEYED
 from pymc_fiducial.model.identification import why_unbounded
-from pymc_fiducial.plots.panels import LEGEND, check_size, wrap_panels
-from pymc_fiducial.plots.text import literal
+from pymc_fiducial.plots.panels import add_legend, check_size, literal, wrap_panels
 from pymc_fiducial.tables.loading_table import LoadingGrid, loading_grid
 from pymc_fiducial.tables.summary import kind_name
 
@@ -100,14 +99,8 @@ def plot_loadings(
         )
         first = factor % pc_kwargs["col_wrap"] == 0
         axes.set_yticks(range(len(order)) if first else [], names if first else [], fontsize=8)
-    collection.viz["figure"].item().legend(
-        handles.values(),
-        handles,
-        title=f"Standardized loading: median and {100 * prob:g}% {kind_name(fit)} interval",
-        ncols=len(handles),
-        title_fontsize=9,
-        **LEGEND,
-    )
+    title = f"Standardized loading: median and {100 * prob:g}% {kind_name(fit)} interval"
+    add_legend(collection, handles.items(), title)
     return collection
 
 
@@ -124,15 +117,8 @@ def _draw_factor(axes: "Axes", grid: LoadingGrid, order: Ints, factor: int) -> d
         if len(rows):
             axes.hlines(rows, lower[rows], upper[rows], color=style["color"], linewidth=1.3)
             (handles[name],) = axes.plot(median[rows], rows, linestyle="", markersize=3.5, **style)
-    axes.hlines(
-        range(len(order)),
-        0,
-        1,
-        transform=axes.get_yaxis_transform(),
-        color="0.93",
-        zorder=0,
-        lw=0.6,
-    )
+    across = axes.get_yaxis_transform()
+    axes.hlines(range(len(order)), 0, 1, transform=across, color="0.93", zorder=0, lw=0.6)
     axes.axvline(0, color="0.3", linewidth=0.7, zorder=1)
     left = min(-0.1, np.nanmin(grid.lower[:, :-1]) - 0.08)
     right = max(1.0, np.nanmax(grid.upper[:, :-1]) + 0.05)

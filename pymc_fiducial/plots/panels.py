@@ -1,13 +1,12 @@
-"""Figures of wrapped panels, as ArviZ's plot collections."""
+"""Figures of wrapped panels, as ArviZ's plot collections, and the text and colours in them."""
 
 import textwrap
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
-
-from pymc_fiducial.plots.text import literal
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -16,10 +15,21 @@ if TYPE_CHECKING:
 MOST_PANELS = 120
 _MOST_COLUMNS = 6
 _TITLE_WIDTH = 26
-#: Where the legend of a figure with many panels goes, clear of the shared axis labels.
-LEGEND: dict[str, Any] = {"loc": "outside upper center", "fontsize": 8, "frameon": False}
 _WARNING = "#c0182b"
 NOTE: dict[str, Any] = {"fontsize": 7, "color": _WARNING, "ha": "center", "va": "center"}
+
+
+def literal(text: object, width: int | None = None) -> str:
+    """Return `text` as a string that Matplotlib draws as it reads, never as mathematics.
+
+    Control characters, which fonts lack, become spaces. A name longer than `width` loses its
+    middle, since items often differ only in their ending.
+    """
+    name = "".join(" " if unicodedata.category(c) == "Cc" else c for c in str(text))
+    if width is not None and len(name) > width:
+        ending = width // 3
+        name = name[: width - ending - 1] + "\N{HORIZONTAL ELLIPSIS}" + name[len(name) - ending :]
+    return name.replace("$", r"\$")
 
 
 def check_size(count: int, most: int = MOST_PANELS) -> None:
@@ -78,13 +88,27 @@ def set_title(axes: "Axes", name: object, warning: str = "") -> None:
     axes.set_title("\n".join(filter(None, lines)), fontsize=9, **style)
 
 
-def add_legend(collection: "PlotCollection", handles: list[Any], labels: list[str]) -> None:
-    """Put a legend above the panels, in as many columns as fit."""
-    figure = collection.viz["figure"].item()
-    inches = sum(0.55 + 0.058 * len(label) for label in labels)
-    rows = np.ceil(inches / figure.get_figwidth() * (1 if inches < figure.get_figwidth() else 1.25))
+def add_legend(
+    collection: "PlotCollection", entries: Iterable[tuple[str, Any]], title: str | None = None
+) -> None:
+    """Put a legend above the panels. Each label comes with an artist, or with a line's style."""
+    from matplotlib.lines import Line2D
+
+    if not (entries := list(entries)):
+        return
+    figure, (labels, marks) = collection.viz["figure"].item(), zip(*entries, strict=True)
+    widths = sum(0.55 + 0.058 * len(label) for label in labels) / figure.get_figwidth()
+    rows = np.ceil(widths * (1 if widths < 1 else 1.25))
     figure.legend(
-        handles, labels, ncols=int(np.ceil(len(labels) / rows)), columnspacing=1.2, **LEGEND
+        [Line2D([], [], **mark) if isinstance(mark, dict) else mark for mark in marks],
+        labels,
+        loc="outside upper center",
+        ncols=int(np.ceil(len(labels) / rows)),
+        title=title,
+        title_fontsize=9,
+        fontsize=8,
+        frameon=False,
+        columnspacing=1.2,
     )
 
 

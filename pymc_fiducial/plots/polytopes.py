@@ -18,8 +18,13 @@ from pymc_fiducial.geometry.set_inverse import (
     item_position,
     reported_axes,
 )
-from pymc_fiducial.plots.panels import LEGEND, category_colours, label_figure, wrap_panels
-from pymc_fiducial.plots.text import literal
+from pymc_fiducial.plots.panels import (
+    add_legend,
+    category_colours,
+    label_figure,
+    literal,
+    wrap_panels,
+)
 
 if TYPE_CHECKING:
     from arviz_plots import PlotCollection
@@ -97,7 +102,8 @@ def plot_set_inverse(
     wide.set_title("The fiducial distribution", fontsize=10)
     close.set_title(f"Close up: {size}{', cut by the box' * found.on_box}", fontsize=10)
     label_figure(collection, *(literal(name, 48) for name in found.parameters))
-    collection.viz["figure"].item().legend(ncols=5, **LEGEND)
+    for_legend = (zip(*x.get_legend_handles_labels(), strict=True) for x in (wide, close))
+    add_legend(collection, [(label, mark) for pairs in for_legend for mark, label in pairs])
     return collection
 
 

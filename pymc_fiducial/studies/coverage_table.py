@@ -35,10 +35,9 @@ def _count(truth: pd.Series, group: list[Intervals]) -> pd.DataFrame:
     counts = (lower.notna() & upper.notna()).sum()
     coverage = ((lower <= truth) & (upper >= truth)).sum() / counts
     notes: list[Counter[str]] = [Counter() for _ in truth]
-    for intervals in group:
-        for text, rows in intervals["notes"].items():
-            for row in rows:
-                notes[row][text] += 1
+    for text, rows in (note for intervals in group for note in intervals["notes"].items()):
+        for row in rows:
+            notes[row][text] += 1
     columns = {
         "true": truth,
         "coverage": coverage,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.bands import interval_levels, quantiles
 from pymc_fiducial.fits.debiased import fit_rows
 from pymc_fiducial.fits.metrics import METRICS, metric_values
 from pymc_fiducial.fits.table_rows import stacked
@@ -33,7 +33,7 @@ def _true_parameters(metric: str, truth: TrueModel, missing: float) -> Labelled:
 
 def _parameter_limits(metric: str, trial: Trial) -> Labelled:
     labels, values = stacked(fit_rows(trial.fit, metric))
-    limits = np.quantile(values, interval_levels(trial.prob), axis=(0, 1))
+    limits = quantiles(values, interval_levels(trial.prob), 2)
     unbounded = unbounded_statistics(trial.fit, metric, trial.prob)[["lower", "upper"]]
     return [*labels, *unbounded.index], np.hstack([limits, unbounded.T])
 

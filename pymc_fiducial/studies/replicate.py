@@ -1,13 +1,14 @@
 """One simulated data set of a coverage study, and every method's intervals for it."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from pymc_fiducial.array_types import Bools, Floats
@@ -23,17 +24,19 @@ from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.studies.methods import WALD
 from pymc_fiducial.studies.nuts import Nuts
 from pymc_fiducial.studies.quantities import QUANTITIES
-from pymc_fiducial.studies.trial import Labelled, Trial
+from pymc_fiducial.studies.trial import Trial
 from pymc_fiducial.studies.truth import TrueModel
 from pymc_fiducial.tables.unbounded import unbounded_rows
 
 #: One method's ``"lower"`` and ``"upper"`` limits for each row of the study (NaN where it has
 #: none), and ``"notes"`` that map a text to the positions of its rows. It holds only JSON types.
 type Intervals = dict[str, Any]
+type Limits = dict[str, ArrayLike]  #: by label, for the rows that a method reports
+type Notes = dict[str, Collection[str]]  #: the labels of the rows that get each text
 
 # Compiled samplers keep their buffers between calls, so an executor's threads must take turns.
 _ONE_AT_A_TIME = threading.Lock()
-_UNCHOSEN = "category not chosen"
+_NONE = np.nan, np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +82,6 @@ def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
         3, np.uint64
     )
     data_seed, fiducial_seed, nuts_seed = seeds.tolist()
-    rows = {label: row for row, label in enumerate(study.true_values)}
     # One thread of linear algebra keeps sums in one order, wherever this runs.
     with _ONE_AT_A_TIME, _thread_pools().limit(limits=1):
         rng = np.random.default_rng(data_seed)
@@ -87,12 +89,10 @@ def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
         try:
             check_design(design)
         except ValueError as refusal:
-            return {
-                method: _intervals(rows, [], "data set refused") | {"refusal": str(refusal)}
-                for method in study.methods
-            }
+            found = _intervals(study, {}, {"data set refused": study.true_values})
+            return dict.fromkeys(study.methods, found | {"refusal": str(refusal)})
         whole, design = design, design.estimable
-        found = _wald_intervals(study, design, rows) if set(WALD) & set(study.methods) else {}
+        results = _wald(study, design) if set(WALD) & set(study.methods) else {}
         if "fiducial" in study.methods:
             draws = sample_design(
                 design,
@@ -102,26 +102,26 @@ def replicate(study: Study, n_persons: int, index: int) -> dict[str, Intervals]:
                 max_slope=study.max_slope,
             )
             fit = Fit(design, draws, "fiducial", False, study.max_slope)
-            found["fiducial"] = _sampled_intervals(study, fit, rows, rng)
+            results["fiducial"] = _sampled(study, fit, rng), {}
         if study.nuts is not None:
             draws, diverged = study.nuts.sample(whole, study.draws, study.chains, nuts_seed)
-            fit = Fit(design, draws, "bayesian", False, None)
-            found["bayesian"] = _sampled_intervals(study, fit, rows, rng)
-            if diverged:
-                found["bayesian"]["notes"]["divergences"] = list(rows.values())
-    metrics, altered = METRICS.keys() & study.metrics, _altered_items(study.truth, whole)
-    for metric in metrics if altered.any() else ():
-        for block in row_layout(whole.spec, metric):
+            limits = _sampled(study, Fit(design, draws, "bayesian", False, None), rng)
+            results["bayesian"] = limits, {"divergences": study.true_values if diverged else ()}
+    return {method: _with_gaps(study, design, *found) for method, found in results.items()}
+
+
+def _with_gaps(study: Study, design: Design, limits: Limits, notes: Notes) -> Intervals:
+    """Withhold the rows that mean something else in this data set, and say why any is absent."""
+    altered, unbounded = _altered_items(study.truth, design.whole), set[str]()
+    for metric in METRICS.keys() & study.metrics:
+        unbounded.update(unbounded_rows(design, metric))
+        for block in row_layout(design.whole.spec, metric) if altered.any() else ():
             for label in compress(block.labels, ~(block.items @ ~altered)):
-                for intervals in found.values():
-                    _withhold(intervals, rows[label])
-    open_rows = {rows[label] for metric in metrics for label in unbounded_rows(design, metric)}
-    for notes in (intervals["notes"] for intervals in found.values() if design is not whole):
-        # Derived quantities, such as curves, have no rows for such an item.
-        absent = set(notes.pop(_UNCHOSEN, ())) - open_rows
-        notes[f"{_UNCHOSEN}, or unbounded item"] = sorted(absent)
-        notes["unbounded item"] = sorted(open_rows)
-    return found
+                limits.pop(label, None)
+    # Derived quantities, such as curves, have no rows for an unbounded item.
+    reason = "category not chosen" + ", or unbounded item" * (design.part_of is not None)
+    absent = study.true_values.keys() - limits.keys() - unbounded
+    return _intervals(study, limits, notes | {reason: absent, "unbounded item": unbounded})
 
 
 def _altered_items(truth: TrueModel, design: Design) -> Bools:
@@ -133,56 +133,39 @@ def _altered_items(truth: TrueModel, design: Design) -> Bools:
     return np.where(spec.items_with("nominal"), first, inner & ~spec.items_with("descending"))
 
 
-def _withhold(intervals: Intervals, row: int) -> None:
-    intervals["lower"][row] = intervals["upper"][row] = np.nan
-    intervals["notes"][_UNCHOSEN] = sorted({*intervals["notes"].get(_UNCHOSEN, ()), row})
-
-
 @cache
 def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _sampled_intervals(
-    study: Study, fit: Fit, rows: dict[str, int], rng: np.random.Generator
-) -> Intervals:
-    fit = replace(fit, reference=study.reference(fit.design))
-    trial = Trial(fit, study.truth, study.prob, rng)
-    return _intervals(rows, [QUANTITIES[name].limits(trial) for name in study.metrics])
+def _sampled(study: Study, fit: Fit, rng: np.random.Generator) -> Limits:
+    trial = Trial(replace(fit, reference=study.reference(fit.design)), study.truth, study.prob, rng)
+    tables = (QUANTITIES[name].limits(trial) for name in study.metrics)
+    return {k: ends for labels, limits in tables for k, ends in zip(labels, limits.T, strict=True)}
 
 
-def _wald_intervals(study: Study, design: Design, rows: dict[str, int]) -> dict[str, Intervals]:
+def _wald(study: Study, design: Design) -> dict[str, tuple[Limits, Notes]]:
     maximum = maximize(design, study.max_slope)
     orient = partial(align, design.spec, reference=study.reference(design))
     metrics = [name for name in study.metrics if name in METRICS]
-    offered = {
-        label for name in metrics for label in QUANTITIES[name].true_values(study.truth, 0.0)[0]
-    }
-    others = [label for label in rows if label not in offered]
-    found = {}
-    for method in (method for method in study.methods if method in WALD):
-        tables = [wald(design, maximum, orient, m, WALD[method]) for m in metrics]
-        limits = [(table.labels, np.array(table.limits(study.prob))) for table in tables]
-        found[method] = _intervals(rows, [*limits, (others, np.full((2, len(others)), np.nan))])
-        noted = {"the method has no such interval": {rows[label] for label in others}}
-        for table in tables:
+    offered = (QUANTITIES[name].true_values(study.truth, 0.0)[0] for name in metrics)
+    others, results = set(study.true_values).difference(*offered), {}
+    for method in filter(WALD.get, study.methods):
+        limits: Limits = dict.fromkeys(others, _NONE)
+        notes: Notes = {"the method has no such interval": others}
+        for table in (wald(design, maximum, orient, metric, WALD[method]) for metric in metrics):
+            limits.update(zip(table.labels, np.transpose(table.limits(study.prob)), strict=True))
             for text, marked in table.notes:
-                noted.setdefault(text, set()).update(
-                    rows[table.labels[k]] for k in np.flatnonzero(marked)
-                )
-        found[method]["notes"] |= {text: sorted(where) for text, where in noted.items() if where}
-    return found
+                notes[text] = {*notes.get(text, ()), *compress(table.labels, marked)}
+        results[method] = limits, notes
+    return results
 
 
-def _intervals(
-    rows: dict[str, int],
-    tables: Iterable[Labelled],
-    absence: str = _UNCHOSEN,
-) -> Intervals:
-    """Put labelled (2, row) limits in the study's order, and note the rows that have none."""
-    limits, absent = np.full((2, len(rows)), np.nan), np.ones(len(rows), bool)
-    for labels, values in tables:
-        positions = [rows[label] for label in labels]
-        limits[:, positions], absent[positions] = values, False
-    notes = {absence: np.flatnonzero(absent).tolist()} if absent.any() else {}
-    return {"lower": limits[0].tolist(), "upper": limits[1].tolist(), "notes": notes}
+def _intervals(study: Study, limits: Limits, notes: Notes) -> Intervals:
+    """Put limits and notes in the order of the study's rows."""
+    rows = study.true_values
+    lower, upper = np.array([limits.get(label, _NONE) for label in rows]).T.tolist()
+    marked = {
+        text: [k for k, x in enumerate(rows) if x in own] for text, own in notes.items() if own
+    }
+    return {"lower": lower, "upper": upper, "notes": marked}

@@ -6,6 +6,7 @@ import numpy as np
 
 from pymc_fiducial.factors.rotation import Criterion, best_rotation, relabel, rotate_parameters
 from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.table_rows import row_labels
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.studies.trial import Labelled, Trial
@@ -55,8 +56,8 @@ def _rotated_truth(method: str, truth: TrueModel) -> tuple[Criterion, Parameters
 def _rows(method: str, design: Design, rotated: Parameters) -> Labelled:
     items, factors = design.spec.labels[:2]
     first, second = np.triu_indices(0 if method == "varimax" else len(factors), 1)
-    labels = [f"{method}_loading[{item}, {factor}]" for item in items for factor in factors]
-    for d, e in zip(first, second, strict=True):
-        labels.append(f"{method}_correlation[{factors[d]}, {factors[e]}]")
+    item, factor = np.indices(design.spec.map.free.shape).reshape(2, -1)
+    labels = row_labels(f"{method}_loading", (items, item), (factors, factor))
+    labels += row_labels(f"{method}_correlation", (factors, first), (factors, second))
     loadings = design.spec.loadings(rotated).reshape(*rotated.slopes.shape[:-2], -1)
     return labels, np.concatenate([loadings, rotated.correlation[..., first, second]], axis=-1)

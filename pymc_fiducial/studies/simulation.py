@@ -7,10 +7,12 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
+from pymc_fiducial.array_types import Ints
 from pymc_fiducial.fits.estimates import point_estimates
 from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.fits.item_draws import item_draws
 from pymc_fiducial.ml.fit_ml import MLFit
+from pymc_fiducial.model.design import Design
 from pymc_fiducial.studies.true_population import background_columns
 from pymc_fiducial.studies.truth import TrueModel
 
@@ -49,37 +51,35 @@ def simulate(
     """
     truth, rng = as_truth(truth, model), np.random.default_rng(random_seed)
     drawn, whole = truth.draw(n_persons, rng, missing).responses, truth.design.whole
-    items, owner = whole.spec.labels.items, whole.spec.item_groups(-1)
     # An item with DIF has one column for all groups.
-    sources, column = whole.responses.distinct_sources()
-    numbers = {name: k for k, name in enumerate(sources)}
-    kept = ~whole.unbounded if truth.design.part_of else np.ones(len(items), bool)
-    table = np.full((len(numbers), n_persons), -1)
+    names, column = whole.responses.distinct_sources()
+    owner, table = whole.spec.item_groups(-1), np.full((len(names), n_persons), -1)
+    kept = ~whole.unbounded if truth.design.part_of else np.ones(whole.n_items, bool)
     table[column[kept][drawn.item], drawn.person] = drawn.category
     for j in np.flatnonzero(~kept).tolist():
         asked = (owner[j] < 0) | (owner[j] == drawn.groups)
         table[column[j], asked & (rng.random(n_persons) >= missing)] = whole.constant[j]
-    columns = {}
-    for j, item in dict(zip(column.tolist(), items, strict=True)).items():
-        positions = truth.design.responses.scale(item).positions
-        codes = pd.Index(list(positions))
-        chosen = pd.Index(positions.values()).get_indexer(table[j])
-        if not pd.api.types.is_numeric_dtype(codes):
-            ordered = not whole.spec.families[items.index(item)].nominal
-            columns[j] = pd.Categorical.from_codes(chosen, codes, ordered=ordered)
-        else:
-            values = codes.to_numpy()[chosen]
-            columns[j] = (
-                np.where(chosen < 0, np.nan, values) if missing or (chosen < 0).any() else values
-            )
+    columns = {
+        names[k]: _coded(whole, j, table[k], floats=missing > 0) for j, k in enumerate(column)
+    }
     for name, values in background_columns(drawn):
-        if name in numbers:
+        if name in columns:
             raise ValueError(
                 f"The table would have two columns named {name!r}. Rename that item or covariate."
             )
-        numbers[name] = len(columns)
-        columns[len(columns)] = values
-    return pd.DataFrame(columns).set_axis(pd.Index(numbers, tupleize_cols=False), axis=1)
+        columns[name] = values
+    labels = pd.Index(columns, tupleize_cols=False)
+    return pd.DataFrame(dict(enumerate(columns.values()))).set_axis(labels, axis=1)
+
+
+def _coded(design: Design, item: int, categories: Ints, floats: bool) -> Any:
+    """Write an item's category positions in the user's codes; -1 is a missing response."""
+    positions = design.responses.scale(design.spec.labels.items[item]).positions
+    codes, chosen = pd.Index(list(positions)), pd.Index(positions.values()).get_indexer(categories)
+    if not pd.api.types.is_numeric_dtype(codes):
+        return pd.Categorical.from_codes(chosen, codes, not design.spec.families[item].nominal)
+    values = codes.to_numpy()[chosen]
+    return np.where(chosen < 0, np.nan, values) if floats or (chosen < 0).any() else values
 
 
 def as_truth(source: Any, model: pm.Model | None = None) -> TrueModel:

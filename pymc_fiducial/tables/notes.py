@@ -188,11 +188,12 @@ def _bounded(spec: ModelSpec, draws: Parameters) -> Iterator[Floats]:
 def _binding_supports(fit: Fit, tail: float) -> Iterator[Note]:
     """Yield the items whose draws press against the support of a prior."""
     spec, bounds = fit.design.spec, fit.design.spec.bounds
-    for name, function, support, counted in [
+    supports: list[tuple[str, Callable[[Parameters], Floats], Floats | None, Bools | bool]] = [
         ("slope", lambda x: x.slopes, bounds.slopes, spec.map.free),
         ("intercept", lambda x: x.intercepts, bounds.intercepts, True),
         ("difficulty", lambda x: -x.intercepts / x.slopes, bounds.difficulties, True),
-    ]:
+    ]
+    for name, function, support, counted in supports:
         for text, binds in _binding(f" on the {name}", fit, function, support, tail):
             yield text, (binds & counted).any(axis=1)
 

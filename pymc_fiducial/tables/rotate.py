@@ -9,14 +9,12 @@ import pymc as pm
 import xarray as xr
 from scipy import special
 
-from pymc_fiducial.data.saved_population import (
-    population_coordinates,
-    population_dims,
-    population_draws,
-)
+from pymc_fiducial.array_types import Floats
+from pymc_fiducial.data.order import DRAW_DIMS
+from pymc_fiducial.data.saved_population import population_dims, population_draws
 from pymc_fiducial.factors.rotation import Criterion, rotate_draws, rotate_parameters
 from pymc_fiducial.fits.debiased import fit_communalities
-from pymc_fiducial.fits.fit import Fit, read_fit
+from pymc_fiducial.fits.fit import Fit, draw_labels, read_fit
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import ModelSpec
 from pymc_fiducial.tables.criteria import read_criterion
@@ -85,7 +83,7 @@ def rotate(
         )
     posterior = _posterior(fit, draws, factors)
     source = idata["posterior"]
-    posterior.coords.update({dim: source[dim] for dim in ("chain", "draw") if dim in source.coords})
+    posterior.coords.update({dim: source[dim] for dim in DRAW_DIMS if dim in source.coords})
     result = idata.copy()
     result["posterior"] = posterior.assign_attrs(source.attrs, rotation=method)
     return result
@@ -124,34 +122,30 @@ def rotated_draws(fit: Fit, criterion: Criterion) -> tuple[Parameters, float]:
 
 def _posterior(fit: Fit, draws: Parameters, factors: tuple[Hashable, ...]) -> xr.Dataset:
     """Label draws as the model builders do."""
-    design = fit.design
-    labels = design.spec.labels
-    coords = {"item": list(labels.items), "factor": list(factors), "factor_bis": list(factors)}
-    variables = {
-        "intercept": (("item",), draws.intercepts[..., 0]),
-        "slope": (("item", "factor"), draws.slopes),
-        "loading": (("item", "factor"), design.spec.loadings(draws)),
+    spec = fit.design.spec
+    by_category = spec.ordinal or draws.category_slopes is not None
+    slopes = np.where(spec.items_with("nominal")[:, None], np.nan, draws.slopes)
+    variables: dict[str, tuple[tuple[str, ...], Floats]] = {
+        "intercept": (("item", "threshold"), draws.intercepts)
+        if by_category
+        else (("item",), draws.intercepts[..., 0]),
+        "slope": (("item", "factor"), slopes),
+        "loading": (("item", "factor"), spec.loadings(draws)),
         "correlation": (("factor", "factor_bis"), draws.correlation),
         "communality": (("item",), fit_communalities(fit)),
     }
     if draws.guesses is not None:
-        variables["guessing"] = (("item",), np.nan_to_num(special.expit(draws.guesses)))
+        variables["guessing"] = ("item",), np.nan_to_num(special.expit(draws.guesses))
     if draws.category_slopes is not None:
-        variables["category_slope"] = (("item", "threshold", "factor"), draws.category_slopes)
-        nominal = design.spec.items_with("nominal")[:, None]
-        variables["slope"] = (("item", "factor"), np.where(nominal, np.nan, draws.slopes))
-    if design.spec.ordinal or draws.category_slopes is not None:
-        coords["threshold"] = list(labels.categories[1:])
-        variables["intercept"] = (("item", "threshold"), draws.intercepts)
-    population = design.spec.population
-    for name, values in population_draws(population, draws).items():
-        dims = population_dims(population)[name]
-        coords[dims[0]] = list(population_coordinates(design)[dims[0]])
-        variables[name] = dims, values
+        variables["category_slope"] = ("item", "threshold", "factor"), draws.category_slopes
+    for name, values in population_draws(spec.population, draws).items():
+        variables[name] = population_dims(spec.population)[name], values
     if draws.abilities is not None:
-        coords["person"] = list(design.responses.persons)
-        variables["ability"] = (("person", "factor"), draws.abilities)
-    return xr.Dataset(
-        {name: (("chain", "draw", *dims), values) for name, (dims, values) in variables.items()},
-        coords,
+        variables["ability"] = ("person", "factor"), draws.abilities
+    posterior = xr.Dataset(
+        {name: ((*DRAW_DIMS, *dims), x) for name, (dims, x) in variables.items()}
+    )
+    labels = draw_labels(fit.design) | {"factor": factors, "factor_bis": factors}
+    return posterior.assign_coords(
+        {dim: list(labels[dim]) for dim in labels if dim in posterior.dims}
     )

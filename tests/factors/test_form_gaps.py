@@ -39,6 +39,8 @@ def test_a_builder_stops_and_its_advice_works():
     forms = pf.find_forms(APART)
     assert np.array_equal(forms == forms[0], FORM == 0)
     pd.testing.assert_series_equal(pf.find_forms(APART.stack()), forms, check_index=False)
+    with pytest.raises(ValueError, match="swaplevel"):
+        pf.find_forms(APART.stack().rename_axis(["person", "item"]).swaplevel())
     pf.two_pl(APART, by=forms)
     pf.two_pl(APART, covariates=pd.DataFrame({"late": FORM}))
     pf.FiducialStep(model=pf.two_pl(APART, check_forms=False))

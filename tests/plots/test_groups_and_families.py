@@ -67,3 +67,9 @@ def test_the_check_of_groups_is_drawn(fit):
     assert axes.images[0].get_array()[1, 2] == check.groups.loc[("q4", "Kenya"), "z"]
     with pytest.raises(ValueError, match="several groups"):
         pf.plot_fit(check, "groups", items=["q3, Kenya"])
+
+
+def test_loadings_of_unbounded_items_alone_need_no_legend(fit):
+    figure = pf.plot_loadings(fit, items=["q1"]).viz["figure"].item()
+    figure.canvas.draw()
+    assert not figure.legends

@@ -8,7 +8,7 @@ import xarray as xr
 from helpers.constructed_fits import AWKWARD, constructed_fit, true_model
 
 from pymc_fiducial.plots.loadings import plot_loadings
-from pymc_fiducial.plots.text import literal
+from pymc_fiducial.plots.panels import literal
 from pymc_fiducial.studies.truth import TrueModel
 from pymc_fiducial.tables.loading_table import loading_table
 from pymc_fiducial.tables.rotate import rotate
