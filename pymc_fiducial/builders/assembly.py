@@ -28,11 +28,7 @@ def assemble(design: Design, ordinal: bool, priors: Priors) -> pm.Model:
     ordinal |= any(isinstance(family, MultinomialLogit) for family in spec.families)
     with pm.Model(coords=saved.coordinates(design), model=None) as model:
         item_variables.register(saved.constants(design))
-        if ordinal:
-            model.add_coord("threshold", spec.labels.categories[1:])
-            intercept = item_variables.ordinal_intercepts(spec, priors)
-        else:
-            intercept = item_variables.binary_intercepts(spec, priors)
+        intercept = item_variables.intercepts(spec, priors, ordinal)
         slope = item_variables.slopes(spec, priors)
         by_category = item_variables.category_slopes(spec, priors)
         guessing = item_variables.guessing(spec, priors)

@@ -14,7 +14,14 @@ from pymc_fiducial.data.cell_values import tidy
 from pymc_fiducial.data.labels import as_text, text_index
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.families import KINDS, CumulativeLogit, CumulativeProbit, ItemFamily, Kind
+from pymc_fiducial.model.families import (
+    KINDS,
+    CumulativeLogit,
+    CumulativeProbit,
+    ItemFamily,
+    Kind,
+    traits,
+)
 from pymc_fiducial.model.responses import Responses
 
 _COLUMN = re.compile(r"(intercept|difficulty|slope|guessing)(?:\[(.+)\])?")
@@ -88,9 +95,7 @@ class Bank:
         used = items.isin(self.items)
         own = list(compress(families, used))
         self._check_families(items[used], own)
-        nominal, rated = (
-            used & [getattr(x, trait) for x in families] for trait in ("nominal", "shares_steps")
-        )
+        nominal, rated = (used & traits(families, x) for x in ("nominal", "shares_steps"))
         slopes, ordered = np.zeros(free.shape), used & ~nominal
         slopes[ordered] = self._slopes(items[ordered], free[ordered], factors, tied[ordered])
         intercepts = np.full((len(items), len(upper)), np.nan)
@@ -129,7 +134,7 @@ class Bank:
     ) -> Floats:
         """Put the bank's chances to guess in place of those that ``guessing=`` has fixed."""
         items = text_index(responses.items)
-        own, guessed = self.chances.reindex(items).to_numpy(), [x.guessed for x in families]
+        own, guessed = self.chances.reindex(items).to_numpy(), traits(families, "guessed")
         _refuse(items, (own < 0) | (own >= 1), "no guessing from 0 to below 1 for {}.")
         pairs = zip(kinds, families, strict=True)
         logistic = [kind.level == "binary" and x == CumulativeLogit() for kind, x in pairs]
@@ -249,7 +254,7 @@ class Bank:
         _refuse(
             items,
             (cuts[:, 1:] >= np.fmin.accumulate(cuts, axis=1)[:, :-1]).any(axis=1)
-            & [family.descending for family in families],
+            & traits(families, "descending"),
             "thresholds out of order for {}. Intercepts must decrease from the lowest category to "
             "the highest, and the difficulties of a positive slope increase.",
         )

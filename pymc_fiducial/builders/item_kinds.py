@@ -1,6 +1,7 @@
 """Each item's family and ties, from the builders' names and arguments."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -9,7 +10,8 @@ import pandas as pd
 from scipy import special
 
 from pymc_fiducial.array_types import Bools, Floats
-from pymc_fiducial.data.labels import as_list, as_text, suggestion
+from pymc_fiducial.builders.loading_patterns import listed_items
+from pymc_fiducial.data.labels import as_text, suggestion
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.families import (
     KINDS,
@@ -36,22 +38,16 @@ def item_kinds(family: Any, items: Sequence[Hashable]) -> list[Kind]:
             )
     if isinstance(family, str):
         return [KINDS[family]] * len(items)
-    found: dict[str, str | None] = dict.fromkeys(map(as_text, items))
-    for name, listed in family.items():
-        for item in as_list(listed):
-            if (text := as_text(item)) not in found:
-                hint = suggestion(item, items, "items")
-                raise ValueError(f"Family {name!r} lists the unknown item {item!r}. {hint}")
-            if found[text] not in (None, name):
-                raise ValueError(f"Both {found[text]!r} and {name!r} list item {item!r}. Keep one.")
-            found[text] = name
-    names = [found[as_text(item)] for item in items]
-    if None in names:
+    member, names = listed_items(items, family, "Family"), list(family)
+    for j in np.flatnonzero(member.sum(axis=1) > 1).tolist():
+        both = listing(list(compress(names, member[j]))[:2])
+        raise ValueError(f"Both {both} list item {items[j]!r}. Keep one.")
+    if (left := ~member.any(axis=1)).any():
         raise ValueError(
-            f"No family lists {listing(items, where=[not x for x in names], noun='item')}. Give "
-            "every item a family, or leave it out of the responses."
+            f"No family lists {listing(items, where=left, noun='item')}. Give every item a family, "
+            "or leave it out of the responses."
         )
-    return [KINDS[str(name)] for name in names]
+    return [KINDS[names[k]] for k in member.argmax(axis=1)]
 
 
 def linked(kinds: Sequence[Kind], link: Any) -> list[ItemFamily]:

@@ -25,16 +25,14 @@ def register(arrays: saved.Arrays) -> None:
         pm.Data(name, value, dims=dims or None)
 
 
-def binary_intercepts(spec: ModelSpec, priors: Priors) -> TensorVariable:
-    """Add the (item,) ``intercept``."""
-    return _variable(priors, "intercept", ("item",), spec.map.intercepts, _fixed("intercept"))
-
-
-def ordinal_intercepts(spec: ModelSpec, priors: Priors) -> TensorVariable:
-    """Add the (item, threshold) ``intercept``, and return it with no NaN.
+def intercepts(spec: ModelSpec, priors: Priors, ordinal: bool) -> TensorVariable:
+    """Add the (item,) or, if `ordinal`, (item, threshold) ``intercept``; return it with no NaN.
 
     In their place, a cumulative item has values that give the category no probability.
     """
+    if not ordinal:
+        return _variable(priors, "intercept", ("item",), spec.map.intercepts, _fixed("intercept"))
+    pm.modelcontext(None).add_coord("threshold", spec.labels.categories[1:])
     dims, falling = ("item", "threshold"), spec.items_with("descending")[:, None]
     rated = spec.thresholds & spec.located[:, None]
     free, parts = spec.map.free_intercepts & ~rated, []

@@ -1,6 +1,7 @@
 """Loading patterns from the user's lists of items."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -62,22 +63,28 @@ def _membership(items: tuple[Hashable, ...], lists: Any, argument: str) -> Bools
             f"{argument} must map each factor's name to its items, such as "
             f"{{'verbal': {list(items[:3])}, ...}}."
         )
-    position = {item: j for j, item in enumerate(items)}
+    member = listed_items(items, lists, "Factor")
+    for factor in compress(lists, ~member.any(axis=0)):
+        raise ValueError(f"Factor {factor!r} is empty. Give it items, or leave it out.")
+    return member
+
+
+def listed_items(items: Sequence[Hashable], lists: Mapping[Any, Any], noun: str) -> Bools:
+    """Mark the (item, list) members of some lists of items, each of which is a `noun`'s."""
+    # Labels of mixed or unusual types were turned into text.
+    position = {key: j for j, item in enumerate(items) for key in (as_text(item), item)}
     member = np.zeros((len(items), len(lists)), bool)
-    for d, (factor, listed) in enumerate(lists.items()):
+    for d, (name, listed) in enumerate(lists.items()):
         for item in as_list(listed):
-            # Labels of mixed or unusual types were turned into text.
             j = position.get(as_text(item))
             if j is None and not isinstance(item, bool | np.bool_):  # True would pass for item 1
                 j = position.get(item)
             if j is None:
                 raise ValueError(
-                    f"Factor {factor!r} lists the unknown item {listing([item])}. "
+                    f"{noun} {name!r} lists the unknown item {listing([item])}. "
                     + suggestion(item, items, "items")
                 )
             member[j, d] = True
-        if not member[:, d].any():
-            raise ValueError(f"Factor {factor!r} is empty. Give it items, or leave it out.")
     return member
 
 

@@ -1,6 +1,7 @@
 """The ordered categories that responses come from: each item's own, and those of the test."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from numbers import Real
@@ -118,13 +119,17 @@ def _ordered(
             "The ordered categoricals put their categories in different orders. Give all items "
             "one order and name the reversed ones in reverse=, or pass categories=."
         )
+
+    @cache  # thousands of items may have one scale
+    def scale(order: Order, turned: bool, declared: bool) -> Scale:
+        places = list(range(len(order)) if shared is None else map(shared.index, order))
+        return Scale(dict(zip(order, places[:: -1 if turned else 1], strict=True)), declared)
+
     scales = []
     for (column, _, declared, turned), order in zip(items, orders, strict=True):
         if turned and not declared and order[:1] == (0,) and {0, 1} >= {*column.values}:
             order = (0, 1)  # A binary item among longer ones.
-        places = list(range(len(order)) if shared is None else map(shared.index, order))
-        positions = dict(zip(order, places[:: -1 if turned else 1], strict=True))
-        scales.append(Scale(positions, declared=bool(declared)))
+        scales.append(scale(order, turned, bool(declared)))
     return tuple(range(max(map(len, orders)))) if shared is None else shared or (0, 1), scales
 
 

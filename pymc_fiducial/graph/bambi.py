@@ -17,7 +17,8 @@ GROUP_DIM = "__factor_dim"
 
 def inner_model(model: Any) -> Any:
     """Return the PyMC model inside a Bambi model, built if need be, and anything else as it is."""
-    if not isinstance(model, getattr(sys.modules.get("bambi"), "Model", ())):
+    from_bambi = isinstance(model, getattr(sys.modules.get("bambi"), "Model", ()))
+    if not from_bambi:
         return model
     if not model.built:
         model.build()

@@ -190,19 +190,19 @@ def unknowns_in(*sums: Sum) -> set[int]:
     return {number for total in sums for product in total for number in product}
 
 
-def peel[T](groups: dict[int, set[T]], pinned: Container[int] = ()) -> tuple[list[int], set[T]]:
+def peel(groups: dict[int, set[Any]], pinned: Container[int] = ()) -> tuple[list[int], set[Any]]:
     """Drop, round by round, the groups that have a member to themselves, unless they are `pinned`.
 
     Return the keys that are left, and the greatest such member of each dropped group.
     """
-    taken = set()
+    taken: set[Any] = set()
     while True:
         uses = Counter(member for group in groups.values() for member in group)
         owned = {k: [x for x in group if uses[x] == 1] for k, group in groups.items()}
         owned = {k: own for k, own in owned.items() if own and k not in pinned}
         if not owned:
             return list(groups), taken
-        taken.update(map(max, owned.values()))
+        taken |= {max(own) for own in owned.values()}
         groups = {k: group for k, group in groups.items() if k not in owned}
 
 

@@ -181,8 +181,9 @@ def _refuse_unused(
     in_slopes = np.unique(spec.map.weights[spec.map.entries.slopes.ravel()].indices)
     slopes = unknowns_in(*(structure.parameters[k] for k in in_slopes))
     maskable = [] if spec.map.free.all() else tracer.owners(slopes)
-    for variable, (shape, positions, _) in values.items():
-        if len(positions) < prod(shape) and variable not in maskable:
+    for variable, placement in values.items():
+        if placement.has_gaps and variable not in maskable:
+            shape, positions, _ = placement
             unused = np.setdiff1d(np.arange(prod(shape)), positions)
             first_steps = np.array_equal(unused, np.arange(0, prod(shape), (1, *shape)[-1]))
             if first_steps and len(positions) and PartialCredit() in spec.families:

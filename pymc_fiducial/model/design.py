@@ -8,7 +8,7 @@ import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.model.contrasts import category_contrasts
-from pymc_fiducial.model.families import CumulativeLogit
+from pymc_fiducial.model.families import CumulativeLogit, traits
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.spec import Labels, ModelSpec
 from pymc_fiducial.model.specify import specify
@@ -53,7 +53,7 @@ class Design:
             marks[np.arange(len(marks)), nearness.argmax(axis=1)] = marks.any(axis=1)
             possible = marks | ~marks.any(axis=1, keepdims=True)
         families = np.broadcast_to(np.array(structure.get("family", CumulativeLogit())), len(free))
-        rated = np.array([family.shares_steps for family in families], bool)
+        rated = traits(families, "shares_steps")
         new = np.ones(len(free), bool) if known is None else np.isnan(known).all(axis=1)
         if set(families) != {CumulativeLogit()}:
             possible[new] = responses.on_scale[new]

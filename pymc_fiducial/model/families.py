@@ -6,8 +6,9 @@ the definitions here.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -222,10 +223,10 @@ FAMILIES = tuple(
 )
 
 
-def traits(families: Sequence[ItemFamily], trait: str) -> np.ndarray:
+def traits(families: Iterable[ItemFamily], trait: str) -> np.ndarray:
     """Return each family's value of one of the class variables of `ItemFamily`."""
     kind = type(getattr(ItemFamily, trait))
-    return np.array([getattr(family, trait) for family in families], kind)
+    return np.fromiter(map(attrgetter(trait), families), kind)
 
 
 def _both_sides(logits: Floats) -> tuple[Floats, Floats]:
