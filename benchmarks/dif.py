@@ -16,8 +16,8 @@ from designs import design_from_table
 from dif_rivals import LikelihoodRatio, mantel_haenszel, purified
 from scipy import special
 
-from pymc_fiducial.linking.comparison import holm
 from pymc_fiducial.linking.dif import scan_design
+from pymc_fiducial.linking.significance import holm
 
 MEAN, SD, SEED = -0.5, 1.2, 1988
 NODES = np.linspace(-5, 5, 101)

@@ -8,7 +8,6 @@ import pandas as pd
 
 from pymc_fiducial.array_types import Bools, Ints
 from pymc_fiducial.builders.bank import Bank
-from pymc_fiducial.builders.item_kinds import with_guessing
 from pymc_fiducial.data.labels import as_list, suggestion, text_index
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws
@@ -16,10 +15,14 @@ from pymc_fiducial.linking.calibration import Calibration
 from pymc_fiducial.linking.comparison import FEWEST_TO_SEARCH
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
-from pymc_fiducial.model.families import KINDS, Guessing, ItemFamily, PartialCredit
-from pymc_fiducial.model.population import Population
+from pymc_fiducial.model.families import KINDS, Guessing, ItemFamily, Kind, PartialCredit
+from pymc_fiducial.scoring.banks import bank_design, refusals_of_bank
 
 _ALIKE = "Calibrate the common items with the same model on both sides."
+_BANK_ADVICE = (
+    "To link without it, drop its row from the bank",
+    "The bank's items and the fit's must be of the same family.",
+)
 
 
 def common_items(
@@ -29,10 +32,8 @@ def common_items(
     own = _calibration(new)
     names = text_index(own.items)
     if isinstance(base, pd.DataFrame):
-        try:
+        with refusals_of_bank(*_BANK_ADVICE):
             bank = Bank(base)
-        except ValueError as refusal:
-            raise _of_bank(refusal) from None
         chosen = _chosen(names, bank.items[bank.cuts.notna().any(axis=1)], anchors)
         rows = bank.table.loc[names[chosen]].dropna(axis=1, how="all")
         other = _bank_calibration(rows, new.design.select(chosen))
@@ -85,23 +86,15 @@ def _bank_calibration(rows: pd.DataFrame, design: Design) -> Calibration:
         families.append(
             Guessing() if chance > 0 else own if family.descending and own.descending else family
         )
-    chances = np.where([x.guessed for x in families], bank.chances.fillna(0), np.nan)
-    free, factors = np.ones((len(rows), 1), bool), spec.labels.factors
+    kinds = [
+        Kind(family, "binary" if family.guessed else "ordinal", tied)
+        for family, tied in zip(families, spec.map.tied[:, 0], strict=True)
+    ]
     responses = replace(design.responses, coding=design.responses.coding._replace(splits={}))
-    try:
-        structure = bank.structure(responses, free, factors, families, spec.map.tied[:, 0])
-    except ValueError as refusal:
-        raise _of_bank(refusal) from None
-    known = Design.of(responses, factors=factors, **structure | with_guessing(families, chances))
-    spec = replace(known.spec, population=Population(1))
+    with refusals_of_bank(*_BANK_ADVICE):
+        spec = bank_design(bank, responses, kinds, families, guessing=0.0).spec
     sizes = pd.to_numeric(rows.reindex(columns=["n"])["n"], errors="coerce").to_numpy(float)
     return Calibration.of(spec, spec.unpack(np.empty((1, 0))), np.where(sizes > 0, sizes, np.inf))
-
-
-def _of_bank(refusal: ValueError) -> ValueError:
-    text = str(refusal).replace("To estimate such an item", "To link without it")
-    text = text.replace("from fixed=", "from the bank").replace("fixed=", "The bank")
-    return ValueError(f"{text} The bank's items and the fit's must be of the same family.")
 
 
 def _in_shared_categories(*sides: Calibration) -> list[Calibration]:

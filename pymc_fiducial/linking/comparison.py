@@ -13,6 +13,7 @@ from scipy import special
 from pymc_fiducial.array_types import Bools, Floats, Ints
 from pymc_fiducial.linking.anchors import draw_anchors, majority
 from pymc_fiducial.linking.calibration import NODES, Calibration, placed, stepped
+from pymc_fiducial.linking.significance import gap_p_values
 
 #: With fewer items, no majority can outvote one.
 FEWEST_TO_SEARCH = 3
@@ -21,13 +22,12 @@ _MOST_DIFFERING = 0.43
 _CLEAR = 0.01  # the level at which an item counts toward that share
 _PILOT_DRAWS, _MOST_STEPS, _DIFFERENCE = 16, 25, 1e-4
 _WIDEST = 3.0  # the log scale's distance from its rough value, where the data do not bound it
-_LEAST_ERROR = 0.05  # in nominal errors; what is left of a lone anchor's is rounding
 
 
 class Comparison(NamedTuple):
     """What two calibrations say of each other."""
 
-    link: Floats  #: (draw, 2): the focal population on the reference's scale
+    link: Floats  #: (draw, 2): the focal population on the reference's scale, with any leeway
     anchors: Bools  #: (draw, item)
     p_values: Floats  #: (item,)
     trusted: bool  #: whether a search found one clear majority of items that agree
@@ -66,7 +66,8 @@ def compare_calibrations(
         return moments, gaps, sizes[:, None] * np.einsum("dic,icl->dil", gaps, gradients)
 
     moments, gaps, pulls = residuals(link)
-    anchors, leeway, trusted = np.tile(usable, (len(focal), 1)), np.zeros(link.shape), True
+    anchors, trusted = np.tile(usable, (len(focal), 1)), True
+    leeway: Floats = np.zeros(link.shape)
     if search:
         found = _search(pulls[:, usable], information[usable], len(tied), rng)
         anchors[:, usable], leeway, trusted = found
@@ -80,33 +81,35 @@ def compare_calibrations(
         link[:, 1] = link[:, 1].clip(rough[1] - _WIDEST, rough[1] + _WIDEST)
         moments, gaps, pulls = residuals(link)
 
-    points = reference.points()
-    highest = np.max(points * (focal.possible | reference.possible), axis=1)
-    own_level, level = (
-        2 * np.arcsin(np.sqrt(np.clip(np.vecdot(x[:, 0], points) / highest, 0, 1)))
-        for x in (own_moments, moments)
-    )
-    levels = _widened(own_level, excess) - level
-    n_shared, nominal = shared.sum(axis=1), focal.spec.items_with("nominal")
-    freedom = np.minimum(focal.spec.map.n_own, np.where(nominal, 2 * n_shared - 2, n_shared))
-    freedom = np.where(focal.constant | reference.constant, 1, freedom.clip(1))
+    levels = _widened(_levels(own_moments, focal, reference), excess)
+    levels -= _levels(moments, focal, reference)
     roots, fewest = np.sqrt(sizes), np.minimum(focal.answered, reference.answered)
-    p_values = _p_values(levels * roots, gaps * roots[:, None], freedom, fewest)
+    freedom = _freedom(focal, reference)
+    p_values = gap_p_values(levels * roots, gaps * roots[:, None], freedom, fewest)
     few = not search or np.mean(p_values[usable] < _CLEAR) <= _MOST_DIFFERING
     return Comparison(stepped(link, leeway), anchors, p_values, bool(trusted and few))
-
-
-def holm(p_values: Floats) -> Floats:
-    """Adjust p-values for their number, by Holm's method. NaN is no test."""
-    order, count = np.argsort(p_values), np.isfinite(p_values).sum()
-    adjusted = np.maximum.accumulate(p_values[order] * (count - np.arange(len(order))))
-    return np.minimum(adjusted, 1)[order.argsort()]
 
 
 def _coordinates(moments: Floats, shared: Bools) -> Floats:
     """Return (draw, item, coordinate) values, which are zero unless both have the category."""
     roots = np.sqrt(moments[:, 0] + 1e-12)
     return np.concatenate([2 * roots * shared, moments[:, 1] / roots * shared], axis=-1)
+
+
+def _levels(moments: Floats, focal: Calibration, reference: Calibration) -> Floats:
+    """Return (draw, item) mean scores as angles, whose variance does not depend on the mean."""
+    points = reference.points()
+    highest = np.max(points * (focal.possible | reference.possible), axis=1)
+    return 2 * np.arcsin(np.sqrt(np.clip(np.vecdot(moments[:, 0], points) / highest, 0, 1)))
+
+
+def _freedom(focal: Calibration, reference: Calibration) -> Ints:
+    """Count the ways in which each item can differ."""
+    n_shared = np.sum(focal.possible & reference.possible, axis=1)
+    most = np.where(focal.spec.items_with("nominal"), 2 * n_shared - 2, n_shared)
+    return np.where(
+        focal.constant | reference.constant, 1, focal.spec.map.n_own.clip(1, most.clip(1))
+    )
 
 
 def _widened(draws: Floats, factor: Floats) -> Floats:
@@ -161,7 +164,7 @@ def _search(
     (on_mean, across), (_, on_scale) = information.transpose(1, 2, 0)
     means, leaning = pulls[..., 0] / on_mean, across / on_mean
     steady, squares, torn = np.ones(means.shape, bool), np.zeros(means.shape), False
-    stretch = np.zeros(len(means))
+    stretch: Floats = np.zeros(len(means))
     if not known_scale:
         weights = np.maximum(on_scale - leaning * across, 1e-9 * on_scale)
         scales = (pulls[..., 1] - leaning * pulls[..., 0]) / weights
@@ -173,41 +176,3 @@ def _search(
     leeway = np.c_[level.leeway - stretch * across.sum() / on_mean.sum(), stretch]
     trusted = not (torn or level.torn or far > _MOST_DIFFERING)
     return majority(level.marks & steady, squares), leeway, trusted
-
-
-def _p_values(levels: Floats, gaps: Floats, freedom: Ints, answered: Floats) -> Floats:
-    """Test each item's (draw, item) gap in level and its (draw, item, coordinate) gaps together.
-
-    The first test has the most power against uniform DIF, and the second finds any other. Its
-    variances rest on the responses of the smaller group, so it takes an F law.
-    """
-    mean = gaps.mean(axis=0)
-    deviations = (gaps - mean).transpose(1, 0, 2)
-    variances, axes = np.linalg.eigh(deviations.mT @ deviations / len(gaps))
-    kept = np.arange(mean.shape[1], 0, -1) <= freedom[:, None]
-    direction = np.matvec(axes, kept * np.vecmat(mean, axes) / (variances + _LEAST_ERROR**2))
-    direction /= np.linalg.norm(direction, axis=1, keepdims=True) + 1e-300
-    signed = special.chdtrc(1, _normal_scores(levels) ** 2)
-    squares = _normal_scores(np.vecdot(gaps, direction)) ** 2
-    overall = special.fdtrc(freedom, np.maximum(answered - freedom, 1), squares / freedom)
-    # The chance of so small a p-value in either test, the first being one axis of the second.
-    least = np.minimum(signed, overall).clip(1e-300)[:, None]
-    reach, others = np.sqrt(special.chdtri(1, least)), freedom.clip(2)[:, None] - 1
-    scores = reach * (np.arange(32) + 0.5) / 32
-    beyond = special.chdtrc(others, special.chdtri(others + 1, least) - scores**2)
-    second = np.sqrt(2 / np.pi) * np.mean(reach * np.exp(-(scores**2) / 2) * beyond, axis=1)
-    return np.where(freedom > 1, np.minimum(least[:, 0] + second, 1), signed)
-
-
-def _normal_scores(values: Floats) -> Floats:
-    """Return how far zero lies in the tail of each column's draws, as a normal deviate.
-
-    Beyond the draws the tail is continued as a normal one, which matches their outer tenth.
-    """
-    middle, count = np.median(values, axis=0), -(-len(values) // 10)
-    values = values * np.sign(middle)
-    outer = np.partition(values, count - 1, axis=0)[:count].mean(axis=0)
-    scales = np.maximum((np.abs(middle) - outer) / 1.755, _LEAST_ERROR)
-    # Doubt about the anchors can leave a second, small mode on the other side of zero.
-    across = np.maximum(np.sum(values <= 0, axis=0) - 4, 0) / len(values)
-    return np.minimum(np.abs(middle) / scales, -special.ndtri(np.minimum(across, 0.5)))

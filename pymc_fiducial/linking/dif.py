@@ -10,14 +10,15 @@ import pandas as pd
 import pymc as pm
 
 from pymc_fiducial.arguments import check_at_least, check_max_slope, check_prob
-from pymc_fiducial.array_types import Bools, Floats
+from pymc_fiducial.array_types import Bools
 from pymc_fiducial.factors.reference import reference_loadings
 from pymc_fiducial.fits.item_draws import positions
 from pymc_fiducial.graph.reader import read_model
-from pymc_fiducial.linking.comparison import FEWEST_TO_SEARCH, compare_calibrations, holm
+from pymc_fiducial.linking.comparison import FEWEST_TO_SEARCH, compare_calibrations
 from pymc_fiducial.linking.effects import effect_tables, group_rows, item_notes, parameter_gaps
 from pymc_fiducial.linking.groups import as_one_population, calibrate, calibrated_items, check_alone
 from pymc_fiducial.linking.report import DIFScan
+from pymc_fiducial.linking.significance import holm
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.rescaling import rescaled
@@ -153,7 +154,6 @@ def scan_design(
         names[home],
         prob,
         linked,
-        _grid(links.values()),
     )
 
 
@@ -189,9 +189,3 @@ def _usable(
                 "or choose another reference=."
             )
     return usable
-
-
-def _grid(links: Iterable[Floats]) -> Floats:
-    """Span three standard deviations around the mean of every group."""
-    means, logs = np.array([[0.0, 0.0], *(np.median(link, axis=0) for link in links)]).T
-    return np.linspace(min(means - 3 * np.exp(logs)), max(means + 3 * np.exp(logs)), 61)

@@ -17,8 +17,9 @@ from pymc_fiducial.data.saved_population import group_labels, population_dims, p
 from pymc_fiducial.fits.fit import Fit, read_fit
 from pymc_fiducial.linking.calibration import Calibration
 from pymc_fiducial.linking.common_items import common_items
-from pymc_fiducial.linking.comparison import compare_calibrations, holm
+from pymc_fiducial.linking.comparison import compare_calibrations
 from pymc_fiducial.linking.methods import METHODS
+from pymc_fiducial.linking.significance import holm
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.rescaling import rescaled
 from pymc_fiducial.model.spec import Feature
@@ -74,10 +75,8 @@ def link(
         raise ValueError(
             "This fit has its scale from the items in fixed=. Link a fit without them."
         )
-    found = link_fit(
-        new, base if isinstance(base, pd.DataFrame) else _read(base, "base"), method, anchors
-    )
-    shift, scale, marks = found
+    other = base if isinstance(base, pd.DataFrame) else _read(base, "base")
+    shift, scale, marks = link_fit(new, other, method, anchors)
     result, items = fit.copy(), list(new.design.whole.spec.labels.items)
     result["posterior"] = _posterior(fit, new, shift, scale).assign_attrs(link=method)
     constants = data_group(fit, "constant_data")
@@ -122,7 +121,7 @@ def _read(idata: xr.DataTree, role: str) -> Fit:
     spec.require(
         spec.features - {Feature.FACTORS}, "pf.link", "Link each factor's items by themselves."
     )
-    if (count := fit.draws.slopes[:, :, 0].size) < _FEWEST_DRAWS:
+    if (count := np.prod(fit.shape)) < _FEWEST_DRAWS:
         raise ValueError(
             f"The {role} has {count} draws, and a link takes {_FEWEST_DRAWS}. Draw more."
         )

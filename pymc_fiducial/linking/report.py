@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_fiducial.array_types import Floats
 from pymc_fiducial.fits.bands import BAND_NAMES, bands
 from pymc_fiducial.fits.item_draws import positions
 from pymc_fiducial.linking.calibration import Calibration
@@ -52,7 +51,6 @@ class DIFScan:
     prob: float
     #: Each group's items on the reference's scale, the reference first.
     _calibrations: dict[Hashable, Calibration]
-    _grid: Floats
 
     def curves(self, items: Iterable[Hashable] | None = None) -> xr.Dataset:
         """Return the expected scores of some `items`, or of all, on the reference's scale.
@@ -64,15 +62,17 @@ class DIFScan:
         names = known if items is None else [known[j] for j in positions(items, known, "item")]
         sides, reference = self._calibrations, self._calibrations[self.reference]
         points = dict(zip(reference.items, reference.points(), strict=True))
-        values = np.full((len(sides), len(names), len(BAND_NAMES), len(self._grid)), np.nan)
+        means, scales = np.c_[[0, 1], self.groups["median"].to_numpy().reshape(2, -1)]
+        grid = np.linspace(min(means - 3 * scales), max(means + 3 * scales), 61)
+        values = np.full((len(sides), len(names), len(BAND_NAMES), len(grid)), np.nan)
         for g, side in enumerate(sides.values()):
             found = pd.Index(side.items).get_indexer(names)
             for k in np.flatnonzero((found >= 0) & ~side.constant[found]):
                 item = side.select([found[k]])
-                scores = item.scores(self._grid, points.get(names[k], item.points()[0])[None])
+                scores = item.scores(grid, points.get(names[k], item.points()[0])[None])
                 values[g, k] = bands(scores[..., 0], self.prob)
         dims = ("group", "item", "ability")
-        coords = dict(zip(dims, (list(sides), list(names), self._grid), strict=True))
+        coords = dict(zip(dims, (list(sides), list(names), grid), strict=True))
         variables = {name: (dims, values[:, :, k]) for k, name in enumerate(BAND_NAMES)}
         return xr.Dataset(variables, coords, {"prob": self.prob})
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.marginal.importance import Weighted, proposal_points, sample_under_draw
+from pymc_fiducial.marginal.importance import proposal_points, sample_under_draw
 from pymc_fiducial.marginal.patterns import PERSONS_AT_ONCE, Patterns, in_batches
 from pymc_fiducial.marginal.quadrature import (
     ability_grid,
@@ -21,6 +21,7 @@ from pymc_fiducial.marginal.quadrature import (
     normal_statistics,
     normalize,
 )
+from pymc_fiducial.marginal.quantiles import WIDEST_SPACING, grid_quantiles
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.simulate import simulate_responses
@@ -53,14 +54,7 @@ class Imputed(NamedTuple):
         """Draw each person's abilities from equal strata of their posterior."""
         abilities = np.empty((N_SETS, design.n_persons, design.n_factors))
         for persons, patterns in in_batches(design):
-            for rows, values, weights in posteriors_under_draw(patterns, parameters, n_points, rng):
-                (inside, own), totals = patterns.persons_of(rows), weights.sum(axis=1, dtype=float)
-                values = np.broadcast_to(values, (len(weights), *values.shape[1:]))
-                weights = weights / totals[:, None]
-                levels = (np.arange(N_SETS)[:, None] + rng.random((N_SETS, len(own)))) / N_SETS
-                # Each pattern's weights sum to one, so one running total serves them all.
-                chosen = np.searchsorted(np.cumsum(weights), own + levels) - own * weights.shape[1]
-                abilities[:, persons[inside]] = values[own, :, chosen.clip(0, weights.shape[1] - 1)]
+            abilities[:, persons] = plausible_abilities(patterns, parameters, N_SETS, rng, n_points)
         return cls(design, parameters, abilities)
 
     def select(self, persons: Ints) -> Self:
@@ -82,20 +76,41 @@ class Imputed(NamedTuple):
         return self.draw(design, self.parameters, rng, _REPLICATE_POINTS)
 
 
-def posteriors_under_draw(
+def plausible_abilities(
     patterns: Patterns,
     draw: Parameters,
-    n_points: int,
+    n_strata: int,
     rng: np.random.Generator,
-    widest: float = np.inf,
-) -> Iterator[Weighted]:
-    """Yield the patterns' posteriors: on one `ability_grid` for all, or else at `n_points` each."""
-    if patterns.design.n_factors > 1:
-        yield from sample_under_draw(patterns, draw, n_points, rng)
-        return
-    nodes = ability_grid(patterns, draw, widest=widest)
-    for rows, masses in ability_posteriors(patterns, draw.apply(lambda x: x[None]), nodes):
-        yield rows, nodes.T[None], masses
+    n_points: int = _POINTS,
+    smooth: bool = False,
+) -> Floats:
+    """Draw (stratum, person, factor) abilities from equal strata of each person's posterior.
+
+    Several factors take one of `n_points` weighted points. One factor takes a node of a grid, or
+    any value between them if `smooth`.
+    """
+    n_factors, of_person = patterns.design.n_factors, patterns.of_person
+    abilities = np.empty((n_strata, len(of_person), n_factors))
+    if n_factors > 1:
+        blocks = sample_under_draw(patterns, draw, n_points, rng)
+    else:
+        nodes = ability_grid(patterns, draw, widest=WIDEST_SPACING if smooth else np.inf)
+        masses = ability_posteriors(patterns, draw.apply(lambda x: x[None]), nodes)
+        blocks = (
+            (rows, np.broadcast_to(nodes.T, (len(x), 1, len(nodes))), x) for rows, x in masses
+        )
+    for rows, values, weights in blocks:
+        inside = (of_person >= rows.start) & (of_person < rows.stop)
+        own = of_person[inside] - rows.start
+        levels = (np.arange(n_strata)[:, None] + rng.random((n_strata, len(own)))) / n_strata
+        if smooth and n_factors == 1:
+            abilities[:, inside, 0] = grid_quantiles(nodes[:, 0], weights[own], levels.T).T
+            continue
+        # Each pattern's weights sum to one, so one running total serves them all.
+        totals = np.cumsum(weights / weights.sum(axis=1, dtype=float, keepdims=True))
+        chosen = np.searchsorted(totals, own + levels) - own * weights.shape[1]
+        abilities[:, inside] = values[own, :, chosen.clip(0, weights.shape[1] - 1)]
+    return abilities
 
 
 def batch_size(width: int) -> int:

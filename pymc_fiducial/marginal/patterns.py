@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pymc_fiducial.array_types import Bools, Floats, Ints
+from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.marginal.terms import terms_of
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
@@ -80,11 +80,6 @@ class Patterns:
             rows = slice(start, min(start + step, len(self)))
             counts = self._counts[start - split : rows.stop - split]
             yield Block(rows, self.weights[rows], self._linear[rows], counts)
-
-    def persons_of(self, rows: slice) -> tuple[Bools, Ints]:
-        """Mark the persons who gave some patterns, and return each one's place among those."""
-        inside = (self.of_person >= rows.start) & (self.of_person < rows.stop)
-        return inside, self.of_person[inside] - rows.start
 
     def means(self, draws: Parameters) -> Floats:
         """Return the (..., law, factor) means of the abilities."""

@@ -5,6 +5,8 @@ from scipy import special
 
 from pymc_fiducial.array_types import Floats
 
+#: In standard deviations. Quantiles need a finer grid than the likelihood of a short test does.
+WIDEST_SPACING = 0.25
 _EDGES = np.linspace(-8.0, 8.0, 161)
 
 

@@ -116,7 +116,7 @@ def _read_fits(fits: Any, models: Any) -> dict[Hashable, Fit]:
         except (TypeError, ValueError) as error:
             advice = str(error).replace("as model=", f"in models={{{name!r}: model}}")
             raise type(error)(f"The fit {name!r} cannot be compared. {advice}") from error
-        if np.prod(fit.draws.slopes.shape[:2]) < _FEWEST_DRAWS:
+        if np.prod(fit.shape) < _FEWEST_DRAWS:
             raise ValueError(f"The fit {name!r} has fewer than {_FEWEST_DRAWS} draws. Take more.")
     return read
 

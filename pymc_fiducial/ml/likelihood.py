@@ -22,6 +22,7 @@ from pymc_fiducial.ml.moments import (
     weighted_square,
 )
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.responses import Responses
 
 _BLOCK_SIZE = 2**20
 #: Spacings come from a ladder with this ratio, so that the grid holds still near a maximum.
@@ -43,13 +44,18 @@ class RegressionLikelihood:
 
     dimensions = 0
 
-    def __init__(self, design: Design) -> None:
-        responses = design.responses
+    def __init__(self, responses: Responses) -> None:
         assert responses.predictors is not None
         self._predictors = responses.predictors
         self._offset = 0.0 if responses.offset is None else responses.offset
-        self._successes = np.bincount(responses.person, responses.category, design.n_persons)
-        self._failures = np.bincount(responses.person, minlength=design.n_persons) - self._successes
+        self._successes = np.bincount(responses.person, responses.category, len(responses.persons))
+        self._failures = responses.answered - self._successes
+
+    def by_row(self, coefficients: Floats) -> Floats:
+        """Return the (..., row) log likelihoods of (..., predictor) coefficients."""
+        logits = self._offset + coefficients @ self._predictors.T
+        right, wrong = special.log_expit(logits), special.log_expit(-logits)
+        return self._successes * right + self._failures * wrong
 
     def derivatives(self, coefficients: Floats, tolerance: float) -> Derivatives:
         """Evaluate the log likelihood, which needs no quadrature and so no tolerance."""
@@ -57,7 +63,7 @@ class RegressionLikelihood:
         logits = self._offset + predictors @ coefficients
         p, q = special.expit(logits), special.expit(-logits)
         return Derivatives(
-            float(successes @ special.log_expit(logits) + failures @ special.log_expit(-logits)),
+            float(self.by_row(coefficients).sum()),
             (successes * q - failures * p) @ predictors,
             -weighted_square(predictors, (successes + failures) * p * q),
             weighted_square(predictors, successes * q**2 + failures * p**2),

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pymc as pm
 import xarray as xr
-from scipy import special
 
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.data.order import DRAW_DIMS, with_dims
@@ -13,6 +12,7 @@ from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.fits.item_draws import item_draws
 from pymc_fiducial.marginal.likelihoods import log_likelihoods
 from pymc_fiducial.marginal.patterns import PERSONS_AT_ONCE, distinct_persons, in_batches
+from pymc_fiducial.ml.likelihood import RegressionLikelihood
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.progress import progress_bar
@@ -43,7 +43,7 @@ def log_likelihood(
         and person. The persons of a logistic regression are its rows.
     """
     fit = read_fit(idata, model)
-    responses, lead = fit.design.responses, fit.draws.slopes.shape[:2]
+    responses, lead = fit.design.responses, fit.shape
     answered = responses.answered > 0
     values, places = np.empty((*lead, answered.sum())), answered.cumsum() - 1
     for persons, columns, logs in by_pattern(fit.design, item_draws(fit), progressbar):
@@ -64,13 +64,7 @@ def by_pattern(
     persons = np.flatnonzero(responses.answered)
     if responses.predictors is not None:
         for rows in in_parts(persons, PERSONS_AT_ONCE):
-            own = responses.select(rows)
-            assert own.predictors is not None
-            logits = draws.coefficients @ own.predictors.T + (
-                0 if own.offset is None else own.offset
-            )
-            successes = np.bincount(own.person, own.category, len(rows))
-            logs = own.answered * special.log_expit(-logits) + successes * logits
+            logs = RegressionLikelihood(responses.select(rows)).by_row(draws.coefficients)
             yield rows, np.arange(len(rows)), logs
         return
     if not design.n_factors:

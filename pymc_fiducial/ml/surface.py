@@ -61,7 +61,7 @@ class Surface:
             self._places = rows, (groups, 1 * (homes[rows] >= spec.n_items), features), shares
             self._movers = _movers(coordinates, homes[rows], groups)
         else:
-            self._parts.append(RegressionLikelihood(design))
+            self._parts.append(RegressionLikelihood(design.responses))
             self._ends = np.array([0, len(coordinates.start)])
             self._movers = _movers(coordinates, *np.zeros((2, self._ends[1]), int))
         self.dimensions = max(part.dimensions for part in self._parts)

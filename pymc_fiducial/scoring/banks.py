@@ -1,6 +1,7 @@
 """An item bank in place of a fit: one draw of the items, and a standard normal population."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal, TypedDict
 
@@ -16,7 +17,9 @@ from pymc_fiducial.data.validation import check_responses
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.messages import listing
 from pymc_fiducial.model.design import Design
+from pymc_fiducial.model.families import ItemFamily, Kind
 from pymc_fiducial.model.population import Population
+from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.scoring.forms import Items
 from pymc_fiducial.scoring.new_persons import as_table, named_by_position
 
@@ -43,12 +46,36 @@ def bank_fit(
     """
     if responses is None:
         raise ValueError("A bank has no persons of its own. Pass their responses too.")
-    try:
+    with refusals_of_bank("To score without it, leave it out of items="):
         return _bank_fit(table, _responses(table.index, responses, items), options, weighted)
+
+
+@contextmanager
+def refusals_of_bank(remedy: str, advice: str = "") -> Iterator[None]:
+    """Reword the builders' refusals of ``fixed=``, for a call that takes the bank by itself."""
+    try:
+        yield
     except ValueError as refusal:
-        text = str(refusal).replace("To estimate such an item", "To score without it")
-        text = text.replace("drop its row from fixed=", "leave it out of items=")
-        raise ValueError(text.replace("fixed= ", "The bank ")) from None
+        text = str(refusal).replace("To estimate such an item, drop its row from fixed=", remedy)
+        raise ValueError(f"{text.replace('fixed= ', 'The bank ')} {advice}".strip()) from None
+
+
+def bank_design(
+    bank: Bank,
+    responses: Responses,
+    kinds: Sequence[Kind],
+    families: Sequence[ItemFamily],
+    guessing: float = np.nan,
+) -> Design:
+    """Fix all of the responses' items at the bank's values, for standard normal abilities.
+
+    `guessing` stands in for a chance to guess that the bank lacks; NaN refuses such an item.
+    """
+    factors, free = (ONLY_FACTOR,), np.ones((len(kinds), 1), bool)
+    structure = bank.structure(responses, free, factors, families, tied_slopes(kinds, False))
+    chances = bank.guessing(responses, kinds, families, np.full(len(kinds), guessing))
+    design = Design.of(responses, factors=factors, **structure | with_guessing(families, chances))
+    return replace(design, spec=replace(design.spec, population=Population(1)))
 
 
 def _bank_fit(
@@ -85,20 +112,17 @@ def _bank_fit(
         levels=lambda names: [kind.level for kind in item_kinds(family, names)],
         expected=bank.codes,
     )
-    kinds, free = item_kinds(family, checked.items), np.ones((len(checked.items), 1), bool)
+    kinds = item_kinds(family, checked.items)
     probit = "link" in table and (table["link"] == "probit").any()
     families = linked(kinds, options.get("link", "probit" if probit else "logit"))
-    structure = bank.structure(checked, free, (ONLY_FACTOR,), families, tied_slopes(kinds, False))
-    chances = bank.guessing(checked, kinds, families, np.full(len(free), np.nan))
-    design = Design.of(
-        checked, factors=(ONLY_FACTOR,), **structure | with_guessing(families, chances)
-    )
+    design = bank_design(bank, checked, kinds, families)
     check_categories(design)
     centre, unit = _scale(whole)
     if not (abs(centre) > _FAR or unit > _FAR):
-        spec, moments = replace(design.spec, population=Population(1)), []
+        spec, moments = design.spec, []
     elif weighted:
-        spec, moments = design.spec, [centre, unit]
+        spec = replace(design.spec, population=Population(1, reference=None))
+        moments = [centre, unit]
     else:
         raise ValueError(
             f"The bank is not on a scale of standard normal abilities: its difficulties lie around "

@@ -123,6 +123,7 @@ def curves(
 def _in_codes(result: xr.Dataset, design: Design, items: Items) -> xr.Dataset:
     """Add to expected scores what lies between the categories' positions and their codes."""
     spec, kind = design.spec, result.attrs["kind"]
+    forms: list[tuple[Items, int]]
     if kind == "item":
         dim, homes = "item", spec.labels.splits
         forms = [([x], homes.get(x, spec.first_group)) for x in result.indexes["item"]]
@@ -157,58 +158,87 @@ def fit_curves(
     if grid.ndim != 1 or grid.size == 0 or not np.isfinite(grid).all():
         raise ValueError("`ability` must be a list of finite numbers, as np.linspace(-3, 3) is.")
 
-    coords: dict[str, Any] = {"ability": grid}
-    evaluate, home = partial(curve_draws, kind, spec, grid), group_position(spec, group)
-    if group is not None:
-        chosen, coords["group"] = _own(spec, chosen, home), labels.groups[home]
-        if not chosen:
-            raise ValueError(f"These items belong to other groups than {group!r}.")
+    home = group_position(spec, group)
+    if group is not None and not (chosen := _own(spec, chosen, home)):
+        raise ValueError(f"These items belong to other groups than {group!r}.")
     if kind in TEST_KINDS:
-        dims, along = ["factor", "category", "ability"], only or list(range(spec.n_factors))
         split = any(labels.items[j] in labels.splits for j in chosen)
         apart = group is None and labels.groups and (split or spec.n_factors > 1)
         tests = _tests(fit.design, chosen) if apart else {home: chosen}
-
-        def side_by_side(some: Parameters) -> Floats:
-            panels = track(list(product(tests, along)), "Computing curves", show=progressbar)
-            return np.concatenate([evaluate(some, tests[g], g, d) for g, d in panels])
-
-        values = pooled_bands(fit, _DRAWS, side_by_side, prob, steep=True)[:, None]
-        if kind == "standard-error":
-            with np.errstate(divide="ignore"):
-                values = np.maximum(values[..., [0, 2, 1, 4, 3], :], 0) ** -0.5
+        along = only or list(range(spec.n_factors))
+        values = _test_bands(fit, kind, grid, tests, along, prob, progressbar)
+        dims = ["group", "factor", "ability"]
+        coords: dict[str, Any] = {"factor": [labels.factors[d] for d in along]}
         if apart:
-            dims, coords["group"] = ["group", *dims], [labels.groups[g] for g in tests]
-            values = values.reshape(len(tests), -1, *values.shape[1:])
+            coords["group"] = [labels.groups[g] for g in tests]
+        else:
+            dims, values = dims[1:], values[0]
     else:
-        dims, homes = ["item", "category", "ability"], spec.item_groups(home)[chosen]
         along = only * len(chosen) if only else main_factors(spec, draws)[chosen].tolist()
-        panels = track(
-            list(zip(chosen, homes, along, strict=True)), "Computing curves", show=progressbar
-        )
-        found = []
-        for j, *at in panels:
-            each = curve_draws(kind, spec, grid, draws, [j], *at)
-            found.append(np.array([bands(x, prob) for x in each]))
-            if kind == "item-information":
-                # Away from the difficulty, information peaks at some slope. All draws can fall
-                # short of a truth near that peak, so the limit takes in every plausible draw.
-                highest = each[:, _central(draws.select([j]), prob)].max(axis=1, initial=0.0)
-                found[-1][:, 2::2] = np.maximum(found[-1][:, 2::2], highest[:, None])
-        values = np.array(found)
-        if kind == "item-information":
-            # It is a square, whose draws keep clear of zero even if the slope's do not.
-            slopes = np.vecdot(draws.slopes[:, chosen], factor_line(spec, draws, homes, along)[1])
-            doubtful = bands(slopes, prob)[1:3].prod(axis=0) <= 0
-            values[doubtful & ~spec.items_with("nominal")[chosen], :, 1::2] = 0.0
-        coords["item"] = [labels.items[j] for j in chosen]
-    coords["factor"] = (dims[-3], [labels.factors[d] for d in along])
-    if kind == "category":
-        values[~spec.possible[chosen]] = np.nan
-        coords["category"] = list(labels.categories)
+        panels = list(zip(chosen, spec.item_groups(home)[chosen], along, strict=True))
+        shown = track(panels, "Computing curves", show=progressbar)
+        values = np.array([_item_bands(kind, spec, grid, draws, *x, prob) for x in shown])
+        dims = ["item", "category", "ability"]
+        coords = {
+            "item": [labels.items[j] for j in chosen],
+            "factor": ("item", [labels.factors[d] for d in along]),
+        }
+        if kind == "category":
+            values[~spec.possible[chosen]], coords["category"] = np.nan, list(labels.categories)
+        else:
+            dims, values = dims[::2], values[:, 0]
+    if group is not None:
+        coords["group"] = labels.groups[home]
     variables = {name: (dims, values[..., k, :]) for k, name in enumerate(BAND_NAMES)}
-    result = xr.Dataset(variables, coords, {"kind": kind, "prob": prob})
-    return result if kind == "category" else result.squeeze("category")
+    return xr.Dataset(variables, {"ability": grid} | coords, {"kind": kind, "prob": prob})
+
+
+def _test_bands(
+    fit: Fit,
+    kind: str,
+    grid: Floats,
+    tests: dict[int, list[int]],
+    factors: list[int],
+    prob: float,
+    progressbar: bool,
+) -> Floats:
+    """Return the (group, factor, band, point) `bands` of the sums over each group's items."""
+
+    def side_by_side(draws: Parameters) -> Floats:
+        panels = track(list(product(tests, factors)), "Computing curves", show=progressbar)
+        evaluate = partial(curve_draws, kind, fit.design.spec, grid, draws)
+        return np.concatenate([evaluate(tests[g], g, d) for g, d in panels])
+
+    values = pooled_bands(fit, _DRAWS, side_by_side, prob, steep=True)
+    if kind == "standard-error":
+        with np.errstate(divide="ignore"):
+            values = np.maximum(values[:, [0, 2, 1, 4, 3]], 0) ** -0.5
+    return values.reshape(len(tests), len(factors), *values.shape[1:])
+
+
+def _item_bands(
+    kind: str,
+    spec: ModelSpec,
+    grid: Floats,
+    draws: Parameters,
+    item: int,
+    group: int,
+    factor: int,
+    prob: float,
+) -> Floats:
+    """Return the (category or 1, band, point) `bands` of one item."""
+    each = curve_draws(kind, spec, grid, draws, [item], group, factor)
+    values = np.array([bands(x, prob) for x in each])
+    if kind == "item-information":
+        # Away from the difficulty, information peaks at some slope. All draws can fall short of a
+        # truth near that peak, so the limit takes in every plausible draw.
+        highest = each[:, _central(draws.select([item]), prob)].max(axis=1, initial=0.0)
+        values[:, 2::2] = np.maximum(values[:, 2::2], highest[:, None])
+        # It is a square, whose draws keep clear of zero even if the slope's do not.
+        slopes = np.vecdot(draws.slopes[:, item], factor_line(spec, draws, group, factor)[1])
+        if bands(slopes[:, None], prob)[1:3].prod() <= 0 and not spec.families[item].nominal:
+            values[:, 1::2] = 0.0
+    return values
 
 
 def factor_line(

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.fits.bands import interval_levels
+from pymc_fiducial.fits.bands import median_and_limits
 from pymc_fiducial.fits.fit import Fit
 from pymc_fiducial.fits.item_draws import item_draws, named_items, positions
 from pymc_fiducial.fits.keying import MISKEYED, keying
@@ -46,9 +46,9 @@ def item_person_map(
     chosen = whole.estimable_positions[[j for j in named if not whole.unbounded[j]]]
 
     difficulties, slopes = item_difficulties(spec, draws, chosen, along)
-    limits = np.quantile(difficulties, [0.5, *interval_levels(prob)], axis=0)
+    limits = median_and_limits(difficulties, prob)
     # A difficulty is a ratio, whose interval means little when its denominator may be zero.
-    least, most = np.quantile(slopes, interval_levels(prob), axis=0)
+    _, least, most = median_and_limits(slopes, prob)
     unplaced = [spec.items_with("nominal"), keying(fit, prob).miskeyed]
     notes = np.select(unplaced, [_UNORDERED, MISKEYED], "")[chosen]
     limits[:, notes != ""] = np.nan

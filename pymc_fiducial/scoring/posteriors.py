@@ -7,7 +7,7 @@ from scipy import sparse
 
 from pymc_fiducial.array_types import Floats, Ints
 from pymc_fiducial.marginal.importance import sample_over_draws, sample_under_draw
-from pymc_fiducial.marginal.imputation import posteriors_under_draw
+from pymc_fiducial.marginal.imputation import plausible_abilities
 from pymc_fiducial.marginal.patterns import Patterns, in_batches
 from pymc_fiducial.marginal.quadrature import (
     ability_grid,
@@ -16,7 +16,7 @@ from pymc_fiducial.marginal.quadrature import (
     normal_statistics,
     normalize,
 )
-from pymc_fiducial.marginal.quantiles import grid_quantiles, weighted_quantiles
+from pymc_fiducial.marginal.quantiles import WIDEST_SPACING, grid_quantiles, weighted_quantiles
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import category_probabilities
@@ -24,7 +24,6 @@ from pymc_fiducial.progress import progress_bar
 
 _POINTS_PER_DRAW = 32
 _MOST_POINTS = 512
-WIDEST_SPACING = 0.25  # short tests get a finer grid than their likelihood needs
 _PILOT_DRAWS = 6
 _NEGLIGIBLE = 1e-9
 _ROUGH = 1e-4  # an error in likelihoods that a mean over persons does not feel
@@ -107,22 +106,8 @@ def draw_abilities(
     with progress_bar("Drawing abilities", design.n_persons * n_sets, show=progressbar) as advance:
         for persons, patterns in in_batches(design):
             for k, draw in enumerate(draws.each(n_sets)):
-                abilities[persons, k] = _draw_set(patterns, draw, rng)
+                abilities[persons, k] = plausible_abilities(patterns, draw, 1, rng, smooth=True)[0]
                 advance(len(persons))
-    return abilities
-
-
-def _draw_set(patterns: Patterns, draw: Parameters, rng: np.random.Generator) -> Floats:
-    abilities = np.empty((len(patterns.of_person), draw.slopes.shape[-1]))
-    blocks = posteriors_under_draw(patterns, draw, _MOST_POINTS, rng, WIDEST_SPACING)
-    for rows, values, weights in blocks:
-        inside, own = patterns.persons_of(rows)
-        levels = rng.random((len(own), 1))
-        if abilities.shape[1] == 1:
-            abilities[inside] = grid_quantiles(values[0, 0], weights[own], levels)
-        else:
-            chosen = np.sum(np.cumsum(weights[own, :-1], axis=1) < levels, axis=1)
-            abilities[inside] = values[own, :, chosen]
     return abilities
 
 

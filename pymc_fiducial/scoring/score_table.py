@@ -19,6 +19,7 @@ from pymc_fiducial.fits.item_draws import read_item_fit
 from pymc_fiducial.marginal.importance import proposal_points
 from pymc_fiducial.marginal.patterns import Patterns
 from pymc_fiducial.marginal.quadrature import ability_grid
+from pymc_fiducial.marginal.quantiles import WIDEST_SPACING
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.probabilities import sum_probabilities
@@ -33,7 +34,7 @@ from pymc_fiducial.scoring.forms import (
 )
 from pymc_fiducial.scoring.mixtures import mixtures
 from pymc_fiducial.scoring.pooling import pooled_draws
-from pymc_fiducial.scoring.posteriors import WIDEST_SPACING, grid_summaries
+from pymc_fiducial.scoring.posteriors import grid_summaries
 from pymc_fiducial.scoring.score import COLUMNS, DRAWS, labelled
 
 _POINTS = 2**17  # over all draws, with several factors

@@ -11,7 +11,7 @@ from scipy import special
 
 import pymc_fiducial as pf
 from pymc_fiducial.linking.anchors import draw_anchors
-from pymc_fiducial.linking.comparison import _p_values, holm
+from pymc_fiducial.linking.significance import gap_p_values, holm
 
 NAMES = [f"q{j}" for j in range(11)] + ["$cost$"]
 SLOPES, INTERCEPTS = 1.4 + 0.4 * np.cos(np.arange(12)), np.sin(2.0 * np.arange(12))
@@ -217,7 +217,7 @@ def test_leeway_reaches_the_link_when_a_third_of_the_items_shift_a_little():
 def test_p_values_of_normal_gaps_are_uniform(freedom):
     rng, count = np.random.default_rng(freedom), 1000
     gaps = rng.normal(size=(count, freedom)) + rng.normal(size=(600, count, freedom))
-    found = _p_values(gaps[..., 0], gaps, np.full(count, freedom), np.full(count, 1e6))
+    found = gap_p_values(gaps[..., 0], gaps, np.full(count, freedom), np.full(count, 1e6))
     for level in 0.05, 0.25:
         assert abs(np.mean(found < level) - level) < 4.5 * np.sqrt(level * (1 - level) / count)
 
