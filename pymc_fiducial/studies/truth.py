@@ -26,7 +26,8 @@ class TrueModel:
 
     An item's logit at threshold ``k`` is ``intercepts[item, k] + slopes[item] @ z``, and means
     what it does in its family's builder. The abilities ``z`` are normal, and standard unless groups
-    or covariates say otherwise.
+    or covariates say otherwise. Where `correlation`, `free` or a group's values carry the names of
+    items or factors, they are matched by those.
 
     Parameters
     ----------
