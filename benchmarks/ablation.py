@@ -157,7 +157,6 @@ PARTS = {
     "ridges": Part(
         changed(grid_setup, "find_roles", lambda x: x.ridges[:, 1:].fill(-1)), ["3pl-3000x12"]
     ),
-    "settling": Part(setting(IntegratedSampler, _settle=lambda _: None), ["3pl-600x12"]),
     "shares": Part(changed(grid_setup, "find_roles", lambda x: x.side.fill(0)), ["nominal-6000x8"]),
     "chance-steps": Part(changed(plan, "lay_out", lambda x: x.is_guess.fill(False)), ["3pl-60x12"]),
     "heavy-tails": Part(setting(plan, has_heavy_tails=lambda *_: False), JOINT[:2]),

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from pymc_fiducial.compiled.lanes import PACKS_PER_SUM, Lanes, broadcast, total
+from pymc_fiducial.compiled.lanes import PACKS_PER_SUM, WIDTH, Lanes, broadcast, total
 from pymc_fiducial.compiled.options import compact, kernel
 
 
@@ -85,6 +85,28 @@ def add_multiple(target: ndarray, multiple: float, source: ndarray) -> None:
     """Add a multiple of a vector to the start of another."""
     for i in range(len(source)):
         target[i] += multiple * source[i]
+
+
+@kernel
+def add_outer(target: ndarray, multiple: float, left: ndarray, right: ndarray) -> None:
+    """Add a multiple of the outer product of two vectors, of which the first may be sparse."""
+    for a in range(len(left)):
+        if left[a] != 0.0:
+            amount = multiple * left[a]
+            for b in range(len(right)):
+                target[a, b] += amount * right[b]
+
+
+@compact
+def multiply_triangular(strips: Lanes, lower: bool, vector: ndarray, product: Lanes) -> None:
+    """Multiply a vector by a triangular matrix, which is cut into (pack of rows, column) lanes."""
+    for pack in range(len(strips)):
+        first, end = (0, pack * WIDTH + WIDTH) if lower else (pack * WIDTH, len(vector))
+        even = odd = broadcast(0.0)
+        for column in range(first, end, 2):
+            even += strips[pack, column] * vector[column]
+            odd += strips[pack, column + 1] * vector[column + 1]
+        product[pack] = even + odd
 
 
 @compact

@@ -104,8 +104,9 @@ class State(NamedTuple):
     slot_person: ndarray  # (slot,)
     slot_sign: ndarray  # (slot,)
     duals: ndarray  # (slot, block size): the inverse of each basis matrix, transposed
-    extras: ndarray  # (item,): how many border slots it fills
-    held: ndarray  # (feature, slot + 1): each slot's features, if there is a border
+    extras: ndarray  # (item + 1,): how many border slots it fills, and last all items together
+    extra_slots: ndarray  # (item + 1, border): which, in order
+    held: ndarray  # (feature, slot): each slot's features, if there is a border
     inverse: ndarray  # (border, border), of the Schur complement
     log_determinant: ndarray  # (1,)
     row: ndarray  # (border,); this and the next three pass from a ratio to its update

@@ -113,16 +113,13 @@ def _multiplicity(layout: Layout, state: State, slot: int, face: Face) -> float:
     No other response lies on two faces.
     """
     (column, sign, person), result = face, 1.0
-    kind, item = layout.kind[column], layout.column_item[column]
+    kind = layout.kind[column]
     for count in slots_of(layout, state, column, column + 1):
-        other = slot_at(layout, column + 1, count)
-        held = state.slot_column[other]
-        if (
-            state.slot_person[other] == person
-            and other != slot
-            and layout.column_item[held] == item
-        ):
-            if held == column or not (kind == ADJACENT or (kind == GUESSING and sign < 0)):
+        other = slot_at(layout, state, column, column + 1, count)
+        if state.slot_person[other] == person and other != slot:
+            if state.slot_column[other] == column or not (
+                kind == ADJACENT or (kind == GUESSING and sign < 0)
+            ):
                 return 0.0
             result += kind == ADJACENT
     return result
@@ -157,7 +154,7 @@ def update_basis(
     n_packs, whole = layout.column_start[end] - base, total(running)
     for _ in range(rounds):
         for count in slots_of(layout, state, first, end):
-            slot = slot_at(layout, end, count)
+            slot = slot_at(layout, state, first, end, count)
             if is_on_offer(layout, state, slot, first, end):
                 pack, lane = search(cumulative, n_packs, whole * uniform(state.random))
                 pack += base
@@ -258,7 +255,7 @@ def add_basis_terms(
                 _add_gap(layout, block, column, n_between * narrow, 1.0 + narrow, gradient, hessian)
 
     for count in slots_of(layout, state, first, end):
-        slot = slot_at(layout, end, count)
+        slot = slot_at(layout, state, first, end, count)
         column, sign, person = face = face_at(state, slot)
         if not first <= column < end:
             continue

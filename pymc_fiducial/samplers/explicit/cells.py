@@ -1,11 +1,19 @@
 """The logistic likelihood of packs of cells, which ability and item moves both rest on."""
 
 from pymc_fiducial.compiled.lanes import Lanes, as_lanes, broadcast, exp, log, where_positive
-from pymc_fiducial.compiled.options import compact
+from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.samplers.explicit.arrays import Work
 
 # Each cell multiplies a running product by at most 2, so this many cannot overflow it.
-_PACKS_PER_LOGARITHM = 96
+CELLS_PER_LOGARITHM = 96
+
+
+@inline
+def logistic_cell(sign: Lanes, logit: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """Return ``a`` and ``b`` for a log probability ``a - log(b)``, and the opposite probability."""
+    signed = sign * logit
+    odds = exp(-abs(signed)) * abs(sign)
+    return min(signed, 0.0), 1.0 + odds, where_positive(-signed, 1.0, odds) / (1.0 + odds)
 
 
 @compact
@@ -33,15 +41,14 @@ def add_cells(
     row_a, row_b = rows[0], rows[min(1, last)]
     a, b = multipliers[0], multipliers[1] if last else broadcast(0.0)
     result = score_a = score_b = broadcast(0.0)
-    for first in range(0, n, _PACKS_PER_LOGARITHM):
+    for first in range(0, n, CELLS_PER_LOGARITHM):
         product = broadcast(1.0)
-        for k in range(first, min(first + _PACKS_PER_LOGARITHM, n)):
+        for k in range(first, min(first + CELLS_PER_LOGARITHM, n)):
             x_a, x_b, sign = x[row_a, offset + k], x[row_b, offset + k], signs[k]
-            signed = sign * ((logits[k] if last > 1 else broadcast(0.0)) + a * x_a + b * x_b)
-            odds = exp(-abs(signed)) * abs(sign)
-            result += min(signed, 0.0)
-            product *= 1.0 + odds
-            other = where_positive(-signed, 1.0, odds) / (1.0 + odds)
+            logit = (logits[k] if last > 1 else broadcast(0.0)) + a * x_a + b * x_b
+            linear, divisor, other = logistic_cell(sign, logit)
+            result += linear
+            product *= divisor
             opposite[k] = other
             score_a += sign * other * x_a
             score_b += sign * other * x_b

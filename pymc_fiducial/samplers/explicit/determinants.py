@@ -16,7 +16,7 @@ import math
 
 from numpy import ndarray
 
-from pymc_fiducial.compiled.matrices import add_multiple, cholesky, inner
+from pymc_fiducial.compiled.matrices import add_multiple, add_outer, cholesky, inner
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, SHARED, Face, Layout, State
 
@@ -50,14 +50,31 @@ def logit_at(layout: Layout, state: State, column: int, features: ndarray, perso
 @inline
 def slots_of(layout: Layout, state: State, first: int, end: int) -> range:
     """Count through the slots that columns `first` to `end` may fill, for `slot_at`."""
-    return range(layout.column_block[first, 0], layout.column_block[end - 1, 1] + len(state.row))
+    extras = state.extras[_filler(layout, state, first, end)]
+    return range(layout.column_block[first, 0], layout.column_block[end - 1, 1] + extras)
 
 
 @inline
-def slot_at(layout: Layout, end: int, count: int) -> int:
+def slot_at(layout: Layout, state: State, first: int, end: int, count: int) -> int:
     """Return a slot of `slots_of`, which ends with the border's."""
     past = count - layout.column_block[end - 1, 1]
-    return count if past < 0 else layout.value_start[SHARED] + past
+    return count if past < 0 else state.extra_slots[_filler(layout, state, first, end), past]
+
+
+@inline
+def _filler(layout: Layout, state: State, first: int, end: int) -> int:
+    """Return the item of some columns, or for several items the row that lists the whole border."""
+    item = layout.column_item[first]
+    return int(item if item == layout.column_item[end - 1] else len(state.extras) - 1)
+
+
+@compact
+def _list_extras(layout: Layout, state: State, item: int) -> None:
+    count = 0
+    for slot in range(layout.value_start[SHARED], len(state.slot_person)):
+        if layout.column_item[state.slot_column[slot]] == item:
+            state.extra_slots[item, count], count = slot, count + 1
+    state.extras[item] = count
 
 
 @inline
@@ -79,10 +96,10 @@ def replace_row(layout: Layout, state: State, slot: int, face: Face, features: n
         _update_border(layout, state, slot, pivot)
     if slot < layout.value_start[SHARED]:
         _update_block(layout, state, slot, face, features, person)
-    else:
-        state.extras[leaving] -= 1
-        state.extras[layout.column_item[column]] += 1
     state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot] = face
+    if layout.column_item[column] != leaving:
+        _list_extras(layout, state, leaving)
+        _list_extras(layout, state, layout.column_item[column])
     _hold(state, slot, features, person)
 
 
@@ -93,7 +110,8 @@ def follow_values(layout: Layout, state: State, first: int, end: int) -> float:
     A slope enters the population's columns, and a random effect its scale's. The result is up to
     a constant, which exchanges of faces change.
     """
-    for slot in range(layout.value_start[SHARED], len(state.slot_person) * layout.moving[0]):
+    filler = _filler(layout, state, first, end)
+    for slot in state.extra_slots[filler, : state.extras[filler] * layout.moving[0]]:
         if first <= state.slot_column[slot] < end:
             pivot = _pivot(layout, state, slot, face_at(state, slot), state.held, slot)
             _update_border(layout, state, slot, pivot)
@@ -105,7 +123,6 @@ def follow_values(layout: Layout, state: State, first: int, end: int) -> float:
 def invert_bases(layout: Layout, state: State) -> float:
     """Set the inverses afresh, with pivoting, and return the border's log determinant."""
     for column in range(len(layout.column_item)):
-        state.extras[layout.column_item[column]] = 0
         if column == 0 or layout.column_item[column - 1] != layout.column_item[column]:
             invert_basis(layout, state, column)
     for slot, person in enumerate(state.slot_person):
@@ -118,7 +135,6 @@ def invert_bases(layout: Layout, state: State) -> float:
     result = 0.0
     for place in range(size):
         slot = layout.value_start[SHARED] + place
-        state.extras[layout.column_item[state.slot_column[slot]]] += 1
         _reduce(layout, state, face_at(state, slot), state.held, slot)
         _overlap(state)
         best = place
@@ -196,48 +212,57 @@ def _bordered_ratio(
     layout: Layout, state: State, slot: int, face: Face, features: ndarray
 ) -> float:
     """Return `determinant_ratio` for a slot whose item has border slots."""
-    column, sign, person = face
+    column, _, person = face
     ratio = abs(_pivot(layout, state, slot, face, features, person))
     if slot < layout.value_start[SHARED]:
         share = _share(layout, state, slot, face, features, person)
         if abs(share) < SINGULAR:
             return 0.0
         ratio *= share**2
-    (leaving, old_sign, _), spare = face_at(state, slot), len(state.slot_person)
-    before = _log_grams(layout, state, leaving, column)
-    _hold(state, spare, state.held, slot)
-    _hold(state, slot, features, person)
-    state.slot_column[slot], state.slot_sign[slot] = column, sign
-    after = _log_grams(layout, state, leaving, column)
-    _hold(state, slot, state.held, spare)
-    state.slot_column[slot], state.slot_sign[slot] = leaving, old_sign
+    leaving = state.slot_column[slot]
+    before = _log_grams(
+        layout, state, leaving, column, slot, face_at(state, slot), state.held, slot
+    )
+    after = _log_grams(layout, state, leaving, column, slot, face, features, person)
     return ratio * math.exp(before - after)
 
 
 @compact
-def _log_grams(layout: Layout, state: State, column: int, other: int) -> float:
-    """Sum the log determinants of the blocks' Gram matrices, over the items of two columns."""
-    result, gram, entries = 0.0, state.block_gram[1:], state.block_gram[0]
+def _log_grams(
+    layout: Layout, state: State, column: int, other: int, slot: int, face: Face,
+    features: ndarray, place: int,
+) -> float:  # fmt: skip
+    """Sum the log determinants of two columns' items' Gram matrices, with a face in a slot."""
+    result, gram = 0.0, state.block_gram[1:]
     for _ in range(1 + (layout.column_item[column] != layout.column_item[other])):
-        first, end = layout.column_block[column, 0], layout.column_block[column, 1]
-        for a in range(end - first):
+        size = layout.column_block[column, 1] - layout.column_block[column, 0]
+        for a in range(size):
             for b in range(a + 1):
                 gram[a, b] = 0.0
-        for count in slots_of(layout, state, column, column + 1) if end > first else range(0):
-            slot = slot_at(layout, column + 1, count)
-            if layout.column_item[state.slot_column[slot]] == layout.column_item[column]:
-                for a in range(end - first):
-                    entries[a] = 0.0
-                for t in _terms(layout, face_at(state, slot)):
-                    if layout.term_value[t] < end:
-                        entry = layout.term_weight[t] * state.held[layout.term_feature[t], slot]
-                        entries[layout.term_value[t] - first] += entry
-                for a in range(end - first):
-                    for b in range(a + 1):
-                        gram[a, b] += entries[a] * entries[b]
-        result += 2.0 * cholesky(gram, end - first)
+        for count in slots_of(layout, state, column, column + 1) if size else range(0):
+            kept = slot_at(layout, state, column, column + 1, count)
+            if kept != slot:
+                _add_square(layout, state, face_at(state, kept), state.held, kept)
+        if layout.column_item[face[0]] == layout.column_item[column]:
+            _add_square(layout, state, face, features, place)
+        result += 2.0 * cholesky(gram, size)
         column = other
     return result
+
+
+@compact
+def _add_square(layout: Layout, state: State, face: Face, features: ndarray, place: int) -> None:
+    """Add the outer product of a face's own entries to its block's Gram matrix."""
+    first, end = layout.column_block[face[0], 0], layout.column_block[face[0], 1]
+    for a in range(end - first):
+        state.block_gram[0, a] = 0.0
+    for t in _terms(layout, face):
+        if layout.term_value[t] < end:
+            entry = layout.term_weight[t] * features[layout.term_feature[t], place]
+            state.block_gram[0, layout.term_value[t] - first] += entry
+    for a in range(end - first):
+        for b in range(a + 1):
+            state.block_gram[1 + a, b] += state.block_gram[0, a] * state.block_gram[0, b]
 
 
 @compact
@@ -255,11 +280,11 @@ def _pivot(
         direction[b] = inverse[b, slot - first] if slot >= first else 0.0
     if slot >= first:
         return inner(state.row, direction)
-    for extra in range(first, len(state.slot_person)):
-        if layout.column_item[state.slot_column[extra]] == layout.column_item[face[0]]:
-            share = _share(layout, state, slot, face_at(state, extra), state.held, extra)
-            for b in range(len(direction)):
-                direction[b] += share * inverse[b, extra - first]
+    item = layout.column_item[face[0]]
+    for extra in state.extra_slots[item, : state.extras[item]]:
+        share = _share(layout, state, slot, face_at(state, extra), state.held, extra)
+        for b in range(len(direction)):
+            direction[b] += share * inverse[b, extra - first]
     return inner(state.row, direction) - _share(layout, state, slot, face, features, place)
 
 
@@ -268,9 +293,7 @@ def _update_border(layout: Layout, state: State, slot: int, pivot: float) -> Non
     _overlap(state)
     if slot >= layout.value_start[SHARED]:
         state.overlaps[slot - layout.value_start[SHARED]] -= 1.0
-    for b, amount in enumerate(state.direction):
-        if amount != 0.0:
-            add_multiple(state.inverse[b], -amount / pivot, state.overlaps)
+    add_outer(state.inverse, -1.0 / pivot, state.direction, state.overlaps)
 
 
 @compact

@@ -3,10 +3,9 @@
 import numpy as np
 
 from pymc_fiducial.array_types import Floats
-from pymc_fiducial.compiled.lanes import WIDTH
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.responses import Responses
-from pymc_fiducial.samplers.explicit.arrays import GUESSING, Layout
+from pymc_fiducial.samplers.explicit.arrays import GUESSING, SHARED, Layout
 from pymc_fiducial.samplers.explicit.state import border_size
 from pymc_fiducial.samplers.protocol import OVERHEAD
 
@@ -17,6 +16,7 @@ _EXCHANGES, _SLICES = (0.15, 1), (0.01, 2)  # the least and the most in a sweep
 _SWEEPS_A_RARE_FACE = 20
 _PASSES = 4  # over all cells: for abilities and for items, at both ends of a proposal
 _COUPLED = 2.5  # operations that a term of a coupled column is worth
+_ENTRIES = 24  # of a matrix, that are updated in the time of an operation
 _MOVING_UPDATES = 4  # of the border's inverse for each slot, as its item moves there and back
 
 
@@ -48,16 +48,22 @@ def _rarest(responses: Responses, layout: Layout) -> Floats:
     return np.minimum(rarest[layout.column_item[first]], most)
 
 
+def pinning(layout: Layout) -> float:
+    """Return roughly how many times more slowly abilities mix for the slots that they hold."""
+    return float(np.sqrt(1 + layout.value_start[SHARED] / len(layout.positions)))
+
+
 def sweep_cost(layout: Layout) -> float:
     """Count the operations of the basic moves. Listed cells count twice, as they are gathered."""
     packs = np.diff(layout.column_start) * (2 if len(layout.tile_columns) else 1)
     loops = (len(layout.tile_start) - 1) * (len(layout.parents) + len(layout.run_column))
     terms = np.diff(layout.term_start) * np.where(layout.kind, _COUPLED, 1)
     cells = _PASSES * terms @ (packs + OVERHEAD)
-    return float(cells + loops * OVERHEAD / 2 + border_cost(layout))
+    border = border_cost(layout, 1 + _MOVING_UPDATES * layout.moving[0])
+    return float(cells + loops * OVERHEAD / 2 + border)
 
 
-def border_cost(layout: Layout) -> float:
-    """Count the operations that keep the border's inverse through a sweep."""
+def border_cost(layout: Layout, updates: int) -> float:
+    """Count the operations of so many updates of the border's inverse for each of its slots."""
     size = border_size(layout)
-    return float(size * (1 + _MOVING_UPDATES * layout.moving[0]) * (OVERHEAD + size**2 / WIDTH))
+    return float(size * updates * (OVERHEAD + size**2 / _ENTRIES))

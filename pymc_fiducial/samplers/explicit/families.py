@@ -9,8 +9,18 @@ import math
 
 from pymc_fiducial.compiled.lanes import Lanes, broadcast, exp, log, where_positive
 from pymc_fiducial.compiled.options import compact, inline
-from pymc_fiducial.samplers.explicit.arrays import GUESSING, PROBIT
+from pymc_fiducial.model import families
+from pymc_fiducial.samplers.explicit.arrays import ADJACENT, GUESSING, LOGISTIC, PROBIT
 
+#: The kernel of each family, by name.
+KERNELS = {
+    families.CumulativeLogit.name: LOGISTIC,
+    families.CumulativeProbit.name: PROBIT,
+    families.Guessing.name: GUESSING,
+    families.PartialCredit.name: ADJACENT,
+    families.RatingScale.name: ADJACENT,
+    families.Nominal.name: ADJACENT,
+}
 SIGN, LOGIT, RESIDUAL, WEIGHT, LEFT, RIGHT, OWN = FIELDS = range(7)
 PACKS_PER_TABLE = 16  #: few enough for the fastest cache, and for a product of their sums of odds
 _UNBOUNDED = 1e3  # stands for the missing threshold of a lowest or highest category

@@ -13,7 +13,7 @@ from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.spec import Feature, ModelSpec
 from pymc_fiducial.samplers.explicit.arrays import JOINT, Layout
-from pymc_fiducial.samplers.explicit.effort import sweep_cost
+from pymc_fiducial.samplers.explicit.effort import pinning, sweep_cost
 from pymc_fiducial.samplers.explicit.joint_move import (
     BEND,
     INVERSE_ROOT_MASS,
@@ -42,7 +42,7 @@ def can_move_jointly(spec: ModelSpec, layout: Layout) -> bool:
 
 def joint_wait(design: Design, layout: Layout) -> float:
     """Return the fewest operations in which the sampler is likely to decorrelate."""
-    return LEAST_LAG * _cost(layout, _pairs_of_steps(design, _usual_step(design)))
+    return LEAST_LAG * pinning(layout) * _cost(layout, _pairs_of_steps(design, _usual_step(design)))
 
 
 class JointSampler(ExplicitSampler):

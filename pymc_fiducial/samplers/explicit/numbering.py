@@ -7,22 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.model import families
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters, Rows
-from pymc_fiducial.samplers.explicit.arrays import ADJACENT, GUESSING, LOGISTIC, PROBIT, Draws
+from pymc_fiducial.samplers.explicit.arrays import LOGISTIC, Draws
+from pymc_fiducial.samplers.explicit.families import KERNELS
 from pymc_fiducial.samplers.explicit.population_setup import covariate_scales
 from pymc_fiducial.samplers.start import whitening
-
-#: The kernel of each family, by name.
-KINDS = {
-    families.CumulativeLogit.name: LOGISTIC,
-    families.CumulativeProbit.name: PROBIT,
-    families.Guessing.name: GUESSING,
-    families.PartialCredit.name: ADJACENT,
-    families.RatingScale.name: ADJACENT,
-    families.Nominal.name: ADJACENT,
-}
 
 
 class Numbering:
@@ -45,9 +35,9 @@ class Numbering:
             rows = replace(rows, shared=~rows.shared)
         entries, multiples = replace(spec, map=rows).logit_entries
         #: (item,): its kernel, and a number for that and its length if its columns are coupled.
-        self.kinds = np.array([KINDS[family.name] for family in spec.families])
+        self.kinds = np.array([KERNELS[family.name] for family in spec.families])
         lengths = spec.has_logit.sum(axis=1) * (self.kinds != LOGISTIC)
-        self.formats = np.unique(lengths * len(KINDS) + self.kinds, return_inverse=True)[1]
+        self.formats = np.unique(lengths * len(KERNELS) + self.kinds, return_inverse=True)[1]
 
         #: Items with the same effect, format and pattern become neighbours, so moves can join them.
         effects = rows.random * np.arange(1, rows.size + 1)

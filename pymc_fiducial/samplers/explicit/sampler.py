@@ -13,12 +13,14 @@ from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, Tuning
 from pymc_fiducial.samplers.explicit.effort import (
     exchange_rates,
     nominal_repeats,
+    pinning,
     slice_rates,
     sweep_cost,
 )
+from pymc_fiducial.samplers.explicit.families import KERNELS
 from pymc_fiducial.samplers.explicit.joint_move import blank_joint
 from pymc_fiducial.samplers.explicit.layout import lay_out
-from pymc_fiducial.samplers.explicit.numbering import KINDS, Numbering
+from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.population_setup import covariate_scales
 from pymc_fiducial.samplers.explicit.state import border_size, first_state, scratch
 from pymc_fiducial.samplers.explicit.sweep import run_sweeps
@@ -28,7 +30,7 @@ from pymc_fiducial.samplers.protocol import Batch, Sampler
 #: Every model that the builders make or the reader recognises.
 SUPPORTS = frozenset(
     {
-        *KINDS,
+        *KERNELS,
         Feature.PREDICTORS,
         Feature.GRADED,
         Feature.FACTORS,
@@ -55,7 +57,8 @@ _TILT_SHARE = 0.15  # of a sweep's work: one of its four passes, without derivat
 
 def explicit_wait(layout: Layout) -> float:
     """Return the operations in which the sampler decorrelates on an easy design of this size."""
-    return (_LAG + _LAG_OF_ONE_COLUMN / len(layout.column_item)) * sweep_cost(layout)
+    lag = _LAG + _LAG_OF_ONE_COLUMN / len(layout.column_item)
+    return lag * pinning(layout) * sweep_cost(layout)
 
 
 class ExplicitSampler(Sampler):

@@ -25,7 +25,7 @@ from pymc_fiducial.samplers.explicit.families import FIELDS, PACKS_PER_TABLE
 from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.population_setup import covariate_scales, scaled_covariates
 
-_TRIES = 20  # random cells for each border slot, at first
+_TRIES = 8  # random cells for each border slot, at first
 _DEPENDENT = 1e-4  # far above the rounding of single-precision features
 
 
@@ -49,6 +49,8 @@ def first_state(
     rows = partial(face_rows, layout, values, features, regression)
     columns, persons, signs = np.hstack([own, _border_faces(layout, rows, own, rng)]).copy()
     border, block = border_size(layout), np.diff(layout.column_block).max()
+    fills = layout.column_item[columns[own.shape[1] :]] == np.c_[: design.n_items + 1]
+    fills[-1] = True
     return State(
         values=values,
         features=features,
@@ -60,8 +62,9 @@ def first_state(
         slot_person=persons,
         slot_sign=signs,
         duals=np.zeros((len(columns), block)),
-        extras=np.zeros(design.n_items, np.intp),
-        held=np.zeros((len(features) if border else 0, len(columns) + 1), np.float32),
+        extras=fills.sum(axis=1),
+        extra_slots=own.shape[1] + np.argsort(~fills, axis=1, kind="stable"),
+        held=np.zeros((len(features) if border else 0, len(columns)), np.float32),
         inverse=np.zeros((border, border)),
         log_determinant=np.zeros(1),
         row=np.zeros(border),

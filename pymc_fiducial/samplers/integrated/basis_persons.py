@@ -45,16 +45,18 @@ from pymc_fiducial.samplers.integrated.grid import (
 )
 from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
 
+# A small group's scale follows the abilities of its basis persons. A new ability for the same face
+# is accepted twice as often as a new face.
+_SAME_FACE = 0.6
+
 
 class BasisPersons(NamedTuple):
     """Who may take a slot, and the cells of those who have one."""
 
-    column_sides: (
-        ndarray  # (column + 1,): a **side** is a column's faces with one sign, lowest first
-    )
+    column_sides: ndarray  # (column + 1,): a **side** is its faces with one sign, lowest first
     side_start: ndarray  # (side + 1,)
     side_cells: ndarray  # (cell,)
-    rounds: ndarray  # (1,): the chance that a sweep has a round of exchanges
+    rounds: ndarray  # (2,): of exchanges: the share of a round for each sweep, and that now due
     exchanges: ndarray  # (block,): the mean number of offers of each slot in a round
     held: ndarray  # (person,): how many slots
     packed: ndarray  # (slot,): the person whose cells lie at its place below, or -1
@@ -76,7 +78,7 @@ def exchange_persons(layout: Layout, state: State, grid: Grid, basis: BasisPerso
     for block in range(len(layout.block_columns)):
         first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
         for count in slots_of(layout, state, first, end):
-            slot = slot_at(layout, end, count)
+            slot = slot_at(layout, state, first, end, count)
             own = is_on_offer(layout, state, slot, first, end)
             for _ in range(int(basis.exchanges[block] + uniform(state.random)) if own else 0):
                 column, start = first + integer(state.random, end - first), basis.side_start
@@ -97,7 +99,9 @@ def exchange_persons(layout: Layout, state: State, grid: Grid, basis: BasisPerso
                     _offer(layout, state, grid, basis, slot, face, odds)
     first = layout.value_start[SHARED] if len(layout.tile_columns) else 0
     for slot in range(first, len(state.slot_person) * layout.moving[0]):
-        face, odds = random_cell(layout, state, slot)
+        face, odds = face_at(state, slot), 1.0
+        if uniform(state.random) > _SAME_FACE:
+            face, odds = random_cell(layout, state, slot)
         if odds > 0:
             _offer(layout, state, grid, basis, slot, face, odds)
 

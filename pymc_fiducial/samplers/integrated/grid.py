@@ -8,6 +8,9 @@ a weighted **score** times the ability. A person's own normal law adds to that, 
 
 The trapezoid rule errs by about ``exp(-2 pi**2 / (slope * spacing))`` near a steep item and by
 ``exp(-2 (pi * sd / spacing)**2)`` on a narrow peak, so the spacing follows the slopes.
+
+Few nodes matter to any one person. Large data get several **copies** of the grid, each shifted by a
+part of a pack, so that those nodes mostly lie within one pack of one copy.
 """
 
 import math
@@ -15,13 +18,15 @@ from typing import NamedTuple
 
 from numpy import ndarray
 
-from pymc_fiducial.compiled.lanes import WIDTH, Lanes, as_lanes, broadcast, exp, log, where_positive
+from pymc_fiducial.compiled.lanes import WIDTH, Lanes, as_lanes, broadcast, log
 from pymc_fiducial.compiled.options import compact, inline, optional
 from pymc_fiducial.samplers.explicit.arrays import ADJACENT, PROBIT, Layout, State
+from pymc_fiducial.samplers.explicit.cells import logistic_cell
 from pymc_fiducial.samplers.explicit.families import LOGIT, RESIDUAL, SIGN, fill_table
 
 REACH = 6.0  # of the grid, in standard deviations on each side of every mean, at least
 STEEP, NARROW = 1.4, 1.2  # the spacing over 1 / slope and over sd: both errors are near 1e-6
+EVERYWHERE = (-1e9, 1e9)  # a span
 
 
 class Grid(NamedTuple):
@@ -32,14 +37,12 @@ class Grid(NamedTuple):
     curve_signs: ndarray  # (curve, column of an item)
     leans: ndarray  # (curve,): the share of its logits that it takes back from the score
     defaults: ndarray  # (curve,): an earlier one, or itself; one past the last stands for zeros
-    limits: (
-        ndarray  # (2,): the most items that anyone answered, and whether log densities are concave
-    )
+    limits: ndarray  # (2,): the most items that anyone answered, and whether laws are log-concave
 
     linear: ndarray  # the columns that enter the score
     halves: ndarray  # lanes (tile, linear column): their weights, of -1/2, 0 or 1/2
     row_start: ndarray  # (tile + 1,)
-    rows: ndarray  # (row,): curves, pattern by pattern; one past the last pads a tile evenly
+    rows: ndarray  # (row,): curves, one of each pattern in turn; one past the last is padding
     of_person: ndarray  # (person,)
     counts: ndarray  # (2, pattern): its persons outside the bases, and the change since `sums`
     sums: ndarray  # (3, value + border + 1): gradient and log-likelihood here, on trial; scratch
@@ -52,9 +55,10 @@ class Grid(NamedTuple):
     by_group: ndarray  # (2, group): scratch space
     extent: ndarray  # (3,): the middle and half width of all laws, and their greatest precision
 
-    spacing: ndarray  # (2,): and a bound on the curvature of anyone's log density
-    n_packs: ndarray  # (1,), of nodes
-    nodes: ndarray  # lanes (5, pack)
+    spacing: ndarray  # (3,): as listed below
+    n_packs: ndarray  # (2,): of nodes in a copy, and the copies
+    spans: ndarray  # (tile, 2): the abilities between which its nodes last mattered
+    nodes: ndarray  # lanes (5, pack), copy after copy
     columns: ndarray  # (2, column): intercepts and slopes
     tables: ndarray  # lanes (2, pack, curve + 1)
     residuals: ndarray  # lanes (pack, curve, column of an item): each curve's slopes in its logits
@@ -67,6 +71,8 @@ class Grid(NamedTuple):
 RAMP, ABILITY, SHARED, ROUNDING, PERSONS = range(5)  # of `nodes`
 MEAN, INVERSE_SD, BY_MEAN, BY_LOG_SD = range(4)  # of `normals`
 ROW, EXPECTED = range(2)  # of `tables`; the second is the persons at each node with that curve
+#: Of `spacing`: itself, a bound on anyone's curvature, and a factor by which that is too cautious.
+SPACING, CURVATURE, COARSER = range(3)
 MOST_ANSWERED, CONCAVE = range(2)  # of `limits`
 
 
@@ -83,16 +89,19 @@ def lay_grid(layout: Layout, state: State, grid: Grid) -> bool:
         grid.columns[0, column], grid.columns[1, column] = intercept, slope
     steepest, information = _steepness(layout, grid)
     middle, reach, information = grid.extent[0], grid.extent[1], information + grid.extent[2]
-    spacing = min(STEEP / steepest, NARROW / math.sqrt(information))
-    wanted = 2 * reach / (spacing * WIDTH)
-    if not wanted < grid.tables.shape[1]:
+    spacing = min(STEEP / steepest, grid.spacing[COARSER] * NARROW / math.sqrt(information))
+    n_copies = grid.n_packs[1]
+    shift = WIDTH // n_copies
+    wanted = (2 * reach / spacing + WIDTH - shift) / WIDTH
+    if not wanted < grid.tables.shape[1] // n_copies:
         return False
     grid.n_packs[0] = n = int(wanted) + 1
-    grid.spacing[0], grid.spacing[1] = min(spacing, 2 * (reach + 1) / (n * WIDTH)), information
+    grid.spacing[SPACING], grid.spacing[CURVATURE] = spacing, information
 
     nodes, rows = as_lanes(grid.nodes), as_lanes(grid.tables)[ROW]
-    for k in range(n):
-        nodes[ABILITY, k] = z = middle + (nodes[RAMP, k] + 0.5 * (1 - WIDTH * n)) * grid.spacing[0]
+    for k in range(n_copies * n):
+        place = nodes[RAMP, k % n] + k // n * shift - 0.5 * (n * WIDTH + WIDTH - shift - 1)
+        nodes[ABILITY, k] = z = middle + place * spacing
         # Every person repeats this sum's rounding error, so it is kept (Kahan).
         shared, rounding = -0.5 * z * z, broadcast(0.0)
         for curve, default in enumerate(grid.defaults):
@@ -138,9 +147,8 @@ def _tabulate(layout: Layout, state: State, grid: Grid, curve: int, k: int, z: L
         sign = grid.curve_signs[curve, place]
         if sign:
             logit = grid.columns[0, first + place] + grid.columns[1, first + place] * z
-            odds = exp(-abs(logit))
-            result += (min(sign * logit, 0.0) + lean * logit) - log(1.0 + odds)
-            opposite = where_positive(-sign * logit, 1.0, odds) / (1.0 + odds)
+            linear, divisor, opposite = logistic_cell(broadcast(sign), logit)
+            result += (linear + lean * logit) - log(divisor)
             residuals[k, curve, place] = lean + sign * opposite
     return result
 

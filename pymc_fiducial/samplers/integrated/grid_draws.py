@@ -11,11 +11,13 @@ from pymc_fiducial.samplers.explicit.bases import search
 from pymc_fiducial.samplers.integrated.grid import (
     ABILITY,
     CONCAVE,
+    CURVATURE,
     INVERSE_SD,
     MEAN,
     RAMP,
     ROW,
     SHARED,
+    SPACING,
     Grid,
 )
 
@@ -27,12 +29,14 @@ def draw_ability(grid: Grid, person: int, random: ndarray) -> float:
     Proposals follow the density joined by straight lines between the nodes. The log density lies
     above its chords by no more than its curvature allows, and not below them if it is concave.
     """
-    pattern, n = grid.of_person[person], grid.n_packs[0]
+    pattern, n, spacing = grid.of_person[person], grid.n_packs[0], grid.spacing[SPACING]
     precision = float(grid.normals[INVERSE_SD, pattern]) ** 2
     score, bend = precision * grid.normals[MEAN, pattern], 0.5 - 0.5 * precision
     tile, place = divmod(pattern, WIDTH)
-    halves, size = grid.halves[tile], (grid.row_start[tile + 1] - grid.row_start[tile]) // WIDTH
-    own = grid.rows[grid.row_start[tile] + place * size :][:size]
+    halves, own = (
+        grid.halves[tile],
+        range(grid.row_start[tile] + place, grid.row_start[tile + 1], WIDTH),
+    )
     for k, column in enumerate(grid.linear):
         score += halves[k * WIDTH + place] * grid.columns[1, column]
     heights, cumulative, nodes = grid.heights[0], grid.heights[1], as_lanes(grid.nodes)
@@ -40,20 +44,20 @@ def draw_ability(grid: Grid, person: int, random: ndarray) -> float:
     for k in range(n):
         height = nodes[SHARED, k] + (score + bend * nodes[ABILITY, k]) * nodes[ABILITY, k]
         for row in own:
-            height += rows[k, row]
+            height += rows[k, grid.rows[row]]
         as_lanes(heights)[k], highest = height, max(height, highest)
     peak, running = largest(highest), broadcast(0.0)
     for k in range(n):
         running += exp(as_lanes(heights)[k] - peak)
         as_lanes(cumulative)[k] = running
 
-    mass, envelope = total(running), math.exp(grid.spacing[1] * grid.spacing[0] ** 2 / 8)
+    mass, envelope = total(running), math.exp(grid.spacing[CURVATURE] * spacing**2 / 8)
     while mass > 0:  # false only for NaN
         pack, lane = search(cumulative, n, mass * uniform(random))
         node, offset = pack * WIDTH + lane, uniform(random) - uniform(random)
         neighbour = node + (1 if offset > 0 else -1)
         if 0 <= neighbour < n * WIDTH:
-            z = grid.nodes[ABILITY, node] + offset * grid.spacing[0]
+            z = grid.nodes[ABILITY, node] + offset * spacing
             rise, share = float(heights[neighbour] - heights[node]), abs(offset)
             level = math.log(uniform(random) * envelope * (1.0 - share + share * math.exp(rise)))
             if (grid.limits[CONCAVE] and level < share * rise) or level < _rise(grid, node, offset):

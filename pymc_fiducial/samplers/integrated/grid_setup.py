@@ -23,7 +23,10 @@ from pymc_fiducial.samplers.integrated.grid import Grid
 from pymc_fiducial.samplers.protocol import OVERHEAD
 
 _ROOM = 2048  # packs of nodes for groups, whose scales can then differ by a factor of 3,000
-_SHARE_OF_ROUNDS = 0.5  # the most work for exchanges in a border, beside that of a trajectory
+_TILE, _ROW = 0.7, 0.3  # work: loops for a tile's nodes, rows or groups, and operations for a row
+_SHARE_OF_ROUNDS = 0.15  # the work for exchanges in a border, beside that of a trajectory
+_SMALL_GROUP = 10  # persons; a group of this size needs a round of exchanges in every sweep
+_COPIES, _WORTH_COPIES = 4, 150  # of the grid, if a gradient has this much work for each curve
 _STENCIL = 12  # nodes that give a log density between two of them
 USUAL_STEPS = 2
 
@@ -103,14 +106,13 @@ class PatternTiles:
         rows = rows[tiles.ravel()]
         sizes = np.diff(rows.indptr)
         most = sizes.reshape(tiles.shape).max(axis=1)
-        starts = np.cumulative_sum(np.repeat(most, WIDTH), include_initial=True)
-        self.row_start, self.rows = (
-            starts[::WIDTH].copy(),
-            np.full(starts[-1], len(curves), np.uint32),
-        )
-        self.rows[np.repeat(starts[:-1] - rows.indptr[:-1], sizes) + np.arange(rows.nnz)] = (
-            rows.indices
-        )
+        self.row_start = np.cumulative_sum(most * WIDTH, include_initial=True)
+        self.rows = np.full(self.row_start[-1], len(curves), np.uint32)
+        # Neighbours start at different items, so that no sum waits for the one before it.
+        pattern = np.repeat(np.arange(len(sizes)), sizes)
+        turn = np.arange(rows.nnz) - rows.indptr[pattern] + pattern % 4 * sizes[pattern] // 4
+        places = self.row_start[pattern // WIDTH] + turn % sizes[pattern] * WIDTH + pattern % WIDTH
+        self.rows[places] = rows.indices
 
         item, logit = np.nonzero(design.spec.has_logit & curves.linear[:, None])
         halves = np.pad(np.sign(curves.signs[item, :, logit]) / np.float32(2), [(0, 0), (0, 1)])
@@ -132,16 +134,18 @@ class PatternTiles:
         np.maximum.at(self.answered, layout.term_value, by_term)
         self.roles = find_roles(numbering, layout)
 
-        #: A tile's nodes take about as long as a loop's overhead, and thrice that if it has rows.
         n_tiles, n_slots, n_columns = len(tiles), design.spec.size, len(layout.column_item)
         widths = np.diff(curves.fields["curve_columns"]).sum() * (1 + layout.kind.any())
-        loops = n_tiles + 2 * np.count_nonzero(most) + widths + n_columns + len(varied) / 2
-        passes = n_tiles * (len(item) + 2 * covariates.shape[1]) + n_slots**2
-        self._gradient = OVERHEAD * loops + len(self.rows) + passes / 2
-        # An exchange integrates a tile or two.
-        self._round = 3 * OVERHEAD * n_slots + border_cost(layout)
+        loops = _TILE * (n_tiles + np.count_nonzero(most) + len(varied)) + n_columns
+        passes = n_tiles * (len(item) + 2 * covariates.shape[1]) + n_slots**2 / 8
+        work = OVERHEAD * loops + _ROW * len(self.rows) + passes / 2
+        self.n_copies = _COPIES if work > _WORTH_COPIES * (widths + OVERHEAD) else 1
+        self._gradient = work + OVERHEAD * widths * np.sqrt(self.n_copies)
+        # An exchange integrates a tile or two, and a round inverts the border and updates that.
+        self._round = 5 * OVERHEAD * n_slots + border_cost(layout, 2)
         affordable = _SHARE_OF_ROUNDS * USUAL_STEPS * self._gradient / self._round
-        self.rounds = min(affordable, 1.0) if layout.moving[0] else 1.0
+        needed = _SMALL_GROUP / np.diff(layout.group_start).min()
+        self.rounds = min(max(affordable, needed), 1.0) if layout.moving[0] else 1.0
 
     def cost(self, steps: Any) -> Any:
         """Count the operations of a sweep with this many Hamiltonian steps."""
@@ -167,7 +171,7 @@ class PatternTiles:
         # Room for the steepest items allowed. Pages that no node reaches take no memory.
         slope = max(layout.max_slope[0], 1.0) * (width if ADJACENT in layout.kind else 1)
         n_packs = slope * np.sqrt(n_columns + 1) * 2 * rule.REACH / (rule.NARROW * WIDTH) + 2
-        n_packs = _ROOM if len(self.groups) else int(min(n_packs, _ROOM / 4))
+        n_packs = _ROOM if len(self.groups) else int(min(n_packs + 1, _ROOM / 4)) * self.n_copies
         held = np.bincount(state.slot_person, minlength=len(self.of_person))
         grid = Grid(
             **curves.fields,
@@ -185,8 +189,9 @@ class PatternTiles:
             pooled=np.array([0.0, 1.0]),
             by_group=np.zeros((2, len(state.covariance))),
             extent=np.array([0, rule.REACH, 1]),
-            spacing=np.zeros(2),
-            n_packs=np.zeros(1, np.intp),
+            spacing=np.ones(3),
+            n_packs=np.array([0, self.n_copies]),
+            spans=np.tile(rule.EVERYWHERE, (len(self.halves), 1)),
             nodes=lane_zeros(5, n_packs),
             columns=np.zeros((2, n_columns), np.float32),
             tables=lane_zeros(2, n_packs, len(curves) + 1),
@@ -205,8 +210,8 @@ class PatternTiles:
         n_slots, slot_packs = len(state.slot_person), -(-len(state.slot_person) // WIDTH)
         return grid, BasisPersons(
             *self._sides,
-            rounds=np.array([self.rounds]),
-            exchanges=np.minimum(exchanges / self.rounds, np.maximum(exchanges, 1)),
+            rounds=np.array([self.rounds, 1 - self.rounds]),
+            exchanges=exchanges,
             held=held,
             packed=np.full(n_slots, -1),
             signs=lane_zeros(n_columns * slot_packs),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast
-from pymc_fiducial.compiled.matrices import add_multiple, copy, inner
+from pymc_fiducial.compiled.matrices import add_multiple, copy, lane_inner, multiply_triangular
 from pymc_fiducial.compiled.options import compact, entry, inline
 from pymc_fiducial.compiled.random import chance_of, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import (
@@ -40,20 +40,26 @@ from pymc_fiducial.samplers.integrated.population import (
 )
 from pymc_fiducial.samplers.integrated.ridges import bend, unbend_gradient
 
+_JITTER = 0.15  # of a trajectory's angle, over pi
+
 
 class HMCState(NamedTuple):
     """The Hamiltonian move's settings and state. A point is (coordinates, gradient, density)."""
 
     sweeps: ndarray  # (1,): for each draw
     steps: ndarray  # (1,): in a trajectory; 0 leaves the items where they are
+    turn: ndarray  # (1,): the least angle of a trajectory, over pi
     random: ndarray  # (1,): a stream for the recorded abilities, so that they change nothing else
     centre: ndarray  # (slot,) of the normal approximation
-    root: ndarray  # (slot, slot): the Cholesky factor of its covariance
-    root_t: ndarray  # its transpose
+    root: ndarray  # lanes (2, pack, slot): its covariance's Cholesky factor, and the transpose
     point: ndarray  # (2 * slot + 1,): where the chain is
     trial: ndarray  # like point
-    phase: ndarray  # (2, slot): whitened position and momentum
+    phase: ndarray  # lanes (5, pack): as listed below
     probes: ndarray  # (probe, 2 * slot + 1): points for the next call to complete first
+
+
+#: The chain's whitened position; a trajectory's, and its momentum; a factor and a product.
+KEPT, POSITION, MOMENTUM, FACTOR, PRODUCT = range(5)
 
 
 @entry
@@ -71,7 +77,9 @@ def run_integrated(
 
     for draw in range(len(draws.values)):
         for _ in range(hmc.sweeps[0]):
-            if uniform(state.random) < basis.rounds[0]:
+            basis.rounds[1] += basis.rounds[0]
+            if basis.rounds[1] >= 1.0:
+                basis.rounds[1] -= 1.0
                 # Only the patterns whose persons enter or leave the bases are integrated again.
                 for tile in range(grid.counts.shape[1] // WIDTH):
                     as_lanes(grid.counts)[1, tile] = broadcast(0.0)
@@ -94,35 +102,35 @@ def _follow_trajectory(
     hmc: HMCState,
 ) -> None:  # fmt: skip
     """Follow one trajectory, and keep its end or go back."""
-    position, momentum, trial = hmc.phase[0], hmc.phase[1], hmc.trial
-    size = len(position)
+    phase, trial, size = as_lanes(hmc.phase), hmc.trial, len(hmc.centre)
+    position, momentum = phase[POSITION], phase[MOMENTUM]
+    copy(hmc.phase[KEPT], hmc.phase[POSITION])
     for a in range(size):
-        position[a], momentum[a] = hmc.point[a] - hmc.centre[a], normal(state.random)
-    for a in range(size):
-        position[a] /= hmc.root[a, a]
-        add_multiple(position[a + 1 :], -position[a], hmc.root_t[a, a + 1 :])
-    start = hmc.point[-1] - 0.5 * inner(momentum, momentum)
+        hmc.phase[MOMENTUM, a] = normal(state.random)
+    start = hmc.point[-1] - 0.5 * lane_inner(momentum, momentum)
     steps = hmc.steps[0]
-    angle = math.pi * (0.45 + 0.15 * uniform(state.random)) / steps
+    angle = math.pi * (hmc.turn[0] + _JITTER * uniform(state.random)) / steps
     cos, sin = math.cos(angle), math.sin(angle)
-    half = sin / (1.0 + cos)  # in place of angle / 2, it follows a constant force exactly
+    outer, between = _kick_times(angle, steps)
 
-    _kick(hmc, hmc.point, half)
+    _kick(hmc, hmc.point, outer)
     for step in range(1, steps + 1):
-        copy(hmc.centre, trial)
+        for pack in range(len(position)):
+            x, p = position[pack], momentum[pack]
+            position[pack], momentum[pack] = cos * x + sin * p, cos * p - sin * x
+        multiply_triangular(as_lanes(hmc.root)[0], True, hmc.phase[POSITION], phase[PRODUCT])
         for a in range(size):
-            x, p = position[a], momentum[a]
-            position[a], momentum[a] = cos * x + sin * p, cos * p - sin * x
-            add_multiple(trial[a:], position[a], hmc.root_t[a, a:])
+            trial[a] = hmc.centre[a] + hmc.phase[PRODUCT, a]
         _visit(layout, state, work, grid, roles, basis, trial, grid.sums[1])
         if trial[-1] == -math.inf:
             break
-        _kick(hmc, trial, 2.0 * half if step < steps else half)
+        _kick(hmc, trial, between if step < steps else outer)
 
-    chance = chance_of(trial[-1] - 0.5 * inner(momentum, momentum) - start)
+    chance = chance_of(trial[-1] - 0.5 * lane_inner(momentum, momentum) - start)
     tally(state, ITEM_RATE, chance, 1)
     if uniform(state.random) < chance:
         copy(trial, hmc.point)
+        copy(hmc.phase[POSITION], hmc.phase[KEPT])
         copy(grid.sums[1], grid.sums[0])
     else:
         _place(layout, state, grid, roles, hmc.point)
@@ -130,13 +138,36 @@ def _follow_trajectory(
         carry_persons(state, grid, basis)
 
 
+@inline
+def _kick_times(angle: float, steps: int) -> tuple[float, float]:
+    """Return how long to push at a trajectory's two ends, and between its steps of this angle.
+
+    Along the rotation, a cubic term of the log density is a sum of waves of frequency 1 and 3.
+    These weights integrate the first exactly, and with two or more steps the second too.
+    """
+    if steps == 1:
+        return math.tan(angle / 2), 0.0
+    (a, b, x), (c, d, y) = _wave(angle, steps, 1), _wave(angle, steps, 3)
+    return (x * d - b * y) / (a * d - b * c), (a * y - x * c) / (a * d - b * c)
+
+
+@compact
+def _wave(angle: float, steps: int, frequency: int) -> tuple[float, float, float]:
+    """Return a centred cosine's sum over the ends, its sum between the steps, and its integral."""
+    half = 0.5 * frequency * angle
+    between = math.sin((steps - 1) * half) / math.sin(half)
+    return 2.0 * math.cos(steps * half), between, 2.0 * math.sin(steps * half) / frequency
+
+
 @compact
 def _kick(hmc: HMCState, point: ndarray, time: float) -> None:
     """Push the momentum by the force that the normal approximation leaves unexplained."""
-    position, momentum, size = hmc.phase[0], hmc.phase[1], len(hmc.centre)
+    phase, size = as_lanes(hmc.phase), len(hmc.centre)
     for a in range(size):
-        momentum[a] += time * position[a]
-        add_multiple(momentum, time * point[size + a], hmc.root[a, : a + 1])
+        hmc.phase[FACTOR, a] = point[size + a]
+    multiply_triangular(as_lanes(hmc.root)[1], False, hmc.phase[FACTOR], phase[PRODUCT])
+    for pack in range(phase.shape[1]):
+        phase[MOMENTUM, pack] += time * (phase[POSITION, pack] + phase[PRODUCT, pack])
 
 
 @compact

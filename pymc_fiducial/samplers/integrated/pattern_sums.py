@@ -30,11 +30,12 @@ from pymc_fiducial.samplers.integrated.grid import (
     ROUNDING,
     ROW,
     SHARED,
+    SPACING,
     Grid,
     add_by_value,
 )
 
-_NEGLIGIBLE = 16.0  # a log density this far below its peak adds nothing in single precision
+_NEGLIGIBLE = 12.0  # beyond a node whose log density is this far below the peak, 1e-6 lies
 
 
 @compact
@@ -45,7 +46,8 @@ def add_patterns(layout: Layout, grid: Grid, counts: ndarray, sums: ndarray) -> 
         as_lanes(grid.tables)[EXPECTED],
         as_lanes(grid.scores),
     )
-    n, everyone, residuals = grid.n_packs[0], as_lanes(grid.heights)[1], as_lanes(grid.residuals)
+    everyone, residuals = as_lanes(grid.heights)[1], as_lanes(grid.residuals)
+    n = grid.n_packs[0] * grid.n_packs[1]
     for node in range(n * WIDTH):
         everyone[node] = broadcast(0.0)
     for column in range(len(layout.column_item)):
@@ -65,6 +67,8 @@ def add_patterns(layout: Layout, grid: Grid, counts: ndarray, sums: ndarray) -> 
         for lane in range(WIDTH):
             persons += square[lane]
         nodes[PERSONS, k] = persons
+        if not any_positive(abs(persons)):
+            continue
         sums[-1] += total(persons * nodes[ROUNDING, k])
         for curve in range(len(grid.defaults) - 1, -1, -1):
             default, own = grid.defaults[curve], expected[k, curve]
@@ -85,7 +89,6 @@ def add_patterns(layout: Layout, grid: Grid, counts: ndarray, sums: ndarray) -> 
 def _add_tile(grid: Grid, persons: Lanes, tile: int) -> float:
     """Integrate sixteen patterns over the nodes that matter, leaving out the intercepts' share."""
     halves, scores = as_lanes(grid.halves)[tile], as_lanes(grid.scores)
-    heights, everyone, z = as_lanes(grid.heights)[0], as_lanes(grid.heights)[1], grid.nodes[ABILITY]
     rows, values = grid.rows[grid.row_start[tile] : grid.row_start[tile + 1]], grid.columns
     normals = as_lanes(grid.normals)
     mean, precision = normals[MEAN, tile], normals[INVERSE_SD, tile] * normals[INVERSE_SD, tile]
@@ -93,23 +96,24 @@ def _add_tile(grid: Grid, persons: Lanes, tile: int) -> float:
     for place, column in enumerate(grid.linear):
         score += halves[place] * values[1, column]
 
-    # Where log densities are concave, the search for the nodes can stop once they have fallen.
-    everywhere = not grid.limits[CONCAVE]
-    low = high = 0 if everywhere else grid.n_packs[0] // 2
-    peak = broadcast(-math.inf)
-    while high < grid.n_packs[0] and (
-        everywhere or high == low or _matters(heights[high * WIDTH - 1], peak)
-    ):
-        peak = max(peak, _fill_heights(grid, rows, score, bend, high))
-        high += 1
+    # Start where the nodes last mattered, and go on to either side until the densities have fallen.
+    base, low, high = _last_span(grid, tile)
+    heights, everyone = as_lanes(grid.heights)[0], as_lanes(grid.heights)[1, base * WIDTH :]
+    z, peak = grid.nodes[ABILITY, base * WIDTH :], broadcast(-math.inf)
+    top = low
+    while top < high or (top < grid.n_packs[0] and _matters(heights[top * WIDTH - 1], peak)):
+        peak = max(peak, _fill_heights(grid, rows, score, bend, base + top, heights[top * WIDTH :]))
+        top += 1
     while low > 0 and _matters(heights[low * WIDTH], peak):
         low -= 1
-        peak = max(peak, _fill_heights(grid, rows, score, bend, low))
-    first, end = low * WIDTH, high * WIDTH
-    while first < end - 1 and not _matters(heights[first], peak):
+        peak = max(peak, _fill_heights(grid, rows, score, bend, base + low, heights[low * WIDTH :]))
+    first, end = low * WIDTH, top * WIDTH
+    while first < end - 1 and not _matters(heights[first + 1], peak):
         heights[first], first = broadcast(0.0), first + 1
-    while first < end - 1 and not _matters(heights[end - 1], peak):
+    while first < end - 1 and not _matters(heights[end - 2], peak):
         heights[end - 1], end = broadcast(0.0), end - 1
+    if grid.limits[CONCAVE] or grid.n_packs[1] > 1:
+        grid.spans[tile, 0], grid.spans[tile, 1] = z[first], z[end - 1]
 
     mass = moment = broadcast(0.0)
     for node in range(first, end):
@@ -127,14 +131,25 @@ def _add_tile(grid: Grid, persons: Lanes, tile: int) -> float:
         normals[BY_MEAN, tile] += precision * (share * moment - persons * mean)
         normals[BY_LOG_SD, tile] += precision * scatter - persons
     for k in range(first // WIDTH, (end - 1) // WIDTH + 1 if len(rows) else 0):
-        _expect_rows(grid, rows, k)
+        _expect_rows(grid, rows, base + k, heights[k * WIDTH :])
     for place, column in enumerate(grid.linear):
         scores[0, column] += halves[place] * persons
         scores[1, column] += halves[place] * (share * moment)
 
     level = peak - 0.5 * mean * mean * precision
-    area = mass * grid.spacing[0] * normals[INVERSE_SD, tile]
+    area = mass * grid.spacing[SPACING] * normals[INVERSE_SD, tile]
     return float(precise_total(persons * (level + log(area))))
+
+
+@inline
+def _last_span(grid: Grid, tile: int) -> tuple[int, int, int]:
+    """Return the first pack of the copy that suits a tile's span best, and its range of packs."""
+    n, n_copies, per_node = grid.n_packs[0], grid.n_packs[1], 1.0 / grid.spacing[SPACING]
+    low, high = grid.spans[tile, 0], grid.spans[tile, 1]
+    size = min(int(((high - low) * per_node + 0.5) / WIDTH) + 1, n)
+    start = (0.5 * (low + high) - grid.nodes[ABILITY, 0]) * per_node - 0.5 * (size * WIDTH - 1)
+    shifts = min(max(int(start * n_copies / WIDTH + 0.5), 0), (n - size + 1) * n_copies - 1)
+    return shifts % n_copies * n, shifts // n_copies, shifts // n_copies + size
 
 
 @inline
@@ -142,17 +157,19 @@ def _matters(height: Lanes, peak: Lanes) -> bool:
     return bool(any_positive(height + _NEGLIGIBLE - peak))
 
 
-@compact
-def _fill_heights(grid: Grid, rows: ndarray, score: Lanes, bend: Lanes, k: int) -> Lanes:
-    """Set a tile's log densities at a pack of nodes, and return their peaks."""
-    square, table = as_lanes(grid.heights)[0, k * WIDTH :], as_lanes(grid.tables)[ROW, k]
-    size, lanes = len(rows) // WIDTH, range(WIDTH)
+@inline
+def _fill_heights(
+    grid: Grid, rows: ndarray, score: Lanes, bend: Lanes, k: int, square: Lanes
+) -> Lanes:
+    """Set a `square` to a tile's log densities at a pack of nodes, and return their peaks."""
+    table, size, lanes = as_lanes(grid.tables)[ROW, k], len(rows) // WIDTH, range(WIDTH)
     if size:
-        for lane in lanes:
-            returned = broadcast(0.0)
-            for row in range(lane * size, lane * size + size):
-                returned += table[rows[row]]
-            square[lane] = returned
+        for lane in range(0, WIDTH, 4):
+            a = b = c = d = broadcast(0.0)
+            for row in range(lane, len(rows), WIDTH):
+                a, b = a + table[rows[row]], b + table[rows[row + 1]]
+                c, d = c + table[rows[row + 2]], d + table[rows[row + 3]]
+            square[lane], square[lane + 1], square[lane + 2], square[lane + 3] = a, b, c, d
         transpose(square)
     z, shared = grid.nodes[ABILITY, k * WIDTH :], grid.nodes[SHARED, k * WIDTH :]
     peak = broadcast(-math.inf)
@@ -164,12 +181,14 @@ def _fill_heights(grid: Grid, rows: ndarray, score: Lanes, bend: Lanes, k: int) 
 
 
 @inline
-def _expect_rows(grid: Grid, rows: ndarray, k: int) -> None:
-    """Add a tile's persons at a pack of nodes to the curves of their rows."""
-    square, expected = as_lanes(grid.heights)[0, k * WIDTH :], as_lanes(grid.tables)[EXPECTED, k]
-    size = len(rows) // WIDTH
+def _expect_rows(grid: Grid, rows: ndarray, k: int, square: Lanes) -> None:
+    """Add a `square` of a tile's persons at a pack of nodes to the curves of their rows."""
+    expected = as_lanes(grid.tables)[EXPECTED, k]
     transpose(square)
-    for lane in range(WIDTH):
-        persons = square[lane]
-        for row in range(lane * size, lane * size + size):
-            expected[rows[row]] += persons
+    for lane in range(0, WIDTH, 4):
+        a, b, c, d = square[lane], square[lane + 1], square[lane + 2], square[lane + 3]
+        for row in range(lane, len(rows), WIDTH):
+            expected[rows[row]] += a
+            expected[rows[row + 1]] += b
+            expected[rows[row + 2]] += c
+            expected[rows[row + 3]] += d

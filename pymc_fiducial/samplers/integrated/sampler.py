@@ -2,9 +2,10 @@
 
 import numpy as np
 from scipy import linalg, optimize, special, stats
+from scipy.linalg import blas
 
 from pymc_fiducial.array_types import Floats
-from pymc_fiducial.compiled.lanes import WIDTH
+from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
 from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.compiled.random import seed_state
 from pymc_fiducial.model.parameters import Parameters
@@ -21,24 +22,29 @@ from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.sampler import blank_draws, finished_batch
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
 from pymc_fiducial.samplers.integrated.coordinates import coordinates
-from pymc_fiducial.samplers.integrated.grid import PERSONS
+from pymc_fiducial.samplers.integrated.grid import COARSER, CONCAVE, EVERYWHERE, PERSONS
 from pymc_fiducial.samplers.integrated.grid_setup import USUAL_STEPS, PatternTiles
-from pymc_fiducial.samplers.integrated.hmc import HMCState, run_integrated
+from pymc_fiducial.samplers.integrated.hmc import KEPT, HMCState, run_integrated
 from pymc_fiducial.samplers.integrated.ridges import straighten
-from pymc_fiducial.samplers.protocol import STORING, Batch, Sampler
+from pymc_fiducial.samplers.protocol import Batch, Sampler
 
 _EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no other way
-_MOST_STEPS = 5  # a law that needs more is far from normal
-_ROUNDS, _ROUND = 3, 25  # of so many sweeps, in which a skewed law's approximation settles
-_WIDEST = 3  # times the spread that the curvature gives
+_CLIMBING_ROUNDS = 6  # of exchanges, which replace most of the abilities that a start brought
+# Where nearly all trajectories are accepted, they go on past a quarter turn. Draws then alternate
+# sides, which sharpens medians and costs the limits nothing.
+_TURNS, _SURE = (0.45, 0.54), 0.97
+# The acceptance that makes so many steps enough. Rejections come in runs, so a second step soon
+# repays its work; a law that needs more than five is far from normal.
+_ENOUGH = (0.88, 0.75, 0.75, 0.75, 0)
 # A nominal category with few responses has a skewed law, which follows the persons in its basis.
 _RARE, _RARE_EXCHANGES = 10, 20
 # Such a category, or a guess with this spread, makes excursions that a pilot is too short to see.
-_LOOSE_GUESS, _HIDDEN_LAG = 0.4, 12
+_LOOSE_GUESS, _HIDDEN_LAG = 0.32, 12
 _SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
 _DIFFERENCE, _FLATTEST = 0.2, 2.0  # a step, in spreads, and the least curvature that it may find
 _LOOSEST = 0.25  # the spread of a group's log scale; past it, a funnel opens toward a scale of zero
+_COARSER, _GRID_ERROR = (1.2, 1.4, 1.6, 1.8, 2), 0.005  # the error is in any coordinate's spread
 _LEAST_ACCEPTANCE = 0.5
 _NEAR_BOUND = 0.6  # of the greatest slope
 _SPILT, _NORMAL_TAILS = 1e-3, 2e-7  # persons at the grid's ends, and the share that belongs there
@@ -64,32 +70,37 @@ class IntegratedSampler(Sampler):
         rare = ((counts < _RARE) & spec.possible).any(axis=1) & spec.items_with("nominal")
         exchanges[rare[layout.column_item[layout.block_columns[:, 0]]]] = _RARE_EXCHANGES
         self.least_lag = _HIDDEN_LAG if rare.any() else 0
-        self._skewed = layout.is_guess.any() or rare.any()
+        self._skewed = bool(layout.is_guess.any() or rare.any())
         self.grid, self.basis = patterns.allocate(self.state, exchanges)
         self.work = scratch(layout, self.state)
         self.state.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly
         self.hmc = HMCState(
             sweeps=np.ones(1, np.intp),
             steps=np.zeros(1, np.intp),
+            turn=np.array([_TURNS[0]]),
             random=seed_state(rng),
             centre=np.zeros(size),
-            root=np.eye(size),
-            root_t=np.eye(size),
+            root=lane_zeros(2, 0, 0),
             point=np.zeros(2 * size + 1),
             trial=np.zeros(2 * size + 1),
-            phase=np.zeros((2, size)),
+            phase=lane_zeros(5, -(-size // WIDTH)),
             probes=np.empty((0, 2 * size + 1)),
         )
         self.position, self._loose = self.hmc.point[:size], False
+        self._tried: dict[int, float] = {}  #: acceptance rates, by the steps in a trajectory
+        self.root = np.empty((0, 0))  #: the Cholesky factor of the normal approximation
         self.position[: numbering.n_free] = self.coordinates(self.state.values)
         #: A coordinate's spread, roughly. The population's start at zero, as standard normal.
         self._scale = np.full(size, 2 / np.sqrt(len(layout.positions)))
         free = slice(numbering.n_free)
         self._scale[free] = 2 / np.sqrt(patterns.answered[free])
-        own = layout.population_columns[:, 0, :2]
-        self._scale[layout.value_start[SHARED] + own[own >= 0]] = np.repeat(
-            np.diff(layout.group_start) ** -0.5, 2
-        )[own.ravel() >= 0]
+        spreads, own = np.diff(layout.group_start) ** -0.5, layout.population_columns[:, 0, :2]
+        group, moment = np.nonzero(own >= 0)
+        places = layout.value_start[SHARED] + own[group, moment]
+        self._scale[places] = spreads[group]
+        #: The reference's own mean and scale are as loose, and move all other groups' together.
+        self._together = np.zeros((size, 2))
+        self._together[places, moment] = spreads[layout.reference[0]]
 
     def coordinates(self, values: Floats) -> Floats:
         """Return the coordinates in which the Hamiltonian move sees these values."""
@@ -99,55 +110,50 @@ class IntegratedSampler(Sampler):
     def tune(self, n_sweeps: int) -> None:
         """Fit the normal approximation if there is none, then fit the moves to some sweeps."""
         if self.hmc.steps[0] == 0:
-            self._climb(np.diag(self._scale))
+            self._carry()  # or the basis persons would hold the scale where it started
+            self._climb(np.c_[np.diag(self._scale), self._together])
             self._carry()
-            self._approximate(self.position, self._curvature())
-            self.hmc.steps[0] = USUAL_STEPS
-            if self._skewed:
-                self._settle()
+            self._coarsen()
+            self._approximate()
+            self.hmc.steps[0] = USUAL_STEPS + self._skewed
+            guesses = self.root[self.patterns.roles.ridges[:, 0]]
+            if (np.linalg.norm(guesses, axis=1) > _LOOSE_GUESS).any():
+                self.least_lag = _HIDDEN_LAG
         self.draw(1, n_sweeps, False)
-        # The spread of the energy's error falls with about the cube of so few steps. Rejections
-        # come in runs, so they cost more than their share.
+        # The spread of the energy's error falls with about the cube of so few steps.
         errors, hmc = -special.ndtri(np.clip(self.acceptance, 0.05, 0.995) / 2), self.hmc
-        steps = np.arange(3 if self._skewed else 1, _MOST_STEPS + 1)
-        rates = 2 * special.ndtr(-errors * (hmc.steps[0] / steps) ** 3)
-        hmc.steps[0] = steps[np.argmax(rates**3 / (STORING / 2 + self.patterns.cost(steps)))]
+        self._tried[hmc.steps[0]] = self.acceptance
+        for steps in range(3 if self._skewed else 1, len(_ENOUGH) + 1):
+            rate = self._tried.get(steps, 2 * special.ndtr(-errors * (hmc.steps[0] / steps) ** 3))
+            if rate > _ENOUGH[steps - 1]:
+                break
+        hmc.steps[0], self.acceptance = steps, rate
+        hmc.turn[0] = _TURNS[int(self._tried.get(steps, 0) > _SURE)]
         self.cost = self.patterns.cost(hmc.steps[0])
-
-    def _settle(self) -> None:
-        """Approximate a skewed law by its mean and its mean curvature, not at its mode."""
-        self.hmc.steps[0], positions, curvatures = _MOST_STEPS, [], []
-        for _ in range(_ROUNDS):
-            for _ in range(_ROUND):
-                self.draw(1, 1, False)
-                positions.append(self.position.copy())
-            curvatures.append(self._curvature())
-            self._approximate(np.mean(positions, axis=0), np.mean(curvatures, axis=0))
-            # A guess often has a plateau between steep sides, which is wider than they suggest.
-            wider = np.std(positions, axis=0) / np.linalg.norm(self.hmc.root, axis=1)
-            guesses = self.patterns.roles.ridges[:, 0]
-            self.hmc.root[guesses] *= np.clip(wider[guesses, None], 1, _WIDEST)
-            self.hmc.root_t[:] = self.hmc.root.T
-        if (np.linalg.norm(self.hmc.root[guesses], axis=1) > _LOOSE_GUESS).any():
-            self.least_lag = _HIDDEN_LAG
 
     def follow(self, pilot: "IntegratedSampler") -> None:
         """Come in from the start, and take over a pilot's tuning unless it is for another mode."""
         tuned = pilot.hmc
+        self.grid.spacing[COARSER] = pilot.grid.spacing[COARSER]
         self._carry(pilot.basis.weights)
-        self._climb(tuned.root)
+        self._climb(pilot.root)
         offset = self.position - tuned.centre
-        if np.mean(linalg.solve_triangular(tuned.root, offset, lower=True) ** 2) > _FAR**2:
+        if np.mean(linalg.solve_triangular(pilot.root, offset, lower=True) ** 2) > _FAR**2:
             self._carry()
-            self._approximate(self.position, self._curvature())
+            self._approximate()
         else:
-            self.hmc = self.hmc._replace(centre=tuned.centre, root=tuned.root, root_t=tuned.root_t)
-        self.hmc.steps[:], self.cost = tuned.steps, pilot.cost
+            self.hmc, self.root = (
+                self.hmc._replace(centre=tuned.centre, root=tuned.root),
+                pilot.root,
+            )
+        self.hmc.steps[:], self.hmc.turn[:], self.cost = tuned.steps, tuned.turn, pilot.cost
 
     def is_sound(self) -> bool:
         """Say whether the tuned chain moves, clear of the bound, on a grid that suffices."""
         self.probe(self.position[None])
-        at_the_ends = self.grid.nodes[PERSONS, [0, self.grid.n_packs[0] * WIDTH - 1]]
+        n_packs, n_copies = self.grid.n_packs
+        persons = self.grid.nodes[PERSONS, : n_copies * n_packs * WIDTH]
+        at_the_ends = persons.reshape(n_copies, -1)[:, [0, -1]]
         spilt = at_the_ends.sum() > _SPILT + _NORMAL_TAILS * len(self.layout.positions)
         slopes = (
             self.grid.columns[1] / self.layout.slope_unit * np.sqrt(self.state.covariance.max())
@@ -164,9 +170,11 @@ class IntegratedSampler(Sampler):
 
     def _climb(self, root: Floats) -> None:
         """Go to the items' mode, given a basis that suits them and a rough covariance's `root`."""
+        self.basis.rounds[0] = 1
         for _ in range(2):
-            self.draw(1, 3, False)
+            self.draw(1, _CLIMBING_ROUNDS, False)
             self.position[:] = self._mode(root)
+        self.basis.rounds[0] = self.patterns.rounds
 
     def _mode(self, root: Floats) -> Floats:
         start = self.position.copy()
@@ -178,7 +186,7 @@ class IntegratedSampler(Sampler):
 
         options = {"gtol": 0.05, "maxfun": 60}
         found = optimize.minimize(
-            objective, 0 * start, jac=True, method="L-BFGS-B", options=options
+            objective, np.zeros(root.shape[1]), jac=True, method="L-BFGS-B", options=options
         )
         return start + root @ found.x if found.fun < 0 else start
 
@@ -194,6 +202,16 @@ class IntegratedSampler(Sampler):
             weights = self.carrying * answered * slopes * density
         self.basis.weights[:], self.basis.frame[:] = weights, values @ weights
 
+    def _coarsen(self) -> None:
+        """Widen the spacing, which a bound sets, while that leaves the law where it is."""
+        finest = self.probe(self.position[None])[1]
+        for factor in _COARSER if self.grid.n_packs[1] > 1 else ():
+            kept, self.grid.spacing[COARSER] = self.grid.spacing[COARSER], factor
+            shifts = (self.probe(self.position[None])[1] - finest) * self._scale
+            if not np.abs(shifts).max() < _GRID_ERROR:
+                self.grid.spacing[COARSER] = kept
+                break
+
     def _curvature(self) -> Floats:
         """Return minus the second derivatives here, from differences of the gradient."""
         steps = np.diag(_DIFFERENCE * self._scale)
@@ -203,12 +221,24 @@ class IntegratedSampler(Sampler):
         curvature = (behind - ahead) / (steps + back).sum(axis=1, keepdims=True)
         return (curvature + curvature.T) / 2
 
-    def _approximate(self, centre: Floats, curvature: Floats) -> None:
-        values, vectors = np.linalg.eigh(curvature)
+    def _approximate(self) -> None:
+        """Fit the normal approximation here."""
+        values, vectors = np.linalg.eigh(self._curvature())
         flattest = _FLATTEST / len(self.state.covariance)  # all groups move with the reference
         flattest /= 4 if self.patterns.roles.side.any() else 1  # a rare category is looser still
         root = np.linalg.cholesky(vectors / np.maximum(np.abs(values), flattest) @ vectors.T)
-        self.hmc = self.hmc._replace(centre=centre.copy(), root=root, root_t=root.T.copy())
+        self.set_normal(self.position, root)
+
+    def set_normal(self, centre: Floats, root: Floats) -> None:
+        """Set the normal approximation, by its mean and the Cholesky factor of its covariance."""
+        self.root, size = root.astype(np.float32), self.hmc.phase.shape[1]
+        padded, strips = (
+            np.pad(self.root, (0, size - len(root))),
+            lane_zeros(2, size // WIDTH, size),
+        )
+        for out, matrix in zip(strips, (padded, padded.T), strict=True):
+            out[:] = matrix.reshape(-1, WIDTH, size).mT.reshape(out.shape)
+        self.hmc = self.hmc._replace(centre=centre.copy(), root=strips)
 
     def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
@@ -225,6 +255,11 @@ class IntegratedSampler(Sampler):
         self, n_draws: int, sweeps: int, abilities: bool, probes: Floats | None = None
     ) -> Draws:
         self.hmc.sweeps[0] = sweeps
+        if n_draws and self.hmc.steps[0]:
+            offset = (self.position - self.hmc.centre).astype(np.float32)
+            self.hmc.phase[KEPT, : len(offset)] = blas.strsv(self.root.T, offset, trans=1)
+        if not self.grid.limits[CONCAVE]:  # a second mode may have come to matter
+            self.grid.spans[:] = EVERYWHERE
         hmc = self.hmc if probes is None else self.hmc._replace(probes=probes)
         draws = blank_draws(self.numbering, n_draws, abilities)
         arguments = (

@@ -5,16 +5,14 @@ import numpy as np
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.spec import Feature
-from pymc_fiducial.samplers.explicit.arrays import (
-    Layout,
-)
+from pymc_fiducial.samplers.explicit.arrays import Layout
+from pymc_fiducial.samplers.explicit.families import KERNELS
 from pymc_fiducial.samplers.explicit.joint_sampler import near_threshold
-from pymc_fiducial.samplers.explicit.numbering import KINDS
 from pymc_fiducial.samplers.integrated.grid_setup import USUAL_STEPS, PatternTiles
 
 SUPPORTS = frozenset(
     {
-        *KINDS,
+        *KERNELS,
         Feature.TIES,
         Feature.GRADED,
         Feature.COMMON_SLOPE,
@@ -25,7 +23,7 @@ SUPPORTS = frozenset(
     }
 )
 _MOST_SLOTS = 1200  # the Hamiltonian move's work grows with their square
-_USUAL_DRAWS = 1000
+_USUAL_DRAWS, _LAG = 1000, 0.7  # the lag is in sweeps, as pilots measure it on such a law
 _FEW_AT_AN_ITEM, _FEW_IN_ALL = 4, 60  # persons, each counted by what they tell
 
 
@@ -67,8 +65,8 @@ def has_heavy_tails(design: Design, reference: Floats) -> bool:
 
 
 def integrated_wait(patterns: PatternTiles) -> float:
-    """Return the operations in which the sampler decorrelates on a normal law: one sweep.
+    """Return the operations in which the sampler decorrelates on a normal law.
 
     That includes a draw's share of the gradients that find the curvature.
     """
-    return float(patterns.cost(USUAL_STEPS + len(patterns.answered) / _USUAL_DRAWS))
+    return float(_LAG * patterns.cost(USUAL_STEPS + len(patterns.answered) / _USUAL_DRAWS))
