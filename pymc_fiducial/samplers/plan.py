@@ -22,6 +22,7 @@ from pymc_fiducial.samplers.integrated.scope import can_integrate, has_heavy_tai
 from pymc_fiducial.samplers.polytope.sampler import PolytopeSampler
 from pymc_fiducial.samplers.protocol import Sampler
 from pymc_fiducial.samplers.start import dispersed_start
+from pymc_fiducial.samplers.summed.sampler import SummedSampler, can_sum, summed_cost
 
 METHODS = ("vertex", "polytope")
 
@@ -72,4 +73,7 @@ def _vertex_paths(design: Design, max_slope: float, reference: Floats) -> dict[s
         patterns = PatternTiles(numbering, layout, reference)
         integrated = partial(IntegratedSampler, numbering, layout, patterns)
         paths["integrated"] = Path(integrated_wait(patterns), integrated)
+    if can_sum(design):
+        summed = partial(SummedSampler, design, max_slope=max_slope)
+        paths["summed"] = Path(summed_cost(design), summed)
     return paths

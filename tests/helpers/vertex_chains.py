@@ -14,6 +14,7 @@ from pymc_fiducial.samplers.integrated.grid_setup import PatternTiles
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.integrated.scope import can_integrate
 from pymc_fiducial.samplers.start import dispersed_start
+from pymc_fiducial.samplers.summed.sampler import SummedSampler, can_sum
 
 FORMATS = [
     (families.CumulativeLogit(), 2),
@@ -45,7 +46,10 @@ def random_design(
 
 
 def tuned_sampler(design, kind="dense", seed=0):
-    """`kind` is "dense", "sparse", "joint", "integrated", or that with its bases "carried"."""
+    """`kind` is "dense", "sparse", "joint", "summed", "integrated", or "carried".
+
+    The last is integrated as large data are, with carried persons and copies of the grid.
+    """
     rng, numbering = np.random.default_rng(seed), Numbering(design)
     layout = lay_out(numbering, 20.0, list_cells if kind == "sparse" else pack_cells)
     assert len(layout.column_persons) or kind != "sparse"
@@ -54,9 +58,14 @@ def tuned_sampler(design, kind="dense", seed=0):
     if kind in ("integrated", "carried"):
         assert can_integrate(design, layout)
         patterns = PatternTiles(numbering, layout, reference)
+        patterns.n_copies = 4 if kind == "carried" else 1
         sampler = IntegratedSampler(numbering, layout, patterns, start, rng)
+        sampler._coarsen = lambda: None  # a tiny data set's law is too wide to judge at its mode
         # Any share keeps the law. The whole is for long tests, and sticks in a tiny one's tails.
         sampler.carrying = 0.3 * (kind == "carried")
+    elif kind == "summed":
+        assert can_sum(design)
+        sampler = SummedSampler(design, start, rng, 20.0)
     else:
         assert kind != "joint" or can_move_jointly(design.spec, layout)
         chosen = JointSampler if kind == "joint" else ExplicitSampler
@@ -76,7 +85,7 @@ def raw_draws(design, kind="dense", n_draws=10_000, sweeps=None, seed=0):
 
 def take_over(sampler, state):
     """Put an integrated sampler in the state of an explicit one with free slopes."""
-    for part in ("features", "slot_column", "slot_person", "slot_sign"):
+    for part in ("features", "slot_column", "slot_person", "slot_sign", "extras", "extra_slots"):
         getattr(sampler.state, part)[:] = getattr(state, part)
     grid, basis, layout = sampler.grid, sampler.basis, sampler.layout
     basis.held[:] = np.bincount(state.slot_person, minlength=len(basis.held))

@@ -28,8 +28,9 @@ POPULATIONS = ["rasch_groups", "two_pl_groups", "two_pl_regression"]
 PATHS = {
     "dense": [*LEMMA_1, *BORDER_CASES, *FAMILY_CASES],
     "sparse": [*LEMMA_1, *POPULATIONS, "tie", "crossed", *FAMILY_CASES],
-    **dict.fromkeys(["integrated", "carried"], ONE_FACTOR),
+    "integrated": ["two_pl"],
     "joint": ["two_pl", "two_factor"],
+    "summed": ["two_pl"],
 }
 
 
@@ -38,15 +39,14 @@ def test_each_path_gives_the_exact_quantiles(name, kind):
     assert_exact(name, raw_draws(exact_design(name), kind))
 
 
-@pytest.mark.parametrize("name", [*POPULATIONS, *FAMILY_CASES])
+@pytest.mark.parametrize("name", [*ONE_FACTOR, *POPULATIONS, *FAMILY_CASES])
 def test_integrated_sweeps_keep_the_exact_law(name):
     # A long chain sticks where a scale or a category is narrow, so short ones start from the
     # explicit chain's states. A wrong density would drift away within them.
     design = exact_design(name)
     explicit, integrated = tuned_sampler(design), tuned_sampler(design, "carried")
     integrated.basis.rounds[0], integrated.hmc.steps[0] = 1, 5
-    integrated.hmc.centre[:] = 0
-    integrated.hmc.root[:] = integrated.hmc.root_t[:] = 0.5 * np.eye(design.spec.size)
+    integrated.set_normal(np.zeros(design.spec.size), 0.5 * np.eye(design.spec.size))
     before, after = [], []
     for _ in range(4000):
         before.append(explicit.draw(1, 10, False)[0])
@@ -130,7 +130,7 @@ def unbounded_draws():
     )
 
 
-@pytest.mark.parametrize("kind", [*KINDS, "joint"])
+@pytest.mark.parametrize("kind", [*KINDS, "joint", "summed"])
 @pytest.mark.slow
 def test_bounds_truncate_the_law(kind, unbounded_draws):
     design = exact_design("two_pl")

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from typing import NamedTuple
+from unittest import mock
 
 import numba
 import numpy as np
@@ -22,7 +23,10 @@ from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.samplers.explicit import arrays
 from pymc_fiducial.samplers.explicit.item_move import RIDGE, gather_features, log_likelihood
 from pymc_fiducial.samplers.explicit.joint_move import PAIRS, STEP, centred_logistic
+from pymc_fiducial.samplers.integrated import hmc
+from pymc_fiducial.samplers.integrated.grid import COARSER
 from pymc_fiducial.samplers.plan import Plan
+from pymc_fiducial.samplers.summed import arrays as summed
 
 
 class Leaves(NamedTuple):
@@ -171,7 +175,8 @@ def test_a_million_cells_leave_no_noise_in_an_items_log_likelihood():
 @given(*sizes[:3], st.sampled_from(FORMATS), st.sampled_from([0, 0.2, 0.7]), st.floats(0.1, 11))
 def test_the_grid_gives_the_marginal_likelihood_however_steep(seed, n, m, form, missing, steepest):
     design = random_design(seed, n + 100, m, form[1], missing=missing, family=form[0])
-    sampler, rng = tuned_sampler(design, "integrated"), np.random.default_rng(seed)
+    sampler = tuned_sampler(design, "carried" if seed % 2 else "integrated")
+    rng = np.random.default_rng(seed)
     slopes = np.flatnonzero(sampler.patterns.roles.is_slope)
     sampler.position[slopes] = np.arcsinh(steepest * rng.uniform(-1, 1, len(slopes)) ** 3 / 1.7)
     assume(np.isfinite(sampler.probe(sampler.position[None])[0]))
@@ -214,6 +219,47 @@ def test_sums_kept_through_exchanges_are_those_of_a_fresh_start(seed, n, m, k, v
     sampler.draw(1, 20, False)
     sampler.probe(sampler.position[None])
     np.testing.assert_allclose(*sampler.grid.sums[:2], atol=1e-3 + 1e-5 * n)
+
+
+@pytest.mark.parametrize("form", FORMATS[:2] + FORMATS[4:6])
+def test_a_coarsened_grid_leaves_the_law_where_it_is(form):
+    design = random_design(0, 20_000, 24, form[1], missing=0.0, family=form[0])
+    sampler = Plan(design, "vertex", 20.0, 1).sampler(np.random.default_rng(0), "integrated")
+    sampler.tune(10)
+    spacing = sampler.grid.spacing
+    chosen = spacing[COARSER]
+    assert sampler.grid.n_packs[1] > 1
+    for _ in range(10):
+        sampler.draw(1, 1, False)
+        gradients = []
+        for spacing[COARSER] in (0.7, chosen):
+            gradients.append(sampler.probe(sampler.position[None])[1][0])
+        shifts = sampler.root.T @ np.subtract(*gradients)
+        assert np.abs(shifts).max() < 0.03  # standard deviations
+
+
+@given(st.floats(0.45, 0.69), st.integers(1, 5))
+def test_kicks_add_up_the_waves_of_a_cubic_force_exactly(turn, steps):
+    whole = np.pi * turn
+    with mock.patch.object(hmc, "_wave", hmc._wave.py_func):
+        outer, between = hmc._kick_times.py_func(whole / steps, steps)
+    weights, times = np.r_[outer, [between] * (steps - 1), outer], np.linspace(0, whole, steps + 1)
+    for frequency in (1, 3)[:steps]:
+        integral = (np.exp(1j * frequency * whole) - 1) / (1j * frequency)
+        assert weights @ np.exp(1j * frequency * times) == pytest.approx(integral)
+
+
+@given(sizes[0], st.integers(6, 40), st.integers(3, 40))
+def test_pair_sums_kept_through_the_ability_moves_are_those_over_all_bases(seed, n, m):
+    design = random_design(seed, n, m, 2)
+    sampler = tuned_sampler(design, "summed")
+    vectors, abilities, _ = sampler.draw(1, 1, True)
+    point, z, responses = design.spec.unpack(vectors[0]), abilities[0], design.responses
+    signs = responses.table(2.0 * responses.category - 1).toarray()
+    weights = special.expit(-signs * (point.intercepts + point.slopes @ z.T).T) * (signs != 0)
+    plain = np.einsum("ij,ik,kj->j", weights, np.abs(z - z.T), weights) / 2
+    kept = sampler.sheet.sums[summed.PAIRS, :m]
+    np.testing.assert_allclose(kept, plain, rtol=1e-3, atol=1e-5 * n)
 
 
 @given(*sizes[:3], st.integers(1, 5))

@@ -18,6 +18,7 @@ from pymc_fiducial.samplers.chain import sample_design
 from pymc_fiducial.samplers.explicit import joint_sampler
 from pymc_fiducial.samplers.integrated import scope as integrated
 from pymc_fiducial.samplers.plan import Plan
+from pymc_fiducial.samplers.summed import sampler as summed
 from pymc_fiducial.samplers.thinning import most_sweeps, sweeps_per_draw
 
 TRUTH = pf.TrueModel(np.linspace(-1, 1, 6), np.full(6, 1.3))
@@ -49,7 +50,11 @@ WITH_FEATURE = {
     families.Guessing.name: design_from_table(GUESSED, family=families.Guessing()),
     Feature.CORRELATIONS: design_from_table(TABLE, np.eye(2)[[0, 0, 0, 1, 1, 1]], lkj_eta=1.0),
 }
-SUPPORTS = {"joint": joint_sampler.SUPPORTS, "integrated": integrated.SUPPORTS}
+SUPPORTS = {
+    "joint": joint_sampler.SUPPORTS,
+    "integrated": integrated.SUPPORTS,
+    "summed": summed.SUPPORTS,
+}
 
 
 @pytest.mark.parametrize("path", SUPPORTS)
@@ -68,7 +73,14 @@ def test_a_fast_path_is_offered_for_what_it_declares_and_nothing_else(path, monk
 )
 @pytest.mark.slow
 def test_a_fast_path_agrees_with_the_explicit_sampler_on_each_feature(path, feature):
-    design = WITH_FEATURE[feature]
+    assert_agreement(WITH_FEATURE[feature], path)
+
+
+def test_summed_bases_agree_with_explicit_ones_on_more_items_than_a_pack_holds():
+    assert_agreement(random_design(0, 14, 19, 2), "summed")
+
+
+def assert_agreement(design, path):
     fast, plain = (
         np.abs(design.spec.pack(raw_draws(design, kind, 2000, sweeps))[0])
         for kind, sweeps in ((path.replace("integrated", "carried"), 5), ("dense", 15))
