@@ -29,9 +29,11 @@ from pymc_fiducial.samplers import plan
 from pymc_fiducial.samplers.chain import Chain, sample_design
 from pymc_fiducial.samplers.explicit import arrays, effort, item_move, joint_move, joint_sampler
 from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
-from pymc_fiducial.samplers.integrated import grid_setup
+from pymc_fiducial.samplers.integrated import basis_persons, grid_setup, hmc
+from pymc_fiducial.samplers.integrated import sampler as integrated
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.polytope import gibbs
+from pymc_fiducial.samplers.summed import ability_move
 
 UNEVEN = pf.TrueModel(
     np.linspace(-1, 1, 30)[:, None] + [0.7, -0.7],
@@ -42,6 +44,12 @@ GUESSED = pf.TrueModel(np.linspace(-2, 1, 12), np.linspace(2, 1.2, 12), guessing
 OPTIONS = pf.TrueModel(
     np.tile([0.5, -6, 0], (8, 1)), 1.0, category_slopes=np.tile([1.5, 0.5, -0.5], (8, 1))
 )
+
+
+def _in_groups(n_persons: int) -> pf.TrueModel:
+    return pf.TrueModel(np.linspace(-1.5, 1.5, 15), 1.4, by=np.arange(n_persons) % 25)
+
+
 #: The truth and the persons. The samplers were tuned to the first four only.
 DESIGNS = {
     "hard-100x9": (designs.hard(9), 100),
@@ -61,6 +69,9 @@ DESIGNS = {
     "exploratory-250x12": (designs.exploratory(12, 2, seed=12), 250),
     "uneven-200x30": (UNEVEN, 200),
     "graded-3000x12": (designs.ordinary(12, 5, seed=14), 3000),
+    "graded-8000x25": (designs.ordinary(25, 4, seed=15), 8000),
+    "groups-1200x15": (_in_groups(1200), 1200),
+    "groups-6000x15": (_in_groups(6000), 6000),
     "3pl-3000x12": (GUESSED, 3000),
     "3pl-600x12": (GUESSED, 600),
     "3pl-60x12": (GUESSED, 60),
@@ -68,6 +79,7 @@ DESIGNS = {
     "polytope-300x15": (designs.ordinary(15, seed=13), 300),
 }
 INTEGRATED = ["2pl-1000x20", "2pl-5000x40", "2pl-700x6"]
+LARGE = ["graded-3000x12", "graded-8000x25", "3pl-3000x12"]
 JOINT = ["hard-100x9", "hard-500x18", "exploratory-250x12"]
 PLAIN = ["2pl-40x6", "2pl-30x100", "rare-300x8", "graded-80x6", "graded-300x10"]
 CORRELATED = ["correlated-500x15", "correlated-1000x9"]
@@ -137,6 +149,10 @@ def _no_overhead() -> None:
         setting(module, OVERHEAD=1)()
 
 
+def _even_kicks(angle: float, steps: int) -> tuple[float, float]:
+    return angle / 2, angle
+
+
 def _no_shift(planes: Any, polytopes: Any, j: int, random: Any, scratch: Any) -> None: ...
 
 
@@ -154,6 +170,14 @@ PARTS = {
         [*INTEGRATED, "graded-3000x12", "3pl-3000x12"],
     ),
     "carried": Part(setting(IntegratedSampler, _carry=lambda *_: None), INTEGRATED),
+    "copies": Part(setting(grid_setup, _COPIES=1), LARGE),
+    "coarser": Part(setting(IntegratedSampler, _coarsen=lambda _: None), LARGE),
+    "kicks": Part(setting(hmc, _kick_times=options.inline(_even_kicks)), LARGE, True),
+    "turns": Part(setting(integrated, _SURE=1), INTEGRATED),
+    "same-face": Part(setting(basis_persons, _SAME_FACE=0.0), ["groups-1200x15"], True),
+    "rounds": Part(setting(grid_setup, _SMALL_GROUP=np.inf), ["groups-1200x15", "groups-6000x15"]),
+    "summed": Part(setting(plan, can_sum=lambda _: False), PLAIN[:2]),
+    "short-summed": Part(setting(ability_move, _SHORT_SHARE=0.0), PLAIN[:2], True),
     "ridges": Part(
         changed(grid_setup, "find_roles", lambda x: x.ridges[:, 1:].fill(-1)), ["3pl-3000x12"]
     ),

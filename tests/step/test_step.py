@@ -3,6 +3,7 @@
 import logging
 import signal
 import sys
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -59,9 +60,19 @@ def test_a_seed_fixes_the_draws_for_any_cores_and_a_reused_step(model):
     assert not np.allclose(*runs[0]["slope"])
 
 
-@pytest.mark.parametrize("n_items", [5, 30])
-def test_item_draws_do_not_depend_on_storing_abilities_or_on_the_length_of_the_run(n_items):
-    model = pf.two_pl(responses(np.ones(n_items)))
+@pytest.mark.parametrize(
+    ("build", "n_persons", "n_items"),
+    [
+        (pf.two_pl, 30, 40),
+        (pf.two_pl, 1000, 5),
+        (pf.two_pl, 1000, 30),
+        (partial(pf.two_pl, by=np.arange(3000) % 30), 3000, 12),
+    ],
+)
+def test_item_draws_do_not_depend_on_storing_abilities_or_on_the_length_of_the_run(
+    build, n_persons, n_items
+):
+    model = build(responses(np.ones(n_items), n_persons))
     whole = pf.sample(model, store_abilities=True, draws=1500, **QUICK).posterior
     thin = pf.sample(model, draws=1000, **QUICK).posterior
     assert "ability" not in thin
@@ -164,9 +175,9 @@ def test_many_correlated_factors_leave_their_uncorrelated_start():
 
 
 def test_a_person_beyond_the_grid_sends_the_chain_to_explicit_abilities():
-    table = responses(np.ones(12), 20_000, intercepts=np.full(12, 6.0))
-    table.iloc[0] = 0
-    design = design_from_table(table, np.zeros((12, 1)), fixed=np.ones((12, 1)))
+    table = responses(np.ones(24), 20_000, intercepts=np.full(24, 8.0))
+    table.iloc[0] = 0  # an ability near -9
+    design = design_from_table(table, np.zeros((24, 1)), fixed=np.ones((24, 1)))
     plan, rng = Plan(design, "vertex", 20.0, 1), np.random.default_rng(0)
     assert isinstance(plan.sampler(rng), IntegratedSampler)
     assert isinstance(Chain(plan, rng).sampler, ExplicitSampler)

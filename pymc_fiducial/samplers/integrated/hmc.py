@@ -31,7 +31,7 @@ from pymc_fiducial.samplers.integrated.basis_persons import (
     gather_persons,
 )
 from pymc_fiducial.samplers.integrated.coordinates import Roles, chain_rule, place_values
-from pymc_fiducial.samplers.integrated.grid import Grid, lay_grid
+from pymc_fiducial.samplers.integrated.grid import CONCAVE, EVERYWHERE, Grid, lay_grid
 from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
 from pymc_fiducial.samplers.integrated.pattern_sums import add_patterns
 from pymc_fiducial.samplers.integrated.population import (
@@ -40,6 +40,7 @@ from pymc_fiducial.samplers.integrated.population import (
 )
 from pymc_fiducial.samplers.integrated.ridges import bend, unbend_gradient
 
+_LOOK_AROUND = 64  # sweeps between looks at all nodes, where a second mode may come to matter
 _JITTER = 0.15  # of a trajectory's angle, over pi
 
 
@@ -47,6 +48,7 @@ class HMCState(NamedTuple):
     """The Hamiltonian move's settings and state. A point is (coordinates, gradient, density)."""
 
     sweeps: ndarray  # (1,): for each draw
+    age: ndarray  # (1,): sweeps since a change from outside; a call goes on as if it were the last
     steps: ndarray  # (1,): in a trajectory; 0 leaves the items where they are
     turn: ndarray  # (1,): the least angle of a trajectory, over pi
     random: ndarray  # (1,): a stream for the recorded abilities, so that they change nothing else
@@ -69,14 +71,20 @@ def run_integrated(
     hmc: HMCState, draws: Draws,
 ) -> None:  # fmt: skip
     """Complete ``hmc.probes``, then fill `draws`, with ``hmc.sweeps`` sweeps before each."""
-    gather_persons(layout, state, work, basis)
-    for probe in range(len(hmc.probes)):
-        _visit(layout, state, work, grid, roles, basis, hmc.probes[probe], grid.sums[1])
-    if len(draws.values):
-        _visit(layout, state, work, grid, roles, basis, hmc.point, grid.sums[0])
+    if hmc.age[0] == 0:
+        gather_persons(layout, state, work, basis)
+        for probe in range(len(hmc.probes)):
+            _visit(layout, state, work, grid, roles, basis, hmc.probes[probe], grid.sums[1])
+        if len(draws.values):
+            _visit(layout, state, work, grid, roles, basis, hmc.point, grid.sums[0])
 
     for draw in range(len(draws.values)):
         for _ in range(hmc.sweeps[0]):
+            hmc.age[0] += 1
+            if hmc.age[0] % _LOOK_AROUND == 0 and not grid.limits[CONCAVE]:
+                for tile in range(len(grid.spans)):
+                    grid.spans[tile, 0], grid.spans[tile, 1] = EVERYWHERE
+                _visit(layout, state, work, grid, roles, basis, hmc.point, grid.sums[0])
             basis.rounds[1] += basis.rounds[0]
             if basis.rounds[1] >= 1.0:
                 basis.rounds[1] -= 1.0

@@ -76,6 +76,7 @@ class IntegratedSampler(Sampler):
         self.state.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly
         self.hmc = HMCState(
             sweeps=np.ones(1, np.intp),
+            age=np.zeros(1, np.intp),
             steps=np.zeros(1, np.intp),
             turn=np.array([_TURNS[0]]),
             random=seed_state(rng),
@@ -87,6 +88,7 @@ class IntegratedSampler(Sampler):
             probes=np.empty((0, 2 * size + 1)),
         )
         self.position, self._loose = self.hmc.point[:size], False
+        self._left_at = np.empty(0)  #: the position, if the kernel can go on from it
         self._tried: dict[int, float] = {}  #: acceptance rates, by the steps in a trajectory
         self.root = np.empty((0, 0))  #: the Cholesky factor of the normal approximation
         self.position[: numbering.n_free] = self.coordinates(self.state.values)
@@ -238,7 +240,7 @@ class IntegratedSampler(Sampler):
         )
         for out, matrix in zip(strips, (padded, padded.T), strict=True):
             out[:] = matrix.reshape(-1, WIDTH, size).mT.reshape(out.shape)
-        self.hmc = self.hmc._replace(centre=centre.copy(), root=strips)
+        self.hmc, self._left_at = self.hmc._replace(centre=centre.copy(), root=strips), np.empty(0)
 
     def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
@@ -255,11 +257,13 @@ class IntegratedSampler(Sampler):
         self, n_draws: int, sweeps: int, abilities: bool, probes: Floats | None = None
     ) -> Draws:
         self.hmc.sweeps[0] = sweeps
-        if n_draws and self.hmc.steps[0]:
-            offset = (self.position - self.hmc.centre).astype(np.float32)
-            self.hmc.phase[KEPT, : len(offset)] = blas.strsv(self.root.T, offset, trans=1)
-        if not self.grid.limits[CONCAVE]:  # a second mode may have come to matter
-            self.grid.spans[:] = EVERYWHERE
+        if probes is not None or not np.array_equal(self.position, self._left_at):
+            self.hmc.age[0] = 0
+            if n_draws and len(self.root):
+                offset = (self.position - self.hmc.centre).astype(np.float32)
+                self.hmc.phase[KEPT, : len(offset)] = blas.strsv(self.root.T, offset, trans=1)
+            if not self.grid.limits[CONCAVE]:
+                self.grid.spans[:] = EVERYWHERE
         hmc = self.hmc if probes is None else self.hmc._replace(probes=probes)
         draws = blank_draws(self.numbering, n_draws, abilities)
         arguments = (
@@ -273,4 +277,5 @@ class IntegratedSampler(Sampler):
             draws,
         )
         compile_kernel(run_integrated, *arguments)(*arguments)
+        self._left_at = self.position.copy() if n_draws else np.empty(0)
         return draws
