@@ -33,7 +33,6 @@ from pymc_fiducial.samplers.integrated import basis_persons, grid_setup, hmc
 from pymc_fiducial.samplers.integrated import sampler as integrated
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.polytope import gibbs
-from pymc_fiducial.samplers.summed import ability_move
 
 UNEVEN = pf.TrueModel(
     np.linspace(-1, 1, 30)[:, None] + [0.7, -0.7],
@@ -58,6 +57,8 @@ DESIGNS = {
     "2pl-5000x40": (designs.ordinary(40), 5000),
     "2pl-40x6": (designs.ordinary(6, seed=1), 40),
     "2pl-30x100": (designs.ordinary(100, seed=2), 30),
+    "2pl-10x150": (designs.ordinary(150, seed=4), 10),
+    "2pl-120x250": (designs.hard(252), 120),
     "2pl-700x6": (designs.ordinary(6, seed=3), 700),
     "rare-300x8": (pf.TrueModel(np.linspace(-5, 1, 8), np.ones(8)), 300),
     "graded-80x6": (designs.ordinary(6, 6, seed=8), 80),
@@ -80,6 +81,7 @@ DESIGNS = {
 }
 INTEGRATED = ["2pl-1000x20", "2pl-5000x40", "2pl-700x6"]
 LARGE = ["graded-3000x12", "graded-8000x25", "3pl-3000x12"]
+FEW = ["2pl-10x150", "2pl-30x100", "2pl-120x250"]
 JOINT = ["hard-100x9", "hard-500x18", "exploratory-250x12"]
 PLAIN = ["2pl-40x6", "2pl-30x100", "rare-300x8", "graded-80x6", "graded-300x10"]
 CORRELATED = ["correlated-500x15", "correlated-1000x9"]
@@ -176,8 +178,7 @@ PARTS = {
     "turns": Part(setting(integrated, _SURE=1), INTEGRATED),
     "same-face": Part(setting(basis_persons, _SAME_FACE=0.0), ["groups-1200x15"], True),
     "rounds": Part(setting(grid_setup, _SMALL_GROUP=np.inf), ["groups-1200x15", "groups-6000x15"]),
-    "summed": Part(setting(plan, can_sum=lambda _: False), PLAIN[:2]),
-    "short-summed": Part(setting(ability_move, _SHORT_SHARE=0.0), PLAIN[:2], True),
+    "summed": Part(setting(plan, can_sum=lambda _: False), FEW),
     "ridges": Part(
         changed(grid_setup, "find_roles", lambda x: x.ridges[:, 1:].fill(-1)), ["3pl-3000x12"]
     ),

@@ -36,7 +36,8 @@ PATHS = {
 
 @pytest.mark.parametrize(("name", "kind"), [(name, kind) for kind in PATHS for name in PATHS[kind]])
 def test_each_path_gives_the_exact_quantiles(name, kind):
-    assert_exact(name, raw_draws(exact_design(name), kind))
+    n_draws = 100_000 if kind == "summed" else 10_000  # in about the same time
+    assert_exact(name, raw_draws(exact_design(name), kind, n_draws))
 
 
 @pytest.mark.parametrize("name", [*ONE_FACTOR, *POPULATIONS, *FAMILY_CASES])

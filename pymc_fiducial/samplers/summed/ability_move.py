@@ -7,7 +7,7 @@ is a straight line in ``z`` between two other persons, and only those who are pa
 import math
 
 from pymc_fiducial.compiled.lanes import as_lanes, broadcast, log, precise_total, total
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import compact
 from pymc_fiducial.compiled.random import normal, uniform
 from pymc_fiducial.samplers.explicit.cells import logistic_cell
 from pymc_fiducial.samplers.explicit.newton import newton_move
@@ -15,14 +15,12 @@ from pymc_fiducial.samplers.summed.arrays import (
     LEVEL,
     NEW_PAIRS,
     NEW_WEIGHT,
+    OTHERS,
     PAIRS,
     TILT,
-    WEIGHT,
     Sheet,
 )
 from pymc_fiducial.samplers.summed.item_move import weigh_pack
-
-_SHORT_SHARE, _SHORT = 0.3, 0.85  # a persistence for short steps, which pass where full ones stick
 
 
 @compact
@@ -36,11 +34,10 @@ def update_abilities(sheet: Sheet) -> float:
     for person in range(len(z)):
         sheet.sides[person] = 0
     for person in sheet.turns:
-        step[0], persistence = normal(sheet.random), _SHORT * (uniform(sheet.random) < _SHORT_SHARE)
-        gain = -_log_density(sheet, person, z[person], persistence, False)
+        step[0] = normal(sheet.random)
+        gain = -_log_density(sheet, person, z[person], False)
         proposal = z[person] + step[0]
-        gain += _log_density(sheet, person, proposal, persistence, True)
-        if math.log(uniform(sheet.random)) < gain + _pair_gain(sheet, person, proposal):
+        if math.log(uniform(sheet.random)) < gain + _log_density(sheet, person, proposal, True):
             z[person], accepted = proposal, accepted + 1
             for pack in packs:
                 weights[pack, person] = sums[NEW_WEIGHT, pack]
@@ -49,37 +46,30 @@ def update_abilities(sheet: Sheet) -> float:
 
 
 @compact
-def _log_density(sheet: Sheet, person: int, z: float, persistence: float, back: bool) -> float:
-    """Return an ability's log density without the pair sums, plus that of a step from it."""
+def _log_density(sheet: Sheet, person: int, z: float, back: bool) -> float:
+    """Return an ability's log density plus that of a step from it, and set the new sums for it.
+
+    The way there, from the present ability, also finds the pair sums without this person.
+    """
     values, signs, sums = as_lanes(sheet.values), as_lanes(sheet.signs), as_lanes(sheet.sums)
     result = score = information = broadcast(0.0)
+    _draw_lines(sheet, person, z)
     for pack, counted in enumerate(as_lanes(sheet.counted)):
-        sign, slope = signs[pack, person] * counted, values[1, pack]
+        sign, slope, tilt = signs[pack, person], values[1, pack], sums[TILT, pack]
         linear, divisor, weight = logistic_cell(sign, values[0, pack] + slope * z)
-        sums[NEW_WEIGHT if back else WEIGHT, pack] = weight
-        result += linear - log(divisor)
-        score += sign * weight * slope
-        information += weight * (1.0 - weight) * slope * slope
+        own = weight * (z * tilt - sums[LEVEL, pack])
+        if not back:
+            sums[OTHERS, pack] = max(sums[PAIRS, pack] - own, 0.0)
+        pairs = max(sums[OTHERS, pack] + own, 1e-30)
+        sums[NEW_WEIGHT, pack], sums[NEW_PAIRS, pack] = weight, pairs
+        result += counted * (linear + log(pairs / divisor))
+        pull = sign * slope
+        score += counted * (pull * weight + (weight * tilt - pull * (1.0 - weight) * own) / pairs)
+        information += counted * weight * (1.0 - weight) * slope * slope
     gradient, root, step = sheet.newton[0, 0], sheet.newton[1], sheet.newton[2, 0]
     gradient[0], root[0, 0] = total(score) - z, math.sqrt(1.0 + total(information))
-    proposal = math.log(root[0, 0]) + newton_move(gradient, root, step, 1, persistence, back)
+    proposal = math.log(root[0, 0]) + newton_move(gradient, root, step, 1, 0.0, back)
     return float(precise_total(result) - 0.5 * z * z + proposal)
-
-
-@inline
-def _pair_gain(sheet: Sheet, person: int, proposal: float) -> float:
-    """Set the pair sums for a proposal, and return the change in their logarithms."""
-    sums, z, gain = as_lanes(sheet.sums), sheet.abilities[person], broadcast(0.0)
-    _draw_lines(sheet, person, z)
-    for pack in range(sums.shape[1]):
-        own = sums[WEIGHT, pack] * (z * sums[TILT, pack] - sums[LEVEL, pack])
-        sums[NEW_PAIRS, pack] = max(sums[PAIRS, pack] - own, 0.0)
-    _draw_lines(sheet, person, proposal)
-    for pack, counted in enumerate(as_lanes(sheet.counted)):
-        partners = proposal * sums[TILT, pack] - sums[LEVEL, pack]
-        sums[NEW_PAIRS, pack] += sums[NEW_WEIGHT, pack] * partners
-        gain += counted * log(max(sums[NEW_PAIRS, pack] / sums[PAIRS, pack], 1e-37))
-    return float(total(gain))
 
 
 @compact

@@ -36,8 +36,9 @@ class Sheet(NamedTuple):
     newton: ndarray  # (3, 1, 1): one ability's gradient, curvature's root, and step
 
 
-#: Of `sums`: the pair sum and one person's ``w``, the same for a proposal, and the partners' line.
-PAIRS, WEIGHT, NEW_PAIRS, NEW_WEIGHT, TILT, LEVEL = range(6)
+#: Of `sums`: the pair sum, that without one person, their proposal's ``w`` and pair sum, and their
+#: partners' line.
+PAIRS, OTHERS, NEW_WEIGHT, NEW_PAIRS, TILT, LEVEL = range(6)
 
 
 class SheetDraws(NamedTuple):

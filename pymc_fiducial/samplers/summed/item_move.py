@@ -41,8 +41,9 @@ def update_items(sheet: Sheet) -> float:
     n, outside = len(sheet.abilities), broadcast(0.0)
     new_origin = normal(sheet.random) / math.sqrt(n)
     new_unit = math.copysign(math.sqrt(chi_square(sheet.random, n - 1.0) / n), unit)
-    for pack in range(values.shape[1]):
-        outside += _outside(sheet, pack, trial[0, pack], trial[1, pack], new_origin, new_unit)
+    for pack, counted in enumerate(as_lanes(sheet.counted)):
+        intercept, slope = trial[0, pack], trial[1, pack]
+        outside += counted * _outside(sheet, pack, intercept, slope, new_origin, new_unit)
     if not any_positive(outside):
         origin, unit = new_origin, new_unit
     for pack in range(values.shape[1]):

@@ -22,6 +22,8 @@ _MOST_PERSONS = 400  # the abilities' work grows with their square
 _TURNS = 2  # of each person in a sweep, as abilities are the slower to mix
 _PASSING, _PACK = 0.75, 9  # operations in one turn: for each other person, and for a pack of items
 _ADAPTING, _ADAPTING_SWEEPS = 30e-3 * SECOND, 400  # the most work and sweeps beyond those asked for
+# Pair sums push very few persons apart, who then change places too seldom for a pilot to see.
+_PASSING_LAG = 70  # sweeps, times the items over the persons cubed
 _OLD_TUNING = 10  # the sweeps that earlier proposals count for
 
 
@@ -48,6 +50,7 @@ class SummedSampler(Sampler):
     ) -> None:
         assert start.abilities is not None
         self.design, self.cost, n = design, summed_cost(design), design.n_persons
+        self.least_lag = _PASSING_LAG * design.n_items / n**3
         responses, n_packs = design.responses, -(-design.n_items // WIDTH)
         self._items = np.minimum(np.arange(n_packs * WIDTH), design.n_items - 1)
         lowest = design.spec.possible.argmax(axis=1)[responses.item]
