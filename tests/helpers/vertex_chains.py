@@ -16,6 +16,7 @@ from pymc_fiducial.samplers.integrated.scope import can_integrate
 from pymc_fiducial.samplers.start import dispersed_start
 from pymc_fiducial.samplers.summed.sampler import SummedSampler, can_sum
 
+BASIS = ("slot_column", "slot_person", "slot_sign", "extras", "extra_slots")  #: of a `State`
 FORMATS = [
     (families.CumulativeLogit(), 2),
     (families.CumulativeLogit(), 4),
@@ -85,7 +86,7 @@ def raw_draws(design, kind="dense", n_draws=10_000, sweeps=None, seed=0):
 
 def take_over(sampler, state):
     """Put an integrated sampler in the state of an explicit one with free slopes."""
-    for part in ("features", "slot_column", "slot_person", "slot_sign", "extras", "extra_slots"):
+    for part in ("features", *BASIS):
         getattr(sampler.state, part)[:] = getattr(state, part)
     grid, basis, layout = sampler.grid, sampler.basis, sampler.layout
     basis.held[:] = np.bincount(state.slot_person, minlength=len(basis.held))

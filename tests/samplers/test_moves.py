@@ -6,7 +6,7 @@ import arviz as az
 import numpy as np
 import pytest
 from helpers.exact_cases import TOLERANCE, exact_design
-from helpers.vertex_chains import random_design, tuned_sampler
+from helpers.vertex_chains import BASIS, random_design, tuned_sampler
 
 from pymc_fiducial.samplers.explicit import arrays
 from pymc_fiducial.samplers.explicit import joint_move as joint
@@ -21,7 +21,7 @@ MOVES = {
     "JOINT": "values",
     "TILTS": "correlation",
 }
-PARTS = ("values", "features", "correlation", "slot_column", "slot_person", "slot_sign")
+PARTS = ("values", "features", "correlation", *BASIS)
 
 
 #: In the exact cases nearly everyone is in a basis, so these give the joint move more to do.
