@@ -5,7 +5,7 @@
     python benchmarks/speed.py tables --data DIR --reference DIR [--rscript R] [--python PYTHON]
 
 The directories hold the real data sets and mirt's fits of them, as for agreement.py. ESS is the
-smallest over intercepts and slope lengths, except in `tables`, where it is over the table's rows.
+smallest over `COUNTED`, with slopes by their length, or in `tables` over the table's rows.
 Tuning counts; compiling does not.
 """
 
@@ -30,6 +30,7 @@ from pymc_fiducial.fits.diagnostics import diagnose
 type Case = tuple[Callable[[pd.DataFrame], pm.Model], pd.DataFrame]
 
 QUIET = {"chains": 2, "cores": 1, "progressbar": False, "quiet": True}
+COUNTED = ("intercept", "slope", "category_slope", "guessing", "coefficient")
 SIMULATED = {
     "hard-100x9": (designs.hard(9), 100),
     "hard-500x18": (designs.hard(18), 500),
@@ -44,6 +45,38 @@ SIMULATED = {
     "graded-60x6": (designs.ordinary(6, 6, seed=8), 60),
     "exploratory-824x79": (designs.exploratory(79, 5), 824),
 }
+BINARY, RATED = designs.ordinary(30).parameters, designs.ordinary(30, 4).parameters
+STEPS = BINARY.intercepts + np.array([1.3, 0, -1.3])
+COVARIATES = pd.DataFrame(np.random.default_rng(1).normal(size=(2000, 3)), columns=list("xyz"))
+#: Builders of the other models, each with its true model for 2,000 persons and 30 items.
+FAMILIES: dict[str, tuple[Callable[[pd.DataFrame], pm.Model], pf.TrueModel]] = {
+    "3pl": (
+        pf.three_pl,
+        pf.TrueModel(BINARY.intercepts, BINARY.slopes, guessing=np.linspace(0.1, 0.3, 30)),
+    ),
+    "probit": (
+        partial(pf.two_pl, link="probit"),
+        pf.TrueModel(BINARY.intercepts / 1.7, BINARY.slopes / 1.7, link="probit"),
+    ),
+    "partial-credit": (
+        pf.partial_credit,
+        pf.TrueModel(RATED.intercepts, RATED.slopes, family="partial_credit"),
+    ),
+    "rating-scale": (pf.rating_scale, pf.TrueModel(STEPS, 1.2, family="rating_scale")),
+    "nominal": (
+        pf.nominal,
+        pf.TrueModel(STEPS, category_slopes=RATED.slopes * np.array([0.4, 1.2, 0.8])),
+    ),
+    "regression": (
+        partial(pf.two_pl, covariates=COVARIATES),
+        pf.TrueModel(
+            BINARY.intercepts,
+            BINARY.slopes,
+            covariates=COVARIATES,
+            coefficient={"x": 0.5, "y": 0.3},
+        ),
+    ),
+}
 #: mirt's fits that take it over five seconds, by their data set and model in fits.csv.
 MIRT = {
     "2pl-10000x50": ("simulated_10000x50", "2PL"),
@@ -54,7 +87,7 @@ MIRT = {
     "epi-3": ("epi", "efa3"),
 }
 DEFAULTS = {
-    "nutpie": list(SIMULATED)[:7],
+    "nutpie": [*list(SIMULATED)[:7], *FAMILIES],
     "rates": [
         *("lsat6", "mobility", "2pl-1000x20", "2pl-10000x50", "ability-correlated"),
         *("sat12-bifactor", "exploratory-824x79", "epi-5"),
@@ -67,6 +100,9 @@ DEFAULTS = {
 def load(name: str, options: argparse.Namespace) -> Case:
     """Return a design's builder and responses."""
     kind, _, detail = name.partition("-")
+    if name in FAMILIES:
+        build, truth = FAMILIES[name]
+        return build, pf.simulate(truth, 2000, random_seed=1).iloc[:, :30]
     if name in SIMULATED:
         truth, n_persons = SIMULATED[name]
         table = pf.simulate(truth, n_persons, random_seed=1)
@@ -97,9 +133,11 @@ def rates(sample: Callable[..., xr.DataTree], budget: float = 3) -> np.ndarray:
     rows: list[tuple[float, float, float]] = []
     while len(rows) < 5 and sum(row[2] for row in rows) < budget:
         fit, seconds = timed(partial(sample, len(rows) + 1))
-        intercepts, slopes = fit.posterior["intercept"].values, fit.posterior["slope"].values
-        lengths = np.linalg.norm(slopes.reshape(*slopes.shape[:3], -1), axis=-1)
-        values = np.dstack([intercepts.reshape(*slopes.shape[:2], -1), lengths])
+        draws = {name: fit.posterior[name].values for name in COUNTED if name in fit.posterior}
+        if "slope" in draws and draws["slope"].ndim > 2:
+            slopes = draws["slope"]
+            draws["slope"] = np.linalg.norm(slopes.reshape(*slopes.shape[:3], -1), axis=-1)
+        values = np.dstack([part.reshape(*part.shape[:2], -1) for part in draws.values()])
         found = diagnose(values[..., np.isfinite(values).all(axis=(0, 1))])
         rows.append((found.ess_bulk.min() / seconds, found.ess_tail.min() / seconds, seconds))
     return np.median(rows, axis=0)
@@ -117,7 +155,8 @@ def beside_nutpie(name: str, options: argparse.Namespace) -> dict[str, float]:
 
     build, table = load(name, options)
     model = build(table)
-    compiled = nutpie.compile_pymc_model(model, var_names=["intercept", "slope"])
+    counted = [name for name in COUNTED if name in model.named_vars]
+    compiled = nutpie.compile_pymc_model(model, var_names=counted)
     settings = {"chains": 1, "tune": 400, "draws": 1000, "progress_bar": False}
     theirs = rates(lambda seed: nutpie.sample(compiled, seed=seed, **settings), 10)[0]
 
