@@ -33,9 +33,9 @@ _CLIMBING_ROUNDS = 6  # of exchanges, which replace most of the abilities that a
 # Where nearly all trajectories are accepted, they go on past a quarter turn. Draws then alternate
 # sides, which sharpens medians and costs the limits nothing.
 _TURNS, _SURE = (0.45, 0.54), 0.97
-# The acceptance that makes so many steps enough. Rejections come in runs, so a second step soon
+# The acceptance that makes so many steps enough. Rejections come in runs, so another step soon
 # repays its work; a law that needs more than five is far from normal.
-_ENOUGH = (0.88, 0.75, 0.75, 0.75, 0)
+_ENOUGH = (0.88, 0.85, 0.75, 0.75, 0)
 # A nominal category with few responses has a skewed law, which follows the persons in its basis.
 _RARE, _RARE_EXCHANGES = 10, 20
 # Such a category, or a guess with this spread, makes excursions that a pilot is too short to see.
