@@ -9,7 +9,16 @@ from typing import Any
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import PACKS_PER_SUM, WIDTH, Lanes, broadcast, total
-from pymc_fiducial.compiled.options import compact, kernel
+from pymc_fiducial.compiled.options import compact, inline, kernel
+
+_ROUNDING = 1e-14  # what cancellation leaves of a zero, beside a vector's largest entry
+
+
+@inline
+def defer_log(logarithm: float, product: float, factor: float) -> tuple[float, float]:
+    """Add a factor's log to ``logarithm + log(product)``, taking a log only to stay in range."""
+    product *= factor
+    return (logarithm, product) if 1e-30 < product < 1e30 else (logarithm + math.log(product), 1.0)
 
 
 @compact
@@ -81,6 +90,13 @@ def lane_inner(a: Lanes, b: Lanes) -> float:
 
 
 @kernel
+def clear(vector: ndarray) -> None:
+    """Set a vector to zero."""
+    for i in range(len(vector)):
+        vector[i] = 0.0
+
+
+@kernel
 def add_multiple(target: ndarray, multiple: float, source: ndarray) -> None:
     """Add a multiple of a vector to the start of another."""
     for i in range(len(source)):
@@ -90,8 +106,11 @@ def add_multiple(target: ndarray, multiple: float, source: ndarray) -> None:
 @kernel
 def add_outer(target: ndarray, multiple: float, left: ndarray, right: ndarray) -> None:
     """Add a multiple of the outer product of two vectors, of which the first may be sparse."""
+    largest = 0.0
+    for entry in left:
+        largest = max(largest, abs(entry))
     for a in range(len(left)):
-        if left[a] != 0.0:
+        if abs(left[a]) > _ROUNDING * largest:
             amount = multiple * left[a]
             for b in range(len(right)):
                 target[a, b] += amount * right[b]

@@ -109,10 +109,11 @@ class State(NamedTuple):
     held: ndarray  # (feature, slot): each slot's features, if there is a border
     inverse: ndarray  # (border, border), of the Schur complement
     log_determinant: ndarray  # (1,)
-    row: ndarray  # (border,); this and the next three pass from a ratio to its update
+    row: ndarray  # (border,); this and the next four are scratch space
+    nonzero: ndarray  # (border + 1,): the places of its entries, and last their number
     direction: ndarray  # (border,)
     overlaps: ndarray  # (border,)
-    block_gram: ndarray  # (1 + block size, block size)
+    block_grams: ndarray  # (2, block size, block size)
     table: ndarray | None  # lanes (field, column, pack): scratch space, if columns are coupled
     random: ndarray  # (1,)
     tallies: ndarray  # (rate, 3): proposals accepted and made, and the latest rate

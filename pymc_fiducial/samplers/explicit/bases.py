@@ -9,6 +9,7 @@ import math
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total, where_positive
+from pymc_fiducial.compiled.matrices import defer_log
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import integer, uniform
 from pymc_fiducial.samplers.explicit.arrays import (
@@ -70,7 +71,7 @@ def category_column(column: int, sign: int) -> int:
 def _opposite_probability(layout: Layout, state: State, face: Face, features: ndarray) -> float:
     column, sign, person = face
     return 1.0 / (
-        1.0 + math.exp(min(sign * logit_at(layout, state, column, features, person), 700.0))
+        1.0 + math.exp(min(sign * logit_at(layout, state, column, features, person), 600.0))
     )
 
 
@@ -235,11 +236,11 @@ def add_basis_terms(
 ) -> float:
     """Return the log of a block's basis weights, its categories' widths and its own normal law.
 
-    Its derivatives are added to `gradient` and `hessian`, unless the first is empty.
+    Its derivatives are added to `gradient`, and then to `hessian`, unless these are empty.
     """
     first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
     low, high = layout.block_values[block, 0], layout.block_values[block, 1]
-    features, derivatives, result = state.features, len(gradient) > 0, 0.0
+    features, derivatives, result, product = state.features, len(gradient) > 0, 0.0, 1.0
     if low >= layout.value_start[RANDOM]:
         precision = state.effect_sd[0] ** -2
         result -= 0.5 * precision * state.values[low] ** 2
@@ -274,7 +275,7 @@ def add_basis_terms(
         )
         narrow = narrowness(layout, state, below)
         weight = opposite + narrow
-        result += math.log(weight)
+        result, product = defer_log(result, product, weight)
         if not derivatives:
             continue
         density = opposite * (1.0 - opposite) / weight
@@ -284,7 +285,7 @@ def add_basis_terms(
             if low <= a < high:
                 x = layout.term_weight[t] * features[layout.term_feature[t], person]
                 gradient[a - low] -= sign * density * x
-                for u in terms:
+                for u in terms if len(hessian) else range(0):
                     if low <= layout.term_value[u] <= a:
                         y = layout.term_weight[u] * features[layout.term_feature[u], person]
                         hessian[a - low, layout.term_value[u] - low] += density * opposite * x * y
@@ -292,7 +293,7 @@ def add_basis_terms(
             _add_gap(
                 layout, block, below, -narrow * (1.0 + narrow) / weight, 0.0, gradient, hessian
             )
-    return result
+    return result + math.log(product)
 
 
 @compact
@@ -307,7 +308,7 @@ def _add_gap(
         a, x = layout.term_value[t], slope * _gap_weight(layout, column, t)
         if low <= a < high and x != 0.0:
             gradient[a - low] += x
-            for u in terms:
+            for u in terms if len(hessian) else range(0):
                 if low <= layout.term_value[u] <= a:
                     y = _gap_weight(layout, column, u)
                     hessian[a - low, layout.term_value[u] - low] += bend * x * y

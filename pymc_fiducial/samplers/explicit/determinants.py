@@ -16,7 +16,7 @@ import math
 
 from numpy import ndarray
 
-from pymc_fiducial.compiled.matrices import add_multiple, add_outer, cholesky, inner
+from pymc_fiducial.compiled.matrices import add_multiple, add_outer, cholesky, clear, defer_log
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, SHARED, Face, Layout, State
 
@@ -92,8 +92,7 @@ def replace_row(layout: Layout, state: State, slot: int, face: Face, features: n
     """Give a face the slot, and update the inverses."""
     (column, _, person), leaving = face, layout.column_item[state.slot_column[slot]]
     if state.extras[leaving]:
-        pivot = _pivot(layout, state, slot, face, features, person)
-        _update_border(layout, state, slot, pivot)
+        _update_border(layout, state, slot, face, features, person)
     if slot < layout.value_start[SHARED]:
         _update_block(layout, state, slot, face, features, person)
     state.slot_column[slot], state.slot_sign[slot], state.slot_person[slot] = face
@@ -113,8 +112,7 @@ def follow_values(layout: Layout, state: State, first: int, end: int) -> float:
     filler = _filler(layout, state, first, end)
     for slot in state.extra_slots[filler, : state.extras[filler] * layout.moving[0]]:
         if first <= state.slot_column[slot] < end:
-            pivot = _pivot(layout, state, slot, face_at(state, slot), state.held, slot)
-            _update_border(layout, state, slot, pivot)
+            pivot = _update_border(layout, state, slot, face_at(state, slot), state.held, slot)
             state.log_determinant[0] += math.log(abs(pivot))
     return float(state.log_determinant[0])
 
@@ -130,22 +128,25 @@ def invert_bases(layout: Layout, state: State) -> float:
 
     inverse, size, state.log_determinant[0] = state.inverse, len(state.row), 0.0
     for a in range(size):
-        for b in range(size):
-            inverse[a, b] = a == b
-    result = 0.0
+        clear(inverse[a])
+        inverse[a, a] = 1.0
+    result, product, overlaps = 0.0, 1.0, state.overlaps
     for place in range(size):
         slot = layout.value_start[SHARED] + place
         _reduce(layout, state, face_at(state, slot), state.held, slot)
         _overlap(state)
         best = place
         for other in range(place, size):
-            best = other if abs(state.overlaps[other]) > abs(state.overlaps[best]) else best
+            best = other if abs(overlaps[other]) > abs(overlaps[best]) else best
         for b in range(size):
             inverse[b, place], inverse[b, best] = inverse[b, best], inverse[b, place]
             state.direction[b] = inverse[b, place]
-        result += math.log(abs(state.overlaps[best]))
-        _update_border(layout, state, slot, state.overlaps[best])
-    return result
+        pivot = overlaps[best]
+        overlaps[best] = overlaps[place]
+        overlaps[place] = pivot - 1.0
+        add_outer(inverse, -1.0 / pivot, state.direction, overlaps)
+        result, product = defer_log(result, product, abs(pivot))
+    return result + math.log(product)
 
 
 @compact
@@ -220,101 +221,121 @@ def _bordered_ratio(
             return 0.0
         ratio *= share**2
     leaving = state.slot_column[slot]
-    before = _log_grams(
-        layout, state, leaving, column, slot, face_at(state, slot), state.held, slot
-    )
-    after = _log_grams(layout, state, leaving, column, slot, face, features, person)
-    return ratio * math.exp(before - after)
+    ratio *= _gram_ratio(layout, state, leaving, slot, face, features)
+    if layout.column_item[leaving] != layout.column_item[column]:
+        ratio *= _gram_ratio(layout, state, column, slot, face, features)
+    return ratio
 
 
 @compact
-def _log_grams(
-    layout: Layout, state: State, column: int, other: int, slot: int, face: Face,
-    features: ndarray, place: int,
-) -> float:  # fmt: skip
-    """Sum the log determinants of two columns' items' Gram matrices, with a face in a slot."""
-    result, gram = 0.0, state.block_gram[1:]
-    for _ in range(1 + (layout.column_item[column] != layout.column_item[other])):
-        size = layout.column_block[column, 1] - layout.column_block[column, 0]
-        for a in range(size):
-            for b in range(a + 1):
-                gram[a, b] = 0.0
-        for count in slots_of(layout, state, column, column + 1) if size else range(0):
-            kept = slot_at(layout, state, column, column + 1, count)
-            if kept != slot:
-                _add_square(layout, state, face_at(state, kept), state.held, kept)
-        if layout.column_item[face[0]] == layout.column_item[column]:
-            _add_square(layout, state, face, features, place)
-        result += 2.0 * cholesky(gram, size)
-        column = other
-    return result
-
-
-@compact
-def _add_square(layout: Layout, state: State, face: Face, features: ndarray, place: int) -> None:
-    """Add the outer product of a face's own entries to its block's Gram matrix."""
-    first, end = layout.column_block[face[0], 0], layout.column_block[face[0], 1]
-    for a in range(end - first):
-        state.block_gram[0, a] = 0.0
-    for t in _terms(layout, face):
-        if layout.term_value[t] < end:
-            entry = layout.term_weight[t] * features[layout.term_feature[t], place]
-            state.block_gram[0, layout.term_value[t] - first] += entry
-    for a in range(end - first):
+def _gram_ratio(
+    layout: Layout, state: State, column: int, slot: int, face: Face, features: ndarray
+) -> float:
+    """Return the Gram determinant of a column's item now, over that with a face in a slot."""
+    size = layout.column_block[column, 1] - layout.column_block[column, 0]
+    before, after = state.block_grams[0], state.block_grams[1]
+    for a in range(size):
         for b in range(a + 1):
-            state.block_gram[1 + a, b] += state.block_gram[0, a] * state.block_gram[0, b]
+            before[a, b] = after[a, b] = 0.0
+    for count in slots_of(layout, state, column, column + 1) if size else range(0):
+        kept = slot_at(layout, state, column, column + 1, count)
+        _add_square(layout, state, face_at(state, kept), state.held, kept, True, kept != slot)
+    if layout.column_item[face[0]] == layout.column_item[column]:
+        _add_square(layout, state, face, features, face[2], False, True)
+    return math.exp(2.0 * (cholesky(before, size) - cholesky(after, size)))
+
+
+@compact
+def _add_square(
+    layout: Layout, state: State, face: Face, features: ndarray, place: int, before: bool,
+    after: bool,
+) -> None:  # fmt: skip
+    """Add the outer product of a face's own entries to either Gram matrix of its block."""
+    first, end = layout.column_block[face[0], 0], layout.column_block[face[0], 1]
+    terms = _terms(layout, face)
+    for t in terms:
+        a = layout.term_value[t]
+        entry = layout.term_weight[t] * features[layout.term_feature[t], place]
+        for u in terms:
+            b = layout.term_value[u]
+            if b <= a < end:
+                square = entry * layout.term_weight[u] * features[layout.term_feature[u], place]
+                state.block_grams[0, a - first, b - first] += square * before
+                state.block_grams[1, a - first, b - first] += square * after
 
 
 @compact
 def _pivot(
     layout: Layout, state: State, slot: int, face: Face, features: ndarray, place: int
 ) -> float:
-    """Return the ratio of the whole determinant for a face, and prepare `_update_border`.
+    """Return the ratio of the whole determinant for a face in a slot.
 
     Whichever slot it takes, the Schur complement changes by a multiple of the face's reduced row
     in each of that item's border slots.
     """
     _reduce(layout, state, face, features, place)
-    first, inverse, direction = layout.value_start[SHARED], state.inverse, state.direction
-    for b in range(len(direction)):
-        direction[b] = inverse[b, slot - first] if slot >= first else 0.0
+    first, item = layout.value_start[SHARED], layout.column_item[face[0]]
     if slot >= first:
-        return inner(state.row, direction)
-    item = layout.column_item[face[0]]
+        return _overlap_with(state, slot - first)
+    result = -_share(layout, state, slot, face, features, place)
     for extra in state.extra_slots[item, : state.extras[item]]:
         share = _share(layout, state, slot, face_at(state, extra), state.held, extra)
-        for b in range(len(direction)):
-            direction[b] += share * inverse[b, extra - first]
-    return inner(state.row, direction) - _share(layout, state, slot, face, features, place)
+        result += share * _overlap_with(state, extra - first)
+    return result
 
 
 @compact
-def _update_border(layout: Layout, state: State, slot: int, pivot: float) -> None:
+def _update_border(
+    layout: Layout, state: State, slot: int, face: Face, features: ndarray, place: int
+) -> float:
+    """Update the border's inverse for a face in a slot, and return the `_pivot`."""
+    pivot, direction = _pivot(layout, state, slot, face, features, place), state.direction
+    first, item = layout.value_start[SHARED], layout.column_item[face[0]]
     _overlap(state)
-    if slot >= layout.value_start[SHARED]:
-        state.overlaps[slot - layout.value_start[SHARED]] -= 1.0
-    add_outer(state.inverse, -1.0 / pivot, state.direction, state.overlaps)
+    if slot >= first:
+        state.overlaps[slot - first] -= 1.0
+        for b in range(len(direction)):
+            direction[b] = state.inverse[b, slot - first]
+    else:
+        clear(direction)
+        for extra in state.extra_slots[item, : state.extras[item]]:
+            share = _share(layout, state, slot, face_at(state, extra), state.held, extra)
+            for b in range(len(direction)):
+                direction[b] += share * state.inverse[b, extra - first]
+    add_outer(state.inverse, -1.0 / pivot, direction, state.overlaps)
+    return pivot
 
 
 @compact
 def _overlap(state: State) -> None:
     """Multiply the reduced row, which is mostly zeros, by the inverse."""
-    for b in range(len(state.row)):
-        state.overlaps[b] = 0.0
-    for b, entry in enumerate(state.row):
-        if entry != 0.0:
-            add_multiple(state.overlaps, entry, state.inverse[b])
+    clear(state.overlaps)
+    for b in state.nonzero[: state.nonzero[-1]]:
+        add_multiple(state.overlaps, state.row[b], state.inverse[b])
+
+
+@compact
+def _overlap_with(state: State, column: int) -> float:
+    """Return one entry of that product."""
+    result = 0.0
+    for b in state.nonzero[: state.nonzero[-1]]:
+        result += state.row[b] * state.inverse[b, column]
+    return result
 
 
 @compact
 def _reduce(layout: Layout, state: State, face: Face, features: ndarray, place: int) -> None:
     """Set ``state.row`` to a face's border entries, less those of the own rows that make it up."""
-    for b in range(len(state.row)):
-        state.row[b] = 0.0
+    clear(state.row)
     _add_entries(layout, state, 1.0, face, features, place)
     for own in range(layout.column_block[face[0], 0], layout.column_block[face[0], 1]):
         share = _share(layout, state, own, face, features, place)
         _add_entries(layout, state, -share, face_at(state, own), state.held, own)
+    nonzero, count = state.nonzero, 0
+    for b, entry in enumerate(state.row):
+        nonzero[count] = b
+        count += entry != 0.0
+    nonzero[-1] = count
 
 
 @compact

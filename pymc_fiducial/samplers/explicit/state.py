@@ -68,9 +68,10 @@ def first_state(
         inverse=np.zeros((border, border)),
         log_determinant=np.zeros(1),
         row=np.zeros(border),
+        nonzero=np.zeros(border + 1, np.intp),
         direction=np.zeros(border),
         overlaps=np.zeros(border),
-        block_gram=np.zeros((block + 1, block)),
+        block_grams=np.zeros((2, block, block)),
         table=lane_zeros(len(FIELDS), np.diff(layout.unit).max(), PACKS_PER_TABLE)
         if needs_table(layout)
         else None,

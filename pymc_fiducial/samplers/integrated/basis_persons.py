@@ -11,6 +11,7 @@ from typing import NamedTuple
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total
+from pymc_fiducial.compiled.matrices import clear, defer_log
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import integer, uniform
 from pymc_fiducial.samplers.explicit.arrays import (
@@ -35,15 +36,9 @@ from pymc_fiducial.samplers.explicit.cells import add_cells
 from pymc_fiducial.samplers.explicit.coupled import add_coupled
 from pymc_fiducial.samplers.explicit.determinants import face_at, invert_bases, slot_at, slots_of
 from pymc_fiducial.samplers.integrated.coordinates import Roles, partner_slope
-from pymc_fiducial.samplers.integrated.grid import (
-    BY_LOG_SD,
-    BY_MEAN,
-    INVERSE_SD,
-    MEAN,
-    Grid,
-    add_by_value,
-)
+from pymc_fiducial.samplers.integrated.grid import INVERSE_SD, MEAN, Grid, add_by_value
 from pymc_fiducial.samplers.integrated.grid_draws import draw_ability
+from pymc_fiducial.samplers.integrated.population import add_to_population
 
 # A small group's scale follows the abilities of its basis persons. A new ability for the same face
 # is accepted twice as often as a new face.
@@ -182,12 +177,11 @@ def add_persons(
     gradient: ndarray,
 ) -> float:  # fmt: skip
     """Return the log density of the bases and their persons, and set its gradient by value."""
-    for value in range(len(gradient)):
-        gradient[value] = 0.0
-    result = _add_responses(layout, state, work, grid, basis, gradient)
+    clear(gradient)
+    result, product = _add_responses(layout, state, work, grid, basis, gradient), 1.0
     for block in range(len(layout.block_values)):
         own = gradient[layout.block_values[block, 0] :]
-        terms = add_basis_terms(layout, state, block, own, work.hessian)
+        terms = add_basis_terms(layout, state, block, own, work.hessian[:0])
         if (
             layout.block_values[block, 0] < layout.value_start[SHARED]
         ):  # the shared one repeats them
@@ -213,9 +207,9 @@ def add_persons(
             power, shift, stretch = power + 1.0, shift - pull, stretch - pull * z
             result -= 0.5 * residual**2
             if len(grid.groups):
-                result += math.log(inverse_sd)
-                normals[BY_MEAN, pattern] += pull
-                normals[BY_LOG_SD, pattern] += residual**2 - 1.0
+                result, product = defer_log(result, product, inverse_sd)
+                border = gradient[len(state.values) :]
+                add_to_population(layout, grid, pattern, pull, residual**2 - 1.0, border)
     scale = _scale(basis)
     result -= power * math.log(scale)
     stretch = (stretch + power) * basis.frame[1] / scale
@@ -225,9 +219,9 @@ def add_persons(
     # Each of the population's columns brings an item's slope into the determinant.
     for column in state.slot_column[n_free:]:
         slope = layout.term_value[layout.slope_start[layout.unit[column, 0]]]
-        result += math.log(abs(state.values[slope]))
+        result, product = defer_log(result, product, abs(state.values[slope]))
         gradient[slope] += 1.0 / state.values[slope]
-    return result
+    return result + math.log(product)
 
 
 @inline

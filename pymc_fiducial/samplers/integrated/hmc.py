@@ -10,7 +10,13 @@ from typing import NamedTuple
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast
-from pymc_fiducial.compiled.matrices import add_multiple, copy, lane_inner, multiply_triangular
+from pymc_fiducial.compiled.matrices import (
+    add_multiple,
+    clear,
+    copy,
+    lane_inner,
+    multiply_triangular,
+)
 from pymc_fiducial.compiled.options import compact, entry, inline
 from pymc_fiducial.compiled.random import chance_of, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import (
@@ -199,8 +205,7 @@ def _visit(
     """Move to a point's coordinates, and `_complete` it from all patterns."""
     point[-1] = -math.inf
     if _place(layout, state, grid, roles, point) and lay_grid(layout, state, grid):
-        for value in range(len(sums)):
-            sums[value] = 0.0
+        clear(sums)
         _complete(layout, state, work, grid, roles, basis, point, grid.counts[0], sums)
 
 
@@ -215,7 +220,6 @@ def _complete(
     collect_population(layout, grid, sums[len(values) :])
     carry_persons(state, grid, basis)
     density = sums[-1] + add_persons(layout, state, work, grid, roles, basis, by_value)
-    collect_population(layout, grid, by_value[len(values) :])
     add_multiple(by_value, 1.0, sums)
     gradient = point[len(state.slot_person) : -1]
     density += chain_rule(layout, state, grid, roles, grid.bent, by_value, gradient)

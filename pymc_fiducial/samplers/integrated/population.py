@@ -9,7 +9,7 @@ import math
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, any_positive, as_lanes, broadcast, largest, total
-from pymc_fiducial.compiled.options import compact
+from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.samplers.explicit.arrays import SHARED, Layout, State
 from pymc_fiducial.samplers.integrated.grid import (
     BY_LOG_SD,
@@ -41,9 +41,9 @@ def place_population(layout: Layout, state: State, grid: Grid, point: ndarray) -
         widest = group if inverse_sd[group] < inverse_sd[widest] else widest
     for k in range(columns.shape[1] - 2):
         state.regression[n_groups + k, 0] = coordinates[columns[0, k + 2]] * grid.pooled[1]
+    laws, means = grid.normals, state.regression
     for pattern, group in enumerate(grid.groups):
-        grid.normals[MEAN, pattern] = state.regression[group, 0]
-        grid.normals[INVERSE_SD, pattern] = inverse_sd[group]
+        laws[MEAN, pattern], laws[INVERSE_SD, pattern] = means[group, 0], inverse_sd[group]
 
     below = above = broadcast(-math.inf)
     for tile, covariates in enumerate(as_lanes(grid.covariates)):
@@ -62,6 +62,7 @@ def collect_population(layout: Layout, grid: Grid, gradient: ndarray) -> None:
     """Move the derivatives in the patterns' laws to a `gradient` by column of the border."""
     columns, normals = layout.population_columns[:, 0], as_lanes(grid.normals)
     by_group, scores, n_covariates = grid.by_group, as_lanes(grid.scores)[0], columns.shape[1] - 2
+    laws, groups = grid.normals, grid.groups
     for group in range(len(columns)):
         by_group[0, group] = by_group[1, group] = 0.0
     for k in range(n_covariates):
@@ -72,11 +73,28 @@ def collect_population(layout: Layout, grid: Grid, gradient: ndarray) -> None:
             for k in range(n_covariates):
                 scores[k] += by_mean * covariates[k]
             for pattern in range(tile * WIDTH, tile * WIDTH + WIDTH * (len(columns) > 1)):
-                by_group[0, grid.groups[pattern]] += grid.normals[BY_MEAN, pattern]
-                by_group[1, grid.groups[pattern]] += grid.normals[BY_LOG_SD, pattern]
+                group = groups[pattern]
+                by_group[0, group] += laws[BY_MEAN, pattern]
+                by_group[1, group] += laws[BY_LOG_SD, pattern]
             normals[BY_MEAN, tile] = normals[BY_LOG_SD, tile] = broadcast(0.0)
     for group in range(len(columns)):
         for moment in range(2 * (group != layout.reference[0])):
             gradient[columns[group, moment]] += by_group[moment, group]
     for k in range(n_covariates):
         gradient[columns[0, k + 2]] += total(scores[k])
+
+
+@inline
+def add_to_population(
+    layout: Layout, grid: Grid, pattern: int, by_mean: float, by_log_sd: float, gradient: ndarray
+) -> None:
+    """Add one person's derivatives to a `gradient` by column of the border."""
+    columns, (tile, lane) = (
+        layout.population_columns[grid.groups[pattern], 0],
+        divmod(pattern, WIDTH),
+    )
+    if grid.groups[pattern] != layout.reference[0]:
+        gradient[columns[0]] += by_mean
+        gradient[columns[1]] += by_log_sd
+    for k in range(len(columns) - 2):
+        gradient[columns[k + 2]] += by_mean * grid.covariates[tile, k * WIDTH + lane]
