@@ -180,9 +180,9 @@ PARTS = {
     "rounds": Part(setting(grid_setup, _SMALL_GROUP=np.inf), ["groups-1200x15", "groups-6000x15"]),
     "summed": Part(setting(plan, can_sum=lambda _: False), FEW),
     "ridges": Part(
-        changed(grid_setup, "find_roles", lambda x: x.ridges[:, 1:].fill(-1)), ["3pl-3000x12"]
+        changed(integrated, "find_roles", lambda x: x.ridges[:, 1:].fill(-1)), ["3pl-3000x12"]
     ),
-    "shares": Part(changed(grid_setup, "find_roles", lambda x: x.side.fill(0)), ["nominal-6000x8"]),
+    "shares": Part(changed(integrated, "find_roles", lambda x: x.side.fill(0)), ["nominal-6000x8"]),
     "chance-steps": Part(changed(plan, "lay_out", lambda x: x.is_guess.fill(False)), ["3pl-60x12"]),
     "heavy-tails": Part(setting(plan, has_heavy_tails=lambda *_: False), JOINT[:2]),
     "joint": Part(setting(plan, can_move_jointly=lambda *_: False), JOINT),

@@ -91,15 +91,12 @@ def take_over(sampler, state):
     grid, basis, layout = sampler.grid, sampler.basis, sampler.layout
     basis.held[:] = np.bincount(state.slot_person, minlength=len(basis.held))
     grid.counts[0] = np.bincount(grid.of_person, basis.held == 0, grid.counts.shape[1])
-    terms, roles = sampler.numbering.terms, sampler.patterns.roles
-    basis.frame[:] = basis.weights @ (terms @ state.values).reshape(-1, 2)
+    basis.frame[:] = basis.weights @ (sampler.numbering.terms @ state.values).reshape(-1, 2)
 
     log_sds, regression = np.log(state.covariance[:, 0, 0]) / 2, state.regression[:, 0]
     unit, n_groups = np.exp(grid.shares @ log_sds), len(log_sds)
-    origin = grid.shares @ regression[:n_groups]
-    values = state.values + roles.multiple * state.values[roles.partner] * origin
-    values[roles.is_slope] *= unit
+    grid.pooled[:] = grid.shares @ regression[:n_groups] / unit, unit
     groups = np.c_[regression[:n_groups] / unit, log_sds][np.arange(n_groups) != layout.reference]
     sampler.position[:] = np.r_[
-        sampler.coordinates(values), groups.ravel(), regression[n_groups:] / unit
+        sampler.coordinates(state.values), groups.ravel(), regression[n_groups:] / unit
     ]

@@ -177,7 +177,7 @@ def test_the_grid_gives_the_marginal_likelihood_however_steep(seed, n, m, form, 
     design = random_design(seed, n + 100, m, form[1], missing=missing, family=form[0])
     sampler = tuned_sampler(design, "carried" if seed % 2 else "integrated")
     rng = np.random.default_rng(seed)
-    slopes = np.flatnonzero(sampler.patterns.roles.is_slope)
+    slopes = np.flatnonzero(sampler.roles.is_slope)
     sampler.position[slopes] = np.arcsinh(steepest * rng.uniform(-1, 1, len(slopes)) ** 3 / 1.7)
     assume(np.isfinite(sampler.probe(sampler.position[None])[0]))
     point = design.spec.unpack(sampler.draw(1, 0, False)[0][0])

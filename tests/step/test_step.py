@@ -174,11 +174,12 @@ def test_many_correlated_factors_leave_their_uncorrelated_start():
     assert first.min() > settled.mean() - 4.5 * settled.std()
 
 
-def test_a_person_beyond_the_grid_sends_the_chain_to_explicit_abilities():
+@pytest.mark.parametrize("seed", range(6))  # in some, that person is in a basis when it is judged
+def test_a_person_beyond_the_grid_sends_the_chain_to_explicit_abilities(seed):
     table = responses(np.ones(24), 20_000, intercepts=np.full(24, 8.0))
     table.iloc[0] = 0  # an ability near -9
     design = design_from_table(table, np.zeros((24, 1)), fixed=np.ones((24, 1)))
-    plan, rng = Plan(design, "vertex", 20.0, 1), np.random.default_rng(0)
+    plan, rng = Plan(design, "vertex", 20.0, 1), np.random.default_rng(seed)
     assert isinstance(plan.sampler(rng), IntegratedSampler)
     assert isinstance(Chain(plan, rng).sampler, ExplicitSampler)
 

@@ -5,6 +5,8 @@
 no threshold, and keeps its slope as it is. Its share stays still if its intercept falls by half the
 square of that slope, taken against the item's most common category.
 
+An item that only the able or the weak were given has its intercept at their mean ability.
+
 A small reference group leaves the whole scale loose, and the law would bend along that direction.
 So items, means and coefficients are measured on the **pooled** scale, an average of the groups'.
 """
@@ -16,6 +18,7 @@ import numpy as np
 from numpy import ndarray
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.compiled.matrices import defer_log
 from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.samplers.explicit.arrays import RANDOM, SHARED, Layout, State
 from pymc_fiducial.samplers.explicit.joint_move import BEND
@@ -29,6 +32,7 @@ class Roles(NamedTuple):
     is_slope: ndarray  # (value,)
     partner: ndarray  # (value,): the slope that a shift of the abilities adds to it, or -1
     multiple: ndarray  # (value,): of that slope
+    level: ndarray  # (value,): the pooled ability at which an intercept is taken
     side: ndarray  # (value,): of a nominal value, from the most common category; otherwise 0
     inward: ndarray  # (value,): a nominal intercept's neighbour toward that category, or -1
     ridges: ndarray  # (guess, 3): itself, and its item's intercept and slope, or -1 unless all own
@@ -61,11 +65,13 @@ def find_roles(numbering: Numbering, layout: Layout) -> Roles:
         for sign, outward in ((1, own[usual:]), (-1, own[:usual][::-1])):
             side[outward] = side[partner[outward]] = sign
             inward[outward[1:]] = outward[:-1]
-    return Roles(is_slope, partner, multiple, side, inward, ridges)
+    return Roles(is_slope, partner, multiple, np.zeros(size), side, inward, ridges)
 
 
-def coordinates(roles: Roles, values: Floats) -> Floats:
-    """Return the coordinates of all values, on the reference's scale."""
+def coordinates(roles: Roles, values: Floats, origin: float, unit: float) -> Floats:
+    """Return the coordinates of all values, given the pooled scale."""
+    values = np.where(roles.is_slope, unit * values, values)
+    values += roles.multiple * values[roles.partner] * (origin + roles.level) * (roles.side == 0)
     bent = np.r_[np.arcsinh(values / BEND), 0]
     others = values / np.cosh(bent[roles.partner] * (roles.side == 0))
     for value in np.flatnonzero(roles.side * ~roles.is_slope):
@@ -88,9 +94,8 @@ def place_values(layout: Layout, state: State, grid: Grid, roles: Roles, point: 
             values[value] = point[value] - _fall(values, roles, value)[0]
         else:
             pooled = unit * partner_slope(state, roles, value)
-            values[value] = (
-                point[value] * _stretch(pooled) - roles.multiple[value] * pooled * origin
-            )
+            shift = roles.multiple[value] * (origin + roles.level[value])
+            values[value] = point[value] * _stretch(pooled) - pooled * shift
 
 
 @compact
@@ -121,7 +126,7 @@ def chain_rule(
 ) -> float:  # fmt: skip
     """Set a point's gradient from one by value and border column; return the log Jacobian."""
     n_free, values, unit = layout.value_start[RANDOM], state.values, grid.pooled[1]
-    result = _pool(layout, state, grid, roles, by_value)
+    result, product = _pool(layout, state, grid, roles, by_value), 1.0
     border = len(values) - layout.value_start[SHARED]
     for value in range(n_free):
         if roles.side[value] and not roles.is_slope[value]:
@@ -147,8 +152,8 @@ def chain_rule(
             if slope < n_free:
                 tanh = unit * values[slope] / (BEND * jacobian)
                 gradient[slope] += tanh * (1.0 if slope == value else 1.0 + own * point[value])
-        result += math.log(jacobian)
-    return result
+        result, product = defer_log(result, product, jacobian)
+    return result + math.log(product)
 
 
 @inline
@@ -165,7 +170,8 @@ def _pool(layout: Layout, state: State, grid: Grid, roles: Roles, gradient: ndar
     for value in range(n_free):
         slope = roles.partner[value]
         if slope >= 0:
-            gradient[slope] -= origin * roles.multiple[value] * gradient[value]
+            shift = roles.multiple[value] * (origin + roles.level[value])
+            gradient[slope] -= shift * gradient[value]
             by_origin -= unit * values[slope] * roles.multiple[value] * gradient[value]
     for row in range(len(state.regression)):
         column = columns[row, 0] if row < len(columns) else columns[0, row - len(columns) + 2]

@@ -18,7 +18,6 @@ from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.population_setup import scaled_covariates
 from pymc_fiducial.samplers.integrated import grid as rule
 from pymc_fiducial.samplers.integrated.basis_persons import BasisPersons
-from pymc_fiducial.samplers.integrated.coordinates import find_roles
 from pymc_fiducial.samplers.integrated.grid import Grid
 from pymc_fiducial.samplers.protocol import OVERHEAD
 
@@ -132,7 +131,6 @@ class PatternTiles:
         self.answered = np.ones(numbering.terms.shape[1])
         by_term = responses.counts.sum(axis=1)[layout.column_item[layout.term_column]]
         np.maximum.at(self.answered, layout.term_value, by_term)
-        self.roles = find_roles(numbering, layout)
 
         n_tiles, n_slots, n_columns = len(tiles), design.spec.size, len(layout.column_item)
         widths = np.diff(curves.fields["curve_columns"]).sum() * (1 + layout.kind.any())

@@ -1,7 +1,7 @@
 """Tuning and calling the vertex sampler that integrates one factor's abilities out."""
 
 import numpy as np
-from scipy import linalg, optimize, special, stats
+from scipy import linalg, special, stats
 from scipy.linalg import blas
 
 from pymc_fiducial.array_types import Floats
@@ -21,7 +21,13 @@ from pymc_fiducial.samplers.explicit.joint_move import BEND
 from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.sampler import blank_draws, finished_batch
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
-from pymc_fiducial.samplers.integrated.coordinates import coordinates
+from pymc_fiducial.samplers.integrated.approximation import (
+    covariance_root,
+    differences,
+    find_mode,
+    widen,
+)
+from pymc_fiducial.samplers.integrated.coordinates import coordinates, find_roles
 from pymc_fiducial.samplers.integrated.grid import COARSER, CONCAVE, EVERYWHERE, PERSONS
 from pymc_fiducial.samplers.integrated.grid_setup import USUAL_STEPS, PatternTiles
 from pymc_fiducial.samplers.integrated.hmc import KEPT, HMCState, run_integrated
@@ -32,7 +38,7 @@ _EXCHANGES = 0.2  # beyond the explicit sampler's, as basis persons move in no o
 _CLIMBING_ROUNDS = 6  # of exchanges, which replace most of the abilities that a start brought
 # Where nearly all trajectories are accepted, they go on past a quarter turn. Draws then alternate
 # sides, which sharpens medians and costs the limits nothing.
-_TURNS, _SURE = (0.45, 0.54), 0.97
+_TURNS, _SURE = (0.45, 0.54), 0.9
 # The acceptance that makes so many steps enough. Rejections come in runs, so another step soon
 # repays its work; a law that needs more than five is far from normal.
 _ENOUGH = (0.88, 0.85, 0.75, 0.75, 0)
@@ -42,7 +48,7 @@ _RARE, _RARE_EXCHANGES = 10, 20
 _LOOSE_GUESS, _HIDDEN_LAG = 0.32, 12
 _SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
-_DIFFERENCE, _FLATTEST = 0.2, 2.0  # a step, in spreads, and the least curvature that it may find
+_FLATTEST = 2.0  # the least curvature that the normal approximation may have
 _LOOSEST = 0.25  # the spread of a group's log scale; past it, a funnel opens toward a scale of zero
 _COARSER, _GRID_ERROR = (1.2, 1.4, 1.6, 1.8, 2), 0.005  # the error is in any coordinate's spread
 _LEAST_ACCEPTANCE = 0.5
@@ -64,6 +70,7 @@ class IntegratedSampler(Sampler):
         self.numbering, self.layout, size = numbering, layout, numbering.design.spec.size
         self.patterns, self.acceptance, self.cost = patterns, 1.0, patterns.cost(USUAL_STEPS)
         self.state = first_state(numbering, layout, start, rng)
+        self.roles = find_roles(numbering, layout)
         self.carrying = float(numbering.design.n_items >= _SHORT)  #: how far basis persons follow
         exchanges = exchange_rates(numbering.design.responses, layout, _EXCHANGES)
         spec, counts = numbering.design.spec, numbering.design.responses.counts
@@ -106,21 +113,19 @@ class IntegratedSampler(Sampler):
 
     def coordinates(self, values: Floats) -> Floats:
         """Return the coordinates in which the Hamiltonian move sees these values."""
-        roles = self.patterns.roles
-        return straighten(roles, coordinates(roles, values))[: self.numbering.n_free]
+        bent = coordinates(self.roles, values, *self.grid.pooled)
+        return straighten(self.roles, bent)[: self.numbering.n_free]
 
     def tune(self, n_sweeps: int) -> None:
         """Fit the normal approximation if there is none, then fit the moves to some sweeps."""
         if self.hmc.steps[0] == 0:
             self._carry()  # or the basis persons would hold the scale where it started
             self._climb(np.c_[np.diag(self._scale), self._together])
+            self._level()
             self._carry()
             self._coarsen()
             self._approximate()
             self.hmc.steps[0] = USUAL_STEPS + self._skewed
-            guesses = self.root[self.patterns.roles.ridges[:, 0]]
-            if (np.linalg.norm(guesses, axis=1) > _LOOSE_GUESS).any():
-                self.least_lag = _HIDDEN_LAG
         self.draw(1, n_sweeps, False)
         # The spread of the energy's error falls with about the cube of so few steps.
         errors, hmc = -special.ndtri(np.clip(self.acceptance, 0.05, 0.995) / 2), self.hmc
@@ -137,10 +142,12 @@ class IntegratedSampler(Sampler):
         """Come in from the start, and take over a pilot's tuning unless it is for another mode."""
         tuned = pilot.hmc
         self.grid.spacing[COARSER] = pilot.grid.spacing[COARSER]
+        self._level(pilot.roles.level)
         self._carry(pilot.basis.weights)
         self._climb(pilot.root)
         offset = self.position - tuned.centre
         if np.mean(linalg.solve_triangular(pilot.root, offset, lower=True) ** 2) > _FAR**2:
+            self._level()
             self._carry()
             self._approximate()
         else:
@@ -157,6 +164,8 @@ class IntegratedSampler(Sampler):
         persons = self.grid.nodes[PERSONS, : n_copies * n_packs * WIDTH]
         at_the_ends = persons.reshape(n_copies, -1)[:, [0, -1]]
         spilt = at_the_ends.sum() > _SPILT + _NORMAL_TAILS * len(self.layout.positions)
+        (middle, reach, _), held = self.grid.extent, self.state.features[1, self.state.slot_person]
+        spilt |= np.abs(held - middle).max() > reach  # the grid does not count the basis persons
         slopes = (
             self.grid.columns[1] / self.layout.slope_unit * np.sqrt(self.state.covariance.max())
         )
@@ -175,22 +184,21 @@ class IntegratedSampler(Sampler):
         self.basis.rounds[0] = 1
         for _ in range(2):
             self.draw(1, _CLIMBING_ROUNDS, False)
-            self.position[:] = self._mode(root)
+            self.position[:] = find_mode(self.probe, self.position.copy(), root)
         self.basis.rounds[0] = self.patterns.rounds
 
-    def _mode(self, root: Floats) -> Floats:
-        start = self.position.copy()
-        height = self.probe(start[None])[0][0]
-
-        def objective(step: Floats) -> tuple[float, Floats]:
-            density, gradient = self.probe((start + root @ step)[None])
-            return min(height - density[0], 1e3), -gradient[0] @ root
-
-        options = {"gtol": 0.05, "maxfun": 60}
-        found = optimize.minimize(
-            objective, np.zeros(root.shape[1]), jac=True, method="L-BFGS-B", options=options
-        )
-        return start + root @ found.x if found.fun < 0 else start
+    def _level(self, levels: Floats | None = None) -> None:
+        """Take the intercepts at these abilities, or at the means of those who gave the items."""
+        self.probe(self.position[None])
+        if levels is None:
+            origin, unit = self.grid.pooled
+            abilities = self._run(1, 0, True).abilities[0, :, 0] / unit - origin
+            responses, layout = self.numbering.design.responses, self.layout
+            sums = np.bincount(responses.item, abilities[responses.person] - abilities.mean())
+            means, levels = sums / responses.counts.sum(axis=1), np.zeros(len(self.roles.level))
+            levels[layout.term_value] = means[layout.column_item[layout.term_column]]
+        self.roles.level[:] = levels * (self.roles.side == 0)
+        self.position[: self.numbering.n_free] = self.coordinates(self.state.values)
 
     def _carry(self, weights: Floats | None = None) -> None:
         """Standardize by these weights, or by how much each logit counts toward an ability."""
@@ -214,22 +222,20 @@ class IntegratedSampler(Sampler):
                 self.grid.spacing[COARSER] = kept
                 break
 
-    def _curvature(self) -> Floats:
-        """Return minus the second derivatives here, from differences of the gradient."""
-        steps = np.diag(_DIFFERENCE * self._scale)
-        # Groups leave flat directions, which only central differences resolve.
-        back = steps if self.layout.moving[0] else 0 * steps[:1]
-        behind, ahead = (self.probe(self.position + x)[1] for x in (-back, steps))
-        curvature = (behind - ahead) / (steps + back).sum(axis=1, keepdims=True)
-        return (curvature + curvature.T) / 2
-
     def _approximate(self) -> None:
         """Fit the normal approximation here."""
-        values, vectors = np.linalg.eigh(self._curvature())
+        mode, layout, ridges = self.position.copy(), self.layout, self.roles.ridges[:, 0]
         flattest = _FLATTEST / len(self.state.covariance)  # all groups move with the reference
-        flattest /= 4 if self.patterns.roles.side.any() else 1  # a rare category is looser still
-        root = np.linalg.cholesky(vectors / np.maximum(np.abs(values), flattest) @ vectors.T)
-        self.set_normal(self.position, root)
+        flattest /= 4 if self.roles.side.any() else 1  # a rare category is looser still
+        # Groups leave flat directions, which only central differences resolve.
+        times = differences(self.probe, mode, central=bool(layout.moving[0]))
+        ends = layout.block_values[layout.block_values[:, 1] <= layout.value_start[SHARED], 1]
+        blocks = np.searchsorted(ends, np.arange(len(mode)), side="right")
+        # Curvatures along a ridge are too small to find roughly.
+        root = covariance_root(times, self._scale, blocks * (not self._skewed), flattest)
+        if (np.linalg.norm(root[ridges], axis=1) > _LOOSE_GUESS).any():
+            self.least_lag = _HIDDEN_LAG
+        self.set_normal(*(widen(self.probe, mode, root, ridges) if len(ridges) else (mode, root)))
 
     def set_normal(self, centre: Floats, root: Floats) -> None:
         """Set the normal approximation, by its mean and the Cholesky factor of its covariance."""
@@ -248,7 +254,7 @@ class IntegratedSampler(Sampler):
         self.acceptance = draws.acceptance[:, ITEM_RATE].sum() / max(n_draws, 1)
         if self.layout.moving[0] and n_draws > 1:
             values = np.hstack([draws.values, np.tile(self.numbering.fixed, (n_draws, 1))])
-            squares = np.sum(values[:, self.patterns.roles.is_slope] ** 2, axis=1, keepdims=True)
+            squares = np.sum(values[:, self.roles.is_slope] ** 2, axis=1, keepdims=True)
             scales = np.log(squares * draws.covariance[:, :, 0, 0]) / 2
             self._loose = scales.std(axis=0).max() > _LOOSEST
         return finished_batch(self.numbering, draws)
@@ -271,7 +277,7 @@ class IntegratedSampler(Sampler):
             self.state,
             self.work,
             self.grid,
-            self.patterns.roles,
+            self.roles,
             self.basis,
             hmc,
             draws,
