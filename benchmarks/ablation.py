@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import designs
 import numpy as np
+import scale
 
 import pymc_fiducial as pf
 from pymc_fiducial.compiled import options
@@ -29,7 +30,7 @@ from pymc_fiducial.samplers import plan
 from pymc_fiducial.samplers.chain import Chain, sample_design
 from pymc_fiducial.samplers.explicit import arrays, effort, item_move, joint_move, joint_sampler
 from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
-from pymc_fiducial.samplers.integrated import basis_persons, grid_setup, hmc
+from pymc_fiducial.samplers.integrated import approximation, basis_persons, grid_setup, hmc
 from pymc_fiducial.samplers.integrated import sampler as integrated
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.polytope import gibbs
@@ -74,11 +75,14 @@ DESIGNS = {
     "groups-1200x15": (_in_groups(1200), 1200),
     "groups-6000x15": (_in_groups(6000), 6000),
     "3pl-3000x12": (GUESSED, 3000),
+    "3pl-8000x12": (GUESSED, 8000),
     "3pl-600x12": (GUESSED, 600),
     "3pl-60x12": (GUESSED, 60),
     "nominal-6000x8": (OPTIONS, 6000),
+    "2pl-4000x150": (designs.ordinary(150, seed=16), 4000),
     "polytope-300x15": (designs.ordinary(15, seed=13), 300),
 }
+ADAPTIVE = "adaptive-20000x120"
 INTEGRATED = ["2pl-1000x20", "2pl-5000x40", "2pl-700x6"]
 LARGE = ["graded-3000x12", "graded-8000x25", "3pl-3000x12"]
 FEW = ["2pl-10x150", "2pl-30x100", "2pl-120x250"]
@@ -162,6 +166,7 @@ PARTS = {
     "by-reference": Part(setting(options, by_reference=options.inline(lambda x: x)), KERNEL, True),
     "unsigned": Part(setting(options._KernelLower, _unsigned=lambda _, i, s: s), KERNEL, True),
     "optsize": Part(lambda: delattr(options._CompactLower, "setup_function"), KERNEL, True),
+    "drafts": Part(setting(options, _lower_to_draft=lambda run, state: run(state)), KERNEL, True),
     "nrt": Part(every_kernel(lambda k: k.targetoptions.pop("_nrt")), KERNEL, True),
     "unliteral": Part(every_kernel(lambda k: delattr(k, "get_call_template")), KERNEL, True),
     "short-graded": Part(setting(item_move, _SHORT_STEPS=0.0), PLAIN[3:], True),
@@ -176,6 +181,9 @@ PARTS = {
     "coarser": Part(setting(IntegratedSampler, _coarsen=lambda _: None), LARGE),
     "kicks": Part(setting(hmc, _kick_times=options.inline(_even_kicks)), LARGE, True),
     "turns": Part(setting(integrated, _SURE=1), INTEGRATED),
+    "levels": Part(setting(IntegratedSampler, _level=lambda *_: None), [ADAPTIVE]),
+    "sketch": Part(setting(approximation, _REPEATS=10**6), [ADAPTIVE, "2pl-4000x150"]),
+    "widened": Part(setting(integrated, widen=lambda *x: x[1:3]), ["3pl-3000x12", "3pl-8000x12"]),
     "same-face": Part(setting(basis_persons, _SAME_FACE=0.0), ["groups-1200x15"], True),
     "rounds": Part(setting(grid_setup, _SMALL_GROUP=np.inf), ["groups-1200x15", "groups-6000x15"]),
     "summed": Part(setting(plan, can_sum=lambda _: False), FEW),
@@ -200,6 +208,8 @@ PARTS = {
 
 @cache
 def _design(name: str) -> Design:
+    if name == ADAPTIVE:
+        return designs.design_from_table(scale.adaptive_test(20_000, 120, 15), np.ones((120, 1)))
     truth, n_persons = DESIGNS[name]
     return truth.draw(n_persons, np.random.default_rng(1))
 
@@ -274,7 +284,7 @@ def compare(
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=[[], *PARTS])
-    parser.add_argument("--designs", nargs="+", choices=DESIGNS)
+    parser.add_argument("--designs", nargs="+", choices=[*DESIGNS, ADAPTIVE])
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--steady", action="store_true")
     chosen = parser.parse_args()
@@ -282,6 +292,6 @@ if __name__ == "__main__":
     pool = partial(ProcessPoolExecutor, 1, initializer=_start)
     pools = {name: pool(initargs=(name,)) for name in (None, *parts)}
     print("Part | Design | Seeds | Bulk | Tail | ESS alone | Compiling with / without")
-    for design in chosen.designs or DESIGNS:
+    for design in chosen.designs or [*DESIGNS, ADAPTIVE]:
         if at_work := [x for x, part in parts.items() if chosen.designs or design in part.designs]:
             compare(design, {x: pools[x] for x in (None, *at_work)}, chosen.seconds, chosen.steady)

@@ -21,6 +21,8 @@ from pytensor.link.c.type import generic
 from pytensor.link.numba.cache import NUMBA_CACHE_PATH
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
+from pymc_fiducial.compiled.options import CompactCompiler
+
 _log = logging.getLogger("pymc.fiducial")
 
 _PICKLE_END = pickle.MEMOIZE + pickle.STOP  # of a tuple, as each file of Numba's cache is
@@ -71,7 +73,8 @@ def _returning_groups(op: KernelOp, from_python: bool) -> Callable[..., Any]:
         kernel(*groups)
         return (*groups, True)
 
-    return numba_njit(run_kernel, final_function=from_python)
+    options = {"final_function": True} if from_python else {"pipeline_class": CompactCompiler}
+    return numba_njit(run_kernel, **options)
 
 
 @register_funcify_and_cache_key(KernelOp)

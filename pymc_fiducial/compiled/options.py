@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import cgutils, lowering, types
+from numba.core import cgutils, codegen, lowering, types
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
 from numba.core.imputils import impl_ret_borrowed
@@ -35,17 +35,17 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 
 def compact[F: Callable[..., Any]](function: F) -> F:
     """Compile a `kernel` that gains nothing from LLVM's own vectorising or unrolling."""
-    return _compile(function, forceinline=False, pipeline_class=_CompactCompiler)
+    return _compile(function, forceinline=False, pipeline_class=CompactCompiler)
 
 
 def inline[F: Callable[..., Any]](function: F) -> F:
     """Compile a small `kernel` into its callers."""
-    return _compile(function, forceinline=True, pipeline_class=_KernelCompiler)
+    return _compile(function, forceinline=True, pipeline_class=_InlineCompiler)
 
 
 def optional[F: Callable[..., Any]](function: F) -> F:
     """Compile a `compact` kernel without the branches that an argument of None rules out."""
-    return _compile(function, forceinline=False, pipeline_class=_CompactCompiler, no_rewrites=False)
+    return _compile(function, forceinline=False, pipeline_class=CompactCompiler, no_rewrites=False)
 
 
 def entry(function: Any) -> Any:
@@ -86,12 +86,37 @@ class _CompactLower(_KernelLower):
         self.function.attributes.add("noinline")
 
 
-def _compiler(lower: type[lowering.Lower]) -> type[Compiler]:
+class _Draft(codegen.JITCodeLibrary):
+    """Instructions that are optimised and made machine code only within a caller.
+
+    Numba would do both for every function, together with all that it calls.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _lower_to_draft(run_pass: Callable[[Any], bool], state: Any) -> bool:
+    state.library = _Draft(state.targetctx.codegen(), state.func_id.func_qualname)
+    state.flags.no_compile = True
+    changed = run_pass(state)
+    state.cr = state.cr._replace(cfunc=object().__dir__)  # only a key, but it must be a builtin
+    state.targetctx.insert_user_function(state.cr.cfunc, state.cr.fndesc, [state.library])
+    return changed
+
+
+def _compiler(name: str, lower: type[lowering.Lower], draft: bool) -> type[Compiler]:
     """Return Numba's usual compiler, with another class to write the instructions."""
 
     @register_pass(mutates_CFG=True, analysis_only=False)
     class Lowering(NativeLowering):
-        _name, lowering_class = f"fiducial{lower.__name__}", lower
+        _name, lowering_class = f"fiducial_{name}", lower
+
+        def run_pass(self, state: Any) -> Any:
+            return _lower_to_draft(super().run_pass, state) if draft else super().run_pass(state)
 
     class Custom(Compiler):
         def define_pipelines(self) -> Any:
@@ -106,7 +131,10 @@ def _compiler(lower: type[lowering.Lower]) -> type[Compiler]:
     return Custom
 
 
-_KernelCompiler, _CompactCompiler = _compiler(_KernelLower), _compiler(_CompactLower)
+# A plain kernel is no draft, as its loops would not be vectorised once inside a compact caller.
+_KernelCompiler = _compiler("kernel", _KernelLower, draft=False)
+_InlineCompiler = _compiler("inline", _KernelLower, draft=True)
+CompactCompiler = _compiler("compact", _CompactLower, draft=True)
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
