@@ -30,7 +30,7 @@ from pymc_fiducial.samplers import plan
 from pymc_fiducial.samplers.chain import Chain, sample_design
 from pymc_fiducial.samplers.explicit import arrays, effort, item_move, joint_move, joint_sampler
 from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
-from pymc_fiducial.samplers.integrated import approximation, basis_persons, grid_setup, hmc
+from pymc_fiducial.samplers.integrated import basis_persons, grid_setup, hmc
 from pymc_fiducial.samplers.integrated import sampler as integrated
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.polytope import gibbs
@@ -75,11 +75,9 @@ DESIGNS = {
     "groups-1200x15": (_in_groups(1200), 1200),
     "groups-6000x15": (_in_groups(6000), 6000),
     "3pl-3000x12": (GUESSED, 3000),
-    "3pl-8000x12": (GUESSED, 8000),
     "3pl-600x12": (GUESSED, 600),
     "3pl-60x12": (GUESSED, 60),
     "nominal-6000x8": (OPTIONS, 6000),
-    "2pl-4000x150": (designs.ordinary(150, seed=16), 4000),
     "polytope-300x15": (designs.ordinary(15, seed=13), 300),
 }
 ADAPTIVE = "adaptive-20000x120"
@@ -182,8 +180,6 @@ PARTS = {
     "kicks": Part(setting(hmc, _kick_times=options.inline(_even_kicks)), LARGE, True),
     "turns": Part(setting(integrated, _SURE=1), INTEGRATED),
     "levels": Part(setting(IntegratedSampler, _level=lambda *_: None), [ADAPTIVE]),
-    "sketch": Part(setting(approximation, _REPEATS=10**6), [ADAPTIVE, "2pl-4000x150"]),
-    "widened": Part(setting(integrated, widen=lambda *x: x[1:3]), ["3pl-3000x12", "3pl-8000x12"]),
     "same-face": Part(setting(basis_persons, _SAME_FACE=0.0), ["groups-1200x15"], True),
     "rounds": Part(setting(grid_setup, _SMALL_GROUP=np.inf), ["groups-1200x15", "groups-6000x15"]),
     "summed": Part(setting(plan, can_sum=lambda _: False), FEW),

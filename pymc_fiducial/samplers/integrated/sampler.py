@@ -21,12 +21,7 @@ from pymc_fiducial.samplers.explicit.joint_move import BEND
 from pymc_fiducial.samplers.explicit.numbering import Numbering
 from pymc_fiducial.samplers.explicit.sampler import blank_draws, finished_batch
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
-from pymc_fiducial.samplers.integrated.approximation import (
-    covariance_root,
-    differences,
-    find_mode,
-    widen,
-)
+from pymc_fiducial.samplers.integrated.approximation import covariance_root, find_mode
 from pymc_fiducial.samplers.integrated.coordinates import coordinates, find_roles
 from pymc_fiducial.samplers.integrated.grid import COARSER, CONCAVE, EVERYWHERE, PERSONS
 from pymc_fiducial.samplers.integrated.grid_setup import USUAL_STEPS, PatternTiles
@@ -224,18 +219,13 @@ class IntegratedSampler(Sampler):
 
     def _approximate(self) -> None:
         """Fit the normal approximation here."""
-        mode, layout, ridges = self.position.copy(), self.layout, self.roles.ridges[:, 0]
         flattest = _FLATTEST / len(self.state.covariance)  # all groups move with the reference
         flattest /= 4 if self.roles.side.any() else 1  # a rare category is looser still
-        # Groups leave flat directions, which only central differences resolve.
-        times = differences(self.probe, mode, central=bool(layout.moving[0]))
-        ends = layout.block_values[layout.block_values[:, 1] <= layout.value_start[SHARED], 1]
-        blocks = np.searchsorted(ends, np.arange(len(mode)), side="right")
-        # Curvatures along a ridge are too small to find roughly.
-        root = covariance_root(times, self._scale, blocks * (not self._skewed), flattest)
-        if (np.linalg.norm(root[ridges], axis=1) > _LOOSE_GUESS).any():
+        central = bool(self.layout.moving[0])  # or groups' flat directions would be lost in error
+        root = covariance_root(self.probe, self.position, self._scale, flattest, central)
+        if (np.linalg.norm(root[self.roles.ridges[:, 0]], axis=1) > _LOOSE_GUESS).any():
             self.least_lag = _HIDDEN_LAG
-        self.set_normal(*(widen(self.probe, mode, root, ridges) if len(ridges) else (mode, root)))
+        self.set_normal(self.position, root)
 
     def set_normal(self, centre: Floats, root: Floats) -> None:
         """Set the normal approximation, by its mean and the Cholesky factor of its covariance."""
