@@ -191,7 +191,7 @@ PARTS = {
     "heavy-tails": Part(setting(plan, has_heavy_tails=lambda *_: False), JOINT[:2]),
     "joint": Part(setting(plan, can_move_jointly=lambda *_: False), JOINT),
     "item-share": Part(setting(joint_sampler, _ITEM_SHARE=1.0), JOINT),
-    "tail-factor": Part(setting(joint_sampler.JointSampler, tail_factor=1), ["bifactor-300x12"]),
+    "loadings": Part(setting(joint_sampler, LOADINGS=0), ["bifactor-300x12", *JOINT]),
     "overhead": Part(_no_overhead, ["hard-100x9", "2pl-700x6"]),
     "tilts": Part(_no_tilts, ["close-400x12"]),
     "frame": Part(setting(arrays, BASIC_MOVES=arrays.BASIC_MOVES - arrays.FRAME), PLAIN[1:2]),

@@ -51,7 +51,7 @@ class Trial(Run):
 
     def sweeps_per_draw(self) -> int:
         """Return the sweeps that chains should make for a draw."""
-        return sweeps_per_draw(self.lag, self.sampler.cost, self.sampler.tail_factor)
+        return sweeps_per_draw(self.lag, self.sampler.cost)
 
 
 def run_pilot(plan: Plan, rng: np.random.Generator) -> Trial:

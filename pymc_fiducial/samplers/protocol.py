@@ -21,7 +21,6 @@ class Sampler(Protocol):
 
     cost: float  #: operations in a sweep
     least_lag: float = 0.0  #: sweeps to decorrelate, below which a pilot is not believed
-    tail_factor: float = 1.0  #: how much slower than in a pilot it can be in a seldom visited tail
 
     def tune(self, n_sweeps: int) -> None:
         """Run sweeps that may adapt the moves."""

@@ -16,7 +16,6 @@ _WANTED, _LEAST, _AFFORDABLE = 1.35, 0.75, 5e-3 * SECOND
 _LONGEST_DRAW = 0.1 * SECOND  # past it, slow mixing shows in the diagnostics instead of the wait
 _SHORTEST_DRAW = 0.4 * STORING  # nobody notices this much, and it insures against slow tails
 _MOST_SWEEPS = 1000
-_SLOW_LAG = 6  # sweeps; the further a lag is past this, the more it is owed to a tail
 
 
 def worst_autocorrelation(series: Floats, max_lag: int) -> Floats:
@@ -52,9 +51,9 @@ def most_sweeps(cost: float) -> int:
     return int(np.clip(_LONGEST_DRAW / cost, 1, _MOST_SWEEPS))
 
 
-def sweeps_per_draw(lag: float, cost: float, tail_factor: float) -> int:
+def sweeps_per_draw(lag: float, cost: float) -> int:
     """Choose the sweeps that give the most effective draws a second, of those that give enough."""
-    wanted = _WANTED * lag * np.clip(lag / _SLOW_LAG, 1, tail_factor) * (lag * cost <= _AFFORDABLE)
+    wanted = _WANTED * lag * (lag * cost <= _AFFORDABLE)
     fewest = max(math.ceil(_LEAST * lag), round(wanted), math.ceil(_SHORTEST_DRAW / cost))
     sweeps = np.arange(min(fewest, most_sweeps(cost)), most_sweeps(cost) + 1)
     correlation = _DECAYED ** (sweeps / lag)

@@ -19,18 +19,20 @@ MOVES = {
     "SLICES": "values",
     "FRAME": "features",
     "JOINT": "values",
+    "LOADINGS": "values",
     "TILTS": "correlation",
 }
 PARTS = ("values", "features", "correlation", *BASIS)
 
 
-#: In the exact cases nearly everyone is in a basis, so these give the joint move more to do.
+#: In the exact cases nearly everyone is in a basis, so these give the joint moves more to do.
 ROOMY = {"one_factor": random_design(0, 30, 3, 2, 1), "four_factors": random_design(1, 60, 4, 2, 4)}
 DESIGNS = ROOMY | {"three_correlated": random_design(2, 12, 6, 3, 3, lkj_eta=2.0)}
 EXACT = ["two_pl", "two_factor", "graded", "common_slope", "correlated"]
-PAIRS = [(name, move) for name in EXACT for move in MOVES if move not in ("JOINT", "TILTS")]
+JOINT = ["JOINT", "LOADINGS"]
+PAIRS = [(name, move) for name in EXACT for move in MOVES if move not in (*JOINT, "TILTS")]
 PAIRS += [("correlated", "TILTS"), ("three_correlated", "TILTS"), ("three_correlated", "FRAME")]
-PAIRS += [(name, "JOINT") for name in ["two_pl", "two_factor", *ROOMY]]
+PAIRS += [(name, move) for name in ["two_pl", "two_factor", *ROOMY] for move in JOINT]
 
 
 @cache
@@ -67,7 +69,7 @@ def statistics(states, n_persons):
 @pytest.mark.slow
 def test_a_move_alone_keeps_the_law_and_moves(name, move):
     sampler, before = settled_states(name)
-    if move == "JOINT":
+    if move in JOINT:
         sampler = tuned_sampler(sampler.design, "joint")
         sampler.joint.settings[[joint.STEP, joint.PAIRS]] = 0.12, 8  # short enough for the tails
     sampler.tuning.moves[0] = getattr(arrays, move)
@@ -84,7 +86,8 @@ def test_a_move_alone_keeps_the_law_and_moves(name, move):
 
     part = "features" if name in ROOMY else MOVES[move]
     changed = after[part] != before[part]
-    assert changed.reshape(len(changed), -1).any(axis=1).mean() > 0.9
+    tried = 0.15 if move == "LOADINGS" else 0.9  # that one only where a slope pins a weak factor
+    assert changed.reshape(len(changed), -1).any(axis=1).mean() > tried
     n_persons = len(sampler.layout.positions)
     changes = statistics(after, n_persons) - statistics(before, n_persons)
     changes = changes[None, :, changes.std(axis=0) > 1e-6]

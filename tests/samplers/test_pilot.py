@@ -91,9 +91,9 @@ def assert_agreement(design, path):
             assert share_error(values[None], quantile, probability, ess, 100) < TOLERANCE
 
 
-@given(st.floats(0.3, 1e4), st.floats(10, 1e9), st.floats(1, 3))
-def test_a_draw_leaves_little_correlation_unless_it_would_take_too_long(lag, cost, tail_factor):
-    sweeps = sweeps_per_draw(lag, cost, tail_factor)
+@given(st.floats(0.3, 1e4), st.floats(10, 1e9))
+def test_a_draw_leaves_little_correlation_unless_it_would_take_too_long(lag, cost):
+    sweeps = sweeps_per_draw(lag, cost)
     assert 1 <= sweeps <= most_sweeps(cost)
     assert 0.3 ** (sweeps / lag) < 0.41 or sweeps == most_sweeps(cost)
 

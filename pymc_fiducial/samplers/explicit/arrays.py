@@ -138,6 +138,7 @@ class Tuning(NamedTuple):
 
 
 ABILITIES, BASES, ITEMS, SLICES, FRAME, JOINT, TILTS, POPULATION = 1, 2, 4, 8, 16, 32, 64, 256
+LOADINGS = 512
 BASIC_MOVES = ABILITIES | BASES | ITEMS | SLICES | FRAME | TILTS | POPULATION
 #: Also accept whatever raises the density. This finds the mode at the start of warm-up.
 GREEDY = 128

@@ -46,6 +46,7 @@ class Joint(NamedTuple):
     persons: ndarray  # lanes (3, factor, tile)
     inverse_root_mass: ndarray  # (factor,), of a person outside the bases
     basis_rows: ndarray  # lanes (slot of an item, feature, pack of columns), times the signs
+    latent: ndarray  # lanes (5, tile), for the loading move
 
 
 INVERSE_ROOT_MASS, MOMENTUM, FORCE, POSITION, VALUE = range(5)
@@ -62,6 +63,7 @@ def blank_joint(layout: Layout, wanted: bool) -> Joint:
         persons=lane_zeros(3, n_factors, n_tiles),
         inverse_root_mass=np.zeros(n_factors),
         basis_rows=lane_zeros(np.diff(layout.term_start).max(), n_factors + 1, n_packs),
+        latent=lane_zeros(5, n_tiles),
     )
 
 
@@ -83,7 +85,7 @@ def update_jointly(
         kick = 2.0 - 4.0 * _OUTER_KICK if k % 2 else _OUTER_KICK * (4 if 0 < k < n_steps else 2)
         _bend(joint)
         for column in range(len(layout.column_item)):
-            _add_forces(layout, state, work, joint, column)
+            add_forces(layout, state, work, joint, column)
         _advance_items(joint, kick * step, step * (k < n_steps))
         _advance_persons(state, joint, kick * step, step * (k < n_steps))
 
@@ -194,8 +196,8 @@ def centred_logistic(x: Lanes) -> Lanes:
     return x * (314.8049 + t * (8.02517 + t * 0.01300774)) / (1259.431 + t * (136.8945 + t))
 
 
-@inline
-def _add_forces(layout: Layout, state: State, work: Work, joint: Joint, column: int) -> None:
+@compact
+def add_forces(layout: Layout, state: State, work: Work, joint: Joint, column: int) -> None:
     """Set the force of a column's cells on its values, and add their force on the abilities."""
     z, pulls = as_lanes(state.features)[1:], as_lanes(joint.persons)[FORCE]
     values, forces, buffer = joint.items[VALUE], joint.items[FORCE], as_lanes(work.logits)

@@ -12,7 +12,7 @@ from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import CumulativeLogit
 from pymc_fiducial.model.responses import Responses
 from pymc_fiducial.model.spec import Feature, ModelSpec
-from pymc_fiducial.samplers.explicit.arrays import JOINT, Layout
+from pymc_fiducial.samplers.explicit.arrays import JOINT, LOADINGS, Layout
 from pymc_fiducial.samplers.explicit.effort import pinning, sweep_cost
 from pymc_fiducial.samplers.explicit.joint_move import (
     BEND,
@@ -46,9 +46,7 @@ def joint_wait(design: Design, layout: Layout) -> float:
 
 
 class JointSampler(ExplicitSampler):
-    """A chain that adds the joint move, once its first draws have given that its masses."""
-
-    tail_factor = 2.4  # it serves weak factors, whose slopes have the heaviest tails
+    """A chain that adds the joint and loading moves, once its first draws have given the masses."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -62,7 +60,7 @@ class JointSampler(ExplicitSampler):
             return
         length = int(np.clip(_ADAPTING / self.cost, *_ADAPTING_SWEEPS))
         self._weigh(self._adapt(max(n_sweeps, length // 2), 0.1).slopes)
-        self.tuning.moves[0] |= JOINT
+        self.tuning.moves[0] |= JOINT | LOADINGS
         self._count_steps()
         self._adapt(length, 0.1)
         self._count_steps()

@@ -7,6 +7,7 @@ from pymc_fiducial.samplers.explicit.arrays import (
     BASES,
     FRAME,
     JOINT,
+    LOADINGS,
     POPULATION,
     TILTS,
     Draws,
@@ -20,6 +21,7 @@ from pymc_fiducial.samplers.explicit.determinants import invert_bases
 from pymc_fiducial.samplers.explicit.frame_move import update_frame
 from pymc_fiducial.samplers.explicit.item_move import update_block
 from pymc_fiducial.samplers.explicit.joint_move import Joint, update_jointly
+from pymc_fiducial.samplers.explicit.loading_move import update_loadings
 from pymc_fiducial.samplers.explicit.population_move import update_population
 from pymc_fiducial.samplers.explicit.record import record
 from pymc_fiducial.samplers.explicit.tilt_move import tilt_factors
@@ -44,6 +46,8 @@ def run_sweeps(
                 density += update_block(layout, state, tuning, work, block)
             if moves & JOINT:
                 update_jointly(layout, state, tuning, work, joint, density)
+            if moves & LOADINGS:
+                update_loadings(layout, state, work, joint)
             if moves & TILTS:
                 tilt_factors(layout, state, tuning, work)
             if moves & POPULATION:
