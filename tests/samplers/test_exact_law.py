@@ -49,7 +49,7 @@ def test_integrated_sweeps_keep_the_exact_law(name):
     integrated.basis.rounds[0], integrated.hmc.steps[0] = 1, 5
     integrated.set_normal(np.zeros(design.spec.size), 0.5 * np.eye(design.spec.size))
     before, after = [], []
-    for _ in range(4000):
+    for _ in range(6000):
         before.append(explicit.draw(1, 10, False)[0])
         take_over(integrated, explicit.state)
         after.append(integrated.draw(1, 15, False)[0])
