@@ -22,8 +22,8 @@ import numpy as np
 import scale
 
 import pymc_fiducial as pf
+from pymc_fiducial.compiled import cache as kernel_cache
 from pymc_fiducial.compiled import options
-from pymc_fiducial.compiled.op import KernelOp
 from pymc_fiducial.fits.diagnostics import diagnose
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.samplers import plan
@@ -161,7 +161,9 @@ def _no_shift(planes: Any, polytopes: Any, j: int, random: Any, scratch: Any) ->
 
 
 PARTS = {
-    "by-reference": Part(setting(options, by_reference=options.inline(lambda x: x)), KERNEL, True),
+    "by-reference": Part(
+        setting(kernel_cache, by_reference=options.inline(lambda x: x)), KERNEL, True
+    ),
     "unsigned": Part(setting(options._KernelLower, _unsigned=lambda _, i, s: s), KERNEL, True),
     "optsize": Part(lambda: delattr(options._CompactLower, "setup_function"), KERNEL, True),
     "drafts": Part(setting(options, _lower_to_draft=lambda run, state: run(state)), KERNEL, True),
@@ -214,8 +216,8 @@ def _start(name: str | None) -> None:
     if name:
         PARTS[name].switch_off()
     if name and PARTS[name].compiles:  # the cache's key follows the source, not the patches
-        key = KernelOp.cache_key
-        KernelOp.cache_key = lambda op: f"{key(op)}-{name}"
+        key = kernel_cache.cache_key
+        kernel_cache.cache_key = lambda kernel: f"{key(kernel)}-{name}"
 
 
 def _plan(name: str) -> plan.Plan:

@@ -61,4 +61,4 @@ def test_a_layer_imports_none_above_it(layer):
 @pytest.mark.parametrize("layer", LAYERS[: LAYERS.index("graph")])
 def test_the_lower_layers_do_not_import_pymc(layer):
     found = {(file, name[0]) for file, name in imports(layer) if name[0] in ("pymc", "pytensor")}
-    assert found <= {("op.py", "pytensor")}
+    assert found <= {("cache.py", "pytensor")}

@@ -1,16 +1,13 @@
-"""Compile options, and passing named tuples of arrays cheaply between compiled functions."""
+"""The decorators that compile kernels, and their changes to Numba's compiler."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import cgutils, codegen, lowering, types
+from numba.core import codegen, lowering, types
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
-from numba.core.imputils import impl_ret_borrowed
 from numba.core.typed_passes import NativeLowering
-from numba.core.typing.templates import AttributeTemplate
-from numba.extending import infer_getattr, intrinsic, lower_getattr_generic, models, register_model
 
 # Kernels allocate nothing, so they need no reference counts, which would cost more than most
 # of them do. Fused multiply-adds are the only liberty taken with arithmetic: infinities and NaN
@@ -35,7 +32,7 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 
 def compact[F: Callable[..., Any]](function: F) -> F:
     """Compile a `kernel` that gains nothing from LLVM's own vectorising or unrolling."""
-    return _compile(function, forceinline=False, pipeline_class=CompactCompiler)
+    return _compile(function, forceinline=False, pipeline_class=_CompactCompiler)
 
 
 def inline[F: Callable[..., Any]](function: F) -> F:
@@ -45,17 +42,7 @@ def inline[F: Callable[..., Any]](function: F) -> F:
 
 def optional[F: Callable[..., Any]](function: F) -> F:
     """Compile a `compact` kernel without the branches that an argument of None rules out."""
-    return _compile(function, forceinline=False, pipeline_class=CompactCompiler, no_rewrites=False)
-
-
-def entry(function: Any) -> Any:
-    """Let `compile_kernel` run a kernel, which then gets its named tuples `by_reference`."""
-
-    def call(*tuples: Any) -> None:
-        function(*by_reference(tuples))
-
-    call.__name__, call.__module__ = function.__name__, function.__module__
-    return compact(call)
+    return _compile(function, forceinline=False, pipeline_class=_CompactCompiler, no_rewrites=False)
 
 
 class _KernelLower(lowering.Lower):
@@ -78,7 +65,7 @@ class _KernelLower(lowering.Lower):
 
 
 class _CompactLower(_KernelLower):
-    """Ask LLVM for small code, which PyTensor's wrappers then optimise again in less time."""
+    """Ask LLVM for small code, which it optimises in less time."""
 
     def setup_function(self, description: Any) -> None:
         super().setup_function(description)
@@ -134,7 +121,7 @@ def _compiler(name: str, lower: type[lowering.Lower], draft: bool) -> type[Compi
 # A plain kernel is no draft, as its loops would not be vectorised once inside a compact caller.
 _KernelCompiler = _compiler("kernel", _KernelLower, draft=False)
 _InlineCompiler = _compiler("inline", _KernelLower, draft=True)
-CompactCompiler = _compiler("compact", _CompactLower, draft=True)
+_CompactCompiler = _compiler("compact", _CompactLower, draft=True)
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
@@ -145,50 +132,3 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template([*map(types.unliteral, args)], kws)
     return dispatcher
-
-
-class _Reference(types.Type):
-    """A pointer to a named tuple, with the tuple's attributes."""
-
-    def __init__(self, target: types.BaseNamedTuple) -> None:
-        self.target = target
-        super().__init__(f"Reference({target})")
-
-
-@register_model(_Reference)
-class _ReferenceModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, reference: _Reference) -> None:
-        pointee = manager.lookup(reference.target).get_value_type()
-        super().__init__(manager, reference, pointee.as_pointer())
-
-
-@infer_getattr
-class _ReferenceAttributes(AttributeTemplate):
-    key = _Reference
-
-    def generic_resolve(self, reference: _Reference, name: str) -> Any:
-        return dict(zip(reference.target.fields, reference.target, strict=True)).get(name)
-
-
-@lower_getattr_generic(_Reference)
-def _load_field(context: Any, builder: Any, reference: _Reference, pointer: Any, name: str) -> Any:
-    index = reference.target.fields.index(name)
-    field = builder.load(cgutils.gep_inbounds(builder, pointer, 0, index))
-    return impl_ret_borrowed(context, builder, reference.target[index], field)
-
-
-@intrinsic
-def by_reference(typing_context: Any, tuples: Any) -> Any:
-    """Point to each of some named tuples, for as long as the calling function runs.
-
-    Numba copies seven or more words for each array of a tuple at every call; a reference is one
-    word. That shortens both the calls and their compilation.
-    """
-    result = types.Tuple([_Reference(arrays) for arrays in tuples])
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = cgutils.unpack_tuple(builder, arguments[0])
-        pointers = [cgutils.alloca_once_value(builder, value) for value in values]
-        return context.make_tuple(builder, result, pointers)
-
-    return result(tuples), generate

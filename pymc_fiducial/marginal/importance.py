@@ -12,8 +12,8 @@ import numpy as np
 from scipy import special
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.compiled.cache import run_kernel
 from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
-from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.marginal.importance_kernel import (
     Answers,
     Batches,
@@ -145,7 +145,7 @@ def _sample(answers: Answers, batches: Batches) -> tuple[Floats, Floats]:
     sample = Sample(
         lane_zeros(size, n_factors, n_batches, n_points), lane_zeros(size, n_batches, n_points)
     )
-    compile_kernel(sample_abilities, answers, batches, work, sample)(answers, batches, work, sample)
+    run_kernel(sample_abilities, answers, batches, work, sample)
     shape = (n_batches, n_points, WIDTH)
     weights = special.softmax(sample.log_weights.reshape(size, *shape), axis=2)
     return sample.abilities.reshape(size, n_factors, *shape), weights

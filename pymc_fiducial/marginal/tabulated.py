@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.compiled.op import compile_kernel
+from pymc_fiducial.compiled.cache import run_kernel
 from pymc_fiducial.marginal.patterns import Patterns
 from pymc_fiducial.marginal.quadrature import range_of_means
 from pymc_fiducial.marginal.tabulated_kernel import (
@@ -56,8 +56,7 @@ def weighted_points(
             np.empty((2, n_factors, n_factors)),
             np.empty(n_points),
         )
-        arguments = persons, items, proposal, sample
-        compile_kernel(sample_tabulated, *arguments)(*arguments)
+        run_kernel(sample_tabulated, persons, items, proposal, sample)
         yield block.rows, sample.abilities, sample.log_weights + constants[persons.groups, :, None]
 
 

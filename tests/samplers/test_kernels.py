@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from pymc_fiducial.compiled import random
+from pymc_fiducial.compiled.cache import run_kernel
 from pymc_fiducial.compiled.lanes import as_lanes, exp, lane_zeros, log, transpose
-from pymc_fiducial.compiled.op import compile_kernel
-from pymc_fiducial.compiled.options import entry, kernel
+from pymc_fiducial.compiled.options import kernel
 from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.samplers.explicit import arrays
 from pymc_fiducial.samplers.explicit.item_move import RIDGE, gather_features, log_likelihood
@@ -57,7 +57,7 @@ def leaves():
     state = random.seed_state(np.random.default_rng(0))
     leaves = Leaves(lane_zeros(20_000), lane_zeros(6, 20_000), np.zeros((3, 200_000)), state)
     leaves.x[:] = np.geomspace(1e-9, 40, len(leaves.x))
-    compile_kernel(fill_leaves, leaves)(leaves)
+    run_kernel(fill_leaves, leaves)
     return leaves
 
 
@@ -115,7 +115,6 @@ class Sums(NamedTuple):
     out: np.ndarray
 
 
-@entry
 @kernel
 def sum_block(layout, state, work, sums):
     block, out = sums.block[0], sums.out
@@ -130,8 +129,7 @@ def sum_block(layout, state, work, sums):
 def packed_sums(sampler, block):
     size = sampler.numbering.sizes[block]
     sums = Sums(np.array([block]), np.zeros((size + 1, size + 1)))
-    arguments = sampler.layout, sampler.state, sampler.work, sums
-    compile_kernel(sum_block, *arguments)(*arguments)
+    run_kernel(sum_block, sampler.layout, sampler.state, sampler.work, sums)
     return sums.out[0, -1], sums.out[0, :-1], sums.out[1:, :-1]
 
 

@@ -1,27 +1,21 @@
 """The step as PyMC drives it."""
 
-import logging
 import signal
 import sys
 from functools import partial
-from importlib import import_module
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytest
 import xarray as xr
 from helpers.designs import design_from_table
 from helpers.exact_cases import CASES, assert_exact
-from pytensor.link.c.type import generic
 
 import pymc_fiducial as pf
-from pymc_fiducial.compiled import op
 from pymc_fiducial.fits.diagnostics import diagnose
 from pymc_fiducial.fits.fit import read_fit
 from pymc_fiducial.samplers.chain import Chain, sample_design
 from pymc_fiducial.samplers.explicit.sampler import ExplicitSampler
-from pymc_fiducial.samplers.explicit.sweep import run_sweeps
 from pymc_fiducial.samplers.integrated.sampler import IntegratedSampler
 from pymc_fiducial.samplers.plan import Plan
 
@@ -205,38 +199,6 @@ def test_an_interrupt_inside_the_kernel_is_an_ordinary_one():
 def test_a_bad_option_is_named(model, name, value):
     with pytest.raises(ValueError, match=name):
         pf.FiducialStep(model=model, **{name: value})
-
-
-def test_the_op_runs_alike_under_the_python_linker(tmp_path, monkeypatch, caplog):
-    (tmp_path / "doubling.py").write_text(
-        "from pymc_fiducial.compiled.options import kernel\n"
-        "@kernel\ndef double(group):\n    group[0][0] *= 2\n"
-    )
-    monkeypatch.syspath_prepend(tmp_path)
-    group, variable = (np.ones(1),), generic()
-    function = pytensor.function(
-        [pytensor.In(variable, mutable=True)],
-        op.KernelOp(import_module("doubling").double, 1)(variable)[0],
-        mode="FAST_COMPILE",
-        accept_inplace=True,
-    )
-    with caplog.at_level(logging.INFO, "pymc"):
-        assert function(group)[0] == group[0] == 2
-    assert "Compiling" in caplog.text
-
-
-def test_the_cache_key_follows_every_kernel_that_a_sweep_calls(monkeypatch):
-    original, keys = op.inspect.getsource, set()
-    moves = [f"samplers.explicit.{name}" for name in ("sweep", "frame_move", "cells")]
-    for edited in [None, *moves, "compiled.lanes", "compiled.options"]:
-        module = sys.modules.get(f"pymc_fiducial.{edited}")
-        monkeypatch.setattr(
-            op.inspect, "getsource", lambda m, module=module: original(m) + "#" * (m is module)
-        )
-        op.kernel_sources.cache_clear()
-        keys.add(op.KernelOp(run_sweeps, 6).cache_key())
-    op.kernel_sources.cache_clear()
-    assert len(keys) == 6
 
 
 def test_chains_agree_where_a_copied_item_drives_its_slope_to_the_bound():

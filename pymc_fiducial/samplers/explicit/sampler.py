@@ -3,8 +3,8 @@
 import numpy as np
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.compiled.cache import run_kernel
 from pymc_fiducial.compiled.lanes import lane_zeros
-from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.model.spec import Feature
@@ -153,8 +153,7 @@ class ExplicitSampler(Sampler):
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
         draws = blank_draws(self.numbering, n_draws, abilities)
         self.tuning.sweeps[0] = sweeps
-        arguments = (self.layout, self.state, self.tuning, self.work, self.joint, draws)
-        compile_kernel(run_sweeps, *arguments)(*arguments)
+        run_kernel(run_sweeps, self.layout, self.state, self.tuning, self.work, self.joint, draws)
         return finished_batch(self.numbering, draws)
 
 

@@ -17,7 +17,7 @@ from pymc_fiducial.compiled.matrices import (
     lane_inner,
     multiply_triangular,
 )
-from pymc_fiducial.compiled.options import compact, entry, inline
+from pymc_fiducial.compiled.options import compact, inline
 from pymc_fiducial.compiled.random import chance_of, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import (
     ITEM_RATE,
@@ -70,7 +70,6 @@ class HMCState(NamedTuple):
 KEPT, POSITION, MOMENTUM, FACTOR, PRODUCT = range(5)
 
 
-@entry
 @compact
 def run_integrated(
     layout: Layout, state: State, work: Work, grid: Grid, roles: Roles, basis: BasisPersons,

@@ -5,8 +5,8 @@ from scipy import linalg, special, stats
 from scipy.linalg import blas
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.compiled.cache import run_kernel
 from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
-from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.compiled.random import seed_state
 from pymc_fiducial.model.parameters import Parameters
 from pymc_fiducial.samplers.explicit.arrays import (
@@ -272,6 +272,6 @@ class IntegratedSampler(Sampler):
             hmc,
             draws,
         )
-        compile_kernel(run_integrated, *arguments)(*arguments)
+        run_kernel(run_integrated, *arguments)
         self._left_at = self.position.copy() if n_draws else np.empty(0)
         return draws

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.compiled.options import entry, inline, kernel
+from pymc_fiducial.compiled.options import inline, kernel
 
 #: The vertex count more than doubles with each dimension, and can reach thousands at this one.
 MAX_DIMENSION = 8
@@ -62,7 +62,6 @@ def allocate(n_polytopes: int, dimension: int, capacity: int) -> Polytopes:
     )
 
 
-@entry
 @kernel
 def build_all(planes: HalfSpaces, polytopes: Polytopes) -> None:
     """Find the vertices of every polytope."""

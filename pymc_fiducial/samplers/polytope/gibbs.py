@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_fiducial.array_types import Floats, Ints
-from pymc_fiducial.compiled.options import entry, inline, kernel
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import integer
 from pymc_fiducial.samplers.polytope.cutting import (
     NO_PLANE,
@@ -47,7 +47,6 @@ class Record(NamedTuple):
     abilities: Floats  #: (draw or 0, person, factor)
 
 
-@entry
 @kernel
 def run(planes: HalfSpaces, polytopes: Polytopes, persons: Persons, record: Record) -> None:
     """Advance the chain and fill the record, or stop early if the polytopes run out of room."""

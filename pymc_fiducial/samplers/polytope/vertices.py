@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pymc_fiducial.array_types import Bools, Floats, Ints
-from pymc_fiducial.compiled.op import compile_kernel
+from pymc_fiducial.compiled.cache import run_kernel
 from pymc_fiducial.samplers.polytope.cutting import HalfSpaces, Polytopes, allocate, build_all
 
 
@@ -17,10 +17,9 @@ def run_with_room(
     If the vertices do not fit, the arrays in `state` are put back and the run is repeated with
     twice the room. Results therefore never depend on the storage given.
     """
-    function = compile_kernel(kernel, planes, polytopes, *others)
     saved = [array.copy() for array in state]
     while True:
-        function(planes, polytopes, *others)
+        run_kernel(kernel, planes, polytopes, *others)
         if not polytopes.full[0]:
             return polytopes
         for array, copy in zip(state, saved, strict=True):

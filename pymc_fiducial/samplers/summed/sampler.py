@@ -3,8 +3,8 @@
 import numpy as np
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.compiled.cache import run_kernel
 from pymc_fiducial.compiled.lanes import WIDTH, lane_zeros
-from pymc_fiducial.compiled.op import compile_kernel
 from pymc_fiducial.compiled.random import seed_state
 from pymc_fiducial.model.design import Design
 from pymc_fiducial.model.families import CumulativeLogit
@@ -122,7 +122,7 @@ class SummedSampler(Sampler):
             abilities=np.empty((n_draws, self.design.n_persons)),
             acceptance=np.zeros((n_draws, 2)),
         )
-        compile_kernel(run_summed, self.sheet, draws)(self.sheet, draws)
+        run_kernel(run_summed, self.sheet, draws)
         return draws
 
 

@@ -1,13 +1,12 @@
 """The summed sampler's sweep."""
 
 from pymc_fiducial.compiled.matrices import copy
-from pymc_fiducial.compiled.options import compact, entry
+from pymc_fiducial.compiled.options import compact
 from pymc_fiducial.samplers.summed.ability_move import update_abilities
 from pymc_fiducial.samplers.summed.arrays import Sheet, SheetDraws
 from pymc_fiducial.samplers.summed.item_move import update_items
 
 
-@entry
 @compact
 def run_summed(sheet: Sheet, draws: SheetDraws) -> None:
     """Fill `draws`, with ``sheet.sweeps`` sweeps before each."""
