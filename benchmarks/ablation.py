@@ -18,6 +18,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import designs
+import numba
 import numpy as np
 import scale
 
@@ -161,9 +162,7 @@ def _no_shift(planes: Any, polytopes: Any, j: int, random: Any, scratch: Any) ->
 
 
 PARTS = {
-    "by-reference": Part(
-        setting(kernel_cache, by_reference=options.inline(lambda x: x)), KERNEL, True
-    ),
+    "by-reference": Part(setting(kernel_cache, by_reference=numba.njit(lambda x: x)), KERNEL, True),
     "unsigned": Part(setting(options._KernelLower, _unsigned=lambda _, i, s: s), KERNEL, True),
     "optsize": Part(lambda: delattr(options._CompactLower, "setup_function"), KERNEL, True),
     "drafts": Part(setting(options, _lower_to_draft=lambda run, state: run(state)), KERNEL, True),
