@@ -164,8 +164,8 @@ def _no_shift(planes: Any, polytopes: Any, j: int, random: Any, scratch: Any) ->
 PARTS = {
     "by-reference": Part(setting(kernel_cache, by_reference=numba.njit(lambda x: x)), KERNEL, True),
     "unsigned": Part(setting(options._KernelLower, _unsigned=lambda _, i, s: s), KERNEL, True),
-    "optsize": Part(lambda: delattr(options._CompactLower, "setup_function"), KERNEL, True),
-    "drafts": Part(setting(options, _lower_to_draft=lambda run, state: run(state)), KERNEL, True),
+    "drafts": Part(lambda: delattr(options._DraftLowering, "run_pass"), KERNEL, True),
+    "collector": Part(setting(gc, disable=lambda: None), KERNEL, True),
     "nrt": Part(every_kernel(lambda k: k.targetoptions.pop("_nrt")), KERNEL, True),
     "unliteral": Part(every_kernel(lambda k: delattr(k, "get_call_template")), KERNEL, True),
     "short-graded": Part(setting(item_move, _SHORT_STEPS=0.0), PLAIN[3:], True),

@@ -1,6 +1,7 @@
 """Running a kernel from Python, with its machine code kept in PyTensor's cache on disk."""
 
 import ast
+import gc
 import hashlib
 import inspect
 import logging
@@ -50,7 +51,7 @@ def _entry(kernel: Any) -> Callable[..., None]:
     if config.DISABLE_JIT:
         raise RuntimeError("Fiducial kernels run only when compiled. Unset NUMBA_DISABLE_JIT.")
     _check_cache()
-    event.register("numba:compile", _Announcer(kernel))
+    event.register("numba:compile", _Compilation(kernel))
     function = compile_numba_function_src(
         "def run(*groups): kernel(*by_reference(groups))",
         "run",
@@ -80,18 +81,24 @@ def kernel_sources(name: str) -> dict[str, str]:
     return sources
 
 
-class _Announcer(event.Listener):
-    """Say so when Numba starts on a kernel, which it does only if the cache lacks it."""
+class _Compilation(event.Listener):
+    """Say when Numba starts on a kernel, which it does only if the cache lacks it.
+
+    The garbage collector rests meanwhile, as it would take a seventh of the time.
+    """
 
     def __init__(self, kernel: Any) -> None:
-        self.kernel = kernel
+        self.kernel, self.collecting = kernel, False
 
     def on_start(self, compilation: event.Event) -> None:
         if compilation.data["dispatcher"] is self.kernel:
-            _log.info("Compiling a fiducial kernel. This takes up to a minute, once only.")
+            _log.info("Compiling a fiducial kernel. This takes about half a minute, once only.")
+            self.collecting = gc.isenabled()
+            gc.disable()
 
     def on_end(self, compilation: event.Event) -> None:
-        pass
+        if compilation.data["dispatcher"] is self.kernel and self.collecting:
+            gc.enable()
 
 
 @cache

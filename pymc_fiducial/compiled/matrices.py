@@ -9,7 +9,7 @@ from typing import Any
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import PACKS_PER_SUM, WIDTH, Lanes, broadcast, total
-from pymc_fiducial.compiled.options import compact, inline, kernel
+from pymc_fiducial.compiled.options import inline, kernel
 
 _ROUNDING = 1e-14  # what cancellation leaves of a zero, beside a vector's largest entry
 
@@ -21,7 +21,7 @@ def defer_log(logarithm: float, product: float, factor: float) -> tuple[float, f
     return (logarithm, product) if 1e-30 < product < 1e30 else (logarithm + math.log(product), 1.0)
 
 
-@compact
+@kernel
 def cholesky(matrix: ndarray, size: int) -> Any:
     """Factor the lower triangle in place, and return the factor's log determinant."""
     log_determinant = 0.0 * matrix[0, 0]
@@ -35,7 +35,7 @@ def cholesky(matrix: ndarray, size: int) -> Any:
     return log_determinant
 
 
-@compact
+@kernel
 def solve_lower(factor: ndarray, vector: ndarray, size: int) -> None:
     """Divide a vector by a lower triangular factor, in place."""
     for a in range(size):
@@ -45,7 +45,7 @@ def solve_lower(factor: ndarray, vector: ndarray, size: int) -> None:
         vector[a] = rest / factor[a, a]
 
 
-@compact
+@kernel
 def solve_upper(factor: ndarray, vector: ndarray, size: int) -> None:
     """Divide a vector by the transpose of a lower triangular factor, in place."""
     for a in range(size - 1, -1, -1):
@@ -55,7 +55,7 @@ def solve_upper(factor: ndarray, vector: ndarray, size: int) -> None:
         vector[a] = rest / factor[a, a]
 
 
-@compact
+@kernel
 def invert(matrix: ndarray, scratch: ndarray, inverse: ndarray) -> None:
     """Invert a positive definite matrix."""
     size = len(matrix)
@@ -68,7 +68,7 @@ def invert(matrix: ndarray, scratch: ndarray, inverse: ndarray) -> None:
         solve_upper(scratch, inverse[a], size)
 
 
-@compact
+@kernel
 def inner(a: ndarray, b: ndarray) -> float:
     """Return the inner product of two vectors."""
     result = 0.0
@@ -77,7 +77,7 @@ def inner(a: ndarray, b: ndarray) -> float:
     return result
 
 
-@compact
+@kernel
 def lane_inner(a: Lanes, b: Lanes) -> float:
     """Return the inner product of two vectors of lanes, however long."""
     result = 0.0
@@ -116,7 +116,7 @@ def add_outer(target: ndarray, multiple: float, left: ndarray, right: ndarray) -
                 target[a, b] += amount * right[b]
 
 
-@compact
+@kernel
 def multiply_triangular(strips: Lanes, lower: bool, vector: ndarray, product: Lanes) -> None:
     """Multiply a vector by a triangular matrix, which is cut into (pack of rows, column) lanes."""
     for pack in range(len(strips)):
@@ -128,7 +128,7 @@ def multiply_triangular(strips: Lanes, lower: bool, vector: ndarray, product: La
         product[pack] = even + odd
 
 
-@compact
+@kernel
 def copy(source: ndarray, target: ndarray) -> None:
     """Copy a vector to the start of another."""
     for i in range(len(source)):

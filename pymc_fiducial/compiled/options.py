@@ -27,22 +27,17 @@ def kernel[F: Callable[..., Any]](function: F) -> F:
 
     An index may be negative only if it is a constant, and the whole index, as in ``x[-1]``.
     """
-    return _compile(function, forceinline=False, pipeline_class=_KernelCompiler)
-
-
-def compact[F: Callable[..., Any]](function: F) -> F:
-    """Compile a `kernel` that gains nothing from LLVM's own vectorising or unrolling."""
-    return _compile(function, forceinline=False, pipeline_class=_CompactCompiler)
+    return _compile(function, forceinline=False)
 
 
 def inline[F: Callable[..., Any]](function: F) -> F:
     """Compile a small `kernel` into its callers."""
-    return _compile(function, forceinline=True, pipeline_class=_InlineCompiler)
+    return _compile(function, forceinline=True)
 
 
 def optional[F: Callable[..., Any]](function: F) -> F:
-    """Compile a `compact` kernel without the branches that an argument of None rules out."""
-    return _compile(function, forceinline=False, pipeline_class=_CompactCompiler, no_rewrites=False)
+    """Compile a `kernel` without the branches that an argument of None rules out."""
+    return _compile(function, forceinline=False, no_rewrites=False)
 
 
 class _KernelLower(lowering.Lower):
@@ -64,15 +59,6 @@ class _KernelLower(lowering.Lower):
         return signature.replace(args=(array, kind, *rest))
 
 
-class _CompactLower(_KernelLower):
-    """Ask LLVM for small code, which it optimises in less time."""
-
-    def setup_function(self, description: Any) -> None:
-        super().setup_function(description)
-        self.function.attributes.add("optsize")
-        self.function.attributes.add("noinline")
-
-
 class _Draft(codegen.JITCodeLibrary):
     """Instructions that are optimised and made machine code only within a caller.
 
@@ -86,48 +72,36 @@ class _Draft(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-def _lower_to_draft(run_pass: Callable[[Any], bool], state: Any) -> bool:
-    state.library = _Draft(state.targetctx.codegen(), state.func_id.func_qualname)
-    state.flags.no_compile = True
-    changed = run_pass(state)
-    state.cr = state.cr._replace(cfunc=object().__dir__)  # only a key, but it must be a builtin
-    state.targetctx.insert_user_function(state.cr.cfunc, state.cr.fndesc, [state.library])
-    return changed
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _DraftLowering(NativeLowering):
+    _name, lowering_class = "fiducial_lowering", _KernelLower
+
+    def run_pass(self, state: Any) -> Any:
+        state.library = _Draft(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.flags.no_compile = True
+        changed = super().run_pass(state)
+        state.cr = state.cr._replace(cfunc=object().__dir__)  # only a key, but it must be a builtin
+        state.targetctx.insert_user_function(state.cr.cfunc, state.cr.fndesc, [state.library])
+        return changed
 
 
-def _compiler(name: str, lower: type[lowering.Lower], draft: bool) -> type[Compiler]:
-    """Return Numba's usual compiler, with another class to write the instructions."""
+class _KernelCompiler(Compiler):
+    """Numba's usual compiler, with another pass to write the instructions."""
 
-    @register_pass(mutates_CFG=True, analysis_only=False)
-    class Lowering(NativeLowering):
-        _name, lowering_class = f"fiducial_{name}", lower
-
-        def run_pass(self, state: Any) -> Any:
-            return _lower_to_draft(super().run_pass, state) if draft else super().run_pass(state)
-
-    class Custom(Compiler):
-        def define_pipelines(self) -> Any:
-            (pipeline,) = super().define_pipelines()
-            pipeline.passes = [
-                (Lowering if step is NativeLowering else step, title)
-                for step, title in pipeline.passes
-            ]
-            pipeline.finalize()
-            return [pipeline]
-
-    return Custom
-
-
-# A plain kernel is no draft, as its loops would not be vectorised once inside a compact caller.
-_KernelCompiler = _compiler("kernel", _KernelLower, draft=False)
-_InlineCompiler = _compiler("inline", _KernelLower, draft=True)
-_CompactCompiler = _compiler("compact", _CompactLower, draft=True)
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [
+            (_DraftLowering if step is NativeLowering else step, title)
+            for step, title in pipeline.passes
+        ]
+        pipeline.finalize()
+        return [pipeline]
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     if numba.config.DISABLE_JIT:
         return function
-    dispatcher = numba.njit(**_OPTIONS | options)(function)
+    dispatcher = numba.njit(pipeline_class=_KernelCompiler, **_OPTIONS | options)(function)
     # Left alone, Numba compiles a function again for each constant that a caller passes it.
     template = dispatcher.get_call_template
     dispatcher.get_call_template = lambda args, kws: template([*map(types.unliteral, args)], kws)

@@ -1,5 +1,6 @@
 """The compile cache: when it is used, stale, damaged or cannot be written."""
 
+import gc
 import logging
 import sys
 from importlib import import_module
@@ -41,6 +42,7 @@ def test_a_kernel_compiles_once_and_says_so(new_process, caplog):
     with caplog.at_level(logging.INFO, "pymc"):
         assert new_process() == new_process() == 3
     assert caplog.text.count("Compiling") == 1
+    assert gc.isenabled()
 
 
 def test_the_cache_key_follows_every_kernel_that_a_sweep_calls(monkeypatch):

@@ -16,7 +16,7 @@ from pymc_fiducial.compiled.lanes import (
     where_positive,
 )
 from pymc_fiducial.compiled.matrices import cholesky, inner
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import fill_uniform, normal_lanes
 from pymc_fiducial.samplers.explicit.arrays import (
     ABILITY_RATE,
@@ -40,7 +40,7 @@ from pymc_fiducial.samplers.explicit.newton import newton_move
 from pymc_fiducial.samplers.explicit.population_move import place_persons
 
 
-@compact
+@kernel
 def update_abilities(layout: Layout, state: State, tuning: Tuning, work: Work) -> None:
     """Take one Metropolis-Hastings step for each person."""
     _tabulate(layout, state, work)
@@ -143,7 +143,7 @@ def _propose(layout: Layout, state: State, tuning: Tuning, work: Work, tile: int
     return max(gain, margin) if tuning.moves[0] & GREEDY else margin
 
 
-@compact
+@kernel
 def _learn_curvature(tuning: Tuning, work: Work, tile: int) -> None:
     """Move a tile's average curvature toward the one in `work`."""
     mean, present = as_lanes(tuning.curvature)[tile], as_lanes(tuning.curvature_root)[tile]
@@ -153,7 +153,7 @@ def _learn_curvature(tuning: Tuning, work: Work, tile: int) -> None:
             mean[d, e] += tuning.learning_rate[0] * (present[d, e] - mean[d, e])
 
 
-@compact
+@kernel
 def _factor_curvature(tuning: Tuning, work: Work, tile: int) -> None:
     """Factor the average curvature, with the present share of a population that moves."""
     mean, root = as_lanes(tuning.curvature)[tile], as_lanes(tuning.curvature_root)[tile]
@@ -165,7 +165,7 @@ def _factor_curvature(tuning: Tuning, work: Work, tile: int) -> None:
     cholesky(root, len(work.axes))
 
 
-@compact
+@kernel
 def _set_precision(work: Work, tile: int, wanted: bool) -> None:
     """Set ``work.lane_hessian`` to the tile's precision matrices if `wanted`, or else to zero."""
     precisions = as_lanes(work.precisions)
@@ -175,7 +175,7 @@ def _set_precision(work: Work, tile: int, wanted: bool) -> None:
             as_lanes(work.lane_hessian)[d, e] = precision if wanted else broadcast(0.0)
 
 
-@compact
+@kernel
 def _turn(work: Work, turned: Lanes) -> None:
     """Write the lower half of ``work.lane_hessian`` on the axes."""
     hessian, row, axes = as_lanes(work.lane_hessian), as_lanes(work.lane_gradient), work.axes
@@ -190,7 +190,7 @@ def _turn(work: Work, turned: Lanes) -> None:
                 turned[d, e] += row[b] * axes[e, b]
 
 
-@compact
+@kernel
 def _log_density(
     layout: Layout, state: State, work: Work, features: Lanes, tile: int, curvature: bool
 ) -> Lanes:

@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total, where_positive
 from pymc_fiducial.compiled.matrices import defer_log
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import integer, uniform
 from pymc_fiducial.samplers.explicit.arrays import (
     ADJACENT,
@@ -53,7 +53,7 @@ def _gap_weight(layout: Layout, column: int, term: int) -> float:
     return float(sign * layout.term_weight[term])
 
 
-@compact
+@kernel
 def narrowness(layout: Layout, state: State, column: int) -> float:
     """Return ``1 / expm1(gap)`` for the category between a column and the next; 0 if none."""
     if column < 0 or layout.between[column] == 0:
@@ -75,7 +75,7 @@ def _opposite_probability(layout: Layout, state: State, face: Face, features: nd
     )
 
 
-@compact
+@kernel
 def face_weight(layout: Layout, state: State, face: Face, features: ndarray) -> float:
     """Return ``w``, which for a binary logistic item is the chance of the opposite response."""
     if layout.kind[face[0]]:
@@ -90,7 +90,7 @@ def slot_weight(layout: Layout, state: State, slot: int) -> float:
     return face_weight(layout, state, face_at(state, slot), state.features)
 
 
-@compact
+@kernel
 def offer_slot(layout: Layout, state: State, slot: int, face: Face, odds: float) -> bool:
     """Give a face the slot with probability `odds` times the ratio of the bases' other factors."""
     ratio = odds * determinant_ratio(layout, state, slot, face, state.features)
@@ -106,7 +106,7 @@ def offer_slot(layout: Layout, state: State, slot: int, face: Face, odds: float)
     return True
 
 
-@compact
+@kernel
 def _multiplicity(layout: Layout, state: State, slot: int, face: Face) -> float:
     """Return the factor that a face brings beside those of its response in the other slots.
 
@@ -135,7 +135,7 @@ def is_on_offer(layout: Layout, state: State, slot: int, first: int, end: int) -
     )
 
 
-@compact
+@kernel
 def update_basis(
     layout: Layout, state: State, work: Work, first: int, end: int, rounds: int
 ) -> None:
@@ -178,7 +178,7 @@ def column_face(layout: Layout, column: int, cell: int) -> Face:
     )
 
 
-@compact
+@kernel
 def wander_border(layout: Layout, state: State) -> None:
     """Offer each border slot to a `random_cell`."""
     for slot in range(layout.value_start[SHARED], len(state.slot_person)):
@@ -188,7 +188,7 @@ def wander_border(layout: Layout, state: State) -> None:
             offer_slot(layout, state, slot, face, odds / slot_weight(layout, state, slot))
 
 
-@compact
+@kernel
 def random_cell(layout: Layout, state: State, slot: int) -> tuple[Face, float]:
     """Pick a person, mostly of a slot's group, and a cell of theirs that could take it.
 
@@ -230,7 +230,7 @@ def search(cumulative: ndarray, n_packs: int, target: float) -> tuple[int, int]:
     return low, lane
 
 
-@compact
+@kernel
 def add_basis_terms(
     layout: Layout, state: State, block: int, gradient: ndarray, hessian: ndarray
 ) -> float:
@@ -296,7 +296,7 @@ def add_basis_terms(
     return result + math.log(product)
 
 
-@compact
+@kernel
 def _add_gap(
     layout: Layout, block: int, column: int, slope: float, bend: float, gradient: ndarray,
     hessian: ndarray,

@@ -1,7 +1,7 @@
 """The logistic likelihood of packs of cells, which ability and item moves both rest on."""
 
 from pymc_fiducial.compiled.lanes import Lanes, as_lanes, broadcast, exp, log, where_positive
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.samplers.explicit.arrays import Work
 
 # Each cell multiplies a running product by at most 2, so this many cannot overflow it.
@@ -16,7 +16,7 @@ def logistic_cell(sign: Lanes, logit: Lanes) -> tuple[Lanes, Lanes, Lanes]:
     return min(signed, 0.0), 1.0 + odds, where_positive(-signed, 1.0, odds) / (1.0 + odds)
 
 
-@compact
+@kernel
 def add_cells(
     work: Work, signs: Lanes, x: Lanes, offset: int, n_terms: int, n_free: int, opposite: Lanes
 ) -> Lanes:
@@ -69,7 +69,7 @@ def add_cells(
     return result
 
 
-@compact
+@kernel
 def add_curvature(work: Work, opposite: Lanes, x: Lanes, offset: int, n_free: int) -> None:
     """After `add_cells`, add minus the second derivatives to ``work.lane_hessian``'s lower half."""
     hessian, rows, targets = as_lanes(work.lane_hessian), work.rows, work.targets

@@ -8,7 +8,7 @@ import math
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, Lanes, as_lanes, broadcast
-from pymc_fiducial.compiled.options import compact, optional
+from pymc_fiducial.compiled.options import kernel, optional
 from pymc_fiducial.samplers.explicit.arrays import GUESSING, Face, Layout, State, Work
 from pymc_fiducial.samplers.explicit.determinants import logit_at
 from pymc_fiducial.samplers.explicit.families import (
@@ -62,7 +62,7 @@ def add_coupled(
     return result
 
 
-@compact
+@kernel
 def _add_derivatives(
     table: Lanes, work: Work, x: Lanes, offset: int, n: int, strides: Strides,
     counts: tuple[int, int, bool],

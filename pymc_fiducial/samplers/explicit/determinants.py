@@ -17,7 +17,7 @@ import math
 from numpy import ndarray
 
 from pymc_fiducial.compiled.matrices import add_multiple, add_outer, cholesky, clear, defer_log
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, SHARED, Face, Layout, State
 
 SINGULAR = 1e-9  #: a change that shrinks a determinant so much is refused, as rounding decides it
@@ -37,7 +37,7 @@ def _terms(layout: Layout, face: Face) -> range:
     )
 
 
-@compact
+@kernel
 def logit_at(layout: Layout, state: State, column: int, features: ndarray, person: int) -> float:
     """Return a person's logit in a column."""
     logit = 0.0
@@ -68,7 +68,7 @@ def _filler(layout: Layout, state: State, first: int, end: int) -> int:
     return int(item if item == layout.column_item[end - 1] else len(state.extras) - 1)
 
 
-@compact
+@kernel
 def _list_extras(layout: Layout, state: State, item: int) -> None:
     count = 0
     for slot in range(layout.value_start[SHARED], len(state.slot_person)):
@@ -87,7 +87,7 @@ def determinant_ratio(
     return abs(_share(layout, state, slot, face, features, face[2]))
 
 
-@compact
+@kernel
 def replace_row(layout: Layout, state: State, slot: int, face: Face, features: ndarray) -> None:
     """Give a face the slot, and update the inverses."""
     (column, _, person), leaving = face, layout.column_item[state.slot_column[slot]]
@@ -102,7 +102,7 @@ def replace_row(layout: Layout, state: State, slot: int, face: Face, features: n
     _hold(state, slot, features, person)
 
 
-@compact
+@kernel
 def follow_values(layout: Layout, state: State, first: int, end: int) -> float:
     """Bring the border up to date with the values of some columns; return its log determinant.
 
@@ -117,7 +117,7 @@ def follow_values(layout: Layout, state: State, first: int, end: int) -> float:
     return float(state.log_determinant[0])
 
 
-@compact
+@kernel
 def invert_bases(layout: Layout, state: State) -> float:
     """Set the inverses afresh, with pivoting, and return the border's log determinant."""
     for column in range(len(layout.column_item)):
@@ -149,7 +149,7 @@ def invert_bases(layout: Layout, state: State) -> float:
     return result + math.log(product)
 
 
-@compact
+@kernel
 def invert_basis(layout: Layout, state: State, column: int) -> float:
     """Invert the block of a column's item; return its ``|det|``."""
     first, end = layout.column_block[column, 0], layout.column_block[column, 1]
@@ -186,7 +186,7 @@ def _share(
     return share
 
 
-@compact
+@kernel
 def _update_block(
     layout: Layout, state: State, slot: int, face: Face, features: ndarray, place: int
 ) -> None:
@@ -208,7 +208,7 @@ def _hold(state: State, slot: int, features: ndarray, place: int) -> None:
         state.held[feature, slot] = features[feature, place]
 
 
-@compact
+@kernel
 def _bordered_ratio(
     layout: Layout, state: State, slot: int, face: Face, features: ndarray
 ) -> float:
@@ -227,7 +227,7 @@ def _bordered_ratio(
     return ratio
 
 
-@compact
+@kernel
 def _gram_ratio(
     layout: Layout, state: State, column: int, slot: int, face: Face, features: ndarray
 ) -> float:
@@ -245,7 +245,7 @@ def _gram_ratio(
     return math.exp(2.0 * (cholesky(before, size) - cholesky(after, size)))
 
 
-@compact
+@kernel
 def _add_square(
     layout: Layout, state: State, face: Face, features: ndarray, place: int, before: bool,
     after: bool,
@@ -264,7 +264,7 @@ def _add_square(
                 state.block_grams[1, a - first, b - first] += square * after
 
 
-@compact
+@kernel
 def _pivot(
     layout: Layout, state: State, slot: int, face: Face, features: ndarray, place: int
 ) -> float:
@@ -284,7 +284,7 @@ def _pivot(
     return result
 
 
-@compact
+@kernel
 def _update_border(
     layout: Layout, state: State, slot: int, face: Face, features: ndarray, place: int
 ) -> float:
@@ -306,7 +306,7 @@ def _update_border(
     return pivot
 
 
-@compact
+@kernel
 def _overlap(state: State) -> None:
     """Multiply the reduced row, which is mostly zeros, by the inverse."""
     clear(state.overlaps)
@@ -314,7 +314,7 @@ def _overlap(state: State) -> None:
         add_multiple(state.overlaps, state.row[b], state.inverse[b])
 
 
-@compact
+@kernel
 def _overlap_with(state: State, column: int) -> float:
     """Return one entry of that product."""
     result = 0.0
@@ -323,7 +323,7 @@ def _overlap_with(state: State, column: int) -> float:
     return result
 
 
-@compact
+@kernel
 def _reduce(layout: Layout, state: State, face: Face, features: ndarray, place: int) -> None:
     """Set ``state.row`` to a face's border entries, less those of the own rows that make it up."""
     clear(state.row)
@@ -338,7 +338,7 @@ def _reduce(layout: Layout, state: State, face: Face, features: ndarray, place: 
     nonzero[-1] = count
 
 
-@compact
+@kernel
 def _add_entries(
     layout: Layout, state: State, multiple: float, face: Face, features: ndarray, place: int
 ) -> None:

@@ -8,7 +8,7 @@ in the other fields, and returns each lane's log-likelihood. Minus the second de
 import math
 
 from pymc_fiducial.compiled.lanes import Lanes, broadcast, exp, log, where_positive
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.model import families
 from pymc_fiducial.samplers.explicit.arrays import ADJACENT, GUESSING, LOGISTIC, PROBIT
 
@@ -37,7 +37,7 @@ def fill_table(kind: int, table: Lanes, n_columns: int, n_packs: int) -> Lanes:
     return _adjacent(table, n_columns, n_packs)
 
 
-@compact
+@kernel
 def _adjacent(table: Lanes, n_columns: int, n_packs: int) -> Lanes:
     """Serve log odds of each category against the one below. A face weighs its rival's chance."""
     result, product = broadcast(0.0), broadcast(1.0)
@@ -67,7 +67,7 @@ def _adjacent(table: Lanes, n_columns: int, n_packs: int) -> Lanes:
     return result - log(product)
 
 
-@compact
+@kernel
 def _guessing(table: Lanes, n_packs: int) -> Lanes:
     """Serve the logits of knowing and of guessing, with the expected curvature."""
     result = broadcast(0.0)
@@ -95,7 +95,7 @@ def _both_sides(logit: Lanes) -> tuple[Lanes, Lanes]:
     return where_positive(logit, likelier, rarer), where_positive(logit, rarer, likelier)
 
 
-@compact
+@kernel
 def _probit(table: Lanes, n_columns: int, n_packs: int) -> Lanes:
     """Serve normal ogives. Chances are in units of the greatest density within the category."""
     result = broadcast(0.0)

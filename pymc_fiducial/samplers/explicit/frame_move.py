@@ -19,13 +19,13 @@ from pymc_fiducial.compiled.matrices import (
     solve_lower,
     solve_upper,
 )
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import chi_square, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import Layout, State, Work
 from pymc_fiducial.samplers.explicit.support import within_bound, within_limits
 
 
-@compact
+@kernel
 def update_frame(layout: Layout, state: State, work: Work) -> None:
     """Redraw the frame, and with it the correlations where they are free."""
     if layout.reference[0] < 0:
@@ -107,7 +107,7 @@ def _redraw_covariance(layout: Layout, state: State, work: Work) -> None:
                 state.correlation[d, e] = state.correlation[e, d] = correlation
 
 
-@compact
+@kernel
 def _redraw_row(layout: Layout, state: State, work: Work, d: int) -> None:
     """Propose a factor's regression on the others from the inverse-Wishart law of the abilities.
 
@@ -141,7 +141,7 @@ def _redraw_row(layout: Layout, state: State, work: Work, d: int) -> None:
                 precision[e, f] += residual[e] * residual[f] / spread**2 - row[e] * row[f] / row[d]
 
 
-@compact
+@kernel
 def _move_factors(
     layout: Layout, state: State, work: Work, amounts: ndarray, stretch: bool
 ) -> bool:
@@ -161,7 +161,7 @@ def _move_factors(
     return True
 
 
-@compact
+@kernel
 def _compensate(
     layout: Layout, state: State, work: Work, factor: int, scale: float, mix: ndarray
 ) -> None:
@@ -182,7 +182,7 @@ def _compensate(
                 state.values[value] = before[value] - slope * share / layout.term_weight[t]
 
 
-@compact
+@kernel
 def _transform_all(
     layout: Layout, state: State, work: Work, factor: int, scale: float, mix: ndarray
 ) -> None:
@@ -208,7 +208,7 @@ def _transform_all(
             covariance[factor, factor] = variance
 
 
-@compact
+@kernel
 def transform(rows: ndarray, factor: int, scale: float, mix: ndarray) -> None:
     """Scale a factor's row of some features, and add the first ones to it in proportions `mix`."""
     features = as_lanes(rows)
@@ -221,7 +221,7 @@ def transform(rows: ndarray, factor: int, scale: float, mix: ndarray) -> None:
                 abilities[tile] += share * features[feature, tile]
 
 
-@compact
+@kernel
 def _keep_values(layout: Layout, state: State, work: Work) -> bool:
     """Go back to the saved values unless the present ones are in the support."""
     end, reference = len(layout.column_item), layout.reference[0]
@@ -231,7 +231,7 @@ def _keep_values(layout: Layout, state: State, work: Work) -> bool:
     return False
 
 
-@compact
+@kernel
 def _dot(layout: Layout, state: State, work: Work, a: int, b: int) -> float:
     """Sum over the reference group the product of two features, each less its mean."""
     features, means, counted = (

@@ -4,7 +4,7 @@ import math
 
 from pymc_fiducial.compiled.lanes import PACKS_PER_SUM, WIDTH, as_lanes, broadcast, total
 from pymc_fiducial.compiled.matrices import cholesky
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import integer, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import (
     BASES,
@@ -32,7 +32,7 @@ _RAY = -1  # the direction that scales all of a block's values
 _WIDEST_SLICE = 16  # in steps
 
 
-@compact
+@kernel
 def update_block(layout: Layout, state: State, tuning: Tuning, work: Work, block: int) -> float:
     """Update a block's basis slots and then its values; return its `log_density`."""
     first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
@@ -63,7 +63,7 @@ def update_block(layout: Layout, state: State, tuning: Tuning, work: Work, block
     return density
 
 
-@compact
+@kernel
 def gather_features(layout: Layout, state: State, work: Work, block: int) -> None:
     """Copy the features of a block's cells into their order, if the layout is sparse."""
     if len(layout.column_persons) == 0:
@@ -77,7 +77,7 @@ def gather_features(layout: Layout, state: State, work: Work, block: int) -> Non
             target[cell] = source[persons[cell]]
 
 
-@compact
+@kernel
 def log_likelihood(
     layout: Layout, state: State, work: Work, block: int, derivatives: bool
 ) -> float:
@@ -141,7 +141,7 @@ def log_likelihood(
     return result
 
 
-@compact
+@kernel
 def log_density(layout: Layout, state: State, work: Work, block: int, derivatives: bool) -> float:
     """Return the log of all that a block's values enter."""
     first, end = layout.block_columns[block, 0], layout.block_columns[block, 1]
@@ -245,7 +245,7 @@ def _slice(
     return density
 
 
-@compact
+@kernel
 def _along(
     layout: Layout, state: State, work: Work, block: int, direction: int, distance: float
 ) -> float:

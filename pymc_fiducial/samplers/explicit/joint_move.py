@@ -27,7 +27,7 @@ from pymc_fiducial.compiled.lanes import (
     where_positive,
 )
 from pymc_fiducial.compiled.matrices import copy, lane_inner
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import chance_of, fill_uniform, normal_lanes, uniform
 from pymc_fiducial.samplers.explicit.arrays import Layout, State, Tuning, Work
 from pymc_fiducial.samplers.explicit.item_move import log_density
@@ -67,7 +67,7 @@ def blank_joint(layout: Layout, wanted: bool) -> Joint:
     )
 
 
-@compact
+@kernel
 def update_jointly(
     layout: Layout, state: State, tuning: Tuning, work: Work, joint: Joint, density: float
 ) -> None:
@@ -136,7 +136,7 @@ def _start(layout: Layout, state: State, joint: Joint) -> None:
                     joint.persons[INVERSE_ROOT_MASS, feature - 1, person] = 0.0
 
 
-@compact
+@kernel
 def _draw_momenta(state: State, momenta: ndarray, forces: ndarray) -> None:
     """Draw standard normal momenta, with the forces as scratch space, and clear those."""
     fill_uniform(state.random, momenta)
@@ -146,7 +146,7 @@ def _draw_momenta(state: State, momenta: ndarray, forces: ndarray) -> None:
         first[k], second[k] = normal_lanes(first[k], second[k]), broadcast(0.0)
 
 
-@compact
+@kernel
 def _stretches(joint: Joint, pack: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Return ``cosh(u)``, ``sinh(u) / u``, that ratio's slope over ``u``, and spare slopes."""
     items, square, spare = as_lanes(joint.items), broadcast(0.0), broadcast(-1.0)
@@ -160,7 +160,7 @@ def _stretches(joint: Joint, pack: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     return cosh, ratio, where_positive(large, (cosh - ratio) / square, 1 / 3 + square / 30), spare
 
 
-@compact
+@kernel
 def _energy(state: State, joint: Joint) -> float:
     """Return the log density of the momenta and abilities, with the coordinates' Jacobian."""
     items, persons, features = as_lanes(joint.items), as_lanes(joint.persons), state.features
@@ -196,7 +196,7 @@ def centred_logistic(x: Lanes) -> Lanes:
     return x * (314.8049 + t * (8.02517 + t * 0.01300774)) / (1259.431 + t * (136.8945 + t))
 
 
-@compact
+@kernel
 def add_forces(layout: Layout, state: State, work: Work, joint: Joint, column: int) -> None:
     """Set the force of a column's cells on its values, and add their force on the abilities."""
     z, pulls = as_lanes(state.features)[1:], as_lanes(joint.persons)[FORCE]

@@ -13,7 +13,7 @@ import math
 
 from pymc_fiducial.compiled.lanes import as_lanes, broadcast, log, precise_total, where_positive
 from pymc_fiducial.compiled.matrices import clear, copy
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import fill_uniform, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import Layout, State, Work
 from pymc_fiducial.samplers.explicit.bases import add_basis_terms
@@ -32,7 +32,7 @@ _PINNING = 0.5  # the ability's share of a latent response's variance from which
 _STEPS, _STEP, _LONGEST_STEP = 3, 4.0, 0.6  # in the angle; the second over the root of the persons
 
 
-@compact
+@kernel
 def update_loadings(layout: Layout, state: State, work: Work, joint: Joint) -> None:
     """Move each slope on a weak factor, with a chance that rises as its item pins the abilities."""
     _tabulate(layout, state, work, joint)
@@ -50,7 +50,7 @@ def _chance(slope: float) -> float:
     return min(1.0, (slope**2 / (BEND**2 + slope**2) / _PINNING) ** 3)
 
 
-@compact
+@kernel
 def _tabulate(layout: Layout, state: State, work: Work, joint: Joint) -> None:
     """Give `add_forces` the values, and put each factor's mean information in ``work.mix``."""
     clear(work.mix)
@@ -61,7 +61,7 @@ def _tabulate(layout: Layout, state: State, work: Work, joint: Joint) -> None:
             work.mix[layout.term_feature[term]] += weight * state.values[term] ** 2
 
 
-@compact
+@kernel
 def _weight(layout: Layout, state: State, column: int) -> float:
     """Return the mean of a response's variance given the abilities, as under a normal ogive."""
     first, variance = layout.term_start[column], BEND**2
@@ -135,7 +135,7 @@ def _draw_responses(
         latent[ACROSS, k] = (BEND * residual - slope * spread / BEND * noise) / width
 
 
-@compact
+@kernel
 def _turn_to(
     layout: Layout, state: State, work: Work, joint: Joint, term: int, spread: float, angle: float
 ) -> float:

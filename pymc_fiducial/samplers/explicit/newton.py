@@ -10,10 +10,10 @@ from typing import Any
 from numpy import ndarray
 
 from pymc_fiducial.compiled.matrices import solve_lower, solve_upper
-from pymc_fiducial.compiled.options import compact
+from pymc_fiducial.compiled.options import kernel
 
 
-@compact
+@kernel
 def newton_move(
     gradient: ndarray,
     factor: ndarray,

@@ -10,7 +10,7 @@ from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import as_lanes, broadcast, total
 from pymc_fiducial.compiled.matrices import cholesky, copy, inner, invert, solve_lower, solve_upper
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import chi_square, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import FIXED, RANDOM, Layout, State, Work
 from pymc_fiducial.samplers.explicit.determinants import invert_bases
@@ -19,7 +19,7 @@ from pymc_fiducial.samplers.explicit.support import within_bound
 _LEAST_VARIANCE = 1e-6  # left by the other factors, over its own or 1: single precision fails there
 
 
-@compact
+@kernel
 def update_population(layout: Layout, state: State, work: Work) -> None:
     """Redraw the means, the regression and the covariances, and any random effects' law."""
     if len(work.shifts):
@@ -33,7 +33,7 @@ def update_population(layout: Layout, state: State, work: Work) -> None:
         _redraw_effects(layout, state)
 
 
-@compact
+@kernel
 def place_persons(layout: Layout, state: State, work: Work) -> None:
     """Set each person's means and precision matrix; one tile of those if all have the same."""
     n_groups, n_factors = len(state.covariance), len(state.correlation)
@@ -100,7 +100,7 @@ def _redraw_regression(layout: Layout, state: State, work: Work) -> None:
         _shift_regression(layout, state, shifts, -1.0)
 
 
-@compact
+@kernel
 def _shift_regression(layout: Layout, state: State, shifts: ndarray, multiple: float) -> None:
     n_groups, r, unknown = len(state.covariance), len(state.correlation), layout.regressors
     for row in range(len(state.regression)):

@@ -1,11 +1,11 @@
 """Copying a chain's state into its draws."""
 
 from pymc_fiducial.compiled.matrices import copy
-from pymc_fiducial.compiled.options import compact
+from pymc_fiducial.compiled.options import kernel
 from pymc_fiducial.samplers.explicit.arrays import Draws, Layout, State
 
 
-@compact
+@kernel
 def record(layout: Layout, state: State, draws: Draws, draw: int) -> None:
     """Record one draw, with the acceptance rates since the last."""
     for rate in range(len(state.tallies)):

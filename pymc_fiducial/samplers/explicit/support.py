@@ -1,6 +1,6 @@
 """Where the law lives: ordered thresholds, bounded slopes, and the user's own limits."""
 
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.samplers.explicit.arrays import Layout, State
 from pymc_fiducial.samplers.explicit.bases import gap
 
@@ -14,7 +14,7 @@ def in_support(layout: Layout, state: State, first: int, end: int) -> bool:
     return allowed
 
 
-@compact
+@kernel
 def within_bound(layout: Layout, state: State, first: int, end: int, group: int) -> bool:
     """Say whether the slopes are short enough on a group's scale.
 
@@ -40,7 +40,7 @@ def within_bound(layout: Layout, state: State, first: int, end: int, group: int)
     return True
 
 
-@compact
+@kernel
 def within_limits(layout: Layout, state: State, first: int, end: int) -> bool:
     """Say whether the thresholds are in order, and the values within the model's own limits."""
     for column in range(first, end):

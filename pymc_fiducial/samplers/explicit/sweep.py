@@ -1,6 +1,6 @@
 """The explicit sampler's sweep."""
 
-from pymc_fiducial.compiled.options import compact
+from pymc_fiducial.compiled.options import kernel
 from pymc_fiducial.samplers.explicit.ability_move import update_abilities
 from pymc_fiducial.samplers.explicit.arrays import (
     ABILITIES,
@@ -27,7 +27,7 @@ from pymc_fiducial.samplers.explicit.record import record
 from pymc_fiducial.samplers.explicit.tilt_move import tilt_factors
 
 
-@compact
+@kernel
 def run_sweeps(
     layout: Layout, state: State, tuning: Tuning, work: Work, joint: Joint, draws: Draws
 ) -> None:

@@ -8,7 +8,7 @@ responses resist.
 import math
 
 from pymc_fiducial.compiled.matrices import cholesky, copy, inner, solve_upper
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import chance_of, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import Layout, State, Tuning, Work
 from pymc_fiducial.samplers.explicit.determinants import invert_basis
@@ -18,7 +18,7 @@ from pymc_fiducial.samplers.explicit.item_move import gather_features, log_densi
 ACCEPTANCE = 0.3  #: about the best for a random walk in few dimensions
 
 
-@compact
+@kernel
 def tilt_factors(layout: Layout, state: State, tuning: Tuning, work: Work) -> None:
     """Try each factor's number of tilts."""
     for factor, attempts in enumerate(tuning.tilts):
@@ -63,7 +63,7 @@ def _tilt(
     return proposed
 
 
-@compact
+@kernel
 def _density(layout: Layout, state: State, work: Work, factor: int) -> float:
     """Return the log density of the items that load on a factor, with their determinants."""
     result = 0.0

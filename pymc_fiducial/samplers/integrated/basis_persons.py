@@ -12,7 +12,7 @@ from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, total
 from pymc_fiducial.compiled.matrices import clear, defer_log
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import integer, uniform
 from pymc_fiducial.samplers.explicit.arrays import (
     ADJACENT,
@@ -62,7 +62,7 @@ class BasisPersons(NamedTuple):
     standardized: ndarray  # (slot,)
 
 
-@compact
+@kernel
 def exchange_persons(layout: Layout, state: State, grid: Grid, basis: BasisPersons) -> None:
     """Offer slots to cells of their blocks; a newcomer brings an ability from their own law.
 
@@ -106,7 +106,7 @@ def _n_sides(basis: BasisPersons, column: int) -> int:
     return int(basis.column_sides[column + 1] - basis.column_sides[column])
 
 
-@compact
+@kernel
 def _offer(
     layout: Layout, state: State, grid: Grid, basis: BasisPersons, slot: int,
     face: Face, odds: float,
@@ -132,7 +132,7 @@ def _count(grid: Grid, basis: BasisPersons, person: int, change: int) -> None:
         grid.counts[row, grid.of_person[person]] += int(basis.held[person] == 0) - int(was_free)
 
 
-@compact
+@kernel
 def gather_persons(layout: Layout, state: State, work: Work, basis: BasisPersons) -> None:
     """Pack each person's cells at the place of their last slot."""
     stride = basis.features.shape[1]
@@ -158,7 +158,7 @@ def _scale(basis: BasisPersons) -> float:
     return math.sqrt(1.0 + basis.frame[1] ** 2)
 
 
-@compact
+@kernel
 def carry_persons(state: State, grid: Grid, basis: BasisPersons) -> None:
     """Set the abilities from the standardized ones, after `lay_grid`."""
     level = slope = 0.0
@@ -171,7 +171,7 @@ def carry_persons(state: State, grid: Grid, basis: BasisPersons) -> None:
         state.features[1, person] = basis.features[1, slot] = ability
 
 
-@compact
+@kernel
 def add_persons(
     layout: Layout, state: State, work: Work, grid: Grid, roles: Roles, basis: BasisPersons,
     gradient: ndarray,

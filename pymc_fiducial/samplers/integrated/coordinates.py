@@ -19,7 +19,7 @@ from numpy import ndarray
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.matrices import defer_log
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.samplers.explicit.arrays import RANDOM, SHARED, Layout, State
 from pymc_fiducial.samplers.explicit.joint_move import BEND
 from pymc_fiducial.samplers.explicit.numbering import Numbering
@@ -98,7 +98,7 @@ def place_values(layout: Layout, state: State, grid: Grid, roles: Roles, point: 
             values[value] = point[value] * _stretch(pooled) - pooled * shift
 
 
-@compact
+@kernel
 def _fall(values: ndarray, roles: Roles, value: int) -> tuple[float, float]:
     """Return a nominal step in half the squared slopes, and the sum of the slopes inward of it."""
     own, inner, other = values[roles.partner[value]], 0.0, roles.inward[value]
@@ -119,7 +119,7 @@ def _stretch(slope: float) -> float:
     return math.sqrt(1.0 + (slope / BEND) ** 2)
 
 
-@compact
+@kernel
 def chain_rule(
     layout: Layout, state: State, grid: Grid, roles: Roles, point: ndarray, by_value: ndarray,
     gradient: ndarray,

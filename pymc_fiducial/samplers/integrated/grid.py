@@ -19,7 +19,7 @@ from typing import NamedTuple
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, Lanes, as_lanes, broadcast, log
-from pymc_fiducial.compiled.options import compact, inline, optional
+from pymc_fiducial.compiled.options import inline, kernel, optional
 from pymc_fiducial.samplers.explicit.arrays import ADJACENT, PROBIT, Layout, State
 from pymc_fiducial.samplers.explicit.cells import logistic_cell
 from pymc_fiducial.samplers.explicit.families import LOGIT, RESIDUAL, SIGN, fill_table
@@ -76,7 +76,7 @@ SPACING, CURVATURE, COARSER = range(3)
 MOST_ANSWERED, CONCAVE = range(2)  # of `limits`
 
 
-@compact
+@kernel
 def lay_grid(layout: Layout, state: State, grid: Grid) -> bool:
     """Space the nodes for the present values and fill the tables, unless they are too small."""
     for column in range(len(layout.column_item)):
@@ -170,7 +170,7 @@ def _tabulate_coupled(scratch: ndarray | None, kind: int, grid: Grid, curve: int
     return result
 
 
-@compact
+@kernel
 def add_by_value(
     layout: Layout, column: int, by_intercept: float, by_slope: float, gradient: ndarray
 ) -> None:

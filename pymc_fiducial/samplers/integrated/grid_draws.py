@@ -5,7 +5,7 @@ import math
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, as_lanes, broadcast, exp, largest, total
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import uniform
 from pymc_fiducial.samplers.explicit.bases import search
 from pymc_fiducial.samplers.integrated.grid import (
@@ -22,7 +22,7 @@ from pymc_fiducial.samplers.integrated.grid import (
 )
 
 
-@compact
+@kernel
 def draw_ability(grid: Grid, person: int, random: ndarray) -> float:
     """Draw an ability under the values that `lay_grid` last saw.
 

@@ -17,7 +17,7 @@ from pymc_fiducial.compiled.matrices import (
     lane_inner,
     multiply_triangular,
 )
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import chance_of, normal, uniform
 from pymc_fiducial.samplers.explicit.arrays import (
     ITEM_RATE,
@@ -70,7 +70,7 @@ class HMCState(NamedTuple):
 KEPT, POSITION, MOMENTUM, FACTOR, PRODUCT = range(5)
 
 
-@compact
+@kernel
 def run_integrated(
     layout: Layout, state: State, work: Work, grid: Grid, roles: Roles, basis: BasisPersons,
     hmc: HMCState, draws: Draws,
@@ -164,7 +164,7 @@ def _kick_times(angle: float, steps: int) -> tuple[float, float]:
     return (x * d - b * y) / (a * d - b * c), (a * y - x * c) / (a * d - b * c)
 
 
-@compact
+@kernel
 def _wave(angle: float, steps: int, frequency: int) -> tuple[float, float, float]:
     """Return a centred cosine's sum over the ends, its sum between the steps, and its integral."""
     half = 0.5 * frequency * angle
@@ -172,7 +172,7 @@ def _wave(angle: float, steps: int, frequency: int) -> tuple[float, float, float
     return 2.0 * math.cos(steps * half), between, 2.0 * math.sin(steps * half) / frequency
 
 
-@compact
+@kernel
 def _kick(hmc: HMCState, point: ndarray, time: float) -> None:
     """Push the momentum by the force that the normal approximation leaves unexplained."""
     phase, size = as_lanes(hmc.phase), len(hmc.centre)
@@ -183,7 +183,7 @@ def _kick(hmc: HMCState, point: ndarray, time: float) -> None:
         phase[MOMENTUM, pack] += time * (phase[POSITION, pack] + phase[PRODUCT, pack])
 
 
-@compact
+@kernel
 def _place(layout: Layout, state: State, grid: Grid, roles: Roles, point: ndarray) -> bool:
     """Set the values and the population from a point; say whether they are in the support."""
     widest, end = (
@@ -196,7 +196,7 @@ def _place(layout: Layout, state: State, grid: Grid, roles: Roles, point: ndarra
     return within_limits(layout, state, 0, end) and within_bound(layout, state, 0, end, widest)
 
 
-@compact
+@kernel
 def _visit(
     layout: Layout, state: State, work: Work, grid: Grid, roles: Roles, basis: BasisPersons,
     point: ndarray, sums: ndarray,
@@ -208,7 +208,7 @@ def _visit(
         _complete(layout, state, work, grid, roles, basis, point, grid.counts[0], sums)
 
 
-@compact
+@kernel
 def _complete(
     layout: Layout, state: State, work: Work, grid: Grid, roles: Roles, basis: BasisPersons,
     point: ndarray, counts: ndarray, sums: ndarray,

@@ -16,7 +16,7 @@ from pymc_fiducial.compiled.lanes import (
     total,
     transpose,
 )
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.samplers.explicit.arrays import Layout
 from pymc_fiducial.samplers.integrated.grid import (
     ABILITY,
@@ -38,7 +38,7 @@ from pymc_fiducial.samplers.integrated.grid import (
 _NEGLIGIBLE = 12.0  # beyond a node whose log density is this far below the peak, 1e-6 lies
 
 
-@compact
+@kernel
 def add_patterns(layout: Layout, grid: Grid, counts: ndarray, sums: ndarray) -> None:
     """Add to `sums` the log-likelihood of patterns so counted, and its gradient by value."""
     nodes, expected, scores = (
@@ -85,7 +85,7 @@ def add_patterns(layout: Layout, grid: Grid, counts: ndarray, sums: ndarray) -> 
         add_by_value(layout, column, total(scores[0, column]), total(scores[1, column]), sums)
 
 
-@compact
+@kernel
 def _add_tile(grid: Grid, persons: Lanes, tile: int) -> float:
     """Integrate sixteen patterns over the nodes that matter, leaving out the intercepts' share."""
     halves, scores = as_lanes(grid.halves)[tile], as_lanes(grid.scores)

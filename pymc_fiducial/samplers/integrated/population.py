@@ -9,7 +9,7 @@ import math
 from numpy import ndarray
 
 from pymc_fiducial.compiled.lanes import WIDTH, any_positive, as_lanes, broadcast, largest, total
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.samplers.explicit.arrays import SHARED, Layout, State
 from pymc_fiducial.samplers.integrated.grid import (
     BY_LOG_SD,
@@ -21,7 +21,7 @@ from pymc_fiducial.samplers.integrated.grid import (
 )
 
 
-@compact
+@kernel
 def place_population(layout: Layout, state: State, grid: Grid, point: ndarray) -> int:
     """Set the population from a point, then the patterns' laws; return the widest group."""
     columns, coordinates = layout.population_columns[:, 0], point[layout.value_start[SHARED] :]
@@ -57,7 +57,7 @@ def place_population(layout: Layout, state: State, grid: Grid, point: ndarray) -
     return widest
 
 
-@compact
+@kernel
 def collect_population(layout: Layout, grid: Grid, gradient: ndarray) -> None:
     """Move the derivatives in the patterns' laws to a `gradient` by column of the border."""
     columns, normals = layout.population_columns[:, 0], as_lanes(grid.normals)

@@ -13,7 +13,7 @@ from numpy import ndarray
 from scipy import special
 
 from pymc_fiducial.array_types import Floats
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.samplers.integrated.coordinates import Roles
 
 _WALL = 0.15  # its thickness: half the spread of a loose guess, which a harder one would make stiff
@@ -73,7 +73,7 @@ def _expit(logit: float) -> float:
     return 1.0 / (1.0 + math.exp(-logit))
 
 
-@compact
+@kernel
 def _walled(coordinate: float) -> tuple[float, float, float]:
     """Return the logit of a share, and its first two derivatives in the share's coordinate."""
     x = coordinate / _WALL

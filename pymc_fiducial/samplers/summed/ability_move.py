@@ -7,7 +7,7 @@ is a straight line in ``z`` between two other persons, and only those who are pa
 import math
 
 from pymc_fiducial.compiled.lanes import as_lanes, broadcast, log, precise_total, total
-from pymc_fiducial.compiled.options import compact
+from pymc_fiducial.compiled.options import kernel
 from pymc_fiducial.compiled.random import normal, uniform
 from pymc_fiducial.samplers.explicit.cells import logistic_cell
 from pymc_fiducial.samplers.explicit.newton import newton_move
@@ -23,7 +23,7 @@ from pymc_fiducial.samplers.summed.arrays import (
 from pymc_fiducial.samplers.summed.item_move import weigh_pack
 
 
-@compact
+@kernel
 def update_abilities(sheet: Sheet) -> float:
     """Move every ability, from the order that `update_items` left; return the share accepted."""
     values, sums, weights = as_lanes(sheet.values), as_lanes(sheet.sums), as_lanes(sheet.weights)
@@ -45,7 +45,7 @@ def update_abilities(sheet: Sheet) -> float:
     return accepted / len(sheet.turns)
 
 
-@compact
+@kernel
 def _log_density(sheet: Sheet, person: int, z: float, back: bool) -> float:
     """Return an ability's log density plus that of a step from it, and set the new sums for it.
 
@@ -72,7 +72,7 @@ def _log_density(sheet: Sheet, person: int, z: float, back: bool) -> float:
     return float(precise_total(result) - 0.5 * z * z + proposal)
 
 
-@compact
+@kernel
 def _draw_lines(sheet: Sheet, person: int, z: float) -> None:
     """Make the lines those of a person's partners at an ability."""
     sums, weights = as_lanes(sheet.sums), as_lanes(sheet.weights)

@@ -17,7 +17,7 @@ from pymc_fiducial.compiled.lanes import (
     where_positive,
 )
 from pymc_fiducial.compiled.matrices import inner
-from pymc_fiducial.compiled.options import compact, inline
+from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.compiled.random import chi_square, fill_uniform, normal
 from pymc_fiducial.samplers.explicit.cells import CELLS_PER_LOGARITHM, logistic_cell
 from pymc_fiducial.samplers.explicit.joint_move import BEND
@@ -27,7 +27,7 @@ ITEM_STEPS = 6  #: in a sweep, which then all but redraws an item given the abil
 _SPREAD = 0.8  # of Student's law with two degrees of freedom, beside a standard deviation of 1
 
 
-@compact
+@kernel
 def update_items(sheet: Sheet) -> float:
     """Move every item and then the frame; return the items that a step moves, on average."""
     origin, unit = _standardize(sheet)
@@ -115,7 +115,7 @@ def _spread_out(x: Lanes, y: Lanes) -> Lanes:
     return (2.0 * _SPREAD**2 + x * x) * (2.0 * _SPREAD**2 + y * y)
 
 
-@compact
+@kernel
 def _outside(
     sheet: Sheet, pack: int, intercept: Lanes, slope: Lanes, origin: float, unit: float
 ) -> Lanes:
@@ -127,14 +127,14 @@ def _outside(
     return where_positive(margin, 0.0, 1.0)
 
 
-@compact
+@kernel
 def _log_density(sheet: Sheet, pack: int, intercept: Lanes, slope: Lanes, cosh: Lanes) -> Lanes:
     """Return the log density of some items' coordinates."""
     likelihood = weigh_pack(sheet, pack, intercept, slope, sheet.standardized)
     return likelihood + log(max(as_lanes(sheet.sums)[PAIRS, pack] * cosh * cosh, 1e-37))
 
 
-@compact
+@kernel
 def weigh_pack(sheet: Sheet, pack: int, intercept: Lanes, slope: Lanes, z: Lanes) -> Lanes:
     """Set a pack's weights and pair sums for abilities in order; return its log-likelihood."""
     signs, weights = as_lanes(sheet.signs)[pack], as_lanes(sheet.weights)[pack]

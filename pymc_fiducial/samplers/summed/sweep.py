@@ -1,13 +1,13 @@
 """The summed sampler's sweep."""
 
 from pymc_fiducial.compiled.matrices import copy
-from pymc_fiducial.compiled.options import compact
+from pymc_fiducial.compiled.options import kernel
 from pymc_fiducial.samplers.summed.ability_move import update_abilities
 from pymc_fiducial.samplers.summed.arrays import Sheet, SheetDraws
 from pymc_fiducial.samplers.summed.item_move import update_items
 
 
-@compact
+@kernel
 def run_summed(sheet: Sheet, draws: SheetDraws) -> None:
     """Fill `draws`, with ``sheet.sweeps`` sweeps before each."""
     sweeps, n_items = sheet.sweeps[0], draws.values.shape[2]
