@@ -3,21 +3,24 @@
 An item's success rate and its covariance with the ability are well determined, while guessing can
 trade against knowing. So the coordinates are the logit ``m`` of that rate, the slope's coordinate
 ``u`` times the chance to know, and ``-log(1 - share)`` for the share of successes that guessing
-alone would give. The last has a soft wall at 0.
+alone would give. The last has a soft wall at 0: a ramp smoothed by a normal density, which gives a
+guess that may be 0 a normal tail.
 """
 
 import math
 
 import numpy as np
 from numpy import ndarray
-from scipy import special
+from scipy import optimize, special
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.samplers.integrated.coordinates import Roles
 
-_WALL = 0.15  # its thickness: half the spread of a loose guess, which a harder one would make stiff
+_WALL = 0.25  # its thickness: the spread of a loose guess, which a harder one would make stiff
+_DEEPEST = 30.0  # thicknesses into the wall, beyond which a share would soon underflow
 _LEAST_KNOWN = 0.05  # is added to the chance to know, lest the slope's coordinate close up at zero
+_ROOT_TWO_PI = math.sqrt(math.tau)
 
 
 def straighten(roles: Roles, bent: Floats) -> Floats:
@@ -29,9 +32,15 @@ def straighten(roles: Roles, bent: Floats) -> Floats:
     rate = known + (1 - known) * point[guess]
     point[guess] /= rate
     point[intercept], point[slope] = special.logit(rate), bent[slope] * (known + _LEAST_KNOWN)
-    guesses = roles.ridges[:, 0]
-    point[guesses] = _WALL * np.log(np.expm1(-np.log1p(-point[guesses]) / _WALL))
+    for guess in roles.ridges[:, 0]:
+        point[guess] = _unwalled(special.logit(point[guess]))
     return point
+
+
+def _unwalled(logit: float) -> float:
+    """Invert `_walled`."""
+    walled = _walled.py_func  # type: ignore[attr-defined]
+    return float(optimize.brentq(lambda x: walled(x)[0] - logit, -_DEEPEST * _WALL, _DEEPEST))
 
 
 @inline
@@ -76,8 +85,9 @@ def _expit(logit: float) -> float:
 @kernel
 def _walled(coordinate: float) -> tuple[float, float, float]:
     """Return the logit of a share, and its first two derivatives in the share's coordinate."""
-    x = coordinate / _WALL
-    ramp, step = _WALL * (max(x, 0.0) + math.log1p(math.exp(-abs(x)))), _expit(x)
+    x = max(coordinate / _WALL, -_DEEPEST)
+    step, bump = 0.5 * math.erfc(-x / math.sqrt(2.0)), math.exp(-0.5 * x * x) / _ROOT_TWO_PI
+    ramp = _WALL * (x * step + bump)
     share = -math.expm1(-ramp)
     slope = step / share
-    return ramp + math.log(share), slope, slope * ((1.0 - step) / _WALL - slope * (1.0 - share))
+    return ramp + math.log(share), slope, slope * (bump / (step * _WALL) - slope * (1.0 - share))
