@@ -34,7 +34,8 @@ class Trial(Run):
     def _judge(self, series: Floats) -> None:
         self._series, latest = series, series[len(series) // 2 :]
         self.centre, self.spread = np.median(latest, axis=0), latest.std(axis=0)
-        lag = max(self.sweeps * lag_of_decay(series), self.sampler.least_lag)
+        draws = self.design.spec.unpack(series[:, : self.design.spec.size])
+        lag = max(self.sweeps * lag_of_decay(series), self.sampler.least_lag(draws))
         self.lag = lag if self.sampler.is_sound() else math.inf
 
     def is_finished(self) -> bool:

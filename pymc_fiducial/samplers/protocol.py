@@ -7,6 +7,7 @@ counts of these and never by the clock, so that a seed fixes the draws.
 from typing import Any, Protocol
 
 from pymc_fiducial.array_types import Floats
+from pymc_fiducial.model.parameters import Parameters
 
 OVERHEAD = 32  #: operations that the scalar code around a loop over packs is worth
 SECOND = 3e8  #: operations, on a fast processor
@@ -20,7 +21,6 @@ class Sampler(Protocol):
     """One chain's state and moves."""
 
     cost: float  #: operations in a sweep
-    least_lag: float = 0.0  #: sweeps to decorrelate, below which a pilot is not believed
 
     def tune(self, n_sweeps: int) -> None:
         """Run sweeps that may adapt the moves."""
@@ -30,6 +30,10 @@ class Sampler(Protocol):
 
     def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Make draws, with so many sweeps before each."""
+
+    def least_lag(self, draws: Parameters) -> float:
+        """Return the sweeps to decorrelate, below which a pilot of such draws is not believed."""
+        return 0.0
 
     def is_sound(self) -> bool:
         """Say whether its approximations hold where the chain is."""

@@ -19,6 +19,7 @@ from pymc_fiducial.compiled import random
 from pymc_fiducial.compiled.cache import run_kernel
 from pymc_fiducial.compiled.lanes import as_lanes, exp, lane_zeros, log, transpose
 from pymc_fiducial.compiled.options import kernel
+from pymc_fiducial.model import families
 from pymc_fiducial.model.probabilities import category_probabilities
 from pymc_fiducial.samplers.explicit import arrays
 from pymc_fiducial.samplers.explicit.item_move import RIDGE, gather_features, log_likelihood
@@ -206,6 +207,16 @@ def test_the_integrated_gradient_is_that_of_its_density(seed, n, m, form, common
     assume(np.isfinite(density).all())
     simpson = (gradient[0] + 4 * gradient[1] + gradient[2]) @ step / 3
     assert density[2] - density[0] == pytest.approx(simpson, abs=5e-6 * n * m**0.5 + 2e-3)
+
+
+def test_a_vanishing_guess_has_no_level_stretch_to_hold_a_chain():
+    design = random_design(0, 1000, 6, 2, family=families.Guessing())
+    sampler = tuned_sampler(design, "integrated")
+    points = np.tile(sampler.position, (60, 1))
+    points[:, sampler.roles.ridges[0, 0]] = np.linspace(-1, -10, 60)
+    density = sampler.probe(points)[0]
+    inside = density[np.isfinite(density)]
+    assert len(inside) > 3 and (np.diff(inside) < -1).all()
 
 
 @given(*sizes, populations)

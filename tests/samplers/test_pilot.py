@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from helpers.designs import changed, design_from_table
 from helpers.exact_cases import PROBABILITIES, TOLERANCE, share_error
-from helpers.vertex_chains import random_design, raw_draws
+from helpers.vertex_chains import random_design, raw_draws, tuned_sampler
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -105,3 +105,11 @@ def test_abilities_converge_where_bounds_on_many_slopes_hold_their_scale():
     draws = sample_design(design, draws=200, seed=0, abilities=True)
     found = diagnose(draws.abilities[..., 0])
     assert found.ess_bulk.min() > 50 and found.r_hat.max() < 1.1
+
+
+def test_a_3pl_is_thinned_as_far_as_its_slopes_are_loose():
+    design = random_design(0, 3000, 8, 2, missing=0.0, family=families.Guessing())
+    sampler = tuned_sampler(design, "integrated")
+    noise = np.random.default_rng(0).normal(size=(100, design.spec.size))
+    lags = [sampler.least_lag(design.spec.unpack(1 + spread * noise)) for spread in (0.1, 0.3, 2)]
+    assert lags[0] < 1 < lags[1] < 6 < lags[2] == 12

@@ -95,7 +95,7 @@ class ExplicitSampler(Sampler):
         )
         self.joint = blank_joint(layout, wanted=False)
         self._climbed = False
-        self.cost, self.least_lag = sweep_cost(layout), LEAST_LAG * (n_factors > 0)
+        self.cost = sweep_cost(layout)
 
     def tune(self, n_sweeps: int) -> None:
         """Climb from the start, or else `_adapt`."""
@@ -135,6 +135,10 @@ class ExplicitSampler(Sampler):
         self.cost = pilot.cost
         for own, tuned in zip(self.tuning + self.joint, pilot.tuning + pilot.joint, strict=True):
             own[...] = tuned
+
+    def least_lag(self, draws: Parameters) -> float:
+        """Allow for the abilities' slow directions, if there are abilities."""
+        return LEAST_LAG * (self.numbering.design.spec.n_factors > 0)
 
     def climb(self, n_sweeps: int) -> None:
         """Run some sweeps that also accept whatever raises the density."""

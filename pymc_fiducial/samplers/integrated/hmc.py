@@ -191,7 +191,8 @@ def _place(layout: Layout, state: State, grid: Grid, roles: Roles, point: ndarra
         len(layout.kind),
     )
     copy(point[: len(grid.bent)], grid.bent)
-    bend(roles, grid.bent)
+    if not bend(roles, grid.bent):
+        return False
     place_values(layout, state, grid, roles, grid.bent)
     return within_limits(layout, state, 0, end) and within_bound(layout, state, 0, end, widest)
 

@@ -9,7 +9,6 @@ guess that may be 0 a normal tail.
 
 import math
 
-import numpy as np
 from numpy import ndarray
 from scipy import optimize, special
 
@@ -18,7 +17,9 @@ from pymc_fiducial.compiled.options import inline, kernel
 from pymc_fiducial.samplers.integrated.coordinates import Roles
 
 _WALL = 0.25  # its thickness: the spread of a loose guess, which a harder one would make stiff
-_DEEPEST = 30.0  # thicknesses into the wall, beyond which a share would soon underflow
+# Thicknesses into the wall at which the law is cut, at a share of 4e-14. Further in, the kernels
+# clip a guess's logit, and the level density there would hold a chain that a climb had left in it.
+_DEEPEST = 7.0
 _LEAST_KNOWN = 0.05  # is added to the chance to know, lest the slope's coordinate close up at zero
 _ROOT_TWO_PI = math.sqrt(math.tau)
 
@@ -40,20 +41,25 @@ def straighten(roles: Roles, bent: Floats) -> Floats:
 def _unwalled(logit: float) -> float:
     """Invert `_walled`."""
     walled = _walled.py_func  # type: ignore[attr-defined]
-    return float(optimize.brentq(lambda x: walled(x)[0] - logit, -_DEEPEST * _WALL, _DEEPEST))
+    deepest = -_DEEPEST * _WALL
+    logit = max(logit, walled(deepest)[0])
+    return float(optimize.brentq(lambda x: walled(x)[0] - logit, deepest, abs(logit) + 1))
 
 
 @inline
-def bend(roles: Roles, point: ndarray) -> None:
-    """Turn a point into the other items' coordinates, and the guesses' logits, in place."""
+def bend(roles: Roles, point: ndarray) -> bool:
+    """Turn a point into the other items' coordinates and the guesses' logits, if it can be."""
     for k in range(len(roles.ridges)):
         guess, intercept, slope = roles.ridges[k, 0], roles.ridges[k, 1], roles.ridges[k, 2]
+        if point[guess] < -_DEEPEST * _WALL:
+            return False
         point[guess] = logit = _walled(point[guess])[0]
         if intercept >= 0:
             chance = _expit(logit) * _expit(point[intercept])
             point[guess] = math.log(chance / (1.0 - chance))
             point[intercept] += math.log(_expit(-logit))
             point[slope] /= _expit(point[intercept]) + _LEAST_KNOWN
+    return True
 
 
 @inline
@@ -85,7 +91,7 @@ def _expit(logit: float) -> float:
 @kernel
 def _walled(coordinate: float) -> tuple[float, float, float]:
     """Return the logit of a share, and its first two derivatives in the share's coordinate."""
-    x = max(coordinate / _WALL, -_DEEPEST)
+    x = coordinate / _WALL
     step, bump = 0.5 * math.erfc(-x / math.sqrt(2.0)), math.exp(-0.5 * x * x) / _ROOT_TWO_PI
     ramp = _WALL * (x * step + bump)
     share = -math.expm1(-ramp)

@@ -39,8 +39,9 @@ _TURNS, _SURE = (0.45, 0.54), 0.9
 _ENOUGH = (0.88, 0.85, 0.75, 0.75, 0)
 # A nominal category with few responses has a skewed law, which follows the persons in its basis.
 _RARE, _RARE_EXCHANGES = 10, 20
-# Such a category, or a guess with this spread, makes excursions that a pilot is too short to see.
-_LOOSE_GUESS, _HIDDEN_LAG = 0.32, 12
+# Such a category makes excursions that a pilot is too short to see. So does a 3PL's slope whose
+# coordinate has this spread; over 70 simulated tests, the lag rose about with the spread's cube.
+_LOOSE_SLOPE, _HIDDEN_LAG = 0.25, 12
 _SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and bends the tails
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
 _FLATTEST = 2.0  # the least curvature that the normal approximation may have
@@ -71,8 +72,7 @@ class IntegratedSampler(Sampler):
         spec, counts = numbering.design.spec, numbering.design.responses.counts
         rare = ((counts < _RARE) & spec.possible).any(axis=1) & spec.items_with("nominal")
         exchanges[rare[layout.column_item[layout.block_columns[:, 0]]]] = _RARE_EXCHANGES
-        self.least_lag = _HIDDEN_LAG if rare.any() else 0
-        self._skewed = bool(layout.is_guess.any() or rare.any())
+        self._rare, self._skewed = rare.any(), bool(layout.is_guess.any() or rare.any())
         self.grid, self.basis = patterns.allocate(self.state, exchanges)
         self.work = scratch(layout, self.state)
         self.state.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly
@@ -152,6 +152,12 @@ class IntegratedSampler(Sampler):
             )
         self.hmc.steps[:], self.hmc.turn[:], self.cost = tuned.steps, tuned.turn, pilot.cost
 
+    def least_lag(self, draws: Parameters) -> float:
+        """Allow for the excursions of rare categories, and of the slopes of items with guessing."""
+        slopes = draws.slopes[:, self.numbering.design.spec.items_with("guessed")]
+        spread = np.arcsinh(slopes / BEND).std(axis=0).max(initial=0)
+        return float(_HIDDEN_LAG * (1 if self._rare else min(spread / _LOOSE_SLOPE, 1) ** 3))
+
     def is_sound(self) -> bool:
         """Say whether the tuned chain moves, clear of the bound, on a grid that suffices."""
         self.probe(self.position[None])
@@ -223,8 +229,6 @@ class IntegratedSampler(Sampler):
         flattest /= 4 if self.roles.side.any() else 1  # a rare category is looser still
         central = bool(self.layout.moving[0])  # or groups' flat directions would be lost in error
         root = covariance_root(self.probe, self.position, self._scale, flattest, central)
-        if (np.linalg.norm(root[self.roles.ridges[:, 0]], axis=1) > _LOOSE_GUESS).any():
-            self.least_lag = _HIDDEN_LAG
         self.set_normal(self.position, root)
 
     def set_normal(self, centre: Floats, root: Floats) -> None:

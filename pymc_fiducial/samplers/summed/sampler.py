@@ -50,7 +50,6 @@ class SummedSampler(Sampler):
     ) -> None:
         assert start.abilities is not None
         self.design, self.cost, n = design, summed_cost(design), design.n_persons
-        self.least_lag = _PASSING_LAG * design.n_items / n**3
         responses, n_packs = design.responses, -(-design.n_items // WIDTH)
         self._items = np.minimum(np.arange(n_packs * WIDTH), design.n_items - 1)
         lowest = design.spec.possible.argmax(axis=1)[responses.item]
@@ -104,6 +103,10 @@ class SummedSampler(Sampler):
     def follow(self, pilot: "SummedSampler") -> None:
         """Take over another sampler's proposals."""
         self.sheet.proposals[:], self.sheet.anchor[:] = pilot.sheet.proposals, pilot.sheet.anchor
+
+    def least_lag(self, draws: Parameters) -> float:
+        """Allow for persons who change places."""
+        return _PASSING_LAG * self.design.n_items / self.design.n_persons**3
 
     def draw(self, n_draws: int, sweeps: int, abilities: bool) -> Batch:
         """Return parameter vectors, abilities if wanted, and statistics, none of them aligned."""
