@@ -177,7 +177,7 @@ PARTS = {
     ),
     "carried": Part(setting(IntegratedSampler, _carry=lambda *_: None), INTEGRATED),
     "copies": Part(setting(grid_setup, _COPIES=1), LARGE),
-    "coarser": Part(setting(IntegratedSampler, _coarsen=lambda _: None), LARGE),
+    "coarser": Part(setting(IntegratedSampler, _coarsen=lambda *_: None), LARGE),
     "kicks": Part(setting(hmc, _kick_times=options.inline(_even_kicks)), LARGE, True),
     "turns": Part(setting(integrated, _SURE=1), INTEGRATED),
     "levels": Part(setting(IntegratedSampler, _level=lambda *_: None), [ADAPTIVE]),

@@ -230,14 +230,15 @@ def test_sums_kept_through_exchanges_are_those_of_a_fresh_start(seed, n, m, k, v
     np.testing.assert_allclose(*sampler.grid.sums[:2], atol=1e-3 + 1e-5 * n)
 
 
+@pytest.mark.parametrize(("n", "missing"), [(20_000, 0.0), (1500, 0.5)])
 @pytest.mark.parametrize("form", FORMATS[:2] + FORMATS[4:6])
-def test_a_coarsened_grid_leaves_the_law_where_it_is(form):
-    design = random_design(0, 20_000, 24, form[1], missing=0.0, family=form[0])
+def test_a_coarsened_grid_leaves_the_law_where_it_is(form, n, missing):
+    design = random_design(0, n, 24, form[1], missing=missing, family=form[0])
     sampler = Plan(design, "vertex", 20.0, 1).sampler(np.random.default_rng(0), "integrated")
     sampler.tune(10)
     spacing = sampler.grid.spacing
     chosen = spacing[COARSER]
-    assert sampler.grid.n_packs[1] > 1
+    assert (sampler.grid.n_packs[1] > 1) == (n == 20_000)
     for _ in range(10):
         sampler.draw(1, 1, False)
         gradients = []

@@ -23,7 +23,7 @@ from pymc_fiducial.samplers.explicit.sampler import blank_draws, finished_batch
 from pymc_fiducial.samplers.explicit.state import first_state, scratch
 from pymc_fiducial.samplers.integrated.approximation import covariance_root, find_mode
 from pymc_fiducial.samplers.integrated.coordinates import coordinates, find_roles
-from pymc_fiducial.samplers.integrated.grid import COARSER, CONCAVE, EVERYWHERE, PERSONS
+from pymc_fiducial.samplers.integrated.grid import COARSER, CONCAVE, EVERYWHERE, PERSONS, SPACING
 from pymc_fiducial.samplers.integrated.grid_setup import USUAL_STEPS, PatternTiles
 from pymc_fiducial.samplers.integrated.hmc import KEPT, HMCState, run_integrated
 from pymc_fiducial.samplers.integrated.ridges import straighten
@@ -46,7 +46,8 @@ _SHORT = 10  # items; with fewer, carrying the basis persons gains nothing and b
 _FAR = 1.5  # standard deviations, on average over all directions, to another mode
 _FLATTEST = 2.0  # the least curvature that the normal approximation may have
 _LOOSEST = 0.25  # the spread of a group's log scale; past it, a funnel opens toward a scale of zero
-_COARSER, _GRID_ERROR = (1.2, 1.4, 1.6, 1.8, 2), 0.005  # the error is in any coordinate's spread
+_COARSER = (1.2, 1.4, 1.6, 1.8, 2, 2.4, 2.8)  # factors by which to widen the grid's spacing
+_GRID_ERROR = 0.005  # the most by which that may move a coordinate, in its spreads
 _LEAST_ACCEPTANCE = 0.5
 _NEAR_BOUND = 0.6  # of the greatest slope
 _SPILT, _NORMAL_TAILS = 1e-3, 2e-7  # persons at the grid's ends, and the share that belongs there
@@ -118,8 +119,9 @@ class IntegratedSampler(Sampler):
             self._climb(np.c_[np.diag(self._scale), self._together])
             self._level()
             self._carry()
-            self._coarsen()
+            self._coarsen(np.diag(self._scale))
             self._approximate()
+            self._coarsen(self.root)
             self.hmc.steps[0] = USUAL_STEPS + self._skewed
         self.draw(1, n_sweeps, False)
         # The spread of the energy's error falls with about the cube of so few steps.
@@ -213,14 +215,17 @@ class IntegratedSampler(Sampler):
             weights = self.carrying * answered * slopes * density
         self.basis.weights[:], self.basis.frame[:] = weights, values @ weights
 
-    def _coarsen(self) -> None:
+    def _coarsen(self, root: Floats) -> None:
         """Widen the spacing, which a bound sets, while that leaves the law where it is."""
+        spacing = self.grid.spacing
+        spacing[COARSER] = 1
         finest = self.probe(self.position[None])[1]
-        for factor in _COARSER if self.grid.n_packs[1] > 1 else ():
-            kept, self.grid.spacing[COARSER] = self.grid.spacing[COARSER], factor
-            shifts = (self.probe(self.position[None])[1] - finest) * self._scale
-            if not np.abs(shifts).max() < _GRID_ERROR:
-                self.grid.spacing[COARSER] = kept
+        for factor in _COARSER:
+            kept, spacing[COARSER] = spacing.copy(), factor
+            shifts = (self.probe(self.position[None])[1] - finest) @ root
+            # While a steep item holds the spacing, a greater factor goes untested.
+            if spacing[SPACING] <= kept[SPACING] or not np.abs(shifts).max() < _GRID_ERROR:
+                spacing[COARSER] = kept[COARSER]
                 break
 
     def _approximate(self) -> None:
