@@ -61,7 +61,6 @@ def tuned_sampler(design, kind="dense", seed=0):
         patterns = PatternTiles(numbering, layout, reference)
         patterns.n_copies = 4 if kind == "carried" else 1
         sampler = IntegratedSampler(numbering, layout, patterns, start, rng)
-        sampler._coarsen = lambda: None  # a tiny data set's law is too wide to judge at its mode
         # Any share keeps the law. The whole is for long tests, and sticks in a tiny one's tails.
         sampler.carrying = 0.3 * (kind == "carried")
     elif kind == "summed":
