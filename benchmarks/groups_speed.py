@@ -4,7 +4,8 @@
 
 Responses follow a 2PL. Groups' means have a spread of 0.5, and their log standard deviations one of
 0.15; covariates explain a third of the variance. Times are CPU seconds from the responses to the
-table, for two default chains; compiling does not count. ESS is the smallest in the table.
+table, for two default chains; compiling does not count. ESS is the smallest in the table. The kinds
+take turns, and each shows the median over three data sets of the best of three runs.
 """
 
 import sys
@@ -17,7 +18,7 @@ from scipy import special
 
 import pymc_fiducial as pf
 
-GROUPS, COVARIATES, SEEDS = 50, 30, 3
+GROUPS, COVARIATES, SEEDS, RUNS = 50, 30, 3, 3
 
 
 def measure(n_persons: int, n_items: int, kind: str, seed: int) -> dict[str, Any]:
@@ -47,8 +48,12 @@ if __name__ == "__main__":
     for size in sys.argv[1:] or ["2000x20", "10000x30", "50000x40"]:
         n, m = map(int, size.split("x"))
         kinds = ("one", "groups", "covariates")
-        rows = pd.DataFrame(measure(n, m, kind, seed) for kind in kinds for seed in range(SEEDS))
-        medians = rows.groupby(["design", "kind"], sort=False).median()
+        seeds = [*range(SEEDS)] * RUNS
+        rows = pd.DataFrame(
+            measure(n, m, x, seed) | {"seed": seed} for seed in seeds for x in kinds
+        )
+        best = rows.groupby(["design", "kind", "seed"], sort=False).min()
+        medians = best.groupby(["design", "kind"], sort=False).median()
         print(
             pd.concat([medians, (medians / medians.iloc[0]).add_suffix(" / one")], axis=1)
             .round(3)
