@@ -84,7 +84,7 @@ def kernel_sources(name: str) -> dict[str, str]:
 class _Compilation(event.Listener):
     """Say when Numba starts on a kernel, which it does only if the cache lacks it.
 
-    The garbage collector rests meanwhile, as it would take a seventh of the time.
+    The garbage collector rests meanwhile, which saves about a tenth of the time.
     """
 
     def __init__(self, kernel: Any) -> None:
