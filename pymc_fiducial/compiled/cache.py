@@ -35,8 +35,9 @@ def run_kernel(kernel: Any, *groups: Any) -> None:
     The first call compiles the kernel, or loads it. Data are arguments, so one compilation
     serves every data set.
     """
+    entry = _entry(kernel)
     try:
-        _entry(kernel)(*groups)
+        entry(*groups)
     except OSError as error:
         raise OSError(_UNWRITABLE) from error
 

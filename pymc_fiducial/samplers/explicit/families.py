@@ -24,7 +24,7 @@ KERNELS = {
 SIGN, LOGIT, RESIDUAL, WEIGHT, LEFT, RIGHT, OWN = FIELDS = range(7)
 PACKS_PER_TABLE = 16  #: few enough for the fastest cache, and for a product of their sums of odds
 _UNBOUNDED = 1e3  # stands for the missing threshold of a lowest or highest category
-_ROOT_TWO_PI = math.sqrt(2 * math.pi)
+ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
 @inline
@@ -108,10 +108,10 @@ def _probit(table: Lanes, n_columns: int, n_packs: int) -> Lanes:
         peak = 0.5 * max(near, 0.0) * near
         at_near, at_far = exp(peak - 0.5 * near * near), exp(peak - 0.5 * far * far)
         tail = at_near * mills_ratio(abs(near))
-        chance = where_positive(near, tail, _ROOT_TWO_PI - tail)
+        chance = where_positive(near, tail, ROOT_TWO_PI - tail)
         if n_columns > 1:
             chance = max(chance - at_far * mills_ratio(far), 1e-9)
-        result += log(chance * (1 / _ROOT_TWO_PI)) - peak
+        result += log(chance * (1 / ROOT_TWO_PI)) - peak
         scale = 1.0 / chance
         for k in range(n_columns):
             sign, logit = table[SIGN, k, p], table[LOGIT, k, p]

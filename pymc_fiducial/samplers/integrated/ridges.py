@@ -14,6 +14,7 @@ from scipy import optimize, special
 
 from pymc_fiducial.array_types import Floats
 from pymc_fiducial.compiled.options import inline, kernel
+from pymc_fiducial.samplers.explicit.families import ROOT_TWO_PI
 from pymc_fiducial.samplers.integrated.coordinates import Roles
 
 _WALL = 0.25  # its thickness: the spread of a loose guess, which a harder one would make stiff
@@ -21,7 +22,6 @@ _WALL = 0.25  # its thickness: the spread of a loose guess, which a harder one w
 # clip a guess's logit, and the level density there would hold a chain that a climb had left in it.
 _DEEPEST = 7.0
 _LEAST_KNOWN = 0.05  # is added to the chance to know, lest the slope's coordinate close up at zero
-_ROOT_TWO_PI = math.sqrt(math.tau)
 
 
 def straighten(roles: Roles, bent: Floats) -> Floats:
@@ -92,7 +92,7 @@ def _expit(logit: float) -> float:
 def _walled(coordinate: float) -> tuple[float, float, float]:
     """Return the logit of a share, and its first two derivatives in the share's coordinate."""
     x = coordinate / _WALL
-    step, bump = 0.5 * math.erfc(-x / math.sqrt(2.0)), math.exp(-0.5 * x * x) / _ROOT_TWO_PI
+    step, bump = 0.5 * math.erfc(-x / math.sqrt(2.0)), math.exp(-0.5 * x * x) / ROOT_TWO_PI
     ramp = _WALL * (x * step + bump)
     share = -math.expm1(-ramp)
     slope = step / share

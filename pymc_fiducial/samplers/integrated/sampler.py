@@ -73,7 +73,7 @@ class IntegratedSampler(Sampler):
         spec, counts = numbering.design.spec, numbering.design.responses.counts
         rare = ((counts < _RARE) & spec.possible).any(axis=1) & spec.items_with("nominal")
         exchanges[rare[layout.column_item[layout.block_columns[:, 0]]]] = _RARE_EXCHANGES
-        self._rare, self._skewed = rare.any(), bool(layout.is_guess.any() or rare.any())
+        self._rare = bool(rare.any())
         self.grid, self.basis = patterns.allocate(self.state, exchanges)
         self.work = scratch(layout, self.state)
         self.state.tallies[ABILITY_RATE, -1] = 1  # abilities are drawn exactly
@@ -114,6 +114,7 @@ class IntegratedSampler(Sampler):
 
     def tune(self, n_sweeps: int) -> None:
         """Fit the normal approximation if there is none, then fit the moves to some sweeps."""
+        skewed = self._rare or bool(self.layout.is_guess.any())
         if self.hmc.steps[0] == 0:
             self._carry()  # or the basis persons would hold the scale where it started
             self._climb(np.c_[np.diag(self._scale), self._together])
@@ -122,12 +123,12 @@ class IntegratedSampler(Sampler):
             self._coarsen(np.diag(self._scale))
             self._approximate()
             self._coarsen(self.root)
-            self.hmc.steps[0] = USUAL_STEPS + self._skewed
+            self.hmc.steps[0] = USUAL_STEPS + skewed
         self.draw(1, n_sweeps, False)
         # The spread of the energy's error falls with about the cube of so few steps.
         errors, hmc = -special.ndtri(np.clip(self.acceptance, 0.05, 0.995) / 2), self.hmc
         self._tried[hmc.steps[0]] = self.acceptance
-        for steps in range(3 if self._skewed else 1, len(_ENOUGH) + 1):
+        for steps in range(3 if skewed else 1, len(_ENOUGH) + 1):
             rate = self._tried.get(steps, 2 * special.ndtr(-errors * (hmc.steps[0] / steps) ** 3))
             if rate > _ENOUGH[steps - 1]:
                 break
@@ -271,16 +272,9 @@ class IntegratedSampler(Sampler):
                 self.grid.spans[:] = EVERYWHERE
         hmc = self.hmc if probes is None else self.hmc._replace(probes=probes)
         draws = blank_draws(self.numbering, n_draws, abilities)
-        arguments = (
-            self.layout,
-            self.state,
-            self.work,
-            self.grid,
-            self.roles,
-            self.basis,
-            hmc,
-            draws,
-        )
-        run_kernel(run_integrated, *arguments)
+        run_kernel(
+            run_integrated, self.layout, self.state, self.work, self.grid, self.roles, self.basis,
+            hmc, draws,
+        )  # fmt: skip
         self._left_at = self.position.copy() if n_draws else np.empty(0)
         return draws
